@@ -1,0 +1,23 @@
+"""UTC days, as users give them and as messages list them."""
+
+import datetime
+
+import numpy as np
+import pandas as pd
+
+from wfxr.errors import InputError
+
+Day = str | datetime.date | np.datetime64
+
+
+def parse_day(day: Day) -> pd.Timestamp:
+    try:
+        stamp = pd.to_datetime(day, format="ISO8601", utc=True)
+        return stamp.tz_localize(None).normalize().as_unit("ns")
+    except (ValueError, AttributeError):
+        raise InputError(f"{day!r} is not a date written as YYYY-MM-DD.") from None
+
+
+def list_days(days: pd.DatetimeIndex, most: int = 4) -> str:
+    latest = ", ".join(days[-most:].strftime("%Y-%m-%d"))
+    return latest if len(days) <= most else f"{latest} and {len(days) - most} earlier days"

@@ -1,0 +1,161 @@
+"""Where a cube's pixels lie on the ground."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import numpy as np
+import pyproj
+import rioxarray  # noqa: F401  (registers ds.rio)
+import xarray as xr
+from affine import Affine
+from numpy.typing import ArrayLike
+
+from wfxr.errors import CubeError
+
+PIXEL = 375.0  # metres: the VIIRS I-band footprint at nadir
+LONLAT = "EPSG:4326"
+
+Labelled = TypeVar("Labelled", xr.Dataset, xr.DataArray)
+
+
+@lru_cache(maxsize=256)
+def transformer(source: str, target: str) -> pyproj.Transformer:
+    return pyproj.Transformer.from_crs(source, target, always_xy=True)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A north-up raster: its CRS (None if unknown), corner, shape and pixel size."""
+
+    crs: str | None
+    west: float
+    north: float
+    height: int
+    width: int
+    dx: float = PIXEL
+    dy: float = PIXEL
+
+    @classmethod
+    def of(cls, data: xr.Dataset | xr.DataArray) -> Grid:
+        """Read the grid from the coordinates, which stay right after a stride or a crop."""
+        dx, dy = _spacing(data, "x"), _spacing(data, "y")
+        x, y, crs = data["x"].values, data["y"].values, data.rio.crs
+        west, north = float(x.min()) - dx / 2, float(y.max()) + dy / 2
+        return cls(crs.to_wkt() if crs else None, west, north, len(y), len(x), dx, dy)
+
+    @classmethod
+    def covering(cls, crs: str, x: ArrayLike, y: ArrayLike, *, margin: int = 0) -> Grid:
+        """The least 375 m grid, anchored to the CRS's origin, that holds the points."""
+        rows, cols = cls(crs, 0, 0, 0, 0).index(x, y)
+        top, left = int(rows.min()) - margin, int(cols.min()) - margin
+        height, width = int(rows.max()) + margin + 1 - top, int(cols.max()) + margin + 1 - left
+        return cls(crs, left * PIXEL, -top * PIXEL, height, width)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def x(self) -> np.ndarray:
+        return self.west + (np.arange(self.width) + 0.5) * self.dx
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.north - (np.arange(self.height) + 0.5) * self.dy
+
+    @property
+    def transform(self) -> Affine:
+        return Affine(self.dx, 0, self.west, 0, -self.dy, self.north)
+
+    @property
+    def bounds(self) -> tuple[float, float, float, float]:
+        south, east = self.north - self.height * self.dy, self.west + self.width * self.dx
+        return self.west, south, east, self.north
+
+    @property
+    def lonlat_bounds(self) -> tuple[float, float, float, float]:
+        """West, south, east, north; west exceeds east across the 180th meridian."""
+        return transformer(self.require_crs(), LONLAT).transform_bounds(*self.bounds)
+
+    @property
+    def origin(self) -> tuple[int, int]:
+        """The first pixel's row and column, counted from the CRS's origin."""
+        # 0.51 rather than 0.5 keeps grids that are centred on the origin off a rounding edge.
+        return math.floor(0.51 - self.north / self.dy), math.floor(0.51 + self.west / self.dx)
+
+    def require_crs(self) -> str:
+        if self.crs is None:
+            raise CubeError(
+                "The data have no CRS, so they cannot be placed on a map. "
+                "If you know it, set it with ds.rio.write_crs(...)."
+            )
+        return self.crs
+
+    def index(self, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """The row and column that hold each point, inside the grid or not."""
+        rows = np.floor((self.north - np.asarray(y)) / self.dy)
+        cols = np.floor((np.asarray(x) - self.west) / self.dx)
+        return rows.astype(np.int64), cols.astype(np.int64)
+
+    def window(self, top: int, left: int, height: int, width: int) -> Grid:
+        west, north = self.west + left * self.dx, self.north - top * self.dy
+        return replace(self, west=west, north=north, height=height, width=width)
+
+    def lonlat(self, rows: ArrayLike, cols: ArrayLike) -> tuple[Any, Any]:
+        x = self.west + (np.asarray(cols) + 0.5) * self.dx
+        y = self.north - (np.asarray(rows) + 0.5) * self.dy
+        return transformer(self.require_crs(), LONLAT).transform(*np.broadcast_arrays(x, y))
+
+    def orientation(self, rows: ArrayLike, cols: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """Longitude, and the direction of true north in degrees clockwise from the grid's."""
+        if self.crs is None:
+            shape = np.broadcast_shapes(np.shape(rows), np.shape(cols))
+            return np.full(shape, np.nan), np.zeros(shape)
+        lon, lat = self.lonlat(rows, cols)
+        project = transformer(LONLAT, self.crs).transform
+        (x0, y0), (x1, y1) = project(lon, lat), project(lon, np.add(lat, 1e-4))
+        with np.errstate(invalid="ignore"):  # corners of a wide grid may lie off the globe
+            north = np.degrees(np.arctan2(np.subtract(x1, x0), np.subtract(y1, y0)))
+        return np.where(np.isfinite(lon), lon, np.nan), np.nan_to_num(north)
+
+    def label(self, data: Labelled) -> Labelled:
+        """Give north-up data of this shape the grid's coordinates and CRS."""
+        data = data.assign_coords(y=self.y, x=self.x)
+        if self.crs is None:
+            return data
+        data = data.rio.write_crs(self.crs).rio.write_coordinate_system()
+        return data.rio.write_transform(self.transform)
+
+
+def north_up(data: Labelled) -> Labelled:
+    """Order the pixels north to south and west to east, with `y` and `x` last."""
+    for dim, sign in (("y", -1), ("x", 1)):
+        if dim not in data.dims or dim not in data.coords:
+            raise CubeError(
+                f"Expected the dimensions y and x, with coordinates, but found {list(data.dims)}."
+            )
+        if sign * (data[dim].values[-1:] - data[dim].values[:1]).sum() < 0:
+            data = data.isel({dim: slice(None, None, -1)})
+    return data.transpose(..., "y", "x")
+
+
+def refresh_transform(data: Labelled) -> Labelled:
+    """Make the stored transform agree with the coordinates of north-up data."""
+    return data.rio.write_transform(Grid.of(data).transform) if data.rio.crs else data
+
+
+def _spacing(data: xr.Dataset | xr.DataArray, dim: str) -> float:
+    values = data[dim].values.astype("float64")
+    if len(values) == 0:
+        raise CubeError(f"The data have no pixels along {dim}. On a north-up cube y descends.")
+    if len(values) == 1:  # only the stored transform can know
+        stored = data.rio.transform()
+        return PIXEL if stored.is_identity else abs(stored.a if dim == "x" else stored.e)
+    step = (values[-1] - values[0]) / (len(values) - 1)
+    if step == 0 or not np.allclose(np.diff(values), step, rtol=0.01, atol=0):
+        raise CubeError(f"The {dim} coordinate is not evenly spaced; regrid the data first.")
+    return abs(float(step))

@@ -1,0 +1,86 @@
+"""Artificial occlusion on arrays: which pixels of a day to hide.
+
+Each kind is an order of hiding: a field between 0 and 1 in which `order < eta` is a mask that
+hides a share `eta`.
+"""
+
+from typing import Literal
+
+import numpy as np
+
+from wfxr.cube import noise
+
+MaskKind = Literal["pixel", "block", "cloud"]
+
+BLOCK_SIDES = np.arange(4, 17)
+BLOCK_TILE = 256  # blocks are laid tile by tile, so that a chunk needs only its own tiles
+CLOUD_ROUGHNESS = 0.28  # fitted to VNP14A1 cloud masks of California
+
+
+def mask(
+    kind: MaskKind,
+    eta: float,
+    keys: tuple[int, ...],
+    scene: tuple[int, int],
+    rows: range | None = None,
+    cols: range | None = None,
+) -> np.ndarray:
+    """One day's mask over a scene, or the given part of it; true where hidden."""
+    rows, cols = rows or range(scene[0]), cols or range(scene[1])
+    if eta in (0, 1):
+        return np.full((len(rows), len(cols)), bool(eta))
+    if kind == "pixel":
+        return noise.uniform(*keys, np.array(rows)[:, None], np.array(cols)) < eta
+    if kind == "block":
+        return _blocks(eta, keys, scene, rows, cols)
+    survey = (np.arange(0, size, -(-size // 256)) for size in scene)
+    level = np.quantile(cloud_field(keys, *survey), eta)
+    return cloud_field(keys, np.array(rows), np.array(cols)) < level
+
+
+def cloud_field(keys: tuple[int, ...], rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+    return noise.fractal(keys, rows, cols, roughness=CLOUD_ROUGHNESS)
+
+
+def block_order(
+    shape: tuple[int, int],
+    eta: float,
+    rng: np.random.Generator,
+    centres: np.ndarray | None = None,
+) -> np.ndarray:
+    """Lay blocks, each centred on a pixel still visible, until a share `eta` is hidden.
+
+    Each pixel gets the share that was hidden before its block fell. Given a boolean map of
+    `centres`, blocks fall on those pixels alone and the share counts those pixels alone.
+    """
+    centres = np.ones(shape, bool) if centres is None else centres
+    order, total, hidden = np.ones(shape, "float32"), int(centres.sum()), 0
+    weights = BLOCK_SIDES**-2.0 / np.sum(BLOCK_SIDES**-2.0)
+    visible = centres.copy()
+    sides = iter(rng.choice(BLOCK_SIDES, (total, 2), p=weights))
+    for position in rng.permutation(np.flatnonzero(centres)).tolist():
+        if hidden >= eta * total:
+            break
+        row, col = divmod(position, shape[1])
+        if visible[row, col]:
+            height, width = next(sides).tolist()
+            top, left = row - height // 2, col - width // 2
+            block = np.s_[max(top, 0) : top + height, max(left, 0) : left + width]
+            np.minimum(order[block], hidden / total, out=order[block])
+            hidden += np.count_nonzero(visible[block])
+            visible[block] = False
+    return order
+
+
+def _blocks(
+    eta: float, keys: tuple[int, ...], scene: tuple[int, int], rows: range, cols: range
+) -> np.ndarray:
+    def tile(top: int, left: int) -> np.ndarray:
+        shape = min(BLOCK_TILE, scene[0] - top), min(BLOCK_TILE, scene[1] - left)
+        rng = np.random.default_rng([key % 2**64 for key in (*keys, top, left)])
+        return block_order(shape, eta, rng) < 1
+
+    tops = range(rows.start // BLOCK_TILE * BLOCK_TILE, rows.stop, BLOCK_TILE)
+    lefts = range(cols.start // BLOCK_TILE * BLOCK_TILE, cols.stop, BLOCK_TILE)
+    tiles = np.block([[tile(top, left) for left in lefts] for top in tops])
+    return tiles[rows.start - tops[0] :, cols.start - lefts[0] :][: len(rows), : len(cols)]

@@ -1,0 +1,90 @@
+"""The fire cube: its variables, and the standard form that every operation starts from."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from wfxr.cube.grid import north_up
+from wfxr.errors import CubeError
+
+DIMS = ("time", "y", "x")
+DAY = np.timedelta64(1, "D")
+MAX_DAYS = 30 * 366
+MAX_PIXELS = 10**9  # seven times the contiguous US
+
+FIRE_ATTRS = {
+    "active_fire": {
+        "long_name": "active fire: 1 burning, 0 seen and not burning, NaN not seen",
+        "units": "1",
+    },
+    "detection_time": {"long_name": "UTC hour of the day's last detection", "units": "h"},
+}
+UNTIL_ATTRS = {"long_name": "UTC hour up to which the day's data run", "units": "h"}
+# What describes the fire rather than its surroundings.
+NOT_COVARIATES = {*FIRE_ATTRS, "first_detection_time", "observed", "static_source"}
+
+
+def standardise(ds: xr.Dataset) -> xr.Dataset:
+    """Return the cube north up, as (time, y, x), with float32 fire and no day skipped."""
+    if "active_fire" not in ds.data_vars:
+        raise CubeError(f"A fire cube needs the variable active_fire; this has {list(ds)}.")
+    if not set(DIMS) <= set(ds.active_fire.dims) <= {*DIMS, "member"}:
+        raise CubeError(
+            f"active_fire has the dimensions {ds.active_fire.dims}, not {DIMS}. "
+            "To pick one day and keep time, select with a list: ds.sel(time=[day])."
+        )
+    ds = north_up(_daily(ds)).transpose(..., *DIMS)
+    if ds.active_fire.dtype != "float32":
+        ds = ds.assign(active_fire=ds.active_fire.astype("float32"))
+    nodata = ds.active_fire.attrs.get("_FillValue")
+    if nodata is not None and not np.isnan(nodata):
+        fire = ds.active_fire.where(ds.active_fire != nodata)
+        ds = ds.assign(active_fire=fire.assign_attrs(_FillValue=np.nan))
+    return ds
+
+
+def observed_until(ds: xr.Dataset) -> np.ndarray:
+    """The UTC hour up to which each day's data run."""
+    if "observed_until" not in ds.variables:
+        return np.full(ds.sizes["time"], 24, "float32")
+    hours = np.broadcast_to(ds.observed_until.values, ds.sizes["time"])
+    return np.nan_to_num(hours, nan=24).astype("float32")
+
+
+def as_seen(ds: xr.Dataset) -> xr.Dataset:
+    """Undo `reconstruct`: the cube as the satellite saw it."""
+    if "observed" not in ds:
+        return ds
+    return ds.assign(active_fire=ds.active_fire.where(ds.observed == 1)).drop_vars("observed")
+
+
+def with_notes(ds: xr.Dataset, *notes: str) -> xr.Dataset:
+    """Record, for the summary and the products, what was done to the data."""
+    lines = [*notes_of(ds), *notes]
+    return ds.assign_attrs(notes="\n".join(lines)) if lines else ds
+
+
+def notes_of(ds: xr.Dataset) -> list[str]:
+    return str(ds.attrs.get("notes", "")).splitlines()
+
+
+def _daily(ds: xr.Dataset) -> xr.Dataset:
+    if ds["time"].dtype.kind != "M" or ds.sizes["time"] == 0:
+        raise CubeError("The time coordinate must hold at least one date.")
+    times = pd.DatetimeIndex(ds["time"].values)
+    days = times.normalize()
+    if days.has_duplicates:
+        raise CubeError(
+            f"{days[days.duplicated()][0]:%Y-%m-%d} appears more than once; "
+            "a cube has one step per UTC day."
+        )
+    if (days.max() - days.min()).days > MAX_DAYS:
+        raise CubeError(
+            f"The dates run from {days.min():%Y-%m-%d} to {days.max():%Y-%m-%d}, "
+            f"over the limit of {MAX_DAYS:,} days."
+        )
+    every_day = pd.date_range(days.min(), days.max(), unit=days.unit)
+    if times.equals(every_day):
+        return ds
+    fill = {"observed_until": 24, "observed": 0}
+    return ds.assign_coords(time=days).reindex(time=every_day, fill_value=fill)

@@ -1,0 +1,1 @@
+"""Metrics, splits, the benchmark protocol and its report."""

@@ -1,0 +1,1 @@
+"""Tiles on arrays, and scenes on Dask."""

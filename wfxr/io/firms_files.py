@@ -1,0 +1,123 @@
+"""NASA FIRMS downloads, in any of their formats, as one table of detections."""
+
+import io
+import json
+import zipfile
+from pathlib import PurePosixPath
+
+import numpy as np
+import pandas as pd
+
+from wfxr.errors import InputError
+from wfxr.io import tables
+from wfxr.io.sources import MAX_BYTES, Source, read_bytes, reading, suffix_of
+
+REQUIRED = ("latitude", "longitude", "acq_date", "acq_time")
+OPTIONAL = ("confidence", "type", "instrument", "satellite", "scan")
+SUFFIXES = (".csv", ".txt", ".tsv", ".json", ".geojson", ".shp", ".xlsx", ".zip")
+FIRST_VIIRS_DAY = pd.Timestamp("2012-01-01")
+
+
+def read_detections(source: Source, date_format: str | None = None) -> pd.DataFrame:
+    """Every row: `lon`, `lat`, `day`, `hour`, `satellite`, `viirs`, `low_confidence`, `type`."""
+    with reading(source):
+        suffix = suffix_of(source)
+        if suffix == ".shp":  # its attribute table, beside it, holds all that is needed
+            stem, ending = str(source)[:-4], str(source)[-3:]
+            try:
+                parts = [_parse(read_bytes(stem + (".DBF" if ending == "SHP" else ".dbf")), ".dbf")]
+            except FileNotFoundError:
+                raise InputError("the shapefile, or its .dbf file, is not there.") from None
+        elif suffix == ".zip":
+            parts = _unzip(read_bytes(source))
+        else:
+            parts = [_parse(read_bytes(source), suffix)]
+        return pd.concat([_typed(part, date_format) for part in parts], ignore_index=True)
+
+
+def _unzip(content: bytes) -> list[pd.DataFrame]:
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+        raise InputError(f"it unpacks to over {MAX_BYTES // 2**30} GiB. Split it by area.")
+    parts = []
+    for member in archive.namelist():
+        path = PurePosixPath(member.lower())
+        if path.suffix in {*SUFFIXES, ".dbf"} - {".shp", ".zip"} and is_data(path.name):
+            try:
+                parts.append(_parse(archive.read(member), path.suffix))
+            except InputError as error:
+                raise InputError(f"{member}: {error}") from None
+    if not parts:
+        raise InputError("the zip holds no CSV, JSON or shapefile.")
+    return parts
+
+
+def is_data(file_name: str) -> bool:
+    return not file_name.lower().startswith((".", "readme"))
+
+
+def _parse(content: bytes, suffix: str) -> pd.DataFrame:
+    if not content.strip():
+        raise InputError("the file is empty.")
+    if suffix == ".xlsx":
+        return tables.read_sheet(content, REQUIRED)
+    if suffix == ".dbf":
+        return tables.from_records(_read_dbf(content), REQUIRED)
+    if suffix in (".json", ".geojson"):
+        return tables.from_records(_read_json(content), REQUIRED)
+    return tables.read_text(content, REQUIRED, OPTIONAL)
+
+
+def _read_json(content: bytes) -> pd.DataFrame:
+    try:
+        records = json.loads(content)
+    except json.JSONDecodeError as error:
+        raise InputError(f"the JSON is cut off or damaged at line {error.lineno}.") from None
+    if isinstance(records, dict) and "features" in records:
+        records = [feature.get("properties") for feature in records["features"]]
+    if not (isinstance(records, list) and all(isinstance(row, dict) for row in records)):
+        raise InputError(f"expected a list of detections, but it holds {str(records)[:120]}.")
+    return pd.DataFrame(records)
+
+
+def _read_dbf(content: bytes) -> pd.DataFrame:
+    import pyogrio.raw
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    bundle = io.BytesIO()  # GDAL knows a table in memory only by its name in a zip
+    with zipfile.ZipFile(bundle, "w") as archive:
+        archive.writestr("detections.dbf", content)
+    try:
+        layer, _, _, fields = pyogrio.raw.read(bundle.getvalue(), read_geometry=False)
+    except (DataSourceError, DataLayerError):
+        raise InputError("the shapefile's .dbf file is cut off or damaged.") from None
+    return pd.DataFrame(dict(zip(layer["fields"], fields, strict=True)))
+
+
+def _typed(table: pd.DataFrame, date_format: str | None) -> pd.DataFrame:
+    def words(name: str) -> pd.Series:
+        if name not in table:
+            return pd.Series("", index=table.index)
+        return table[name].fillna("").astype(str).str.strip().str.lower()
+
+    if table.empty:
+        return pd.DataFrame()
+    day, satellite = tables.dates(table["acq_date"], date_format), words("satellite")
+    instrument = words("instrument")
+    # Column names do not tell the sensor: VIIRS files may carry MODIS's.
+    other = satellite.str.match(r"(t|terra|a|aqua|l[89]|g\d\d|goes.*)$")
+    viirs = np.where(instrument != "", instrument.str.contains("viirs"), ~other)
+    impossible = (day < FIRST_VIIRS_DAY) | (day > pd.Timestamp.now() + pd.Timedelta(days=366))
+    tables.refuse(table["acq_date"], viirs & impossible, "a day on which VIIRS has flown")
+    return pd.DataFrame(
+        {
+            "lon": tables.numbers(table["longitude"], -180, 180),
+            "lat": tables.numbers(table["latitude"], -90, 90),
+            "day": day,
+            "hour": tables.hours(table["acq_time"]),
+            "satellite": satellite.str.upper(),
+            "viirs": viirs,
+            "low_confidence": words("confidence").isin(["l", "low"]),
+            "type": pd.to_numeric(words("type").str.replace(",", "."), errors="coerce"),
+        }
+    )

@@ -1,0 +1,83 @@
+"""Paths and URLs: fetching their bytes, and naming them without their secrets."""
+
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from lzma import LZMAError
+from typing import IO
+from urllib.parse import urlsplit
+
+import aiohttp
+import fsspec
+
+from wfxr.errors import InputError, WfxrError
+
+Source = str | os.PathLike[str]
+MAX_BYTES = 2 * 1024**3  # unpacked; a year of VIIRS over the whole world is 1.7 GB
+
+
+def public_name(source: Source) -> str:
+    """The source without its password, query, or any key in its path, such as FIRMS's."""
+    text = os.fspath(source)
+    if "://" not in text:
+        return text
+    url = urlsplit(text.rpartition("::")[2])
+    path = re.sub(r"(/api/\w+/\w+/)[^/]+", r"\1***", url.path)
+    path = re.sub(r"(?<=/)(?=[^/]*\d)[A-Za-z0-9]{20,}(?=/|$)", "***", path)
+    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path}"
+
+
+def scrub(text: str, source: Source) -> str:
+    """Remove from a server's or a library's words whatever `public_name` withholds."""
+    public = public_name(source)
+    for word in re.findall(r"[\w.~%+-]{6,}", os.fspath(source)):
+        text = text if word in public else text.replace(word, "***")
+    return text
+
+
+@contextmanager
+def reading(source: Source) -> Iterator[None]:
+    """Turn a failure to read into one message that names the source and the cause."""
+    name = public_name(source)
+    try:
+        yield
+    except WfxrError as error:
+        raise InputError(scrub(f"{name}: {error}", source)) from None
+    except FileNotFoundError:
+        cause = "cannot be reached, or does not exist" if "://" in name else "no such file or folder"
+        raise InputError(f"{name}: {cause}.") from None
+    except (EOFError, zlib.error, LZMAError, zipfile.BadZipFile):
+        raise InputError(f"{name}: the file is cut off or damaged. Download it again.") from None
+    except aiohttp.ClientResponseError as error:
+        raise InputError(f"{name}: the server answered with HTTP {error.status}.") from None
+    except (OSError, ValueError, ImportError, aiohttp.ClientError) as error:
+        raise InputError(scrub(f"{name}: cannot be read: {error}", source)) from None
+
+
+def suffix_of(source: Source) -> str:
+    """The lower-case ending that tells the format, with any compression taken off."""
+    name = re.sub(r"\.(gz|bz2|xz)$", "", public_name(source).lower().rstrip("/"))
+    return "".join(re.findall(r"\.\w+$", name))
+
+
+def read_bytes(source: Source) -> bytes:
+    """The content of a file or URL, decompressed if its name says that it is compressed."""
+    ending = public_name(source).lower().rpartition(".")[2]
+    compression = {"gz": "gzip", "bz2": "bz2", "xz": "xz"}.get(ending)
+    filesystem, path = fsspec.url_to_fs(os.fspath(source))
+    # Streaming asks once and needs no range requests, which FIRMS's API does not serve.
+    streamed = {"block_size": 0} if "http" in filesystem.protocol else {}
+    with filesystem.open(path, compression=compression, **streamed) as file:
+        return read_limited(file)
+
+
+def read_limited(file: IO[bytes]) -> bytes:
+    content = bytearray()
+    while piece := file.read(2**24):
+        content += piece
+        if len(content) > MAX_BYTES:
+            raise InputError(f"it unpacks to over {MAX_BYTES // 2**30} GiB. Split it by area.")
+    return bytes(content)

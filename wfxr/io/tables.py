@@ -1,0 +1,164 @@
+"""Tables as people save them: any separator, a title above the header, local spellings."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Sequence
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from wfxr.errors import InputError
+
+HEADER_WITHIN = 50  # lines
+
+
+def column_name(text: object) -> str:
+    return re.sub(r"[\s_-]+", "_", str(text).strip().lower())
+
+
+def read_text(content: bytes, required: Sequence[str], optional: Collection[str]) -> pd.DataFrame:
+    """Read the named columns of delimited text. The index holds line numbers."""
+    lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", errors="replace")
+    head = [line.replace("\0", " ")[:10_000] for line in islice(lines, HEADER_WITHIN)]
+    splits = {sep: [next(csv.reader([line], delimiter=sep)) for line in head] for sep in ",;\t|"}
+    sep = max(splits, key=lambda sep: max(_matches(splits[sep], required), default=0))
+    start = _header_row(splits[sep], required)
+    names = splits[sep][start]
+    if not content.endswith((b"\n", b"\r")):
+        last = content[-10_000:].splitlines()[-1].decode(errors="replace")
+        if last.strip() and last.count(sep) < len(names) - 1:
+            raise InputError("the last line is cut off. Download the file again.")
+    wanted = [i for i, name in enumerate(names) if column_name(name) in {*required, *optional}]
+    lines.seek(0)
+    try:
+        table = pd.read_csv(
+            lines,
+            sep=sep,
+            header=0,
+            skiprows=start,
+            usecols=wanted,
+            index_col=False,
+            dtype=str,
+            skip_blank_lines=False,
+        )
+    except pd.errors.ParserError as error:
+        raise InputError(f"the table is damaged: {error}") from None
+    return _tidy(table.set_axis([names[i] for i in wanted], axis=1), start + 2, required)
+
+
+def read_sheet(content: bytes, required: Sequence[str]) -> pd.DataFrame:
+    """Read the first sheet of an xlsx workbook. The index holds row numbers."""
+    cells = pd.read_excel(io.BytesIO(content), header=None, dtype=str, engine="openpyxl")
+    start = _header_row(cells[:HEADER_WITHIN].fillna("").to_numpy().tolist(), required)
+    return _tidy(cells[start + 1 :].set_axis(cells.iloc[start], axis=1), start + 2, required)
+
+
+def from_records(table: pd.DataFrame, required: Sequence[str]) -> pd.DataFrame:
+    """Tidy a table whose format has named fields. The index holds record numbers."""
+    if table.empty:
+        return pd.DataFrame(columns=list(required))
+    _header_row([list(table.columns)], required)
+    return _tidy(table.astype(str).where(table.notna()), 1, required)
+
+
+def numbers(column: pd.Series, low: float, high: float) -> pd.Series:
+    """Parse numbers, with a decimal point or comma, that must lie from `low` to `high`."""
+    values = pd.to_numeric(column, errors="coerce").astype("float64")
+    if values.isna().any():
+        plain = column.str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-").str.strip()
+        values = pd.to_numeric(plain, errors="coerce").astype("float64")
+    refuse(column, ~values.between(low, high), f"a number from {low:g} to {high:g}")
+    return values
+
+
+def dates(column: pd.Series, date_format: str | None = None) -> pd.Series:
+    """Parse dates in any one spelling. Day-first or month-first must be settled by the values."""
+    codes, texts = pd.factorize(column.fillna(""))
+    texts = texts.str.strip()
+    if date_format:
+        spellings = [date_format]
+    else:
+        texts = texts.str.replace(r"[ T]\d{1,2}:\d\d.*$", "", regex=True)
+        texts = texts.str.replace(r"[-/., ]+", "-", regex=True).str.strip("-")
+        spellings = ["%Y-%m-%d", "%Y%m%d"] + [
+            f"{order}-{year}"
+            for order in ("%d-%m", "%m-%d", "%d-%b", "%b-%d", "%d-%B", "%B-%d")
+            for year in ("%Y", "%y")
+        ]
+    readings = {way: pd.to_datetime(texts, format=way, errors="coerce") for way in spellings}
+    if not date_format and not texts.str.fullmatch(r"\d{8}").any():
+        del readings["%Y%m%d"]  # it would take a spreadsheet's day count for a date
+    best = max(readings.values(), key=lambda reading: reading.notna().sum())
+    expected = f"a date like {date_format}" if date_format else "a date spelled like the others"
+    refuse(column, best.isna()[codes], f"{expected}. If need be, pass --date-format")
+    for other in readings.values():
+        if other.notna().all() and not other.equals(best):
+            example = column[(other != best)[codes]].iloc[0].strip()
+            way = re.sub(r"\d+(\D+)\d+(\D+)(\d+).*", _day_first, example)
+            raise InputError(
+                f"dates such as {example} could be day-first or month-first. "
+                f"Pass --date-format, such as '{way}'."
+            )
+    return pd.Series(best.normalize().as_unit("ns")[codes], index=column.index)
+
+
+def hours(column: pd.Series) -> pd.Series:
+    """Parse times of day, such as 0729, 729, 07:29 or 7:29:00 AM, to hours."""
+    codes, texts = pd.factorize(column.fillna(""))
+    texts = texts.str.strip().str.upper().str.replace(r"^(\d+)[.,]0$", r"\1", regex=True)
+    texts = texts.str.replace(r"^(\d{1,2})[,. ](\d{3})$", r"\1\2", regex=True)  # thousands
+    texts = texts.where(~texts.str.isdigit(), texts.str.zfill(4))
+    parts = texts.str.extract(r"^(\d{1,2})[:H]?(\d\d)(?::\d\d)?\s*([AP]M)?$")
+    hour, minute = parts[0].astype(float), parts[1].astype(float)
+    hour = hour.where(parts[2].isna(), hour % 12 + 12 * (parts[2] == "PM"))
+    valid = ((hour < 24) & (minute < 60)).to_numpy()
+    refuse(column, ~valid[codes], "a time of day such as 0729 or 07:29")
+    return pd.Series((hour + minute / 60).to_numpy()[codes], index=column.index)
+
+
+def refuse(column: pd.Series, bad: pd.Series | np.ndarray, expected: str) -> None:
+    """Raise for the first bad value, if there is one."""
+    if bad.any():
+        line, value = next(iter(column[bad].items()))
+        found = "empty" if pd.isna(value) else repr(str(value)[:40])
+        others = f" (and {bad.sum() - 1:,} more)" if bad.sum() > 1 else ""
+        raise InputError(f"row {line}{others}: {column.name} is {found}, not {expected}.")
+
+
+def _day_first(match: re.Match[str]) -> str:
+    return f"%d{match[1]}%m{match[2]}{'%Y' if len(match[3]) == 4 else '%y'}"
+
+
+def _matches(rows: list[list[str]], required: Sequence[str]) -> list[int]:
+    return [len({*required} & {column_name(cell) for cell in row}) for row in rows]
+
+
+def _header_row(rows: list[list[str]], required: Sequence[str]) -> int:
+    filled = [row for row in rows if "".join(row).strip()]
+    if not filled:
+        raise InputError("the file is empty.")
+    matches = _matches(rows, required)
+    if max(matches) == 0:
+        raise InputError(
+            f"expected a UTF-8 table with the columns {', '.join(required)}, "
+            f"but it begins {','.join(filled[0])[:120]!r}."
+        )
+    start = matches.index(max(matches))
+    found = [column_name(cell) for cell in rows[start]]
+    if missing := [name for name in required if name not in found]:
+        raise InputError(f"the column {' and '.join(missing)} is missing.")
+    if twice := [name for name in required if found.count(name) > 1]:
+        raise InputError(f"the column {twice[0]} appears twice.")
+    return start
+
+
+def _tidy(table: pd.DataFrame, first_line: int, required: Sequence[str]) -> pd.DataFrame:
+    """Number the rows, and drop empty ones and the headers of files that were joined."""
+    table = table.rename(columns=column_name).set_axis(np.arange(len(table)) + first_line)
+    table = table.loc[:, ~table.columns.duplicated()]
+    first = table[required[0]].fillna("").str.strip().str.lower()
+    suspects = table[first == ""].fillna("")
+    blank = suspects.index[suspects.map(str.strip).eq("").all(axis=1)]
+    return table[first != required[0]].drop(blank)

@@ -1,0 +1,97 @@
+"""The joint model: one U-Net that reads ten days with their holes, fills them, and forecasts.
+
+It exists only near fire. Every layer is multiplied by a `support` of 8 x 8 pixel cells round the
+seen fire, so the output elsewhere is exactly zero, and patches of support that do not touch can
+be worked out apart from each other with no halo.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from wfxr.models.blocks import conv, head
+from wfxr.models.registry import register
+
+CELL = 8  # pixels; the coarsest level has one value a cell
+
+
+class GatedStack(nn.Module):
+    """Residual convolutions that keep all features at zero outside the support."""
+
+    def __init__(self, width: int, depth: int) -> None:
+        super().__init__()
+        self.convs = nn.ModuleList(conv(width, width) for _ in range(depth))
+
+    def forward(self, x: Tensor, gate: Tensor) -> Tensor:
+        x = x.relu_() * gate
+        for layer in self.convs:
+            x = torch.addcmul(x, layer(x).relu_(), gate)
+        return x
+
+
+@register(
+    "joint",
+    role="joint",
+    sizes={
+        "small": {"widths": [16, 32, 64, 96], "down": [1, 1, 2, 2], "up": [1, 2, 1]},
+    },
+)
+class Joint(nn.Module):
+    """Maps (batch, channel, y, x) to logits of the last `filled` days, then of `leads` more.
+
+    The channels are each day's visible fire, then each day's hidden mask, then each feature on
+    the last `context_days`.
+    """
+
+    takes_unseen = True
+    focal = False
+    cell = CELL
+    spread = 2  # cells of support round a cell with fire
+
+    def __init__(
+        self,
+        channels: int,
+        *,
+        widths: Sequence[int],
+        down: Sequence[int],
+        up: Sequence[int],
+        history: int = 10,
+        context_days: int = 4,
+        filled: int = 5,
+        leads: int = 3,
+    ) -> None:
+        super().__init__()
+        self.history, self.context_days = history, context_days
+        self.filled, self.leads = filled, leads
+        # What the convolutions can see, plus the fire that decides the support at its rim.
+        sight = 1 + sum(n * 2**level for depths in (down, up) for level, n in enumerate(depths))
+        self.halo = CELL * (-(-sight // CELL) + self.spread)
+
+        self.stem = conv(2 * history + channels * context_days, widths[0])
+        self.encoder = nn.ModuleList(GatedStack(*level) for level in zip(widths, down, strict=True))
+        self.halvings = nn.ModuleList(nn.Conv2d(a, b, 2, 2) for a, b in pairwise(widths))
+        self.doublings = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2) for a, b in pairwise(widths))
+        self.decoder = nn.ModuleList(GatedStack(*level) for level in zip(widths, up, strict=False))
+        self.head = head(widths[0], filled + leads)
+
+    def support(self, burning_cells: Tensor) -> Tensor:
+        """Widen (batch, 1, y, x) cells with seen fire to a 5 x 5 square without its corners."""
+        wide = F.max_pool2d(burning_cells, (3, 5), 1, (1, 2))
+        return torch.maximum(wide, F.max_pool2d(burning_cells, (5, 3), 1, (2, 1)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        burning = x[:, : self.history].amax(dim=1, keepdim=True)
+        support = self.support((F.max_pool2d(burning, CELL) > 0).to(x.dtype))
+        gates = [F.interpolate(support, scale_factor=scale) for scale in (8, 4, 2, 1)]
+        x = self.stem(x)
+        gates = [gate.to(x.dtype) for gate in gates]  # under mixed precision
+        skips = [self.encoder[0](x, gates[0])]
+        for level, halve in enumerate(self.halvings, start=1):
+            skips.append(self.encoder[level](halve(skips[-1]), gates[level]))
+        x = skips.pop()
+        for level in reversed(range(len(skips))):
+            x = self.decoder[level](self.doublings[level](x) + skips[level], gates[level])
+        return self.head(x).masked_fill(gates[0] == 0, -torch.inf)

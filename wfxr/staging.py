@@ -1,0 +1,39 @@
+"""Outputs appear whole or not at all, and replace an existing one only when asked."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from wfxr.errors import OutputError
+
+ZARR_MARKERS = (".zgroup", "zarr.json")
+
+
+def check_free(path: str | os.PathLike[str], *, overwrite: bool) -> None:
+    """Refuse to replace anything unasked, and any folder of the user's that is no Zarr store."""
+    path = Path(path)
+    if path.exists() and not overwrite:
+        raise OutputError(f"{path} exists. To replace it, pass --overwrite (overwrite=True).")
+    is_store = any((path / marker).exists() for marker in ZARR_MARKERS)
+    if path.is_dir() and not is_store and any(path.iterdir()):
+        raise OutputError(f"{path} is a folder but not a Zarr store, so it will not be replaced.")
+
+
+@contextmanager
+def staged(path: str | os.PathLike[str], *, overwrite: bool) -> Iterator[Path]:
+    """Yield a hidden path to write to, which takes the place of `path` if all goes well."""
+    path = Path(path)
+    check_free(path, overwrite=overwrite)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        folder = tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent)
+    except OSError as error:
+        raise OutputError(f"{path} cannot be written: {error.strerror}.") from None
+    with folder:
+        draft = Path(folder.name, path.name)
+        yield draft
+        if path.is_dir() or (draft.is_dir() and path.exists()):
+            path.rename(Path(folder.name, "replaced"))
+        draft.replace(path)

@@ -1,0 +1,1 @@
+"""Windows, losses and the Lightning loop."""

@@ -1,0 +1,225 @@
+"""Train a model from fires to a calibrated result."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import os
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import lightning
+import numpy as np
+import pandas as pd
+import torch
+from lightning.pytorch import callbacks
+from lightning.pytorch.loggers import CSVLogger
+
+from wfxr.cube import features as encoding
+from wfxr.cube.features import TIMING, Feature
+from wfxr.cube.fire import Fire
+from wfxr.cube.schema import NOT_COVARIATES
+from wfxr.errors import InputError, ModelError
+from wfxr.evaluation.splits import footprint, split_by_ground
+from wfxr.io.collections import Data, open_fires
+from wfxr.io.wildfires import by_satellite
+from wfxr.models.files import ModelLike, load_model
+from wfxr.models.model import Model
+from wfxr.models.registry import architecture
+from wfxr.models.stage import TILE, Stage
+from wfxr.training.calibration import calibrated
+from wfxr.training.recipe import PAPER, SMALL, Recipe
+from wfxr.training.samples import Samples
+from wfxr.training.task import Task
+from wfxr.training.windows import Windows
+
+
+def train(
+    data: Data,
+    model: str,
+    *,
+    size: str = "small",
+    validation: Data | None = None,
+    variables: Sequence[str] | None = None,
+    start_from: ModelLike | None = None,
+    recipe: Recipe | None = None,
+    max_steps: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    run_dir: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> Model:
+    """Train and calibrate a registered architecture, on every GPU there is.
+
+    Args:
+        data: Whatever `open_fires` takes.
+        model: The architecture's name.
+        size: `small`, or `paper` for the paper's network and optimiser.
+        validation: Fires for early stopping and calibration. By default, 15% of `data`, on
+            ground of their own.
+        variables: The covariates to read. By default, all that the fires share.
+        start_from: A model whose weights to start from. A joint one can learn new variables.
+        recipe: The optimiser's settings. By default, those of `size`.
+        max_steps: Replaces the recipe's.
+        settings: Replace the size's arguments to the network.
+        run_dir: Where to keep logs and checkpoints. The same call again resumes from there.
+        progress: Show progress bars.
+    """
+    recipe = recipe or (PAPER if size == "paper" else SMALL)
+    recipe = recipe if max_steps is None else replace(recipe, max_steps=max_steps)
+    if recipe.max_steps is not None and recipe.max_steps < 1:
+        raise InputError(f"max_steps must be at least 1, not {recipe.max_steps}.")
+    sizes = architecture(model).sizes
+    if size not in sizes:
+        raise ModelError(f"{model} comes in the sizes {', '.join(sizes)}, not {size!r}.")
+    fires = open_fires(data)
+    fires, held_out = (fires, open_fires(validation)) if validation else split_by_ground(fires)
+    base = None if start_from is None else _base(start_from, model)
+    features = _features(fires, model, variables, base)
+    torch.manual_seed(recipe.seed)
+    chosen = {**(base.settings if base else sizes[size]), **(settings or {})}
+    stage = Stage.build(model, chosen, features, pixel_size=_pixel_size([*fires, *held_out]))
+    if not list(stage.network.parameters()):
+        raise ModelError(f"{model} has nothing to learn; use it by name.")
+    if base:
+        _inherit(stage, base)
+    stage = replace(stage, trained_on=_provenance(fires, held_out, recipe, base))
+
+    training = Samples(_windows(fires, stage, "training"), stage, recipe.seed, recipe.augment)
+    checking = Samples(_windows(held_out, stage, "validation"), stage, 0, recipe.augment)
+    with tempfile.TemporaryDirectory() as scratch, _quiet_lightning():
+        _fit(Task(stage, recipe, training, checking), Path(run_dir or scratch), progress)
+    count = min(4 * len(checking.windows), 4 * recipe.validation_windows)
+    return Model.of(model, calibrated(stage, checking, count))
+
+
+def _fit(task: Task, run_dir: Path, progress: bool) -> None:
+    recipe, stage = task.recipe, task.stage
+    # A run has a folder of its own, so that another run's checkpoint is never resumed.
+    facts = repr((Model.of("", stage).digest, stage.trained_on))
+    folder = run_dir / hashlib.sha256(facts.encode()).hexdigest()[:12]
+    best = callbacks.ModelCheckpoint(folder, "best", monitor="validation_loss")
+    hooks = [best, callbacks.ModelCheckpoint(folder, "last", enable_version_counter=False)]
+    hooks += [callbacks.EarlyStopping("validation_loss", patience=recipe.patience)]  # type: ignore[list-item]
+    if recipe.average_weights:
+        hooks += [callbacks.EMAWeightAveraging(decay=recipe.average_weights)]  # type: ignore[list-item]
+    gpu = torch.cuda.is_available()
+    mixed = "bf16-mixed" if gpu and torch.cuda.is_bf16_supported() else "16-mixed"
+    trainer = lightning.Trainer(
+        accelerator="cuda" if gpu else "cpu",
+        precision=recipe.precision or (mixed if gpu else "32-true"),  # type: ignore[arg-type]
+        max_epochs=task.epochs,
+        max_steps=recipe.max_steps or -1,
+        callbacks=list(hooks),
+        logger=CSVLogger(folder, name=""),
+        enable_progress_bar=progress,
+        enable_model_summary=False,
+        num_sanity_val_steps=0,
+        use_distributed_sampler=False,
+    )
+    last = folder / "last.ckpt"
+    trainer.fit(task, ckpt_path=last if last.exists() else None, weights_only=True)
+    checkpoint = torch.load(best.best_model_path, "cpu", weights_only=True)
+    task.load_state_dict(checkpoint["state_dict"])
+    if trainer.is_global_zero:
+        from wfxr.plot.charts import loss_curves
+
+        logs = pd.concat(map(pd.read_csv, sorted(folder.glob("version_*/metrics.csv"))))
+        history = logs.groupby("epoch").last()
+        history.to_csv(run_dir / "history.csv")
+        loss_curves(history).savefig(run_dir / "loss.png")
+
+
+def _windows(fires: Sequence[Fire], stage: Stage, purpose: str) -> Windows:
+    views = [view for fire in fires for view in (fire, *by_satellite(fire))]
+    names = stage.variables + ["first_detection_time"] * ("detection_time" in stage.variables)
+    history, leads = stage.traits.history, stage.traits.leads
+    windows = Windows(views, names, history=history, leads=leads, size=TILE, placement="front")
+    if stage.role == "joint":  # it has nothing to say where no fire was seen
+        windows = windows.subset(windows.index[windows.index["recent"] > 0])
+    if not len(windows):
+        raise InputError(f"The {purpose} fires have no day of fire followed by a whole day.")
+    return windows
+
+
+def _features(
+    fires: Sequence[Fire], model: str, variables: Sequence[str] | None, base: Stage | None
+) -> tuple[Feature, ...]:
+    """The base's features as they are, then the new ones, with the training fires' statistics."""
+    shared = [name for name in fires[0].variables if all(name in f.variables for f in fires)]
+    if variables is None:
+        variables = [name for name in shared if name not in NOT_COVARIATES]
+    if missing := [name for name in variables if name not in shared and name not in TIMING]:
+        raise InputError(f"Not every fire has {', '.join(missing)}; all have {', '.join(shared)}.")
+    timing = TIMING.values() if architecture(model).role == "joint" else ()
+    kept = {feature.name: feature for feature in (base.features if base else timing)}
+    names = [name for name in variables if name not in kept and name != "active_fire"]
+    new = [Feature.of(name, fires[0].variables.get(name, {})) for name in names]
+    return (*kept.values(), *encoding.fit(new, _days(fires, [f.name for f in new if f.required])))
+
+
+def _days(fires: Sequence[Fire], names: list[str]) -> Iterator[dict[str, np.ndarray]]:
+    for fire in fires:
+        stack = fire.stack(names)
+        for day in range(len(fire.days)):
+            yield dict(zip(names, stack[day].values, strict=True))
+
+
+def _base(source: ModelLike, model: str) -> Stage:
+    loaded = load_model(source)
+    for stage in loaded.stages:
+        if stage.architecture == model:
+            return stage
+    held = " and ".join(stage.architecture for stage in loaded.stages)
+    raise ModelError(f"{model} cannot start from {loaded.name}, which holds {held}.")
+
+
+def _inherit(stage: Stage, base: Stage) -> None:
+    """Copy the base's weights. New channels start at zero, so at first nothing changes."""
+    weights = base.network.state_dict()
+    if stage.features != base.features:
+        if stage.architecture != "joint":
+            raise ModelError("Only the joint model can start from weights and add variables.")
+        old, new = weights["stem.weight"], torch.zeros_like(stage.network.state_dict()["stem.weight"])
+        new[:, : old.shape[1]] = old
+        weights["stem.weight"] = new
+    stage.network.load_state_dict(weights)
+
+
+def _pixel_size(fires: Sequence[Fire]) -> float:
+    sizes = {round(size, 3) for fire in fires for size in (fire.grid.dx, fire.grid.dy)}
+    if len(sizes) > 1:
+        raise InputError(f"The fires have pixels of different sizes: {sorted(sizes)}.")
+    return sizes.pop()
+
+
+def _provenance(
+    fires: Sequence[Fire], held_out: Sequence[Fire], recipe: Recipe, base: Stage | None
+) -> dict[str, Any]:
+    years = sorted({fire.year for fire in fires})
+    simulated = "simulated " * any(fire.attrs.get("simulated") for fire in fires)
+    summary = f"{len(fires):,} {simulated}fires of {', '.join(map(str, years))}"
+    earlier = base.trained_on if base else {}
+    return {
+        "summary": f"{earlier['summary']}, then {summary}" if earlier else summary,
+        "recipe": {key: value for key, value in asdict(recipe).items() if key != "workers"},
+        "fires": [*earlier.get("fires", ()), *map(footprint, [*fires, *held_out])],
+    }
+
+
+@contextmanager
+def _quiet_lightning() -> Iterator[None]:
+    """Hold back Lightning's tips and its notes on hardware."""
+    logger = logging.getLogger("lightning.pytorch")
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="lightning")
+            yield
+    finally:
+        logger.setLevel(level)

@@ -1,0 +1,110 @@
+"""The Lightning module that trains any stage."""
+
+import math
+import os
+import time
+from typing import Any
+
+import lightning
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from wfxr.models.stage import Stage, channels_last
+from wfxr.training.losses import batch_loss
+from wfxr.training.muon import Muon
+from wfxr.training.recipe import Recipe
+from wfxr.training.samples import Samples, Stretches
+
+
+class Task(lightning.LightningModule):
+    def __init__(self, stage: Stage, recipe: Recipe, train: Samples, validation: Samples) -> None:
+        super().__init__()
+        self.stage, self.recipe = stage, recipe
+        self.train_samples, self.validation_samples = train, validation
+        self.network = stage.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.loss = torch.compile(batch_loss) if recipe.compile else batch_loss
+        self.epochs = min(recipe.epochs, max((recipe.max_steps or 10**9) // 10, 1))
+        self.busy = self.waiting = self.clock = 0.0
+
+    @property
+    def steps_per_epoch(self) -> int:
+        if self.recipe.max_steps:
+            return -(-self.recipe.max_steps // self.epochs)
+        per_step = self.recipe.batch_size * self.trainer.world_size
+        return -(-len(self.train_samples.windows) // per_step)
+
+    def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
+        loss = self.loss(self.stage, channels_last(batch[0]), batch[1])
+        self.log("train_loss", loss, on_step=False, on_epoch=True, prog_bar=True, sync_dist=True)
+        return loss
+
+    def validation_step(self, batch: tuple[Tensor, Tensor]) -> None:
+        loss = batch_loss(self.stage, channels_last(batch[0]), batch[1])
+        self.log("validation_loss", loss, prog_bar=True, sync_dist=True)
+
+    def on_train_epoch_start(self) -> None:
+        # Dropout and latent draws then do not depend on where a run was resumed.
+        torch.manual_seed(hash((self.recipe.seed, self.current_epoch, self.global_rank)))
+        self.busy, self.waiting, self.clock = 0.0, 0.0, time.perf_counter()
+
+    def on_validation_epoch_start(self) -> None:
+        torch.manual_seed(self.recipe.seed)
+
+    def on_train_batch_start(self, *_: Any) -> None:
+        self.waiting += self._lap()
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self.busy += self._lap()
+
+    def on_train_epoch_end(self) -> None:
+        seconds = self.waiting + self.busy
+        samples = self.steps_per_epoch * self.recipe.batch_size * self.trainer.world_size
+        speed = {"samples_per_second": samples / seconds, "waiting_share": self.waiting / seconds}
+        self.log_dict(speed, sync_dist=True)
+
+    def configure_optimizers(self) -> Any:
+        recipe, weights = self.recipe, list(self.network.parameters())
+        options: Any = {"lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}
+        if recipe.optimiser == "muon":
+            hidden = [w for w in weights if w.ndim > 1 and min(len(w), w[0].numel()) >= 16]
+            rest = [w for w in weights if not any(w is other for other in hidden)]
+            optimiser: torch.optim.Optimizer = Muon(hidden, rest, **options)
+        else:
+            optimiser = torch.optim.AdamW(weights, **options)
+        total = recipe.max_steps or self.epochs * self.steps_per_epoch
+
+        def rate(step: int) -> float:
+            warmup = min((step + 1) / (min(recipe.warmup_steps, total // 10) + 1), 1)
+            return warmup * (1 + math.cos(math.pi * step / total)) / 2
+
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, rate)
+        return [optimiser], [{"scheduler": schedule, "interval": "step"}]
+
+    def train_dataloader(self) -> DataLoader:
+        length = self.steps_per_epoch * self.recipe.batch_size * self.trainer.world_size
+        sampler = Stretches(length, self.global_rank, self.trainer.world_size)
+        sampler.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)
+        return self._loader(self.train_samples, sampler)
+
+    def val_dataloader(self) -> DataLoader:
+        length = min(len(self.validation_samples.windows), self.recipe.validation_windows)
+        numbers = range(self.global_rank, length, self.trainer.world_size)
+        return self._loader(self.validation_samples, numbers)
+
+    def _loader(self, samples: Samples, numbers: Any) -> DataLoader:
+        spare = min(((os.cpu_count() or 1) - 1) // self.trainer.num_devices, 8)
+        workers = spare if self.recipe.workers is None else self.recipe.workers
+        return DataLoader(
+            samples,
+            self.recipe.batch_size,
+            sampler=numbers,
+            num_workers=workers,
+            persistent_workers=workers > 0,
+            pin_memory=self.device.type == "cuda",
+            generator=torch.Generator(),  # leaves the global one to the network
+        )
+
+    def _lap(self) -> float:
+        before, self.clock = self.clock, time.perf_counter()
+        return self.clock - before
