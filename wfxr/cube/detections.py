@@ -54,11 +54,21 @@ class BurningPixels:
         inside = (row >= rows.start) & (row < rows.stop) & (col >= cols.start) & (col < cols.stop)
         return start + np.flatnonzero(inside)
 
+    def part(self, days: int, rows: slice, cols: slice) -> BurningPixels:
+        """The first `days` days of a window, counted from its corner."""
+        found = self.within(slice(0, days), rows, cols)
+        place = self.day[found], self.row[found] - rows.start, self.col[found] - cols.start
+        return BurningPixels(*place, self.first_hour[found], self.last_hour[found], self.lost)
+
     def __call__(self, names: Sequence[str], days: slice, rows: slice, cols: slice) -> np.ndarray:
         length, height, width = (span.stop - span.start for span in (days, rows, cols))
         out = np.full((length, len(names), height, width), np.nan, "float32")
         found = self.within(days, rows, cols)
-        at = self.day[found] - days.start, self.row[found] - rows.start, self.col[found] - cols.start
+        at = (
+            self.day[found] - days.start,
+            self.row[found] - rows.start,
+            self.col[found] - cols.start,
+        )
         for band, name in enumerate(names):
             if name == "active_fire":
                 out[~self.lost[days], band] = 0

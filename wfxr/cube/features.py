@@ -151,12 +151,12 @@ def fit(features: Sequence[Feature], samples: Iterable[Arrays]) -> tuple[Feature
 def geometry(grid: Grid) -> dict[str, np.ndarray]:
     """Each pixel's `longitude` and `true_north`, from a lattice anchored to the CRS's origin."""
     top, left = grid.origin
-    rows, row_of = np.unique((top + np.arange(grid.height)) // SURVEY, return_inverse=True)
-    cols, col_of = np.unique((left + np.arange(grid.width)) // SURVEY, return_inverse=True)
-    lon, north = grid.orientation((rows[:, None] + 0.5) * SURVEY - top, (cols + 0.5) * SURVEY - left)
+    rows, heights = np.unique((top + np.arange(grid.height)) // SURVEY, return_counts=True)
+    cols, widths = np.unique((left + np.arange(grid.width)) // SURVEY, return_counts=True)
+    surveyed = grid.orientation((rows[:, None] + 0.5) * SURVEY - top, (cols + 0.5) * SURVEY - left)
     return {
-        "longitude": lon.astype("float32")[None, :, col_of][:, row_of],
-        "true_north": north.astype("float32")[None, :, col_of][:, row_of],
+        name: values.astype("float32").repeat(widths, axis=1).repeat(heights, axis=0)[None]
+        for name, values in zip(("longitude", "true_north"), surveyed, strict=True)
     }
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, overload
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pandas as pd
@@ -74,6 +75,7 @@ class Fire:
                 stack = self.stack(group).chunk({"time": 1, "y": CHUNK, "x": CHUNK}).data
                 for band, name in enumerate(group):
                     ds[name] = DIMS, stack[:, band], dict(self.variables[name])
+                    _ORIGINS[ds[name].data.name] = self
         if self.observed_until:
             ds.coords["observed_until"] = "time", self.hours_observed, UNTIL_ATTRS
         return self.grid.label(ds)
@@ -83,6 +85,17 @@ class Fire:
             f"<Fire {self.name}: {self.days[0]:%Y-%m-%d} to {self.days[-1]:%Y-%m-%d}, "
             f"{self.grid.height} x {self.grid.width} pixels, {len(self.variables)} variables>"
         )
+
+
+# A Dask array's name changes with any change to its values, so a name found here is proof that the
+# array still is what the fire's reader gives.
+_ORIGINS: WeakValueDictionary[str, Fire] = WeakValueDictionary()
+
+
+def origin_of(cube: xr.Dataset, names: Sequence[str]) -> Fire | None:
+    """The fire that these variables were opened from, if they have not been touched since."""
+    origins = {_ORIGINS.get(getattr(cube[name].data, "name", "")) for name in names}
+    return origins.pop() if len(origins) == 1 else None
 
 
 class Fires(Sequence[Fire]):
@@ -128,7 +141,7 @@ class Fires(Sequence[Fire]):
 
 class _Stack(BackendArray):
     def __init__(self, fire: Fire, names: list[str], before: int, after: int) -> None:
-        self.read, self.names, self.before, self.days = fire.read, names, before, len(fire.days)
+        self.fire, self.names, self.before, self.days = fire, names, before, len(fire.days)
         self.shape = (before + self.days + after, len(names), *fire.grid.shape)
         self.dtype = np.dtype("float32")
 
@@ -145,11 +158,11 @@ class _Stack(BackendArray):
         start, stop = days.start - self.before, days.stop - self.before
         real = slice(max(start, 0), min(stop, self.days))
         if real == slice(start, stop) and all(shape):
-            block = self.read(self.names[bands], real, rows, cols)
+            block = self.fire.read(self.names[bands], real, rows, cols)
         else:
             block = np.full(shape, np.nan, "float32")
             if real.start < real.stop and all(shape):
-                part = self.read(self.names[bands], real, rows, cols)
+                part = self.fire.read(self.names[bands], real, rows, cols)
                 block[real.start - start : real.stop - start] = part
         return block[tuple(slice(None, None, k.step) if isinstance(k, slice) else 0 for k in key)]
 

@@ -148,6 +148,10 @@ def refresh_transform(data: Labelled) -> Labelled:
     return data.rio.write_transform(Grid.of(data).transform) if data.rio.crs else data
 
 
+def place_name(lon: float, lat: float) -> str:
+    return f"{abs(lat):.2f}°{'NS'[int(lat < 0)]} {abs(lon):.2f}°{'EW'[int(lon < 0)]}"
+
+
 def _spacing(data: xr.Dataset | xr.DataArray, dim: str) -> float:
     values = data[dim].values.astype("float64")
     if len(values) == 0:

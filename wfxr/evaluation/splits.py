@@ -44,7 +44,9 @@ def wsts_folds(years: Sequence[int]) -> Iterator[Fold]:
         yield Fold(tuple(y for y in years if y not in (validation, test)), (validation,), (test,))
 
 
-def split_by_ground(fires: Sequence[Fire], share: float = 0.15, seed: int = 0) -> tuple[Fires, Fires]:
+def split_by_ground(
+    fires: Sequence[Fire], share: float = 0.15, seed: int = 0
+) -> tuple[Fires, Fires]:
     """Training and validation fires, such that none of one overlaps any of the other, ever."""
     if all(fire.grid.crs for fire in fires):
         pairs = _overlaps([fire.grid.lonlat_bounds for fire in fires]).T

@@ -1,5 +1,6 @@
 """Paths and URLs: fetching their bytes, and naming them without their secrets."""
 
+import hashlib
 import os
 import re
 import zipfile
@@ -47,7 +48,9 @@ def reading(source: Source) -> Iterator[None]:
     except WfxrError as error:
         raise InputError(scrub(f"{name}: {error}", source)) from None
     except FileNotFoundError:
-        cause = "cannot be reached, or does not exist" if "://" in name else "no such file or folder"
+        cause = (
+            "cannot be reached, or does not exist" if "://" in name else "no such file or folder"
+        )
         raise InputError(f"{name}: {cause}.") from None
     except (EOFError, zlib.error, LZMAError, zipfile.BadZipFile):
         raise InputError(f"{name}: the file is cut off or damaged. Download it again.") from None
@@ -61,6 +64,18 @@ def suffix_of(source: Source) -> str:
     """The lower-case ending that tells the format, with any compression taken off."""
     name = re.sub(r"\.(gz|bz2|xz)$", "", public_name(source).lower().rstrip("/"))
     return "".join(re.findall(r"\.\w+$", name))
+
+
+def fingerprint(source: Source) -> str:
+    """A digest of the size and time or checksum of every file under a path or URL."""
+    with reading(source):
+        filesystem, path = fsspec.url_to_fs(os.fspath(source))
+        filesystem.invalidate_cache()
+        files = filesystem.find(path, detail=True)
+    stamps = ("size", "mtime", "created", "ETag", "etag", "LastModified", "updated")
+    facts = sorted((name, [info.get(key) for key in stamps]) for name, info in files.items())
+    # What cannot be listed might have changed.
+    return hashlib.sha256(repr(facts).encode()).hexdigest() if facts else os.urandom(16).hex()
 
 
 def read_bytes(source: Source) -> bytes:

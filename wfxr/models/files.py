@@ -71,6 +71,13 @@ def save_model(model: Model, path: str | os.PathLike[str], *, overwrite: bool = 
         draft.write_bytes(save(tensors, {"wfxr": header}))
 
 
+def is_model(name: str) -> bool:
+    """Whether a word on the command line names a model rather than data."""
+    return name.endswith(".safetensors") or (
+        name in {*_names(), *ARCHITECTURES} and not Path(name).exists()
+    )
+
+
 def _names() -> list[str]:
     classes = {name: spec.build for name, spec in ARCHITECTURES.items()}
     baselines = [name for name, cls in classes.items() if Baseline in getattr(cls, "__mro__", ())]

@@ -7,6 +7,7 @@ be worked out apart from each other with no halo.
 
 from collections.abc import Sequence
 from itertools import pairwise
+from math import ceil
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +17,7 @@ from wfxr.models.blocks import conv, head
 from wfxr.models.registry import register
 
 CELL = 8  # pixels; the coarsest level has one value a cell
+SPREAD = 2  # cells of support round a cell with fire
 
 
 class GatedStack(nn.Module):
@@ -49,7 +51,6 @@ class Joint(nn.Module):
     takes_unseen = True
     focal = False
     cell = CELL
-    spread = 2  # cells of support round a cell with fire
 
     def __init__(
         self,
@@ -66,9 +67,9 @@ class Joint(nn.Module):
         super().__init__()
         self.history, self.context_days = history, context_days
         self.filled, self.leads = filled, leads
-        # What the convolutions can see, plus the fire that decides the support at its rim.
-        sight = 1 + sum(n * 2**level for depths in (down, up) for level, n in enumerate(depths))
-        self.halo = CELL * (-(-sight // CELL) + self.spread)
+        # In cells: what each half can see, plus the fire that decides the support at its rim.
+        going_down, going_up = (sum(n * 2**i for i, n in enumerate(half)) for half in (down, up))
+        self.halo = CELL * (ceil((1 + going_down) / CELL) + ceil(going_up / CELL) + SPREAD)
 
         self.stem = conv(2 * history + channels * context_days, widths[0])
         self.encoder = nn.ModuleList(GatedStack(*level) for level in zip(widths, down, strict=True))
@@ -76,17 +77,21 @@ class Joint(nn.Module):
         self.doublings = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2) for a, b in pairwise(widths))
         self.decoder = nn.ModuleList(GatedStack(*level) for level in zip(widths, up, strict=False))
         self.head = head(widths[0], filled + leads)
+        with torch.no_grad():  # fire is sparse, and would start out drowned by the masks
+            self.stem.weight[:, :history] *= 4
+            self.stem.weight[:, history : 2 * history] /= 4
 
     def support(self, burning_cells: Tensor) -> Tensor:
         """Widen (batch, 1, y, x) cells with seen fire to a 5 x 5 square without its corners."""
         wide = F.max_pool2d(burning_cells, (3, 5), 1, (1, 2))
         return torch.maximum(wide, F.max_pool2d(burning_cells, (5, 3), 1, (2, 1)))
 
-    def forward(self, x: Tensor) -> Tensor:
-        burning = x[:, : self.history].amax(dim=1, keepdim=True)
-        support = self.support((F.max_pool2d(burning, CELL) > 0).to(x.dtype))
+    def forward(self, x: Tensor, support: Tensor | None = None) -> Tensor:
+        if support is None:
+            burning = x[:, : self.history].amax(dim=1, keepdim=True)
+            support = self.support((F.max_pool2d(burning, CELL) > 0).to(x.dtype))
         gates = [F.interpolate(support, scale_factor=scale) for scale in (8, 4, 2, 1)]
-        x = self.stem(x)
+        x = self.stem(x * gates[0])
         gates = [gate.to(x.dtype) for gate in gates]  # under mixed precision
         skips = [self.encoder[0](x, gates[0])]
         for level, halve in enumerate(self.halvings, start=1):

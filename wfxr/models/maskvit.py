@@ -19,7 +19,9 @@ PATCH, TOKENS = 4, 16  # pixels a patch, and patches a side
     },
 )
 class MaskViT(nn.Module):
-    def __init__(self, channels: int, *, width: int, depth: int, heads: int, expansion: int) -> None:
+    def __init__(
+        self, channels: int, *, width: int, depth: int, heads: int, expansion: int
+    ) -> None:
         super().__init__()
         self.context = max(channels - 2, 1)  # with no environment, visibility stands in for it
         self.embed_fire = nn.Conv2d(2, width, PATCH, PATCH)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -18,6 +21,9 @@ from wfxr.errors import ModelError
 from wfxr.models.registry import Role, architecture
 
 TILE = 64  # pixels: the size of training windows, and of the tiles that most networks run on
+
+_MOVING = threading.Lock()
+_DEVICES: WeakKeyDictionary[nn.Module, str] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -86,13 +92,13 @@ class Stage:
         context = encoding.encode(self.features, recent).reshape(-1, *fire.shape[1:])
         return np.concatenate([np.fmax(fire, 0), np.isnan(fire), context], dtype="float32")
 
-    def logits(self, x: Tensor, noise: Tensor | None = None) -> Tensor:
+    def logits(self, x: Tensor, noise: Tensor | None = None, **more: Tensor) -> Tensor:
         """The filled days, then the days ahead: (batch, output, y, x).
 
         With uniform `noise`, (batch, 2, y, x), a network that can sample does so.
         """
         sample = getattr(self.network, "sample", None)
-        logits = sample(x, noise) if sample and noise is not None else self.network(x)
+        logits = sample(x, noise) if sample and noise is not None else self.network(x, **more)
         expected = (len(x), self.traits.filled + self.traits.leads, *x.shape[-2:])
         if logits.shape != expected:
             raise ModelError(
@@ -107,18 +113,30 @@ class Stage:
             logits = a * logits + (b - a) * F.softplus(logits) + c
         return logits.sigmoid()
 
-    @torch.inference_mode()
     def predict(
-        self, x: np.ndarray, noise: np.ndarray | None = None, outputs: slice = slice(None)
+        self,
+        x: np.ndarray,
+        noise: np.ndarray | None = None,
+        outputs: slice = slice(None),
+        **more: np.ndarray,
     ) -> np.ndarray:
         """Calibrated probabilities for a batch, worked out on the GPU if there is one."""
+        device = self._ready()
+        # TF32 would make the result depend on the shape of the batch.
+        precise = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+        with torch.inference_mode(), precise if device == "cuda" else nullcontext():
+            draws = None if noise is None else torch.as_tensor(noise, device=device)
+            extras = {name: torch.as_tensor(value, device=device) for name, value in more.items()}
+            logits = self.logits(channels_last(torch.as_tensor(x, device=device)), draws, **extras)
+            return self.calibrate(logits[:, outputs], outputs).cpu().numpy()
+
+    def _ready(self) -> str:
         device = "cuda" if torch.cuda.is_available() else "cpu"
-        if self.network.training or getattr(self.network, "_device", None) != device:
-            self.network.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-            self.network._device = device  # type: ignore[assignment]
-        draws = None if noise is None else torch.as_tensor(noise, device=device)
-        logits = self.logits(channels_last(torch.as_tensor(x, device=device)), draws)
-        return self.calibrate(logits[:, outputs], outputs).cpu().numpy()
+        with _MOVING:
+            if self.network.training or _DEVICES.get(self.network) != device:
+                self.network.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+                _DEVICES[self.network] = device
+        return device
 
 
 def channels_last(x: Tensor) -> Tensor:

@@ -1,7 +1,19 @@
-"""Charts of training and evaluation."""
+"""Charts of training and evaluation. Those with nothing to show return None."""
 
+from itertools import cycle
+
+import numpy as np
 import pandas as pd
+import xarray as xr
 from matplotlib.figure import Figure
+
+from wfxr import palette
+from wfxr.plot.maps import CHANCE, STATES, STEPS
+
+# Okabe and Ito's colours, which colour-blind eyes can tell apart.
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
+MARKERS = "osD^vPX*<>h"
+FEWEST = 100  # pixels in a bin of the reliability diagram
 
 
 def loss_curves(history: pd.DataFrame) -> Figure:
@@ -12,3 +24,77 @@ def loss_curves(history: pd.DataFrame) -> Figure:
     axes.set(xlabel="step", ylabel="loss a window")
     axes.legend()
     return figure
+
+
+def against_eta(table: pd.DataFrame, metric: str, subset: str) -> Figure | None:
+    rows = table[(table["metric"] == metric) & (table["subset"] == subset)]
+    if rows.empty:
+        return None
+    kinds, styles = rows.groupby("kind", sort=False), _styles(rows["method"].unique())
+    figure = Figure(figsize=(4.2 * len(kinds) + 3, 4.2), layout="constrained")
+    panels = figure.subplots(1, len(kinds), sharey=True, squeeze=False)[0]
+    for axes, (kind, of_kind) in zip(panels, kinds, strict=True):
+        for method, line in of_kind.groupby("method", sort=False):
+            axes.plot(line["eta"], line["value"], **styles[method])
+            axes.fill_between(
+                line["eta"],
+                line["low"],
+                line["high"],
+                color=styles[method]["color"],
+                alpha=0.06,
+                lw=0,
+            )
+        axes.set(title=f"{kind} masks", xlabel="share hidden (eta)")
+    panels[0].set(ylabel=metric, ylim=(0, None))
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper", frameon=False)
+    return figure
+
+
+def reliability(results: xr.Dataset) -> Figure | None:
+    """At the least and the most hidden of the first kind of mask."""
+    counts = results[["bin_pixels", "bin_expected", "bin_burned"]].isel(kind=0)
+    counts = counts.dropna("eta", how="all").dropna("method", how="all")
+    etas, styles = np.unique(counts["eta"][[0, -1]]), _styles(counts["method"].values)
+    figure = Figure(figsize=(4.2 * len(etas) + 3, 4.2), layout="constrained")
+    panels = figure.subplots(1, len(etas), squeeze=False)[0]
+    for axes, eta in zip(panels, etas, strict=True):
+        axes.plot([0, 1], [0, 1], color="grey", lw=0.8)
+        for method, style in styles.items():
+            bins = counts.sel(method=method, eta=eta)
+            bins = bins.where(bins.bin_pixels >= FEWEST).dropna("bin")
+            axes.plot(
+                bins.bin_expected / bins.bin_pixels, bins.bin_burned / bins.bin_pixels, **style
+            )
+        title = f"{counts['kind'].item()} masks, eta {eta:g}"
+        axes.set(title=title, xlabel="chance forecast", ylabel="share detected", aspect=1)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper", frameon=False)
+    return figure
+
+
+def examples(results: xr.Dataset) -> Figure | None:
+    if "example_map" not in results:
+        return None
+    maps = results["example_map"]
+    rows, columns = maps.shape[:2]
+    figure = Figure(figsize=(1.8 * columns + 1, 2 * rows + 0.6), layout="constrained")
+    for (row, column), axes in np.ndenumerate(figure.subplots(rows, columns, squeeze=False)):
+        values, name = maps.values[row, column], str(maps["panel"].values[column])
+        axes.imshow(np.where(np.isnan(values), 2, values == 1), cmap=STATES, vmin=0, vmax=2)
+        axes.imshow(np.where(values < 1, values, np.nan), cmap=CHANCE, norm=STEPS)
+        axes.set(xticks=[], yticks=[], facecolor=palette.GROUND)
+        axes.set_title(
+            _plain(name).replace(": ", ":\n").replace(" by ", "\nby ") * (row == 0), fontsize=9
+        )
+        axes.set_ylabel(str(maps["example"].values[row]) * (column == 0))
+    figure.colorbar(axes.images[1], ax=figure.axes, label="chance of fire", fraction=0.03)
+    return figure
+
+
+def _styles(methods: np.ndarray) -> dict[str, dict]:
+    looks = zip(methods, cycle(COLOURS), cycle(MARKERS), strict=False)
+    return {name: {"label": _plain(name), "color": c, "marker": m, "ms": 4} for name, c, m in looks}
+
+
+def _plain(name: str) -> str:
+    """Keep Matplotlib from reading a user's name as mathematics."""
+    return str(name).replace("$", r"\$")

@@ -49,6 +49,7 @@ def train(
     start_from: ModelLike | None = None,
     recipe: Recipe | None = None,
     max_steps: int | None = None,
+    seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
     run_dir: str | os.PathLike[str] | None = None,
     progress: bool = True,
@@ -65,12 +66,14 @@ def train(
         start_from: A model whose weights to start from. A joint one can learn new variables.
         recipe: The optimiser's settings. By default, those of `size`.
         max_steps: Replaces the recipe's.
+        seed: Replaces the recipe's. On a CPU, the same seed gives the same model.
         settings: Replace the size's arguments to the network.
         run_dir: Where to keep logs and checkpoints. The same call again resumes from there.
         progress: Show progress bars.
     """
     recipe = recipe or (PAPER if size == "paper" else SMALL)
-    recipe = recipe if max_steps is None else replace(recipe, max_steps=max_steps)
+    changes: Any = {"max_steps": max_steps, "seed": seed}
+    recipe = replace(recipe, **{key: value for key, value in changes.items() if value is not None})
     if recipe.max_steps is not None and recipe.max_steps < 1:
         raise InputError(f"max_steps must be at least 1, not {recipe.max_steps}.")
     sizes = architecture(model).sizes
@@ -89,8 +92,8 @@ def train(
         _inherit(stage, base)
     stage = replace(stage, trained_on=_provenance(fires, held_out, recipe, base))
 
-    training = Samples(_windows(fires, stage, "training"), stage, recipe.seed, recipe.augment)
-    checking = Samples(_windows(held_out, stage, "validation"), stage, 0, recipe.augment)
+    training = Samples(_windows(fires, stage, recipe.window), stage, recipe.seed, recipe.augment)
+    checking = Samples(_windows(held_out, stage, TILE), stage, 0, recipe.augment)
     with tempfile.TemporaryDirectory() as scratch, _quiet_lightning():
         _fit(Task(stage, recipe, training, checking), Path(run_dir or scratch), progress)
     count = min(4 * len(checking.windows), 4 * recipe.validation_windows)
@@ -134,15 +137,17 @@ def _fit(task: Task, run_dir: Path, progress: bool) -> None:
         loss_curves(history).savefig(run_dir / "loss.png")
 
 
-def _windows(fires: Sequence[Fire], stage: Stage, purpose: str) -> Windows:
+def _windows(fires: Sequence[Fire], stage: Stage, size: int) -> Windows:
     views = [view for fire in fires for view in (fire, *by_satellite(fire))]
     names = stage.variables + ["first_detection_time"] * ("detection_time" in stage.variables)
     history, leads = stage.traits.history, stage.traits.leads
-    windows = Windows(views, names, history=history, leads=leads, size=TILE, placement="front")
+    windows = Windows(views, names, history=history, leads=leads, size=size, placement="front")
     if stage.role == "joint":  # it has nothing to say where no fire was seen
         windows = windows.subset(windows.index[windows.index["recent"] > 0])
     if not len(windows):
-        raise InputError(f"The {purpose} fires have no day of fire followed by a whole day.")
+        raise InputError(
+            f"No day of fire is followed by a whole day in {fires[0].name} or the rest."
+        )
     return windows
 
 
@@ -184,7 +189,10 @@ def _inherit(stage: Stage, base: Stage) -> None:
     if stage.features != base.features:
         if stage.architecture != "joint":
             raise ModelError("Only the joint model can start from weights and add variables.")
-        old, new = weights["stem.weight"], torch.zeros_like(stage.network.state_dict()["stem.weight"])
+        old, new = (
+            weights["stem.weight"],
+            torch.zeros_like(stage.network.state_dict()["stem.weight"]),
+        )
         new[:, : old.shape[1]] = old
         weights["stem.weight"] = new
     stage.network.load_state_dict(weights)

@@ -56,7 +56,9 @@ def of_every_kind(arrays: Arrays, rng: np.random.Generator) -> dict[str, np.ndar
 
 def cut_short(arrays: Arrays, day: int, hour: float) -> dict[str, np.ndarray]:
     """End a day's data at a UTC hour, as the last day of a recent FIRMS file ends."""
-    cut = {name: arrays[name].copy() for name in ("active_fire", "detection_time", "observed_until")}
+    cut = {
+        name: arrays[name].copy() for name in ("active_fire", "detection_time", "observed_until")
+    }
     last = arrays["detection_time"][day]
     first = arrays.get("first_detection_time", arrays["detection_time"])[day]
     cut["active_fire"][day][first > hour] = 0

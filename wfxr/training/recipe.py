@@ -17,6 +17,7 @@ class Recipe:
     warmup_steps: int = 0
     patience: int = 10  # epochs without a better validation loss
     average_weights: float = 0.0  # the decay of a moving average; 0 for none
+    window: int = 64  # pixels; smaller ones suit only a network that tiles exactly
     augment: bool = True
     validation_windows: int = 4096
     precision: Literal["32-true", "bf16-mixed", "16-mixed"] | None = None  # mixed on a GPU

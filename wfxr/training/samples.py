@@ -13,7 +13,7 @@ from wfxr.training import occlusion
 from wfxr.training.augment import turn
 from wfxr.training.windows import Windows
 
-SHIFT = 20  # pixels; without it a network learns that the middle of a window burns
+SHIFT = 0.32  # of a window's size; without it a network learns that the middle of a window burns
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,17 +34,22 @@ class Samples(Dataset):
 
     def __getitem__(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         rng, stage = np.random.default_rng([self.seed, number]), self.stage
-        arrays = self.windows.read(self.window_of(number), rng.integers(-SHIFT, SHIFT + 1, 2))
+        shift = int(SHIFT * self.windows.size)
+        arrays = self.windows.read(self.window_of(number), rng.integers(-shift, shift + 1, 2))
         if self.augment:
             mirror, quarters = rng.random() < 0.5, int(rng.integers(4))
             arrays = turn(arrays, stage.features, mirror=mirror, quarters=quarters)
         days, filled = stage.traits.history, stage.traits.filled
-        timed = "detection_time" in arrays and any(f.name == "observed_until" for f in stage.features)
+        timed = "detection_time" in arrays and any(
+            f.name == "observed_until" for f in stage.features
+        )
         if timed and rng.random() < 0.12:
             arrays = occlusion.cut_short(arrays, days - 1, rng.uniform(0, 24))
         past = first_days(arrays, days)
         if stage.role != "forecaster":
-            occlude = occlusion.of_every_kind if stage.role == "joint" else occlusion.as_in_the_paper
+            occlude = (
+                occlusion.of_every_kind if stage.role == "joint" else occlusion.as_in_the_paper
+            )
             past = occlude(past, rng)
         hidden = np.isnan(past["active_fire"]) & past["whole"]
         ahead = np.broadcast_to(arrays["whole"], arrays["active_fire"].shape)[days:]

@@ -25,7 +25,7 @@ class Windows:
 
     With `placement="centroid"` each whole day is the target of one window, centred as in the
     paper. With `"front"`, windows are centred on burning pixels drawn at random, and their number
-    grows with the fire. Both look at the history alone.
+    grows with the length of front that burns on from day to day. Both look at the history alone.
     """
 
     def __init__(
@@ -102,7 +102,9 @@ def _places(fire: Fire, placement: Placement) -> Iterator[tuple[int, int, int, i
     height, width = fire.grid.shape
     recent: list[np.ndarray] = []
     for day, whole in enumerate(fire.whole_days):
-        fire_map = fire.read(["active_fire"], slice(day, day + 1), slice(0, height), slice(0, width))
+        fire_map = fire.read(
+            ["active_fire"], slice(day, day + 1), slice(0, height), slice(0, width)
+        )
         if day and whole and not np.isnan(fire_map).all():
             burned = np.concatenate(recent)
             if placement == "centroid":
@@ -111,7 +113,16 @@ def _places(fire: Fire, placement: Placement) -> Iterator[tuple[int, int, int, i
                 counts = np.bincount(rows, minlength=height), np.bincount(cols, minlength=width)
                 yield day, *centroid(counts[0][None], counts[1][None]), len(burned)
             else:
-                for _ in range(int(np.clip(len(burned) ** 0.5 / 6, 0.1, 4) + rng.random())):
-                    pixel = rng.choice(burned) if len(burned) else rng.integers(height * width)
+                front = _burning_on(recent, width)
+                for _ in range(int(np.clip((len(front) / 60) ** 0.8, 0.06, 6) + rng.random())):
+                    pool = front if len(front) and rng.random() < 0.7 else burned
+                    pixel = rng.choice(pool) if len(pool) else rng.integers(height * width)
                     yield day, *divmod(int(pixel), width), len(burned)
         recent = [*recent[1 - HISTORY :], np.flatnonzero(fire_map == 1)]
+
+
+def _burning_on(days: list[np.ndarray], width: int) -> np.ndarray:
+    """The pixels of the last three days that lie in a 3 x 3 cell which burned on several days."""
+    cells = [pixels // width // 3 * width + pixels % width // 3 for pixels in days]
+    found, counts = np.unique(np.concatenate([np.unique(c) for c in cells]), return_counts=True)
+    return np.concatenate(days[-3:])[np.isin(np.concatenate(cells[-3:]), found[counts > 1])]

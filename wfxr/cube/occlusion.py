@@ -1,0 +1,125 @@
+"""Real occlusion: cloud masks, smoke plumes, lost days. A detection always counts as seen."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import shapely
+import xarray as xr
+from rasterio.enums import Resampling
+from rasterio.features import rasterize
+
+from wfxr.cube import regrid
+from wfxr.cube.corruption import hide
+from wfxr.cube.days import Day, list_days, parse_day
+from wfxr.cube.grid import Grid, transformer
+from wfxr.cube.schema import DIMS, as_seen, standardise, with_notes
+from wfxr.errors import CubeError
+
+FIRE_MASK_UNSEEN = (0, 1, 2, 4, 6)  # not processed (three ways), cloud, unknown
+REFLECTANCES = ("reflectance_i1", "reflectance_i2", "reflectance_m11")
+BRIGHT_RED, BRIGHT_INFRARED = 2500, 3000  # reflectance, scaled by 10,000
+
+
+@dataclass(frozen=True)
+class Polygons:
+    shapes: Sequence[shapely.Geometry]
+    crs: str
+
+
+@dataclass(frozen=True, eq=False)
+class Cover:
+    """What hid the ground on one day, or on the cube's last if `day` is None."""
+
+    name: str
+    day: pd.Timestamp | None
+    extent: xr.DataArray | Polygons
+    fire_mask: bool = False  # whether the raster holds FireMask classes rather than 0 and 1
+
+
+def occlude(ds: xr.Dataset, covers: Sequence[Cover]) -> xr.Dataset:
+    if not covers:
+        raise CubeError("No raster or polygon was given.")
+    cube = standardise(ds)
+    grid, days = Grid.of(cube), cube.indexes["time"]
+    hidden: dict[pd.Timestamp, da.Array] = {}
+    for cover in covers:
+        if (day := cover.day or days[-1]) in days:
+            try:
+                hidden[day] = _on_grid(cover, grid) | hidden.get(day, False)
+            except CubeError as error:
+                raise CubeError(f"{cover.name}: {error}") from None
+    names = ", ".join(dict.fromkeys(cover.name for cover in covers))
+    if not hidden:
+        dated = pd.DatetimeIndex(sorted({cover.day for cover in covers if cover.day}))
+        raise CubeError(
+            f"{names}: it is for {list_days(dated)}, but the cube runs from "
+            f"{days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}."
+        )
+    covered = pd.DatetimeIndex(sorted(hidden))
+    coords = {"time": covered, "y": cube["y"].values, "x": cube["x"].values}
+    mask = xr.DataArray(da.stack([hidden[day] for day in covered]), coords, DIMS)
+    mask = (
+        mask.chunk(y=cube.chunksizes["y"], x=cube.chunksizes["x"]) if cube.chunks else mask.load()
+    )
+    return _unless_detected(cube, mask, f"Unseen under {names}: {list_days(covered)}.")
+
+
+def lose_days(ds: xr.Dataset, days: Iterable[Day]) -> xr.Dataset:
+    cube, listed = standardise(ds), pd.DatetimeIndex([parse_day(day) for day in days])
+    lost = cube.indexes["time"].intersection(listed)
+    if lost.empty:
+        return cube
+    note = f"Unseen except for detections, as listed: {list_days(lost)}."
+    return _unless_detected(cube, cube["time"].isin(lost), note)
+
+
+def occlude_by_reflectance(ds: xr.Dataset) -> xr.Dataset:
+    """Cloud and thick smoke are bright in red and near infrared, and unlike bare ground no
+    brighter at 2.25 um than in red. Snow passes for cloud. A missing value hides nothing.
+    """
+    cube = standardise(ds)
+    if missing := [name for name in REFLECTANCES if name not in cube]:
+        raise CubeError(f"The reflectance rule needs {', '.join(missing)}.")
+    red, infrared, shortwave = (cube[name] for name in REFLECTANCES)
+    cloud = (red > BRIGHT_RED) & (infrared > BRIGHT_INFRARED) & (shortwave < red)
+    return _unless_detected(cube, cloud, "Unseen where the reflectance bands show cloud or smoke.")
+
+
+def _unless_detected(cube: xr.Dataset, mask: xr.DataArray, note: str) -> xr.Dataset:
+    if "time" in mask.dims:
+        mask = mask.reindex(time=cube["time"].values, fill_value=False)
+    return with_notes(hide(cube, mask & (as_seen(cube).active_fire != 1)), note)
+
+
+def _on_grid(cover: Cover, grid: Grid) -> da.Array:
+    if isinstance(cover.extent, Polygons):
+        project = transformer(cover.extent.crs, grid.require_crs()).transform
+        # Long straight edges bend when they are projected.
+        dense = [shapely.segmentize(s, s.length / 256) for s in cover.extent.shapes if s.length]
+        shapes = shapely.transform(np.array(dense, object), project, interleaved=False)
+        return regrid.by_tile(_rasterize, grid, shapes, dtype="bool")
+    raster = regrid.clip_to(cover.extent, grid)
+    values = raster.values
+    found = np.unique(values[np.isfinite(values)])
+    if cover.fire_mask:
+        if not np.isin(found, range(10)).all():
+            raise CubeError("it holds values other than FireMask's classes, 0 to 9.")
+        values = np.isin(values, FIRE_MASK_UNSEEN)
+    elif not np.isin(found, (0, 1, 255)).all() or {1, 255} <= set(found):
+        raise CubeError(
+            f"a mask holds 0 for seen and 1 for unseen, but this holds {found[:8].tolist()}. "
+            "For FireMask classes, pass --fire-mask (fire_mask=True)."
+        )
+    return regrid.by_tile(_mostly, grid, (values > 0).astype("f4"), Grid.of(raster), dtype="bool")
+
+
+def _mostly(hidden: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
+    method = Resampling.average if regrid.is_finer(source, target) else Resampling.nearest
+    return regrid.warp(hidden, source, target, method) >= 0.5
+
+
+def _rasterize(shapes: np.ndarray, grid: Grid) -> np.ndarray:
+    return rasterize(list(shapes), grid.shape, transform=grid.transform, dtype="uint8") > 0

@@ -1,0 +1,80 @@
+"""Bring a raster on any grid onto a cube's grid, lazily."""
+
+from collections.abc import Callable
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+from rasterio.enums import Resampling
+from rasterio.warp import reproject
+
+from wfxr.cube.fire import CHUNK
+from wfxr.cube.grid import LONLAT, Grid, north_up, transformer
+from wfxr.errors import CubeError
+
+AXES = {"lon": "x", "longitude": "x", "lat": "y", "latitude": "y", "valid_time": "time"}
+
+
+def clip_to(raster: xr.DataArray, grid: Grid) -> xr.DataArray:
+    """The part of a raster round the grid, north up, as float32 with NaN for nodata."""
+    crs, nodata = raster.rio.crs, raster.rio.nodata
+    geographic = {"lon", "longitude"} & set(raster.dims)
+    raster = raster.rename({dim: AXES[str(dim)] for dim in raster.dims if dim in AXES})
+    raster = raster.squeeze(
+        [d for d in raster.dims if d not in AXES.values() and raster[d].size == 1]
+    )
+    if crs is None and not geographic:
+        raise CubeError("the raster has no CRS. If you know it, set it with rio.write_crs(...).")
+    if not {"y", "x"} <= set(raster.dims) <= {"time", "y", "x"}:
+        raise CubeError(f"the raster has the dimensions {raster.dims}; choose one band or level.")
+    raster = north_up(raster.rio.set_spatial_dims("x", "y").rio.write_crs(crs or LONLAT))
+    source = Grid.of(raster)
+    to_source = transformer(grid.require_crs(), source.require_crs())
+    west, south, east, north = to_source.transform_bounds(
+        *grid.window(-2, -2, *np.add(grid.shape, 4)).bounds
+    )
+    if raster.rio.crs.is_geographic:  # longitudes may run from 0 to 360, or the grid across 180
+        east += 360 * (east < west)
+        middle = (west + east) / 2
+        raster = raster.assign_coords(x=raster["x"] - 360 * ((raster["x"] - middle) / 360).round())
+        raster = raster if raster.indexes["x"].is_monotonic_increasing else raster.sortby("x")
+    pad_x, pad_y = 3 * source.dx, 3 * source.dy
+    part = raster.sel(x=slice(west - pad_x, east + pad_x), y=slice(north + pad_y, south - pad_y))
+    if not part.size:
+        raise CubeError("the raster does not overlap the cube.")
+    return (part if nodata is None else part.where(part != nodata)).astype("float32")
+
+
+def warp(values: np.ndarray, source: Grid, target: Grid, method: Resampling) -> np.ndarray:
+    out = np.full(target.shape, np.nan, "float32")
+    places = {"src_transform": source.transform, "dst_transform": target.transform}
+    places |= {"src_crs": source.crs, "dst_crs": target.crs}
+    reproject(values, out, src_nodata=np.nan, dst_nodata=np.nan, resampling=method, **places)
+    return out
+
+
+def is_finer(source: Grid, target: Grid) -> bool:
+    """Whether several of the source's pixels fall into one of the target's."""
+    pixel = target.window(target.height // 2, target.width // 2, 1, 1)
+    to_source = transformer(target.require_crs(), source.require_crs())
+    west, south, east, north = to_source.transform_bounds(*pixel.bounds)
+    return abs((east - west) * (north - south)) > 2 * source.dx * source.dy
+
+
+def by_tile(function: Callable[..., np.ndarray], grid: Grid, *args: Any, dtype: str) -> da.Array:
+    """`function(*args, tile's grid)` over the grid, on tiles that do not depend on any chunking."""
+    return da.map_blocks(
+        _tile,
+        function,
+        grid,
+        *(dask.delayed(arg, pure=True, traverse=False) for arg in args),
+        chunks=da.core.normalize_chunks(CHUNK, grid.shape),
+        meta=np.empty((0, 0), dtype),
+    )
+
+
+def _tile(function: Callable[..., Any], grid: Grid, *args: Any, block_info: Any) -> np.ndarray:
+    (top, bottom), (left, right) = block_info[None]["array-location"]
+    return function(*args, grid.window(top, left, bottom - top, right - left))

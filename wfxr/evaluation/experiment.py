@@ -1,0 +1,95 @@
+"""Train and score over folds of years, as the two-stage paper and WSTS's authors do."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from wfxr.cube.crops import HISTORY
+from wfxr.cube.fire import Fire
+from wfxr.evaluation.metrics import Pool
+from wfxr.evaluation.protocol import CONDITIONS, Condition, score_windows, windows_for
+from wfxr.evaluation.scores import Scores
+from wfxr.evaluation.splits import Fold, leave_one_year_out, wsts_folds
+from wfxr.inference.forecasting import forecast
+from wfxr.io.collections import Data, open_fires
+from wfxr.models.files import load_model
+from wfxr.models.model import Model
+from wfxr.models.registry import architecture
+from wfxr.training.fit import train
+
+PAPER_MODELS = ("maskunet", "maskcvae", "maskvit", "maskd3pm", "utae")
+
+
+def cross_validate(
+    data: Data,
+    architectures: Sequence[str],
+    runs: str | os.PathLike[str],
+    *,
+    folds: Literal["year", "wsts"] = "year",
+    conditions: Sequence[Condition] = CONDITIONS,
+    max_windows: int | None = None,
+    **training: Any,
+) -> xr.Dataset:
+    """Train each architecture on each fold, and score it on the fold's test year.
+
+    `year` leaves one year out, and `wsts` takes WSTS's 12 folds. The result is `evaluate`'s over
+    all folds' windows, plus each fold's `whole_image_ap`. Training resumes from `runs`, which
+    also gets the model files; `training` goes to `train`.
+    """
+    for name in architectures:
+        architecture(name)
+    fires, scores, pooled = open_fires(data), Scores(), {}
+    scheme = leave_one_year_out if folds == "year" else wsts_folds
+    for fold in scheme(fires.years):
+        models = [
+            _trained(fires, name, fold, Path(runs, fold.name, name), training)
+            for name in architectures
+        ]
+        test = fires.filter(years=fold.test)
+        score_windows(scores, windows_for(test, models, max_windows, 0), models, conditions)
+        pooled[fold.name] = whole_image_ap(test, models)
+    table = pd.DataFrame(pooled)
+    coords = {"forecaster": list(table.index), "fold": list(table.columns)}
+    return scores.to_dataset().assign(whole_image_ap=xr.DataArray(table.to_numpy(), coords))
+
+
+def whole_image_ap(fires: Sequence[Fire], models: Sequence[Model]) -> dict[str, float]:
+    """WSTS's own score: AP over the pooled pixels of images cropped about their centres to
+    multiples of 32, with nothing hidden and targets from the sixth day on.
+    """
+    everyone = [*models, load_model("persistence"), load_model("blur")]
+    forecasters = {m.name: Model(m.name, forecaster=m.forecaster) for m in everyone if m.forecaster}
+    names = {name for model in forecasters.values() for name in model.stages[0].variables}
+    pools = {name: Pool() for name in forecasters}
+    for fire in fires:
+        spans = (slice(size % 32 // 2, size - (size % 32 + 1) // 2) for size in fire.grid.shape)
+        cube = fire.cube()
+        cube = (
+            cube[[name for name in cube if name in names]]
+            .isel(dict(zip("yx", spans, strict=True)))
+            .load()
+        )
+        zero_filled = cube.assign(active_fire=cube.active_fire.fillna(0))
+        for day in np.flatnonzero(fire.whole_days[HISTORY:]) + HISTORY:
+            truth = cube.active_fire.values[day]
+            if not (known := np.isfinite(truth)).any():
+                continue
+            for name, model in forecasters.items():
+                past = cube if model.stages[0].traits.takes_unseen else zero_filled
+                chance = forecast(past.isel(time=slice(day)), model).fire_probability.values[0]
+                pools[name].add(chance[known], truth[known] == 1)
+    return {name: pool.average_precision() for name, pool in pools.items()}
+
+
+def _trained(fires: Any, name: str, fold: Fold, run_dir: Path, training: dict[str, Any]) -> Model:
+    validation = fires.filter(years=fold.validation) or None
+    model = train(
+        fires.filter(years=fold.train), name, validation=validation, run_dir=run_dir, **training
+    )
+    model.save(run_dir.with_suffix(".safetensors"), overwrite=True)
+    return model

@@ -1,0 +1,62 @@
+"""Scores of binary maps and of probabilities. Maps are (..., y, x)."""
+
+import numpy as np
+from scipy.special import logit
+
+MAP = (-2, -1)
+RELIABILITY_EDGES = np.array([0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 1.0])
+
+
+def dice(guess: np.ndarray, truth: np.ndarray, where: np.ndarray) -> np.ndarray:
+    """2 |G and T| / (|G| + |T|) over the pixels `where`; as in the paper, 1 if both are empty."""
+    guess, truth = guess & where, truth & where
+    both, total = (guess & truth).sum(MAP), guess.sum(MAP) + truth.sum(MAP)
+    return np.where(total > 0, 2 * both / np.maximum(total, 1), 1.0)
+
+
+def false_positives(
+    guess: np.ndarray, truth: np.ndarray, where: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """FP, and FP + TN, over the pixels `where`. The false positive rate is their ratio."""
+    negative = where & ~truth
+    return (guess & negative).sum(MAP), negative.sum(MAP)
+
+
+def average_precision(score: np.ndarray, truth: np.ndarray) -> float:
+    """The mean, over burning pixels, of the precision at each one's score; NaN if none burns.
+
+    This equals scikit-learn's, without its cost on every small window.
+    """
+    burning = np.sort(score[truth])
+    if not len(burning):
+        return np.nan
+    contenders = np.sort(score[score >= burning[0]])
+    hits, guesses = (len(pool) - np.searchsorted(pool, burning) for pool in (burning, contenders))
+    return float(np.mean(hits / guesses))
+
+
+class Pool:
+    """Counts of pixels by probability, in bins so fine that pooled scores need no pixels kept."""
+
+    BINS, SPAN = 8192, 16.0  # over logits from -SPAN to SPAN
+
+    def __init__(self) -> None:
+        self.pixels, self.burned = np.zeros((2, self.BINS))
+        self.reliability = np.zeros((3, len(RELIABILITY_EDGES) - 1))  # pixels, expected, burned
+
+    def add(self, chance: np.ndarray, truth: np.ndarray) -> None:
+        place = (np.clip(logit(chance), -self.SPAN, self.SPAN) + self.SPAN) / (2 * self.SPAN)
+        bins = (place * (self.BINS - 1)).astype(int)
+        self.pixels += np.bincount(bins, minlength=self.BINS)
+        self.burned += np.bincount(bins[truth], minlength=self.BINS)
+        coarse = np.searchsorted(RELIABILITY_EDGES[1:-1], chance, side="right")
+        for row, weights in zip(self.reliability, (None, chance, truth), strict=True):
+            row += np.bincount(coarse, weights, len(row))
+
+    def average_precision(self) -> float:
+        hits, guesses = np.cumsum(self.burned[::-1]), np.cumsum(self.pixels[::-1])
+        return (
+            float(self.burned[::-1] @ (hits / np.maximum(guesses, 1)) / hits[-1])
+            if hits[-1]
+            else np.nan
+        )

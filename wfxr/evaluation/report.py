@@ -1,0 +1,130 @@
+"""Write an evaluation as Zarr, CSV and a self-contained HTML report."""
+
+import base64
+import io
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import jinja2
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from wfxr.evaluation.scores import LEVELS, METRICS
+from wfxr.plot import charts
+from wfxr.staging import check_free, staged
+from wfxr.version import __version__
+
+FILES = ("results.zarr", "results.csv", "report.html")
+TABLES = [
+    ("Reconstruction (the paper's Table III)", "dice_paper", "fire_continues"),
+    ("Reconstruction (the paper's Table III)", "dice_paper", "fire_extinguished"),
+    ("Reconstruction where fire was hidden", "dice", "all"),
+    ("Phantom fire", "fill_fpr", "no_fire"),
+    ("Phantom fire", "fill_fpr", "new_fire"),
+    ("Forecasts (the paper's Table IV; eta 0 is clean input)", "ap", "fire_continues"),
+    ("Forecasts (the paper's Table IV; eta 0 is clean input)", "fpr", "fire_extinguished"),
+    ("Forecasts with no fire in the history", "ap", "new_fire"),
+    ("Forecasts with no fire in the history", "fpr", "no_fire"),
+    ("Pooled over windows", "ap_pooled", "all"),
+    ("Spread to new ground", "ap_new", "fire_continues"),
+    ("Further ahead", "ap_day2", "all"),
+    ("Further ahead", "ap_day3", "all"),
+    ("Probabilities", "brier_skill", "all"),
+    ("Probabilities", "expected_over_burned", "all"),
+]
+
+
+def check_report_free(folder: str | os.PathLike[str], *, overwrite: bool) -> None:
+    for name in FILES:
+        check_free(Path(folder, name), overwrite=overwrite)
+
+
+def write_report(
+    results: xr.Dataset, folder: str | os.PathLike[str], *, overwrite: bool = False
+) -> None:
+    store, csv, html = (staged(Path(folder, name), overwrite=overwrite) for name in FILES)
+    with store as store_draft, csv as csv_draft, html as html_draft:
+        results.to_zarr(store_draft, zarr_format=2)
+        table = as_table(results)
+        # A spreadsheet would run a model's name that starts like a formula.
+        table["method"] = table["method"].str.replace(r"^(?=[=+\-@\t\r])", "'", regex=True)
+        table.to_csv(csv_draft, index=False, float_format="%.5g")
+        html_draft.write_text(_page(results), encoding="utf-8")
+
+
+def as_table(results: xr.Dataset) -> pd.DataFrame:
+    names = [name for name, variable in results.items() if set(variable.dims) == set(LEVELS)]
+    table = results[names].to_dataframe(dim_order=LEVELS).dropna(subset="value").reset_index()
+    return table.astype({"windows": int, "fires": int})
+
+
+def headline(results: xr.Dataset) -> str:
+    """Dice and AP at three levels of hiding, for a terminal."""
+    table = as_table(results).query(
+        "subset == 'all' and metric in ('dice', 'ap') and eta in (0, 0.3, 0.8)"
+    )
+    wide = table.pivot_table("value", ["metric", "method"], ["kind", "eta"], sort=False).sort_index(
+        level=0, sort_remaining=False
+    )
+    fires = f"{results.attrs['fires']} {'simulated ' * ('simulated' in results.attrs)}fires"
+    return f"{results.attrs['windows']} windows of {fires}\n{wide.round(3).to_string(na_rep='-')}"
+
+
+def _page(results: xr.Dataset) -> str:
+    table = as_table(results)
+    figures = {
+        "Dice on frames where fire was hidden (the paper's Figure 5)": charts.against_eta(
+            table, "dice", "all"
+        ),
+        "AP where the fire continues (the paper's Figure 6)": charts.against_eta(
+            table, "ap", "fire_continues"
+        ),
+        "The window with the most fire (the paper's Figure 7)": charts.examples(results),
+        "Reliability: how often fire was detected, by the chance forecast": charts.reliability(
+            results
+        ),
+    }
+    folds = results.get("whole_image_ap")
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("wfxr.evaluation", "."), autoescape=True
+    )
+    return environment.get_template("report.html").render(
+        attrs=results.attrs,
+        version=__version__,
+        figures={title: _encoded(figure) for title, figure in figures.items() if figure},
+        tables=list(_tables(table)),
+        folds=None if folds is None else folds.to_pandas().T,
+    )
+
+
+def _tables(table: pd.DataFrame) -> Iterator[dict]:
+    for title, metric, subset in TABLES:
+        rows = table[(table["metric"] == metric) & (table["subset"] == subset)]
+        if rows.empty:
+            continue
+        digits = 4 if metric.endswith("fpr") else 3
+        cells = {
+            (row.kind, row.eta, row.method): (
+                f"{row.value:.{digits}f}",
+                f"{row.low:.{digits}f} to {row.high:.{digits}f}" if np.isfinite(row.low) else "",
+            )
+            for row in rows.itertuples()
+        }
+        counts = rows.groupby(["kind", "eta"], sort=False)[["windows", "fires"]].max()
+        caption = f"{subset.replace('_', ' ').capitalize()}: {METRICS[metric]}."
+        yield {
+            "title": title,
+            "caption": caption,
+            "methods": rows["method"].unique(),
+            "counts": counts,
+            "cells": cells,
+        }
+
+
+def _encoded(figure: Figure) -> str:
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=100)
+    return base64.b64encode(png.getvalue()).decode()

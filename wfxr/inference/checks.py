@@ -1,0 +1,34 @@
+"""Refuse a cube that a stage was not made for, and name the fix."""
+
+import numpy as np
+import pyproj
+import xarray as xr
+
+from wfxr.cube.grid import Grid
+from wfxr.errors import ModelError
+from wfxr.models.stage import Stage
+
+
+def check_fit(cube: xr.Dataset, stage: Stage, name: str) -> None:
+    needed = [feature for feature in stage.features if feature.required]
+    if missing := [feature.name for feature in needed if feature.name not in cube]:
+        raise ModelError(
+            f"The model {name} reads {', '.join(missing)}, which the cube lacks. Add them with "
+            "ds.fire.add_covariate, or use the default model, which reads fire maps alone."
+        )
+    units = {f.name: (cube[f.name].attrs.get("units"), f.units) for f in needed}
+    if wrong := [f"{n} in {b}, not {a}" for n, (a, b) in units.items() if a and b and a != b]:
+        raise ModelError(f"The model {name} reads {'; '.join(wrong)}. Convert the cube's values.")
+    if stage.pixel_size is None:
+        return
+    grid = Grid.of(cube)
+    crs = pyproj.CRS(grid.crs) if grid.crs else None
+    metres = crs.axis_info[0].unit_conversion_factor if crs else 1
+    geographic = crs and crs.is_geographic
+    if geographic or not np.allclose([grid.dx, grid.dy], stage.pixel_size / metres, rtol=0.02):
+        unit = crs.axis_info[0].unit_name if crs else "metre"
+        raise ModelError(
+            f"The model {name} is for pixels of {stage.pixel_size:g} m, but the cube's are "
+            f"{grid.dx:g} x {grid.dy:g} {unit}s. Regrid it, as with "
+            f"ds.rio.reproject(ds.rio.estimate_utm_crs(), resolution={stage.pixel_size:g})."
+        )

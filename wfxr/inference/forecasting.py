@@ -1,0 +1,198 @@
+"""Forecast the days after a cube's last."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from wfxr.cube.days import Day, parse_day
+from wfxr.cube.features import missed_overpasses
+from wfxr.cube.grid import Grid, refresh_transform
+from wfxr.cube.schema import DAY, DIMS, as_seen, observed_until, standardise, with_notes
+from wfxr.errors import CubeError, ModelError
+from wfxr.inference.checks import check_fit
+from wfxr.inference.histories import History
+from wfxr.inference.reconstruction import reconstruct
+from wfxr.inference.scenes import detections_behind, map_blocks
+from wfxr.inference.tiles import Request, run_block
+from wfxr.io.archive import as_archive
+from wfxr.models.files import ModelLike, load_model
+from wfxr.models.model import Model
+from wfxr.models.stage import Stage
+from wfxr.version import __version__
+
+NEVER = 255  # days_since_seen where the pixel was not seen on any day used
+LONG_NAMES = {
+    "fire_probability": "chance that VIIRS detects fire in the pixel during the UTC day",
+    "new_fire_probability": "fire_probability where no fire was detected since {since}, else 0",
+    "fire_probability_std": "standard deviation of fire_probability over the members",
+    "member_probability": "fire_probability given one drawn history",
+}
+SEEN_ATTRS = {"long_name": "days from the pixel's last view to the last day used", "units": "1"}
+
+
+def forecast(
+    ds: xr.Dataset,
+    model: ModelLike | None = None,
+    *,
+    days: int = 1,
+    members: int | None = None,
+    seed: int = 0,
+    skip: bool = True,
+) -> xr.Dataset:
+    cube = standardise(ds)
+    return _forecast(cube, load_model(model), cube.sizes["time"] - 1, days, members, seed, skip)
+
+
+def hindcast(
+    ds: xr.Dataset,
+    start: Day,
+    end: Day | None = None,
+    model: ModelLike | None = None,
+    *,
+    days: int = 1,
+) -> xr.Dataset:
+    cube, loaded = standardise(ds), load_model(model)
+    known = cube.indexes["time"]
+    first, last = parse_day(start), known[-1] if end is None else parse_day(end)
+    if not known[0] <= first <= last <= known[-1]:
+        raise CubeError(
+            f"{first:%Y-%m-%d} to {last:%Y-%m-%d} does not lie within the data's days, "
+            f"{known[0]:%Y-%m-%d} to {known[-1]:%Y-%m-%d}."
+        )
+    issued = range(known.get_loc(first), known.get_loc(last) + 1)
+    each = [as_archive(_forecast(cube, loaded, day, days, None, 0, True)) for day in issued]
+    options: Any = {"data_vars": "minimal", "coords": "minimal", "compat": "override"}
+    return xr.concat(each, "forecast_reference_time", combine_attrs="drop_conflicts", **options)
+
+
+def _forecast(
+    cube: xr.Dataset, model: Model, last: int, days: int, members: int | None, seed: int, skip: bool
+) -> xr.Dataset:
+    stage = _forecaster(model, cube, last, days)
+    used = cube.indexes["time"][max(last + 1 - stage.traits.history, 0) : last + 1]
+    if members is not None or (model.reconstructor not in (None, stage) and "observed" not in cube):
+        if model.reconstructor is None:
+            raise ModelError(
+                f"Members need a reconstructor, as in ['maskcvae.safetensors', '{model.name}']."
+            )
+        past = cube.isel(time=slice(last + 1))
+        cube = reconstruct(past, model, members=members, seed=seed, last_days=len(used))
+        last = len(used) - 1
+    elif stage.role == "joint" and "member" not in cube.dims:
+        cube = as_seen(cube)
+
+    request = Request(slice(stage.traits.filled, stage.traits.filled + days), skip=skip)
+    block = partial(_block, request=request, name=model.name)
+    if "member" in cube.dims:
+        histories = (cube.isel(member=n) for n in range(cube.sizes["member"]))
+        each = np.stack([map_blocks(block, days + 2, h, stage, last) for h in histories])
+        planes, drawn = each.mean(axis=0), each[:, :days]
+        layers = {"member_probability": drawn, "fire_probability_std": drawn.std(axis=0)}
+    else:
+        planes, layers = map_blocks(block, days + 2, cube, stage, last), {}
+    chance, (burned, age) = planes[:days], planes[days:]
+    if "observed" in cube:  # the stage was shown guesses, which are not views
+        seen = as_seen(cube).active_fire.isel(member=0, missing_dims="ignore").sel(time=used).data
+        burned, age = (seen == 1).any(axis=0), _age(np.isnan(seen))
+    layers = {"fire_probability": chance, "new_fire_probability": chance * (1 - burned), **layers}
+
+    since = cube.indexes["time"][0] if detections_behind(cube, stage) else used[0]
+    result = _labelled(layers, cube, used[-1], since)
+    result["days_since_seen"] = ("y", "x"), age.astype("uint8"), SEEN_ATTRS | {"_FillValue": NEVER}
+    if "static_source" in cube:
+        result["static_source"] = cube["static_source"].variable
+    result.attrs = {
+        key: cube.attrs[key] for key in ("source", "simulated", "notes") if key in cube.attrs
+    }
+    result.attrs |= {
+        "wfxr_version": __version__,
+        "model": model.name,
+        "model_sha256": model.digest,
+        "days_used": f"{used[0]:%Y-%m-%d}/{used[-1]:%Y-%m-%d}",
+        "valid_from": f"{used[-1] + DAY:%Y-%m-%dT%H:%MZ}",
+        "valid_until": f"{used[-1] + (days + 1) * DAY:%Y-%m-%dT%H:%MZ}",
+    }
+    return with_notes(refresh_transform(result), *_partial_day_note(cube, stage, last))
+
+
+def _forecaster(model: Model, cube: xr.Dataset, last: int, days: int) -> Stage:
+    if (stage := model.forecaster) is None:
+        raise ModelError(f"The model {model.name} reconstructs, but does not forecast.")
+    check_fit(cube, stage, model.name)
+    traits = stage.traits
+    if not 1 <= days <= traits.leads:
+        raise ModelError(f"The model {model.name} forecasts 1 to {traits.leads} days, not {days}.")
+    if last + 1 < traits.history and not traits.takes_unseen:
+        raise ModelError(
+            f"The model {model.name} needs {traits.history} days, but there are {last + 1}. "
+            "The default model takes a history of any length."
+        )
+    return stage
+
+
+def _block(stage: Stage, history: History, *, request: Request, name: str) -> np.ndarray:
+    """The probabilities, then whether each pixel has burned, then the days since it was seen."""
+    unseen, core = history.unseen(), history.place.core
+    if not stage.traits.takes_unseen and unseen.any():
+        raise ModelError(
+            f"The model {name} cannot take unseen pixels. Call ds.fire.reconstruct() first, or "
+            "give it a reconstructor with a second --model."
+        )
+    chance = run_block(stage, history, request)
+    age = np.broadcast_to(_age(unseen), history.place.grid.shape)
+    return np.concatenate([chance, history.burned_before()[None, *core], age[None, *core]])
+
+
+def _age(unseen: Any) -> Any:
+    ages = np.arange(len(unseen), dtype="uint8")[::-1, None, None]
+    return np.where(unseen, np.uint8(NEVER), ages).min(axis=0)
+
+
+def _labelled(
+    layers: dict, cube: xr.Dataset, issued: pd.Timestamp, since: pd.Timestamp
+) -> xr.Dataset:
+    periods = pd.to_timedelta(np.arange(len(layers["fire_probability"])) + 1, "D").as_unit("ns")
+    kept = [name for name in ("member", "y", "x", cube.rio.grid_mapping) if name in cube.variables]
+    coords = {name: cube.variables[name] for name in kept} | {
+        "time": ("time", issued + periods, {"long_name": "UTC day forecast"}),
+        "forecast_reference_time": (
+            "time",
+            [issued] * len(periods),
+            {"long_name": "last day used"},
+        ),
+        "forecast_period": ("time", periods, {"standard_name": "forecast_period"}),
+    }
+    variables = {
+        name: (
+            ("member", *DIMS)[-data.ndim :],
+            data.astype("float32"),
+            {"long_name": LONG_NAMES[name].format(since=f"{since:%Y-%m-%d}"), "units": "1"},
+        )
+        for name, data in layers.items()
+    }
+    result = xr.Dataset(variables, coords)
+    return result.rio.write_grid_mapping(cube.rio.grid_mapping) if cube.rio.crs else result
+
+
+def _partial_day_note(cube: xr.Dataset, stage: Stage, last: int) -> list[str]:
+    if (until := float(observed_until(cube)[last])) >= 24:
+        return []
+    grid = Grid.of(cube)
+    longitude, _ = grid.orientation(grid.height // 2, np.linspace(0, grid.width - 1, 16))
+    if not (missed := missed_overpasses(until, longitude)).any():
+        return []
+    low, high = f"{missed.min():.0%}", f"{missed.max():.0%}"
+    share = low if low == high else f"{low} to {high}, by longitude,"
+    knows = any(feature.name == "observed_until" for feature in stage.features)
+    hour, minute = divmod(round(until * 60), 60)
+    return [
+        f"The last day's data stop at {hour:02}:{minute:02} UTC, with about {share} of its overpasses to come. "
+        + (
+            "The model allows for that."
+            if knows
+            else "This model ignores that, and may be too low."
+        )
+    ]

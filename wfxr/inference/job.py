@@ -1,0 +1,164 @@
+"""The daily job: from a cube to all its products, safe to kill and to rerun."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import dask
+import dask.array as da
+import fsspec
+import pandas as pd
+import xarray as xr
+from dask.base import tokenize
+
+from wfxr.cube.days import Day, list_days
+from wfxr.cube.grid import Grid
+from wfxr.cube.hotspots import Survey, survey
+from wfxr.cube.schema import standardise, with_notes
+from wfxr.errors import InputError, OutputError, WfxrError
+from wfxr.inference.forecasting import forecast, hindcast
+from wfxr.inference.reconstruction import reconstruct
+from wfxr.io import qgis, stac
+from wfxr.io.archive import ISSUED, as_archive, check_archive, to_archive
+from wfxr.io.cog import to_cog
+from wfxr.io.contours import to_contours
+from wfxr.io.inputs import Inputs
+from wfxr.io.sources import Source, public_name
+from wfxr.io.zarr_store import Draft
+from wfxr.models.model import Model
+from wfxr.scheduling import Progress
+
+PICTURE_DAYS = 4
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: xr.Dataset  # lazy; the products hold its values
+    survey: Survey  # of the first day
+    files: list[str]
+
+
+def run_job(
+    inputs: Inputs | xr.Dataset,
+    model: Model,
+    out: Source,
+    *,
+    days: int = 1,
+    members: int | None = None,
+    archive: Source | None = None,
+    since: Day | None = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+) -> Outcome:
+    """Write `forecast.zarr` and the files for GIS into the folder `out`, all or none.
+
+    Given `Inputs`, a killed job resumes if they and the model are unchanged. The `archive` gets
+    the forecast, after those of the days from `since`.
+    """
+    if since and not archive:
+        raise InputError("--since hindcasts into an archive, so it needs --archive.")
+    # Whether the files behind a caller's own cube have changed cannot be known.
+    stamp = inputs.stamp if isinstance(inputs, Inputs) else partial(str, uuid.uuid4())
+    state = stamp()
+    cube = standardise(inputs.open() if isinstance(inputs, Inputs) else inputs)
+    cube = cube if cube.active_fire.chunks else cube.chunk()
+    Grid.of(cube).require_crs()
+    result = forecast(cube, model, days=days, members=members)
+    stems = [f"forecast_{day:%Y-%m-%d}" for day in result.indexes["time"]]
+    names = [f"{stem}{suffix}" for stem in stems for suffix in (".tif", ".qml")]
+    names += [f"{stems[0]}{suffix}" for suffix in (".gpkg", ".png", ".json")]
+    key = tokenize(state, result.attrs, [layer.data.name for layer in result.values()])[:16]
+    earlier = (
+        hindcast(cube, since, None, model, days=days).isel({ISSUED: slice(-1)}) if since else None
+    )
+    filesystem, folder = fsspec.url_to_fs(os.fspath(out))
+    draft = Draft.beside(f"{os.fspath(out).rstrip('/')}/forecast.zarr", key)
+    draft.check_target(overwrite=overwrite)
+    for name in () if overwrite else names:
+        if filesystem.exists(f"{folder}/{name}"):
+            raise OutputError(f"{public_name(out)}/{name} exists. To replace it, pass --overwrite.")
+    if archive:
+        check_archive(as_archive(result), archive)
+
+    draft.discard_others()
+    with _workplace(draft, folder) as scratch:
+        draft.write(result, progress)
+        if stamp() != state:
+            raise InputError("The input changed while the job ran. Run it again.")
+        kept = []
+        if archive and earlier is not None:
+            kept += to_archive(earlier, archive, overwrite=overwrite, progress=progress)
+        stored = result.copy(data={name: _read_back(draft, str(name)) for name in result})
+        with dask.config.set(scheduler="threads"):  # a cluster may not see the draft
+            found = _write_files(stored, cube, model, scratch, stems)
+            stac.write_item(stored, scratch / names[-1], ["forecast.zarr", *names[:-1]])
+            kept += to_archive(stored, archive, overwrite=overwrite) if archive else []
+        for name in names:
+            place = os.replace if draft.is_local else filesystem.put_file
+            place(str(scratch / name), f"{folder}/{name}")
+        draft.publish()
+    notes = (
+        [f"Already in the archive, and kept: {list_days(pd.DatetimeIndex(kept))}."] if kept else []
+    )
+    return Outcome(with_notes(result, *notes), found, ["forecast.zarr", *names])
+
+
+def holds_only_simulation(out: Path) -> bool:
+    """Whether the folder's forecast is a demo's, which nobody would miss."""
+    attrs = out / "forecast.zarr" / ".zattrs"
+    return attrs.is_file() and "simulated" in json.loads(attrs.read_text())
+
+
+def _read_back(draft: Draft, name: str) -> da.Array:
+    array = draft.array(name)
+    return da.from_array(array, array.chunks, name=False, inline_array=True)
+
+
+def _write_files(
+    result: xr.Dataset, cube: xr.Dataset, model: Model, folder: Path, stems: list[str]
+) -> Survey:
+    import matplotlib.pyplot as plt
+
+    from wfxr.plot.maps import plot
+
+    for step, stem in enumerate(stems):
+        to_cog(result.isel(time=[step]), folder / f"{stem}.tif")
+        qgis.write_style(folder / f"{stem}.qml")
+    to_contours(result, folder / f"{stems[0]}.gpkg")
+    found = survey(result.fire_probability[0], result.get("static_source"))
+    history = reconstruct(cube, model, last_days=PICTURE_DAYS) if model.reconstructor else cube
+    figure = plot(result, history, days=PICTURE_DAYS, hotspots=found.hotspots)
+    figure.savefig(folder / f"{stems[0]}.png", dpi=110)
+    plt.close(figure)
+    return found
+
+
+@contextmanager
+def _workplace(draft: Draft, folder: str) -> Iterator[Path]:
+    """A scratch folder. Bad input leaves nothing behind; any other end keeps the draft."""
+    new = draft.is_local and not Path(folder).exists()
+    try:
+        if draft.is_local:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(
+            ".partial", ".forecast.zarr.files.", folder if draft.is_local else None
+        )
+    except OSError as error:
+        raise OutputError(f"{folder} cannot be written: {error.strerror}.") from None
+    try:
+        with scratch:
+            yield Path(scratch.name)
+    except WfxrError:
+        draft.discard()
+        if new:
+            with suppress(OSError):
+                Path(folder).rmdir()
+        raise

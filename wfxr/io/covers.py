@@ -1,0 +1,92 @@
+"""Rasters and polygons that say what was hidden, and on which day."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import rioxarray
+import shapely
+import xarray as xr
+
+from wfxr.cube.days import Day, parse_day
+from wfxr.cube.grid import LONLAT
+from wfxr.cube.occlusion import Cover, Polygons
+from wfxr.errors import InputError
+from wfxr.io.sources import Source, public_name, reading, suffix_of
+
+CoverLike = Source | xr.DataArray | shapely.Geometry
+VECTORS = (".shp", ".gpkg", ".geojson", ".json", ".kml", ".fgb", ".zip")
+FIRE_MASK = re.compile(r"fire_?mask|(vnp|vj1|mod|myd)14", re.IGNORECASE)
+
+
+def open_raster(source: Source | xr.DataArray) -> xr.DataArray:
+    if isinstance(source, xr.DataArray):
+        return source
+    with reading(source):
+        raster = rioxarray.open_rasterio(os.fspath(source), mask_and_scale=True, cache=False)
+        if not isinstance(raster, xr.DataArray):
+            raise InputError("it holds several variables. Open it with xarray and choose one.")
+        return raster
+
+
+def read_covers(
+    sources: Iterable[CoverLike], *, day: Day | None = None, fire_mask: bool | None = None
+) -> list[Cover]:
+    """The day is `day`, or else in the data, or else in the file's name."""
+    covers = [cover for source in sources for cover in _covers(source, fire_mask)]
+    return covers if day is None else [replace(cover, day=parse_day(day)) for cover in covers]
+
+
+def day_in(text: str) -> pd.Timestamp | None:
+    """A date written as 2020-09-05, 20200905 or, by day of the year, 2020249."""
+    if found := re.search(r"(?<!\d)(20\d\d)[-_]?([01]\d)[-_]?([0-3]\d)(?!\d)", text):
+        return parse_day("-".join(found.groups()))
+    if found := re.search(r"(?<!\d)20\d\d[0-3]\d\d(?!\d)", text):
+        return pd.to_datetime(found[0], format="%Y%j")
+    return None
+
+
+def _covers(source: CoverLike, fire_mask: bool | None) -> Iterator[Cover]:
+    if isinstance(source, shapely.Geometry):
+        yield Cover("polygons", None, Polygons([source], LONLAT))
+    elif not isinstance(source, xr.DataArray) and suffix_of(source) in VECTORS:
+        with reading(source):
+            yield from _polygons(source)
+    else:
+        raster = open_raster(source)
+        given = isinstance(source, xr.DataArray)
+        name = str(raster.name or "a mask") if given else Path(public_name(source)).name  # type: ignore[arg-type]
+        classes = bool(FIRE_MASK.search(name)) if fire_mask is None else fire_mask
+        if "time" not in raster.coords:
+            yield Cover(name, day_in(name), raster, classes)
+            return
+        for step in raster.transpose("time", ...) if "time" in raster.dims else [raster]:
+            yield Cover(name, parse_day(str(step["time"].values)), step, classes)
+
+
+def _polygons(source: Source) -> Iterator[Cover]:
+    import pyogrio.raw
+    from pyogrio.errors import DataSourceError
+
+    try:
+        layer, _, geometries, fields = pyogrio.raw.read(os.fspath(source), datetime_as_string=True)
+    except DataSourceError as error:
+        raise InputError(str(error)) from None
+    if layer["crs"] is None:
+        raise InputError("it has no CRS. A shapefile needs its .prj file.")
+    name = Path(public_name(source)).name
+    shapes = pd.Series(shapely.from_wkb(geometries), dtype=object).dropna()
+    if (shapely.get_dimensions(shapes.to_numpy()) < 2).any():
+        raise InputError("it holds points or lines, where polygons are needed.")
+    # NOAA's smoke plumes carry their day in `Start`.
+    columns = dict(zip(map(str.lower, layer["fields"]), fields, strict=True))
+    texts = next((columns[key] for key in ("date", "start", "time") if key in columns), None)
+    groups: dict[pd.Timestamp | None, list] = {} if len(shapes) else {day_in(name): []}
+    for row, shape in shapes.items():
+        text = "" if texts is None else str(texts[row])
+        groups.setdefault(day_in(text) or day_in(name), []).append(shape)
+    for day, group in groups.items():
+        yield Cover(name, day, Polygons(group, layer["crs"]))

@@ -1,0 +1,129 @@
+"""The training store: a Zarr group for each fire, laid out so that a window is quick to cut.
+
+A fire's `stack` is (time, band, y, x) with one chunk a day. Chunks with covariates are left
+uncompressed, so that they can be memory-mapped and only the window is touched.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import zarr
+
+from wfxr.cube.fire import Fire, Fires
+from wfxr.cube.grid import Grid
+from wfxr.cube.schema import NOT_COVARIATES
+from wfxr.errors import InputError
+from wfxr.io.sources import reading
+from wfxr.scheduling import Progress
+from wfxr.staging import staged
+
+FORMAT_VERSION = 1
+MARKER = "wfxr_fires_format"
+
+
+def write_fires(
+    fires: Sequence[Fire],
+    path: str | os.PathLike[str],
+    *,
+    overwrite: bool,
+    progress: Progress | None,
+) -> None:
+    with staged(path, overwrite=overwrite) as draft:
+        root = zarr.create_group(draft, zarr_format=2)
+        for number, fire in enumerate(fires):
+            _write_fire(fire, root.create_group(str(number)))
+            if progress:
+                progress(number + 1, len(fires))
+        root.attrs[MARKER] = FORMAT_VERSION
+
+
+def is_fire_store(path: Path) -> bool:
+    return (path / ".zattrs").is_file() and MARKER in (path / ".zattrs").read_text()
+
+
+def open_store(path: Path) -> Fires:
+    with reading(path):
+        root = zarr.open_group(path, mode="r", zarr_format=2)
+        if root.attrs[MARKER] != FORMAT_VERSION:
+            raise InputError(f"its format, {root.attrs[MARKER]}, needs a newer wfxr.")
+        groups = sorted(root.groups(), key=lambda member: int(member[0]))
+        return Fires([_open_fire(group, path.absolute() / name) for name, group in groups])
+
+
+def _write_fire(fire: Fire, group: zarr.Group) -> None:
+    names = list(fire.variables)
+    source = fire.stack(names)
+    stack = group.create_array(
+        "stack",
+        shape=source.shape,
+        chunks=(1, *source.shape[1:]),
+        dtype="<f4",
+        fill_value=np.nan,
+        compressors={"id": "zlib", "level": 1} if {*names} <= NOT_COVARIATES else None,
+        attributes={"_ARRAY_DIMENSIONS": list(source.dims)},  # type: ignore[dict-item]
+        config={"write_empty_chunks": True},
+    )
+    for day in range(len(fire.days)):
+        stack[day] = source[day].values
+    facts = {
+        "name": fire.name,
+        "year": fire.year,
+        "grid": asdict(fire.grid),
+        "first_day": f"{fire.days[0]:%Y-%m-%d}",
+        "bands": list(fire.variables.items()),
+        "observed_until": {f"{day:%Y-%m-%d}": hour for day, hour in fire.observed_until.items()},
+        "lost": [f"{day:%Y-%m-%d}" for day in fire.lost],
+        "attrs": dict(fire.attrs),
+    }
+    group.attrs.update(json.loads(json.dumps(facts, default=lambda v: np.asarray(v).tolist())))
+
+
+def _open_fire(group: zarr.Group, folder: Path) -> Fire:
+    facts: dict = group.attrs.asdict()
+    stack, variables = zarr.open_array(folder / "stack", mode="r"), dict(facts["bands"])
+    return Fire(
+        facts["name"],
+        facts["year"],
+        Grid(**facts["grid"]),
+        pd.date_range(facts["first_day"], periods=stack.shape[0], unit="ns"),
+        variables,
+        _Reader(stack, folder / "stack", list(variables), not stack.compressors),
+        {pd.Timestamp(day): hour for day, hour in facts["observed_until"].items()},
+        facts["attrs"],
+        [pd.Timestamp(day) for day in facts["lost"]],
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Reader:
+    stack: zarr.Array
+    folder: Path
+    bands: list[str]
+    mappable: bool
+
+    def __call__(self, names: Sequence[str], days: slice, rows: slice, cols: slice) -> np.ndarray:
+        bands = [self.bands.index(name) for name in names]
+        with reading(self.folder):
+            if not self.mappable:
+                return np.asarray(self.stack[days, :, rows, cols])[:, bands]
+            shape = (
+                len(names),
+                days.stop - days.start,
+                rows.stop - rows.start,
+                cols.stop - cols.start,
+            )
+            out = np.empty(shape, "float32")
+            for step, day in enumerate(range(days.start, days.stop)):
+                # Mapped afresh each time, so that memory does not grow with the number of fires.
+                chunk = np.memmap(self.folder / f"{day}.0.0.0", "<f4", "r", 0, self.stack.shape[1:])
+                window = np.asarray(chunk)[:, rows, cols]
+                for place, band in enumerate(bands):
+                    out[place, step] = window[band]
+            return out.swapaxes(0, 1)
