@@ -48,7 +48,7 @@ def corrupt(
     fire = cube.active_fire.isel(member=0, drop=True, missing_dims="ignore")
     seed = int(np.random.default_rng().integers(2**63)) if seed is None else seed
     days = fire["time"].values.astype("datetime64[D]").astype(int).tolist()
-    options = {"kind": kind, "eta": eta, "keys": [(seed, day) for day in days]}
+    options = {"kind": kind, "eta": eta, "seeds": [(seed, day) for day in days]}
     draw, data = _draw_on_fire if on_fire else _draw, fire.data
     if not isinstance(data, da.Array):
         hidden = draw(data, **options)
@@ -59,17 +59,17 @@ def corrupt(
 
 
 def _draw(
-    block: np.ndarray, kind: MaskKind, eta: float, keys: list, block_info: Any = None
+    block: np.ndarray, kind: MaskKind, eta: float, seeds: list, block_info: Any = None
 ) -> np.ndarray:
     shape, (days, rows, cols) = _place(block, block_info)
-    return np.stack([masks.mask(kind, eta, keys[day], shape[1:], rows, cols) for day in days])
+    return np.stack([masks.mask(kind, eta, seeds[day], shape[1:], rows, cols) for day in days])
 
 
 def _draw_on_fire(
-    block: np.ndarray, kind: MaskKind, eta: float, keys: list, block_info: Any = None
+    block: np.ndarray, kind: MaskKind, eta: float, seeds: list, block_info: Any = None
 ) -> np.ndarray:
     shape, (days, _, _) = _place(block, block_info)
-    rngs = (np.random.default_rng([key % 2**64 for key in keys[day]]) for day in days)
+    rngs = (np.random.default_rng([key % 2**64 for key in seeds[day]]) for day in days)
     pairs = zip(rngs, block == 1, strict=True)
     return np.stack([masks.block_order(shape[1:], eta, rng, burning) < 1 for rng, burning in pairs])
 

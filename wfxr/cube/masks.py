@@ -14,7 +14,6 @@ MaskKind = Literal["pixel", "block", "cloud"]
 
 BLOCK_SIDES = np.arange(4, 17)
 BLOCK_TILE = 256  # blocks are laid tile by tile, so that a chunk needs only its own tiles
-CLOUD_ROUGHNESS = 0.28  # fitted to VNP14A1 cloud masks of California
 
 
 def mask(
@@ -39,7 +38,9 @@ def mask(
 
 
 def cloud_field(keys: tuple[int, ...], rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-    return noise.fractal(keys, rows, cols, roughness=CLOUD_ROUGHNESS)
+    """Ragged cloud within larger weather systems; fitted to VNP14A1 masks of California."""
+    clouds = noise.fractal(keys, rows, cols, roughness=0.2, scales=range(1, 10))
+    return clouds + 3 * noise.fractal(keys, rows, cols, roughness=0.2, scales=range(10, 13))
 
 
 def block_order(

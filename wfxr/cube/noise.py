@@ -21,7 +21,7 @@ def fractal(
     cols: np.ndarray,
     *,
     roughness: float,
-    scales: range = range(1, 11),
+    scales: range,
 ) -> np.ndarray:
     """A field of unit scale over `rows` x `cols`, with structure at 2**scale pixels.
 

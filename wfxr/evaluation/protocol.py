@@ -45,7 +45,7 @@ def evaluate(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> xr.Dataset:
-    """Score models beside the baselines, over (method, kind, eta, subset, metric).
+    """Score models beside the baselines, over (model, kind, eta, subset, metric).
 
     Args:
         data: Whatever `open_fires` takes.

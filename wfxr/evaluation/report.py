@@ -50,7 +50,7 @@ def write_report(
         results.to_zarr(store_draft, zarr_format=2)
         table = as_table(results)
         # A spreadsheet would run a model's name that starts like a formula.
-        table["method"] = table["method"].str.replace(r"^(?=[=+\-@\t\r])", "'", regex=True)
+        table["model"] = table["model"].str.replace(r"^(?=[=+\-@\t\r])", "'", regex=True)
         table.to_csv(csv_draft, index=False, float_format="%.5g")
         html_draft.write_text(_page(results), encoding="utf-8")
 
@@ -66,7 +66,7 @@ def headline(results: xr.Dataset) -> str:
     table = as_table(results).query(
         "subset == 'all' and metric in ('dice', 'ap') and eta in (0, 0.3, 0.8)"
     )
-    wide = table.pivot_table("value", ["metric", "method"], ["kind", "eta"], sort=False).sort_index(
+    wide = table.pivot_table("value", ["metric", "model"], ["kind", "eta"], sort=False).sort_index(
         level=0, sort_remaining=False
     )
     fires = f"{results.attrs['fires']} {'simulated ' * ('simulated' in results.attrs)}fires"
@@ -107,7 +107,7 @@ def _tables(table: pd.DataFrame) -> Iterator[dict]:
             continue
         digits = 4 if metric.endswith("fpr") else 3
         cells = {
-            (row.kind, row.eta, row.method): (
+            (row.kind, row.eta, row.model): (
                 f"{row.value:.{digits}f}",
                 f"{row.low:.{digits}f} to {row.high:.{digits}f}" if np.isfinite(row.low) else "",
             )
@@ -118,7 +118,7 @@ def _tables(table: pd.DataFrame) -> Iterator[dict]:
         yield {
             "title": title,
             "caption": caption,
-            "methods": rows["method"].unique(),
+            "methods": rows["model"].unique(),
             "counts": counts,
             "cells": cells,
         }

@@ -13,7 +13,7 @@ from wfxr.evaluation.metrics import RELIABILITY_EDGES, Pool
 
 Key = tuple[str, str, float]  # method, kind of mask, eta
 Ratio = tuple[np.ndarray, np.ndarray]  # for each window; a score is the ratio of their sums
-LEVELS = ["method", "kind", "eta", "subset", "metric"]
+LEVELS = ["model", "kind", "eta", "subset", "metric"]
 RESAMPLES = 1000
 LARGE = 200  # pixel-days in the five days before the target
 METRICS = {
@@ -87,7 +87,7 @@ class Scores:
             for level in LEVELS
         }
         result = table.set_index(LEVELS).to_xarray().reindex(order | {"eta": np.sort(order["eta"])})
-        result = xr.merge([result, *self._extras()], join="outer").reindex(method=order["method"])
+        result = xr.merge([result, *self._extras()], join="outer").reindex(model=order["model"])
         return result.assign_attrs(
             self.attrs, windows=len(windows), fires=windows["fire"].nunique()
         )

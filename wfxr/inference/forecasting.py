@@ -23,7 +23,6 @@ from wfxr.models.model import Model
 from wfxr.models.stage import Stage
 from wfxr.version import __version__
 
-NEVER = 255  # days_since_seen where the pixel was not seen on any day used
 LONG_NAMES = {
     "fire_probability": "chance that VIIRS detects fire in the pixel during the UTC day",
     "new_fire_probability": "fire_probability where no fire was detected since {since}, else 0",
@@ -101,7 +100,7 @@ def _forecast(
 
     since = cube.indexes["time"][0] if detections_behind(cube, stage) else used[0]
     result = _labelled(layers, cube, used[-1], since)
-    result["days_since_seen"] = ("y", "x"), age.astype("uint8"), SEEN_ATTRS | {"_FillValue": NEVER}
+    result["days_since_seen"] = ("y", "x"), age, SEEN_ATTRS
     if "static_source" in cube:
         result["static_source"] = cube["static_source"].variable
     result.attrs = {
@@ -147,8 +146,11 @@ def _block(stage: Stage, history: History, *, request: Request, name: str) -> np
 
 
 def _age(unseen: Any) -> Any:
-    ages = np.arange(len(unseen), dtype="uint8")[::-1, None, None]
-    return np.where(unseen, np.uint8(NEVER), ages).min(axis=0)
+    """The days since each pixel was last seen; NaN if it was not."""
+    age = np.float32("nan")
+    for day, hidden in enumerate(unseen):
+        age = np.where(hidden, age, np.float32(len(unseen) - 1 - day))
+    return age
 
 
 def _labelled(

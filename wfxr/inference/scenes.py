@@ -15,7 +15,7 @@ import xarray as xr
 from dask.base import tokenize
 from dask.graph_manipulation import clone
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import DataNode, Dict, List, Task, TaskRef
+from dask.task_spec import DataNode, List, Task, TaskRef
 
 from wfxr.cube.detections import BurningPixels
 from wfxr.cube.fire import CHUNK, origin_of
@@ -76,7 +76,7 @@ def map_blocks(
                 None,
                 _assemble,
                 place,
-                Dict({n: _pieces(cores[n], rims[n], index, halo, graph) for n in names}),
+                **{n: _pieces(cores[n], rims[n], index, halo, graph) for n in names},
             )
             for index, place in places.items()
         }
@@ -147,7 +147,7 @@ def _strip(block: np.ndarray, rows: slice, cols: slice) -> np.ndarray:
     return block[:, rows, cols].copy()
 
 
-def _assemble(place: Place, pieces: dict[str, list]) -> GriddedHistory:
+def _assemble(place: Place, /, **pieces: list) -> GriddedHistory:
     return GriddedHistory(place, {name: np.block(nested) for name, nested in pieces.items()})
 
 

@@ -98,9 +98,7 @@ def _write(one: xr.Dataset, store: Source, slot: int, length: int) -> None:
         array.resize((max(slot + 1, length), *array.shape[1:]))
     arrays[ISSUED][slot] = NOT_A_TIME
     chunks = chunks_of(storable(one)[0]["fire_probability"].data, arrays["fire_probability"], slot)
-    write_chunks(
-        [chunk for _, chunk in chunks], on_client=isinstance(target, zarr.storage.LocalStore)
-    )
+    write_chunks(list(chunks), on_client=isinstance(target, zarr.storage.LocalStore))
     for key in PER_FORECAST:
         arrays[key][slot] = one[key].item()
     arrays[ISSUED][slot] = one[ISSUED].values.astype("datetime64[D]").astype("int64")[0]

@@ -1,7 +1,7 @@
 """Probability contours as GeoPackage or GeoJSON."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import dask
@@ -49,8 +49,8 @@ def to_contours(
                 patches = _join(of_level)
                 shapes += list(patches)
                 fields += [(level, day)] * len(patches)
-        place: Callable = lambda col, row: grid.transform * (col, row)  # noqa: E731
-        polygons = shapely.transform(np.array(shapes, object), place, interleaved=False)
+        step, corner = (grid.dx, -grid.dy), (grid.west, grid.north)
+        polygons = shapely.transform(np.array(shapes, object), lambda at: at * step + corner)
         area = shapely.area(polygons) / 1e6
         if driver == "GeoJSON":
             polygons = shapely.transform(

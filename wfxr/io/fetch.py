@@ -4,13 +4,13 @@ import http.client
 import io
 import os
 import re
-import time
 import urllib.error
 import urllib.request
 import zipfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from time import sleep
 from typing import Any
 
 from wfxr.errors import InputError, OutputError
@@ -108,7 +108,7 @@ class _RemoteFile(io.RawIOBase):
                 )
             if failures:
                 wait = int(asked) if asked.isdigit() else FIRST_WAIT * 2 ** (failures - 1)
-                time.sleep(min(wait, LONGEST_WAIT))
+                sleep(min(wait, LONGEST_WAIT))
 
     def _request(self, first: int, last: int) -> None:
         request = urllib.request.Request(self.url, headers={"Range": f"bytes={first}-{last}"})

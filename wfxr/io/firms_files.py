@@ -2,8 +2,9 @@
 
 import io
 import json
+import tempfile
 import zipfile
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 import pandas as pd
@@ -84,11 +85,10 @@ def _read_dbf(content: bytes) -> pd.DataFrame:
     import pyogrio.raw
     from pyogrio.errors import DataLayerError, DataSourceError
 
-    bundle = io.BytesIO()  # GDAL knows a table in memory only by its name in a zip
-    with zipfile.ZipFile(bundle, "w") as archive:
-        archive.writestr("detections.dbf", content)
     try:
-        layer, _, _, fields = pyogrio.raw.read(bundle.getvalue(), read_geometry=False)
+        with tempfile.TemporaryDirectory() as folder:  # GDAL knows the format by the file's name
+            (path := Path(folder, "detections.dbf")).write_bytes(content)
+            layer, _, _, fields = pyogrio.raw.read(path, read_geometry=False)
     except (DataSourceError, DataLayerError):
         raise InputError("the shapefile's .dbf file is cut off or damaged.") from None
     return pd.DataFrame(dict(zip(layer["fields"], fields, strict=True)))

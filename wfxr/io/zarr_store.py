@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
@@ -107,10 +106,13 @@ class Draft:
                     (place / f"{name}{HELD}").rename(place / name)
             return
         # An object store cannot rename. The target is closed, refilled, and opened again.
-        old = filesystem.find(self.target)
-        for doomed in ([path for path in old if path.endswith((*ROOT_FILES, "zarr.json"))], old):
-            if doomed:
-                filesystem.rm([path for path in doomed if filesystem.exists(path)] or doomed)
+        if filesystem.exists(self.target):
+            for name in (".zmetadata", *ZARR_MARKERS):
+                if filesystem.exists(f"{self.target}/{name}"):
+                    filesystem.rm_file(f"{self.target}/{name}")
+            # Until it is refilled, its attributes are what marks it as a store.
+            if old := [p for p in filesystem.find(self.target) if p != f"{self.target}/.zattrs"]:
+                filesystem.rm(old)
         new = [path for path in filesystem.find(self.path) if not path.endswith(HELD)]
         filesystem.copy(new, [self.target + path.removeprefix(self.path) for path in new])
         for name in ROOT_FILES:
@@ -141,12 +143,15 @@ class Draft:
         for name, variable in ds.variables.items():
             if variable.chunks:
                 array = zarr.open_array(store, path=str(name), zarr_format=2, mode="r+")
-                for index, chunk in chunks_of(variable.data, array):
-                    if f"{self.path}/{name}/{'.'.join(map(str, index))}" not in there:
+                for chunk in chunks_of(variable.data, array):
+                    if f"{self.path}/{name}/{'.'.join(map(str, chunk.place))}" not in there:
                         yield chunk
 
 
-Chunk = tuple[zarr.Array, tuple[slice, ...], Any]  # where it goes, and its delayed values
+class Chunk(NamedTuple):
+    array: zarr.Array
+    place: tuple[int, ...]
+    values: Any  # delayed
 
 
 def open_store(filesystem: Any, path: str) -> Any:
@@ -155,18 +160,12 @@ def open_store(filesystem: Any, path: str) -> Any:
     return zarr.storage.FsspecStore.from_mapper(filesystem.get_mapper(path))
 
 
-def chunks_of(data: da.Array, array: zarr.Array, offset: int = 0) -> Iterator[tuple[Any, Chunk]]:
-    """One task a chunk of the store, since two that write to the same chunk lose data."""
-    array = (
-        array.with_config({"write_empty_chunks": True}) if hasattr(array, "with_config") else array
-    )
+def chunks_of(data: da.Array, array: zarr.Array, first_step: int = 0) -> Iterator[Chunk]:
+    """One task for each chunk of the store, since two that write to one chunk lose data."""
+    array = array.with_config({"write_empty_chunks": True})  # so that absent means not done
     blocks = data.to_delayed(optimize_graph=False)
-    for index in product(*map(range, data.numblocks)):
-        starts = np.multiply(index, array.chunks) + np.eye(1, data.ndim, dtype=int)[0] * offset
-        region = tuple(
-            slice(s, s + n[i]) for s, n, i in zip(starts.tolist(), data.chunks, index, strict=True)
-        )
-        yield index, (array, region, blocks[index])
+    for index in np.ndindex(blocks.shape):
+        yield Chunk(array, (index[0] + first_step, *index[1:]), blocks[index])
 
 
 def write_chunks(chunks: list[Chunk], *, on_client: bool, progress: Progress | None = None) -> None:
@@ -174,47 +173,48 @@ def write_chunks(chunks: list[Chunk], *, on_client: bool, progress: Progress | N
     disk, so chunks for that pass through the client one at a time.
     """
     if on_client and current_client():
-        receive: Callable[[int, Any], None] = lambda n, values: _put(*chunks[n][:2], values)  # noqa: E731
-        run_all([values for _, _, values in chunks], progress, receive)
+        values = [chunk.values for chunk in chunks]
+        run_all(values, progress, lambda n, block: _put(chunks[n].array, chunks[n].place, block))
     else:
         run_all([dask.delayed(_put)(*chunk) for chunk in chunks], progress)
 
 
-def _put(array: zarr.Array, region: tuple[slice, ...], values: np.ndarray) -> None:
-    array[region] = values
+def _put(array: zarr.Array, place: tuple[int, ...], values: np.ndarray) -> None:
+    array.blocks[place] = values
 
 
 def storable(ds: xr.Dataset) -> tuple[xr.Dataset, dict[Any, dict[str, Any]]]:
     """The dataset north up and evenly chunked, with its CRS in the attributes; and its encoding."""
-    crs = Grid.of(ds := north_up(ds)).require_crs()
-    stale = {ds.rio.grid_mapping} & set(ds.variables)
-    ds = refresh_transform(ds.drop_vars(stale).drop_encoding().rio.write_crs(crs, "spatial_ref"))
-    ds = ds.rio.write_coordinate_system().drop_encoding().copy()
-    encoding: dict[Any, dict[str, Any]] = {}
-    for name, variable in list(ds.variables.items()):
-        settings = encoding[name] = {"compressors": [ZLIB]}
+    ds = north_up(ds)
+    crs = Grid.of(ds).require_crs()
+    ds = ds.drop_vars(ds.rio.grid_mapping, errors="ignore").drop_encoding()
+    ds = refresh_transform(ds.rio.write_crs(crs, "spatial_ref").rio.write_coordinate_system())
+    variables: dict[Any, xr.Variable] = {}
+    encoding: dict[Any, dict[str, Any]] = {name: {"compressors": [ZLIB]} for name in ds.variables}
+    for name, variable in ds.drop_encoding().variables.items():
         if {"y", "x"} <= set(variable.dims) and variable.dtype.kind in "biuf":
-            sizes = {
-                dim: min(n, CHUNK if dim in ("y", "x") else 1) for dim, n in variable.sizes.items()
-            }
-            ds[name] = variable.astype("uint8") if variable.dtype == bool else variable
-            ds[name] = ds.variables[name].chunk(sizes)
-            attrs = ds.variables[name].attrs = {
-                **variable.attrs,
-                "grid_mapping": "spatial_ref",
-                "_CRS": {"wkt": crs},
-            }
-            nodata = attrs.pop("_FillValue", None)
-            if variable.dtype.kind == "f" and nodata is not None and not np.isnan(nodata):
-                ds[name] = ds.variables[name].where(ds.variables[name] != nodata)
-            settings["_FillValue"] = np.nan if variable.dtype.kind == "f" else nodata
+            variables[name], encoding[name]["_FillValue"] = _storable_map(variable, crs)
             continue
-        variable.load()
-        if variable.dtype.kind in TIME_ENCODINGS and _whole_days(variable.values):
-            settings |= TIME_ENCODINGS[variable.dtype.kind]
+        variables[name] = variable.compute()
+        if variable.dtype.kind in TIME_ENCODINGS and _whole_days(variables[name].values):
+            encoding[name] |= TIME_ENCODINGS[variable.dtype.kind]
         if name in ("y", "x"):
-            settings["_FillValue"] = None
-    return ds.assign_attrs(wfxr_format_version=FORMAT_VERSION), encoding
+            encoding[name]["_FillValue"] = None
+    attrs = {**ds.attrs, "wfxr_format_version": FORMAT_VERSION}
+    return xr.Dataset(variables, attrs=attrs).set_coords(list(ds.coords)), encoding
+
+
+def _storable_map(variable: xr.Variable, crs: str) -> tuple[xr.Variable, Any]:
+    """The map as it is stored, and its nodata value."""
+    attrs = {**variable.attrs, "grid_mapping": "spatial_ref", "_CRS": {"wkt": crs}}
+    nodata = attrs.pop("_FillValue", None)
+    sizes = {dim: CHUNK if dim in ("y", "x") else 1 for dim in variable.dims}
+    data = variable.chunk(sizes).data
+    if data.dtype.kind == "f":
+        if nodata is not None and not np.isnan(nodata):
+            data = np.where(data == nodata, np.nan, data)
+        nodata = np.nan
+    return xr.Variable(variable.dims, data, attrs), nodata
 
 
 def _whole_days(values: np.ndarray) -> bool:

@@ -38,7 +38,7 @@ class GatedStack(nn.Module):
     "joint",
     role="joint",
     sizes={
-        "small": {"widths": [16, 32, 64, 96], "down": [1, 1, 2, 2], "up": [1, 2, 1]},
+        "small": {"widths": [32, 48, 64, 96], "down": [1, 1, 2, 2], "up": [1, 1, 1]},
     },
 )
 class Joint(nn.Module):

@@ -30,11 +30,11 @@ def against_eta(table: pd.DataFrame, metric: str, subset: str) -> Figure | None:
     rows = table[(table["metric"] == metric) & (table["subset"] == subset)]
     if rows.empty:
         return None
-    kinds, styles = rows.groupby("kind", sort=False), _styles(rows["method"].unique())
+    kinds, styles = rows.groupby("kind", sort=False), _styles(rows["model"].unique())
     figure = Figure(figsize=(4.2 * len(kinds) + 3, 4.2), layout="constrained")
     panels = figure.subplots(1, len(kinds), sharey=True, squeeze=False)[0]
     for axes, (kind, of_kind) in zip(panels, kinds, strict=True):
-        for method, line in of_kind.groupby("method", sort=False):
+        for method, line in of_kind.groupby("model", sort=False):
             axes.plot(line["eta"], line["value"], **styles[method])
             axes.fill_between(
                 line["eta"],
@@ -53,14 +53,14 @@ def against_eta(table: pd.DataFrame, metric: str, subset: str) -> Figure | None:
 def reliability(results: xr.Dataset) -> Figure | None:
     """At the least and the most hidden of the first kind of mask."""
     counts = results[["bin_pixels", "bin_expected", "bin_burned"]].isel(kind=0)
-    counts = counts.dropna("eta", how="all").dropna("method", how="all")
-    etas, styles = np.unique(counts["eta"][[0, -1]]), _styles(counts["method"].values)
+    counts = counts.dropna("eta", how="all").dropna("model", how="all")
+    etas, styles = np.unique(counts["eta"][[0, -1]]), _styles(counts["model"].values)
     figure = Figure(figsize=(4.2 * len(etas) + 3, 4.2), layout="constrained")
     panels = figure.subplots(1, len(etas), squeeze=False)[0]
     for axes, eta in zip(panels, etas, strict=True):
         axes.plot([0, 1], [0, 1], color="grey", lw=0.8)
         for method, style in styles.items():
-            bins = counts.sel(method=method, eta=eta)
+            bins = counts.sel(model=method, eta=eta)
             bins = bins.where(bins.bin_pixels >= FEWEST).dropna("bin")
             axes.plot(
                 bins.bin_expected / bins.bin_pixels, bins.bin_burned / bins.bin_pixels, **style

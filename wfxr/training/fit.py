@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-import hashlib
-import logging
 import os
 import tempfile
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import lightning
 import numpy as np
-import pandas as pd
 import torch
-from lightning.pytorch import callbacks
-from lightning.pytorch.loggers import CSVLogger
 
 from wfxr.cube import features as encoding
 from wfxr.cube.features import TIMING, Feature
@@ -33,6 +25,7 @@ from wfxr.models.model import Model
 from wfxr.models.registry import architecture
 from wfxr.models.stage import TILE, Stage
 from wfxr.training.calibration import calibrated
+from wfxr.training.loop import run
 from wfxr.training.recipe import PAPER, SMALL, Recipe
 from wfxr.training.samples import Samples
 from wfxr.training.task import Task
@@ -94,47 +87,10 @@ def train(
 
     training = Samples(_windows(fires, stage, recipe.window), stage, recipe.seed, recipe.augment)
     checking = Samples(_windows(held_out, stage, TILE), stage, 0, recipe.augment)
-    with tempfile.TemporaryDirectory() as scratch, _quiet_lightning():
-        _fit(Task(stage, recipe, training, checking), Path(run_dir or scratch), progress)
-    count = min(4 * len(checking.windows), 4 * recipe.validation_windows)
+    with tempfile.TemporaryDirectory() as scratch:
+        run(Task(stage, recipe, training, checking), Path(run_dir or scratch), progress=progress)
+    count = min(2 * len(checking.windows), 3 * recipe.validation_windows)
     return Model.of(model, calibrated(stage, checking, count))
-
-
-def _fit(task: Task, run_dir: Path, progress: bool) -> None:
-    recipe, stage = task.recipe, task.stage
-    # A run has a folder of its own, so that another run's checkpoint is never resumed.
-    facts = repr((Model.of("", stage).digest, stage.trained_on))
-    folder = run_dir / hashlib.sha256(facts.encode()).hexdigest()[:12]
-    best = callbacks.ModelCheckpoint(folder, "best", monitor="validation_loss")
-    hooks = [best, callbacks.ModelCheckpoint(folder, "last", enable_version_counter=False)]
-    hooks += [callbacks.EarlyStopping("validation_loss", patience=recipe.patience)]  # type: ignore[list-item]
-    if recipe.average_weights:
-        hooks += [callbacks.EMAWeightAveraging(decay=recipe.average_weights)]  # type: ignore[list-item]
-    gpu = torch.cuda.is_available()
-    mixed = "bf16-mixed" if gpu and torch.cuda.is_bf16_supported() else "16-mixed"
-    trainer = lightning.Trainer(
-        accelerator="cuda" if gpu else "cpu",
-        precision=recipe.precision or (mixed if gpu else "32-true"),  # type: ignore[arg-type]
-        max_epochs=task.epochs,
-        max_steps=recipe.max_steps or -1,
-        callbacks=list(hooks),
-        logger=CSVLogger(folder, name=""),
-        enable_progress_bar=progress,
-        enable_model_summary=False,
-        num_sanity_val_steps=0,
-        use_distributed_sampler=False,
-    )
-    last = folder / "last.ckpt"
-    trainer.fit(task, ckpt_path=last if last.exists() else None, weights_only=True)
-    checkpoint = torch.load(best.best_model_path, "cpu", weights_only=True)
-    task.load_state_dict(checkpoint["state_dict"])
-    if trainer.is_global_zero:
-        from wfxr.plot.charts import loss_curves
-
-        logs = pd.concat(map(pd.read_csv, sorted(folder.glob("version_*/metrics.csv"))))
-        history = logs.groupby("epoch").last()
-        history.to_csv(run_dir / "history.csv")
-        loss_curves(history).savefig(run_dir / "loss.png")
 
 
 def _windows(fires: Sequence[Fire], stage: Stage, size: int) -> Windows:
@@ -217,17 +173,3 @@ def _provenance(
         "recipe": {key: value for key, value in asdict(recipe).items() if key != "workers"},
         "fires": [*earlier.get("fires", ()), *map(footprint, [*fires, *held_out])],
     }
-
-
-@contextmanager
-def _quiet_lightning() -> Iterator[None]:
-    """Hold back Lightning's tips and its notes on hardware."""
-    logger = logging.getLogger("lightning.pytorch")
-    level = logger.level
-    logger.setLevel(logging.WARNING)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="lightning")
-            yield
-    finally:
-        logger.setLevel(level)

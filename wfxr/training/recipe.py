@@ -16,17 +16,22 @@ class Recipe:
     max_steps: int | None = None  # if given, these are spread over at most `epochs` epochs
     warmup_steps: int = 0
     patience: int = 10  # epochs without a better validation loss
-    average_weights: float = 0.0  # the decay of a moving average; 0 for none
     window: int = 64  # pixels; smaller ones suit only a network that tiles exactly
     augment: bool = True
     validation_windows: int = 4096
     precision: Literal["32-true", "bf16-mixed", "16-mixed"] | None = None  # mixed on a GPU
     compile: bool = False
+    devices: int | None = None  # by default, every GPU
     workers: int | None = None  # loader processes; by default, one for each spare core up to 8
     seed: int = 0
 
 
 PAPER = Recipe()
 SMALL = Recipe(
-    learning_rate=3e-3, epochs=10, max_steps=2000, warmup_steps=50, validation_windows=1024
+    optimiser="muon",
+    learning_rate=3e-3,
+    epochs=10,
+    max_steps=2000,
+    warmup_steps=50,
+    validation_windows=1024,
 )

@@ -1,6 +1,6 @@
 """Windows as a torch Dataset: shifted, turned, occluded and encoded."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -58,21 +58,21 @@ class Samples(Dataset):
         return stage.encode(past), target
 
 
-class Stretches(Sampler[int]):
-    """Epoch e is the e-th stretch of `length` samples, dealt out among the processes."""
+@dataclass(frozen=True)
+class Stretch(Sampler[int]):
+    """An epoch: the next `length` samples, dealt out among the processes."""
 
-    def __init__(self, length: int, rank: int = 0, processes: int = 1) -> None:
-        self.length, self.rank, self.processes, self.epoch = length, rank, processes, 0
-
-    def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch
+    length: int
+    samples_done: Callable[[], int]
+    rank: int = 0
+    processes: int = 1
 
     def __len__(self) -> int:
         return self.length // self.processes
 
     def __iter__(self) -> Iterator[int]:
-        start = self.epoch * self.length
-        yield from range(start + self.rank, start + self.length, self.processes)[: len(self)]
+        start = self.samples_done()
+        yield from range(start + self.rank, start + self.length, self.processes)
 
 
 def first_days(arrays: Arrays, days: int) -> dict[str, np.ndarray]:

@@ -14,7 +14,7 @@ from wfxr.models.stage import Stage, channels_last
 from wfxr.training.losses import batch_loss
 from wfxr.training.muon import Muon
 from wfxr.training.recipe import Recipe
-from wfxr.training.samples import Samples, Stretches
+from wfxr.training.samples import Samples, Stretch
 
 
 class Task(lightning.LightningModule):
@@ -24,15 +24,16 @@ class Task(lightning.LightningModule):
         self.train_samples, self.validation_samples = train, validation
         self.network = stage.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.loss = torch.compile(batch_loss) if recipe.compile else batch_loss
-        self.epochs = min(recipe.epochs, max((recipe.max_steps or 10**9) // 10, 1))
+        self.devices = recipe.devices or max(torch.cuda.device_count(), 1)
+        self.samples_per_step = recipe.batch_size * self.devices
+        if recipe.max_steps:
+            epochs = min(recipe.epochs, max(recipe.max_steps // 10, 1))
+            self.steps_per_epoch = recipe.max_steps // epochs
+        else:  # as many windows as the paper's epoch has: one for each day of each fire
+            epochs, days = recipe.epochs, train.windows.index[["fire", "day"]].drop_duplicates()
+            self.steps_per_epoch = -(-len(days) // self.samples_per_step)
+        self.steps = epochs * self.steps_per_epoch
         self.busy = self.waiting = self.clock = 0.0
-
-    @property
-    def steps_per_epoch(self) -> int:
-        if self.recipe.max_steps:
-            return -(-self.recipe.max_steps // self.epochs)
-        per_step = self.recipe.batch_size * self.trainer.world_size
-        return -(-len(self.train_samples.windows) // per_step)
 
     def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
         loss = self.loss(self.stage, channels_last(batch[0]), batch[1])
@@ -45,7 +46,7 @@ class Task(lightning.LightningModule):
 
     def on_train_epoch_start(self) -> None:
         # Dropout and latent draws then do not depend on where a run was resumed.
-        torch.manual_seed(hash((self.recipe.seed, self.current_epoch, self.global_rank)))
+        torch.manual_seed(hash((self.recipe.seed, self.global_step, self.global_rank)))
         self.busy, self.waiting, self.clock = 0.0, 0.0, time.perf_counter()
 
     def on_validation_epoch_start(self) -> None:
@@ -58,8 +59,9 @@ class Task(lightning.LightningModule):
         self.busy += self._lap()
 
     def on_train_epoch_end(self) -> None:
-        seconds = self.waiting + self.busy
-        samples = self.steps_per_epoch * self.recipe.batch_size * self.trainer.world_size
+        if not (seconds := self.waiting + self.busy):  # the epoch that a checkpoint ended on
+            return
+        samples = self.steps_per_epoch * self.samples_per_step
         speed = {"samples_per_second": samples / seconds, "waiting_share": self.waiting / seconds}
         self.log_dict(speed, sync_dist=True)
 
@@ -72,19 +74,22 @@ class Task(lightning.LightningModule):
             optimiser: torch.optim.Optimizer = Muon(hidden, rest, **options)
         else:
             optimiser = torch.optim.AdamW(weights, **options)
-        total = recipe.max_steps or self.epochs * self.steps_per_epoch
 
         def rate(step: int) -> float:
-            warmup = min((step + 1) / (min(recipe.warmup_steps, total // 10) + 1), 1)
-            return warmup * (1 + math.cos(math.pi * step / total)) / 2
+            warmup = min((step + 1) / (min(recipe.warmup_steps, self.steps // 10) + 1), 1)
+            return warmup * (1 + math.cos(math.pi * step / self.steps)) / 2
 
         schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, rate)
         return [optimiser], [{"scheduler": schedule, "interval": "step"}]
 
     def train_dataloader(self) -> DataLoader:
-        length = self.steps_per_epoch * self.recipe.batch_size * self.trainer.world_size
-        sampler = Stretches(length, self.global_rank, self.trainer.world_size)
-        sampler.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)
+        # Counted in steps, since Lightning's count of epochs can slip when it resumes.
+        sampler = Stretch(
+            self.steps_per_epoch * self.samples_per_step,
+            lambda: self.global_step * self.samples_per_step,
+            self.global_rank,
+            self.devices,
+        )
         return self._loader(self.train_samples, sampler)
 
     def val_dataloader(self) -> DataLoader:

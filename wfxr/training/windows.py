@@ -114,7 +114,7 @@ def _places(fire: Fire, placement: Placement) -> Iterator[tuple[int, int, int, i
                 yield day, *centroid(counts[0][None], counts[1][None]), len(burned)
             else:
                 front = _burning_on(recent, width)
-                for _ in range(int(np.clip((len(front) / 60) ** 0.8, 0.06, 6) + rng.random())):
+                for _ in range(int(np.clip((len(front) / 12) ** 0.8, 0.2, 20) + rng.random())):
                     pool = front if len(front) and rng.random() < 0.7 else burned
                     pixel = rng.choice(pool) if len(pool) else rng.integers(height * width)
                     yield day, *divmod(int(pixel), width), len(burned)

@@ -1,0 +1,62 @@
+"""Train the bundled models on the wildfires in a folder of FIRMS files.
+
+    python pipelines/train_bundled.py FOLDER --gaps gaps.csv --out runs/bundled
+
+Writes a model file for each architecture, and `default` and `two-stage` as they are shipped in
+wfxr/models/weights. Run it again to resume.
+"""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import wfxr
+from wfxr.evaluation.splits import split_by_ground
+from wfxr.training.recipe import SMALL
+
+BRIEF_BURNS = 250  # for each file
+PAPER_MODELS = {"maskunet": 2000, "utae": 1200, "maskcvae": 1500, "maskvit": 2500, "maskd3pm": 1500}
+# Small windows hold more front for the same work; full ones then teach it the wider view.
+JOINT = replace(SMALL, precision="bf16-mixed", validation_windows=2048, workers=0)
+JOINT_PHASES = [
+    replace(JOINT, window=40, batch_size=32, max_steps=9000, weight_decay=0.05),
+]
+
+
+def split(folder, gaps):
+    """Training and validation fires, on separate ground."""
+    return split_by_ground(wfxr.open_fires(folder, gaps=gaps, brief_burns=BRIEF_BURNS))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("folder")
+    parser.add_argument("--gaps", help="a table of file and date: days that are incomplete")
+    parser.add_argument("--out", type=Path, default=Path("runs/bundled"))
+    parser.add_argument("--models", nargs="+", default=["default", *PAPER_MODELS])
+    args = parser.parse_args()
+    training, validation = split(args.folder, args.gaps)
+    print(f"{len(training)} fires to train on, {len(validation)} to validate on")
+
+    def train(name, architecture, recipe, start_from=None):
+        path = args.out / f"{name}.safetensors"
+        if not path.exists():
+            options = {"recipe": recipe, "start_from": start_from, "run_dir": args.out / name}
+            wfxr.train(training, architecture, validation=validation, **options).save(path)
+        return wfxr.load_model(path)
+
+    for name in args.models:
+        if name == "default":
+            model = None
+            for phase, recipe in enumerate(JOINT_PHASES, start=1):
+                model = train(f"joint_{phase}", "joint", recipe, model)
+            model.save(args.out / "default.safetensors", overwrite=True)
+        else:
+            train(name, name, replace(SMALL, max_steps=PAPER_MODELS[name], workers=0))
+    stages = [args.out / f"{name}.safetensors" for name in ("maskunet", "utae")]
+    if all(path.exists() for path in stages):
+        wfxr.load_model(stages).save(args.out / "two-stage.safetensors", overwrite=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+import os
+import sys
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hypothesis import settings
+
+import wfxr
+from wfxr import cli
+
+matplotlib.use("agg")
+settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data():
+    if "WFXR_TEST_DATA" not in os.environ:
+        pytest.skip("needs real data: set WFXR_TEST_DATA")
+    return Path(os.environ["WFXR_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def real_fire(data):
+    return data / "wsts/2021/fire_25547912"
+
+
+@pytest.fixture(scope="session")
+def simulated():
+    return wfxr.simulate(seed=1, days=8, size=72)
+
+
+@pytest.fixture(scope="session")
+def make_cube():
+    def make(fire, *, start="2021-08-01", west=600_000.0, north=4_500_000.0):
+        days, height, width = np.shape(fire)
+        coords = {
+            "time": pd.date_range(start, periods=days),
+            "y": north - 375 * (np.arange(height) + 0.5),
+            "x": west + 375 * (np.arange(width) + 0.5),
+        }
+        variables = {"active_fire": (("time", "y", "x"), np.array(fire, "float32"))}
+        return xr.Dataset(variables, coords).rio.write_crs("EPSG:32610")
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def scattered(make_cube):
+    """Several fires, some at edges, with holes, on a grid that is off the 8-pixel lattice."""
+    rng = np.random.default_rng(0)
+    fire = np.zeros((6, 170, 210))
+    for row, col in [(0, 0), (60, 60), (62, 96), (160, 130), (100, 203), (125, 20)]:
+        patch = fire[:, row : row + 9, col : col + 9]
+        patch[...] = rng.random(patch.shape) < 0.4
+    cube = make_cube(fire, west=600_000 + 3 * 375, north=4_500_000 - 5 * 375)
+    cube["detection_time"] = xr.where(cube.active_fire == 1, 21.0, np.nan).astype("float32")
+    return cube.fire.corrupt(0.3, kind="block", seed=0)
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Make the engine cut even a small scene into several blocks."""
+    monkeypatch.setattr("wfxr.inference.scenes.CHUNK", 64)
+
+
+@pytest.fixture
+def no_compute():
+    import dask
+
+    def refuse(*args, **kwargs):
+        raise AssertionError("Dask was asked to compute")
+
+    return lambda: dask.config.set(scheduler=refuse)
+
+
+@pytest.fixture
+def firms_table():
+    """A small fire in California that creeps east for six days."""
+    rows = [
+        (37 + 0.004 * row, -120 + 0.004 * (2 * day + col), f"2021-08-{13 + day}", time, "N", "n")
+        for day in range(6)
+        for row in range(3)
+        for col, time in enumerate(["0930", "2106", "2330"])
+    ]
+    columns = ["latitude", "longitude", "acq_date", "acq_time", "satellite", "confidence"]
+    return pd.DataFrame(rows, columns=columns).round(5)
+
+
+@pytest.fixture
+def firms_csv(firms_table, tmp_path):
+    firms_table.to_csv(path := tmp_path / "fires.csv", index=False)
+    return path
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Run the command line; return its exit status, output and error text."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["wfxr", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return (stop.value.code, *capsys.readouterr())
+
+    return run

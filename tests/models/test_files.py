@@ -1,0 +1,72 @@
+import json
+import pickle
+import subprocess
+import sys
+
+import pytest
+import xarray as xr
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+import wfxr
+from wfxr.models.files import BUNDLED
+
+
+def test_a_saved_model_is_the_same_model(scattered, tmp_path):
+    model = wfxr.load_model("two-stage")
+    model.save(tmp_path / "m.safetensors")
+    again = wfxr.load_model(tmp_path / "m.safetensors")
+    assert again.digest == model.digest != wfxr.load_model().digest and "utae" in repr(again)
+    xr.testing.assert_equal(scattered.fire.forecast(again), scattered.fire.forecast(model))
+    with pytest.raises(wfxr.WfxrError, match="exists"):
+        model.save(tmp_path / "m.safetensors")
+
+
+def test_the_bundled_weights_are_under_5_mb():
+    assert 0 < sum(path.stat().st_size for path in BUNDLED.iterdir()) < 5e6
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda header: header.update(format_version=2), "newer wfxr"),
+        (
+            lambda header: header["stages"][0].update(architecture="this.s"),
+            "no architecture 'this.s'",
+        ),
+        (
+            lambda header: header["stages"][0]["settings"].update(widths=[10**6] * 4),
+            "past the limit",
+        ),
+        (lambda header: header["stages"][0]["settings"].update(widths=[8] * 4), "damaged"),
+        (lambda header: header.update(stages=[]), "damaged"),
+    ],
+)
+def test_a_hostile_header_is_refused_and_imports_nothing(tmp_path, spoil, cause):
+    with safe_open(BUNDLED / "default.safetensors", "pt") as file:
+        header = json.loads(file.metadata()["wfxr"])
+    spoil(header)
+    save_file(
+        load_file(BUNDLED / "default.safetensors"),
+        tmp_path / "m.safetensors",
+        {"wfxr": json.dumps(header)},
+    )
+    with pytest.raises(wfxr.WfxrError, match=f"m.safetensors: .*{cause}"):
+        wfxr.load_model(tmp_path / "m.safetensors")
+    assert "this" not in sys.modules
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"", pickle.dumps(print), (BUNDLED / "default.safetensors").read_bytes()[:-9]],
+    ids=["empty", "pickle", "cut"],
+)
+def test_other_files_are_refused(tmp_path, content):
+    (tmp_path / "m.safetensors").write_bytes(content)
+    with pytest.raises(wfxr.WfxrError, match="not a wfxr model file"):
+        wfxr.load_model(tmp_path / "m.safetensors")
+
+
+def test_importing_wfxr_and_asking_for_help_need_no_torch():
+    script = "import sys, wfxr.cli; wfxr.cli.app(['--help'], standalone_mode=False); sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0

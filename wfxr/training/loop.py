@@ -1,0 +1,79 @@
+"""Run a task in Lightning, from its last checkpoint if it has one."""
+
+import hashlib
+import logging
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import lightning
+import pandas as pd
+import torch
+from lightning.pytorch import callbacks
+from lightning.pytorch.loggers import CSVLogger
+
+from wfxr.models.model import Model
+from wfxr.plot.charts import loss_curves
+from wfxr.training.task import Task
+
+
+def run(task: Task, run_dir: Path, *, progress: bool) -> None:
+    """Leave the best weights in the task's network, and `history.csv` and `loss.png` on disk."""
+    # A run has a folder of its own, so that another run's checkpoint is never resumed.
+    facts = repr((Model.of("", task.stage).digest, task.stage.trained_on))
+    folder = run_dir / hashlib.sha256(facts.encode()).hexdigest()[:12]
+    last, finished = folder / "last.ckpt", folder / "finished"
+    if not finished.exists():
+        with _quiet_lightning():
+            trainer = _trainer(task, folder, progress)
+            trainer.fit(task, ckpt_path=last if last.exists() else None, weights_only=True)
+        finished.touch()
+    task.load_state_dict(torch.load(folder / "best.ckpt", "cpu", weights_only=True)["state_dict"])
+    logs = pd.concat(map(pd.read_csv, sorted(folder.glob("version_*/metrics.csv"))))
+    history = logs.groupby("step", as_index=False).last().drop(columns="epoch")
+    history.to_csv(run_dir / "history.csv", index=False)
+    loss_curves(history).savefig(run_dir / "loss.png")
+
+
+def _trainer(task: Task, folder: Path, progress: bool) -> lightning.Trainer:
+    recipe, gpus = task.recipe, torch.cuda.device_count()
+    saving: Any = {"save_on_train_epoch_end": True, "enable_version_counter": False}
+    hooks = [
+        callbacks.EarlyStopping("validation_loss", patience=recipe.patience, strict=False),
+        callbacks.ModelCheckpoint(folder, "best", monitor="validation_loss", **saving),
+        callbacks.ModelCheckpoint(folder, "last", **saving),
+    ]
+    mixed: Any = "bf16-mixed" if gpus and torch.cuda.is_bf16_supported() else "16-mixed"
+    # Spawned rather than relaunched, so that one process goes on to calibrate and save.
+    parallel = "ddp_notebook" if "ipykernel" in sys.modules else "ddp_spawn"
+    return lightning.Trainer(
+        accelerator="cuda" if gpus else "cpu",
+        devices=task.devices,
+        strategy=parallel if task.devices > 1 else "auto",
+        precision=recipe.precision or (mixed if gpus else "32-true"),
+        max_epochs=-1,
+        max_steps=task.steps,
+        callbacks=hooks,
+        logger=CSVLogger(folder, name=""),
+        enable_progress_bar=progress,
+        enable_model_summary=False,
+        num_sanity_val_steps=0,
+        use_distributed_sampler=False,
+    )
+
+
+@contextmanager
+def _quiet_lightning() -> Iterator[None]:
+    """Hold back Lightning's tips and its notes on hardware."""
+    logger = logging.getLogger("lightning.pytorch")
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="lightning")
+            yield
+    finally:
+        logger.setLevel(level)
