@@ -12,9 +12,9 @@ from pathlib import Path
 
 import wfxr
 from wfxr.evaluation.splits import split_by_ground
+from wfxr.io.wildfires import BRIEF_BURNS
 from wfxr.training.recipe import SMALL
 
-BRIEF_BURNS = 250  # for each file
 PAPER_MODELS = {"maskunet": 2000, "utae": 1200, "maskcvae": 1500, "maskvit": 2500, "maskd3pm": 1500}
 # Small windows hold more front for the same work; full ones then teach it the wider view.
 JOINT = replace(SMALL, precision="bf16-mixed", validation_windows=2048, workers=0)

@@ -3,7 +3,7 @@ import re
 from pathlib import Path
 
 import numpy as np
-import pystac
+import pystac.validation
 import pytest
 import rasterio
 import xarray as xr
@@ -36,6 +36,8 @@ def test_a_forecast_has_its_provenance_and_is_replaced_only_when_asked(run, firm
         and "37.00°N" in said
     )
     item = pystac.Item.from_file(tmp_path / "out/forecast_2021-08-18.json")
+    core = json.loads(Path(item.self_href).read_text()) | {"stac_extensions": []}
+    assert pystac.validation.validate_dict(core)  # the extensions' schemas are online only
     assert all(Path(asset.get_absolute_href()).exists() for asset in item.assets.values())
     assert (
         item.bbox[0] < -120 < item.bbox[2]

@@ -17,6 +17,7 @@ import wfxr
 from wfxr.errors import InputError, WfxrError
 from wfxr.io.fetch import WSTS_URL
 from wfxr.io.sources import public_name, reading
+from wfxr.io.wildfires import BRIEF_BURNS
 from wfxr.scheduling import Progress
 from wfxr.staging import check_free
 
@@ -181,7 +182,8 @@ def train(
     """Train and calibrate a model. After a kill, the same command resumes."""
     _import(plugin)
     check_free(out, overwrite=overwrite)
-    everything, run_dir = wfxr.open_fires(data, gaps=gaps), out.with_suffix(".run")
+    run_dir = out.with_suffix(".run")
+    everything = wfxr.open_fires(data, gaps=gaps, brief_burns=BRIEF_BURNS)
     fires = _of_years(everything, year).filter(
         lambda fire: fire.year not in (validation_year or ())
     )

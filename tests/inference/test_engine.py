@@ -227,3 +227,12 @@ def test_packed_rectangles_never_touch(shapes):
         assert canvas.sum() == sum(np.prod(shapes[number]) for number in corners)
         placed += corners
     assert sorted(placed) == list(range(len(shapes)))
+
+
+@pytest.mark.parametrize("prepare", [xr.open_zarr, lambda path: xr.open_zarr(path).persist()])
+def test_a_store_of_many_blocks_gives_the_same_forecast(scattered, tmp_path, monkeypatch, prepare):
+    scattered.chunk(time=1, y=40, x=50).to_zarr(tmp_path / "cube.zarr", zarr_format=2)
+    expected = scattered.fire.forecast("blur")
+    monkeypatch.setattr("wfxr.inference.scenes.CHUNK", 48)
+    prepare(tmp_path / "cube.zarr").fire.forecast("blur").fire.to_zarr(tmp_path / "f.zarr")
+    xr.testing.assert_allclose(xr.open_zarr(tmp_path / "f.zarr"), expected, atol=1e-6)

@@ -171,3 +171,12 @@ def test_a_failed_append_leaves_the_archive_as_it_was(simulated, tmp_path):
     np.testing.assert_array_equal(
         archive.fire_probability[1], simulated.fire.forecast("blur").fire_probability
     )
+
+
+@pytest.mark.parametrize("ours", [True, False])
+def test_a_damaged_store_is_named(simulated, tmp_path, run, ours):
+    cube, path = simulated[["active_fire"]], tmp_path / "cube.zarr"
+    cube.fire.to_zarr(path) if ours else cube.to_zarr(path, zarr_format=2)
+    (path / "active_fire/0.0.0").write_bytes((path / "active_fire/0.0.0").read_bytes()[:30])
+    status, _, error = run("forecast", path, "--out", tmp_path / "out")
+    assert status == 1 and "cube.zarr: " in error and not (tmp_path / "out").exists()

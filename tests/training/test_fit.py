@@ -7,6 +7,7 @@ import xarray as xr
 from scipy.special import expit
 
 import wfxr
+from wfxr.evaluation.splits import split_by_ground
 from wfxr.training import calibration
 from wfxr.training.task import Task
 
@@ -114,9 +115,10 @@ def test_calibration_recovers_a_known_distortion():
     np.testing.assert_allclose(fitted, [2, 2, -1], atol=0.01)
 
 
-def test_one_fire_cannot_be_split(fires):
-    with pytest.raises(wfxr.WfxrError, match="separate ground"):
-        train(fires[:1])
+def test_a_single_fire_is_validated_on_its_last_days_and_says_so(fires):
+    (early,), (late,) = split_by_ground(wfxr.open_fires(fires[:1]))
+    assert early.whole_days.tolist() == (~late.whole_days).tolist() == [True] * 5 + [False] * 2
+    assert "own last days" in repr(train(fires[:1], max_steps=1))
 
 
 def test_two_processes_train_one_model(fires):

@@ -122,4 +122,5 @@ def _mostly(hidden: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
 
 
 def _rasterize(shapes: np.ndarray, grid: Grid) -> np.ndarray:
-    return rasterize(list(shapes), grid.shape, transform=grid.transform, dtype="uint8") > 0
+    with regrid.RASTERIO:
+        return rasterize(list(shapes), grid.shape, transform=grid.transform, dtype="uint8") > 0

@@ -1,5 +1,6 @@
 """Bring a raster on any grid onto a cube's grid, lazily."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,8 @@ from wfxr.cube.fire import CHUNK
 from wfxr.cube.grid import LONLAT, Grid, north_up, transformer
 from wfxr.errors import CubeError
 
+# rasterio silences its own warnings about arrays in a way that fails between threads.
+RASTERIO = threading.Lock()
 AXES = {"lon": "x", "longitude": "x", "lat": "y", "latitude": "y", "valid_time": "time"}
 
 
@@ -51,7 +54,8 @@ def warp(values: np.ndarray, source: Grid, target: Grid, method: Resampling) -> 
     out = np.full(target.shape, np.nan, "float32")
     places = {"src_transform": source.transform, "dst_transform": target.transform}
     places |= {"src_crs": source.crs, "dst_crs": target.crs}
-    reproject(values, out, src_nodata=np.nan, dst_nodata=np.nan, resampling=method, **places)
+    with RASTERIO:
+        reproject(values, out, src_nodata=np.nan, dst_nodata=np.nan, resampling=method, **places)
     return out
 
 

@@ -1,7 +1,7 @@
 """Keep training, validation and test fires apart."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, permutations
 from typing import Any
 
@@ -47,8 +47,13 @@ def wsts_folds(years: Sequence[int]) -> Iterator[Fold]:
 def split_by_ground(
     fires: Sequence[Fire], share: float = 0.15, seed: int = 0
 ) -> tuple[Fires, Fires]:
-    """Training and validation fires, such that none of one overlaps any of the other, ever."""
-    if all(fire.grid.crs for fire in fires):
+    """Training and validation fires, such that none of one overlaps any of the other, ever.
+
+    If all share ground, as a single fire does, their last days are the validation targets.
+    """
+    if all(fire.attrs.get("simulated") for fire in fires):  # each has a landscape of its own
+        _, group = np.unique([fire.attrs["simulated"] for fire in fires], return_inverse=True)
+    elif all(fire.grid.crs for fire in fires):
         pairs = _overlaps([fire.grid.lonlat_bounds for fire in fires]).T
         graph = sparse.coo_array((np.ones(len(pairs), bool), pairs.T), shape=(len(fires),) * 2)
         _, group = connected_components(graph, directed=False)
@@ -56,10 +61,7 @@ def split_by_ground(
         _, group = np.unique([fire.year for fire in fires], return_inverse=True)
     sizes = np.bincount(group)
     if len(sizes) < 2:
-        raise InputError(
-            f"The {len(fires)} fire(s) cannot be split into training and validation fires on "
-            "separate ground. Add fires, or pass validation fires."
-        )
+        return _split_by_time(fires)
     chosen: list[int] = []
     for candidate in np.random.default_rng(seed).permutation(len(sizes)).tolist():
         if sizes[[*chosen, candidate]].sum() <= share * len(fires):
@@ -69,11 +71,20 @@ def split_by_ground(
     return Fires([f for f, out in pairs if not out]), Fires([f for f, out in pairs if out])
 
 
+def _split_by_time(fires: Sequence[Fire]) -> tuple[Fires, Fires]:
+    def without_targets(fire: Fire, days: slice) -> Fire:
+        return replace(fire, lost=fire.days[days].union(fire.lost))
+
+    cuts = [(fire, len(fire.days) * 3 // 4) for fire in fires]
+    training = Fires([without_targets(fire, slice(cut, None)) for fire, cut in cuts])
+    return training, Fires([without_targets(fire, slice(cut)) for fire, cut in cuts])
+
+
 def footprint(fire: Fire) -> list[Any]:
     """What a model file keeps to know a fire again: its days and box, or else its name."""
     days = [f"{day:%Y-%m-%d}" for day in fire.days[[0, -1]]]
     if fire.grid.crs is None or fire.attrs.get("simulated"):
-        return [*days, fire.name]
+        return [*days, fire.attrs.get("simulated", fire.name)]
     return [*days, [round(edge, 2) for edge in fire.grid.lonlat_bounds]]
 
 

@@ -72,11 +72,10 @@ def _forecast(
 ) -> xr.Dataset:
     stage = _forecaster(model, cube, last, days)
     used = cube.indexes["time"][max(last + 1 - stage.traits.history, 0) : last + 1]
-    if members is not None or (model.reconstructor not in (None, stage) and "observed" not in cube):
-        if model.reconstructor is None:
-            raise ModelError(
-                f"Members need a reconstructor, as in ['maskcvae.safetensors', '{model.name}']."
-            )
+    if members is not None and model.reconstructor is None:
+        raise ModelError(f"Members are drawn by a reconstructor. Give one beside {model.name}.")
+    two_stages = model.reconstructor and stage.role != "joint" and "observed" not in cube
+    if members is not None or two_stages:
         past = cube.isel(time=slice(last + 1))
         cube = reconstruct(past, model, members=members, seed=seed, last_days=len(used))
         last = len(used) - 1

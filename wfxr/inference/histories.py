@@ -56,7 +56,7 @@ class History(ABC):
         maps |= self.maps(rows, cols)
         days, arrays = len(maps["active_fire"]), {"observed_until": self.place.until[:, None, None]}
         for name, values in maps.items():
-            static = name in self._geometry or len(values) < days
+            static = name in self._geometry or len(values) < days  # or read on fewer days
             padding = [(0 if static else len(self.place.until) - days, 0), *rim]
             padded = any(map(any, padding))
             arrays[name] = np.pad(values, padding, constant_values=np.nan) if padded else values

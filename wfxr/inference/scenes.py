@@ -8,14 +8,15 @@ from contextlib import contextmanager
 from itertools import pairwise, product
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 import torch
 import xarray as xr
 from dask.base import tokenize
-from dask.graph_manipulation import clone
+from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.task_spec import Alias, DataNode, List, Task, TaskRef
 
 from wfxr.cube.detections import BurningPixels
 from wfxr.cube.fire import CHUNK, origin_of
@@ -27,6 +28,7 @@ from wfxr.models.model import Model
 from wfxr.models.stage import Stage
 
 BlockFunction = Callable[[Stage, History], np.ndarray]
+MANY_MAPS = 32  # with more days times variables than this, blocks are halved to spare memory
 _TORCH_THREADS = torch.get_num_threads()
 
 
@@ -41,16 +43,20 @@ def map_blocks(
     days = slice(last_day + 1 - stage.traits.history, last_day + 1)
     until = np.pad(observed_until(cube), (stage.traits.history, 0), constant_values=24)
     until = until[last_day + 1 :][: stage.traits.history]
-    edges = [_edges(size, halo) for size in grid.shape]
+    names = [name for name in stage.variables if name in cube]
+    # A joint network reads its features on fewer days than the fire.
+    context = slice(days.stop - (stage.traits.context_days or stage.traits.history), days.stop)
+    spans = {name: days if name == "active_fire" else context for name in names}
+    many = sum(span.stop - span.start for span in spans.values()) > MANY_MAPS
+    edges = [_edges(size, max(CHUNK // 2 if many else CHUNK, halo), halo) for size in grid.shape]
     places = {
         (i, j): _place(grid, rows, cols, halo, days, until)
         for (i, rows), (j, cols) in product(*(enumerate(pairwise(e)) for e in edges))
     }
-    names = [name for name in stage.variables if name in cube]
     chunks = tuple(tuple(np.diff(e).tolist()) for e in edges)
 
     if not any(cube[name].chunks for name in names):
-        maps = {name: _days_of(cube, name, days) for name in names}
+        maps = {name: _days_of(cube, name, spans[name]) for name in names}
         out = np.empty((planes, *grid.shape), "float32")
         for (i, j), place in places.items():
             cut = {name: values[:, *place.window] for name, values in maps.items()}
@@ -58,7 +64,7 @@ def map_blocks(
             out[:, *core] = function(stage, GriddedHistory(place, cut))
         return out
 
-    stage_key = f"model-{Model.of('', stage).digest}"  # one key, so one copy a worker
+    stage_key = f"stage-{Model.of('', stage).digest}"  # one key, so one copy a worker
     graph: dict[Any, Any] = {stage_key: DataNode(stage_key, stage)}
     if pixels := detections_behind(cube, stage):
         sources: list[da.Array] = []
@@ -66,10 +72,8 @@ def map_blocks(
             index: DetectedHistory(place, pixels, names) for index, place in places.items()
         }
     else:
-        cores = {n: da.asarray(_days_of(cube, n, days)).rechunk((-1, *chunks)) for n in names}
-        # Halos come from a second read. Cut from the same one, they would keep a whole row of
-        # blocks in memory until the next row is read.
-        rims = {n: clone(a, seed=0) for n, a in cores.items()} if len(places) > 1 else cores
+        cores = {n: da.asarray(_days_of(cube, n, spans[n])).rechunk((-1, *chunks)) for n in names}
+        rims = {name: _source_of_halos(core) if halo else core for name, core in cores.items()}
         sources = [*cores.values(), *rims.values()]
         histories = {
             index: Task(
@@ -95,9 +99,8 @@ def detections_behind(cube: xr.Dataset, stage: Stage) -> BurningPixels | None:
     return origin.read if origin and isinstance(origin.read, BurningPixels) else None
 
 
-def _edges(size: int, halo: int) -> list[int]:
+def _edges(size: int, step: int, halo: int) -> list[int]:
     """Where blocks meet. A last block thinner than the halo joins the one before."""
-    step = max(CHUNK, halo)
     return [0, *range(step, size - max(halo, 1) + 1, step), size]
 
 
@@ -122,6 +125,30 @@ def _days_of(cube: xr.Dataset, name: str, days: slice) -> Any:
     if "time" not in variable.dims:
         return variable.data[None]
     return variable.isel(time=slice(max(days.start, 0), days.stop)).data
+
+
+def _source_of_halos(core: da.Array) -> da.Array:
+    """The same array, read a second time. Halos cut from the one read would keep a whole row of
+    blocks in memory until the next row is read, which is worth it only to spare a network's work.
+    """
+    if min(core.numblocks[1:]) <= 2 or any(
+        name.startswith("stage-") for name in map(str, core.dask)
+    ):
+        return core
+    (optimised,) = dask.optimize(core)
+    nodes = dict(optimised.dask)
+    twins = {
+        key: (f"again-{key[0]}", *key[1:])
+        for key, node in nodes.items()
+        if isinstance(key, tuple) and isinstance(node, Task | Alias)
+    }
+    if not all(key in twins for key in flatten(core.__dask_keys__())):  # it is in memory already
+        return core
+    graph = {
+        twins.get(key, key): node.substitute(twins, twins[key]) if key in twins else node
+        for key, node in nodes.items()
+    }
+    return da.Array(graph, f"again-{core.name}", core.chunks, meta=core)
 
 
 def _pieces(core: da.Array, rim: da.Array, index: tuple[int, int], halo: int, graph: dict) -> List:

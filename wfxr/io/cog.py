@@ -27,8 +27,9 @@ from wfxr.errors import CubeError
 from wfxr.scheduling import current_client, run_all
 from wfxr.staging import staged
 
-TILE = 512
+TILE, SCRATCH_TILE = 512, 256
 MAX_BANDS = 1000
+_WRITING = threading.Lock()  # GDAL's open files share one cache
 
 
 @dataclass(frozen=True)
@@ -130,29 +131,29 @@ class _Pyramid:
             self.files.append(stack.enter_context(file))
 
     def put(self, top: int, left: int, values: np.ndarray) -> None:
-        if not values.any():
-            return
-        for level, file in enumerate(self.files):
-            values = halve(values) if level else values
-            window = Window(left >> level, top >> level, values.shape[1], values.shape[0])
-            file.write(values, 1, window=window)
+        for level, file in enumerate(self.files if values.any() else ()):
+            height, width = values.shape
+            for row, col in product(range(0, height, SCRATCH_TILE), range(0, width, SCRATCH_TILE)):
+                if (tile := values[row : row + SCRATCH_TILE, col : col + SCRATCH_TILE]).any():
+                    window = Window((left >> level) + col, (top >> level) + row, *tile.shape[::-1])
+                    with _WRITING:
+                        file.write(tile[None], window=window)
+            values = halve(values)
 
 
 def halve(values: np.ndarray) -> np.ndarray:
     """The greatest of each 2 x 2 pixels."""
-    for _ in range(2):
-        pairs = len(values) // 2
-        halved = values[::2].copy()
-        np.fmax(halved[:pairs], values[1::2], out=halved[:pairs])
-        values = halved.T
-    return values
+    if any(size % 2 for size in values.shape):
+        values = np.pad(values, [(0, size % 2) for size in values.shape], mode="edge")
+    rows = np.fmax(values[::2], values[1::2])
+    return np.fmax(rows[:, ::2], rows[:, 1::2])
 
 
 def _fill(pyramids: list[_Pyramid], bands: list[Band]) -> None:
-    targets, blocks, lock = [], [], threading.Lock()
+    targets, blocks = [], []
     for pyramid, band in zip(pyramids, bands, strict=True):
         data = band.data.chunk(CHUNK).data.astype("float32")
-        if (nodata := band.data.attrs.get("_FillValue")) is not None:
+        if not np.isnan(nodata := band.data.attrs.get("_FillValue", np.nan)):
             data = np.where(data == nodata, np.float32("nan"), data)
         delayed = data.to_delayed(optimize_graph=False)
         for row, col in product(*map(range, data.numblocks)):
@@ -161,8 +162,7 @@ def _fill(pyramids: list[_Pyramid], bands: list[Band]) -> None:
 
     def receive(number: int, values: np.ndarray) -> None:
         pyramid, top, left = targets[number]
-        with lock:
-            pyramid.put(top, left, values)
+        pyramid.put(top, left, values)
 
     with ExitStack() as stack:
         for pyramid in pyramids:

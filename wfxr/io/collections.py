@@ -5,8 +5,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import dask.array as da
 import fsspec
+import numpy as np
 import xarray as xr
+from dask.base import tokenize
 
 from wfxr.cube.days import Day, parse_day
 from wfxr.cube.fire import Fire, Fires
@@ -44,7 +47,7 @@ def open_cube(
         if bbox is not None or crs is not None:
             raise InputError("it already has a grid, so --bbox and --crs do not apply.")
     if _is_zarr(source) and not fire_store.is_fire_store(Path(source)):
-        cube = _open_zarr(source, chunks={})
+        cube = _open_zarr(source)
     elif len(fires := open_fires(source)) == 1:
         cube = fires[0].cube()
     else:
@@ -77,9 +80,12 @@ def open_fires(data: Data, *, gaps: Source | None = None, brief_burns: int = 0) 
         elif fire_store.is_fire_store(path := Path(item)):
             fires += fire_store.open_store(path)
         elif _is_zarr(item):
-            fires.append(Fire.from_cube(_open_zarr(item, None), name=Path(public_name(item)).stem))
+            fires.append(Fire.from_cube(_open_zarr(item), name=Path(public_name(item)).stem))
         else:
             fires += [wsts.open_fire(path)] if wsts.is_fire(path) else wsts.open_root(path)
+    tables = [
+        table for table in tables if not gaps or Path(table).resolve() != Path(gaps).resolve()
+    ]
     fires += find_wildfires(tables, gaps=gaps, brief_burns=brief_burns)
     if not fires:
         names = ", ".join(public_name(item) for item in items if isinstance(item, Source))
@@ -117,11 +123,31 @@ def _is_zarr(source: Source) -> bool:
         return any(filesystem.exists(f"{path}/{marker}") for marker in ZARR_MARKERS)
 
 
-def _open_zarr(source: Source, chunks: dict | None) -> xr.Dataset:
+def _open_zarr(source: Source) -> xr.Dataset:
     with reading(source):
-        options: Any = {"chunks": chunks, "decode_coords": "all", "decode_timedelta": False}
-        cube = standardise(xr.open_zarr(os.fspath(source), **options))
-        return cube.assign_attrs(source=public_name(source))
+        options: Any = {"chunks": None, "decode_coords": "all", "decode_timedelta": False}
+        cube = xr.open_zarr(os.fspath(source), **options)
+        for name, layer in cube.items():
+            chunks, token = layer.encoding["chunks"], tokenize(os.fspath(source), name)
+            stored = _Stored(layer.variable, source)
+            data = da.from_array(stored, chunks, f"zarr-{token}", fancy=False, meta=np.ndarray)
+            cube[name] = layer.variable.copy(data=data)
+        return standardise(cube).assign_attrs(source=public_name(source))
+
+
+class _Stored:
+    """A stored variable whose damaged chunks are reported under the store's name."""
+
+    def __init__(self, variable: xr.Variable, source: Source) -> None:
+        self.variable, self.source = variable, source
+        self.shape, self.ndim, self.dtype = variable.shape, variable.ndim, variable.dtype
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        with reading(self.source):
+            try:
+                return self.variable[key].values
+            except RuntimeError:  # as Blosc and Zstandard report it
+                raise EOFError from None
 
 
 def _firms_files(source: Source) -> list[Source]:

@@ -12,6 +12,7 @@ import xarray as xr
 
 from wfxr.cube.fire import CHUNK
 from wfxr.cube.grid import LONLAT, Grid, north_up, transformer
+from wfxr.cube.regrid import RASTERIO
 from wfxr.errors import CubeError, OutputError
 from wfxr.staging import staged
 
@@ -90,7 +91,8 @@ def _outline(block: np.ndarray, levels: Sequence[float], top: int, left: int) ->
 
     outlines = []
     for inside in (packed >= level for level in levels):
-        traced = rasterio.features.shapes(inside.view("uint8"), inside)
+        with RASTERIO:
+            traced = list(rasterio.features.shapes(inside.view("uint8"), inside))
         patches = shapely.MultiPolygon([shapely.geometry.shape(shape) for shape, _ in traced])
         outlines.append(shapely.transform(patches, unpack))
     return outlines

@@ -12,7 +12,7 @@ from pystac.extensions.projection import ProjectionExtension
 
 from wfxr.cube.grid import Grid
 
-FORECAST_EXTENSION = "https://stac-extensions.github.io/forecast/v0.2.0/schema.json"
+FORECAST_EXTENSION = "https://stac-extensions.github.io/forecast/v0.1.0/schema.json"
 ASSETS = {
     ".tif": (pystac.MediaType.COG, "data"),
     ".zarr": ("application/vnd+zarr", "data"),

@@ -19,6 +19,7 @@ from wfxr.io.sources import Source, public_name, read_bytes, reading
 
 MARGIN = 48  # pixels round a fire, so that a shifted window still fits
 DAYS_BEFORE, DAYS_AFTER = 10, 5
+BRIEF_BURNS = 250  # that training adds for each file
 
 
 def find_wildfires(
@@ -53,10 +54,10 @@ def by_satellite(fire: Fire) -> list[Fire]:
         if len(rows) > len(seen) > len(rows) / 10:
             dx, dy = (noise.uniform(number, len(rows), [0, 1]) * PIXEL).tolist()
             grid = replace(fire.grid, west=fire.grid.west + dx, north=fire.grid.north + dy)
-            lost = _outages(rows, seen).union(fire.lost)
+            lost = _outages(rows, seen).union(fire.days[fire.read.pixels.lost])
             read = _Burn(seen, BurningPixels.from_table(seen, grid, fire.days, lost))
             name = f"{fire.name}_{satellite}"
-            views.append(replace(fire, name=name, grid=grid, read=read, lost=lost))
+            views.append(replace(fire, name=name, grid=grid, read=read, lost=lost.union(fire.lost)))
     return views
 
 

@@ -21,11 +21,12 @@ class Model:
 
     @classmethod
     def of(cls, name: str, *stages: Stage) -> Model:
-        reconstructors = [stage for stage in stages if stage.role != "forecaster"]
-        forecasters = [stage for stage in stages if stage.role != "reconstructor"]
-        if len(reconstructors) > 1 or len(forecasters) > 1:
+        """A joint stage fills whichever role no other stage does."""
+        roles = {stage.role: stage for stage in stages}
+        if len(roles) < len(stages) or len(stages) > 2:
             raise ModelError(f"{name} would have two reconstructors or two forecasters.")
-        return cls(name, next(iter(reconstructors), None), next(iter(forecasters), None))
+        joint = roles.get("joint")
+        return cls(name, roles.get("reconstructor", joint), roles.get("forecaster", joint))
 
     def __add__(self, other: Model) -> Model:
         """Join a reconstructor and a forecaster into the paper's two-stage pipeline."""

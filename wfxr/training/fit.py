@@ -19,7 +19,7 @@ from wfxr.cube.schema import NOT_COVARIATES
 from wfxr.errors import InputError, ModelError
 from wfxr.evaluation.splits import footprint, split_by_ground
 from wfxr.io.collections import Data, open_fires
-from wfxr.io.wildfires import by_satellite
+from wfxr.io.wildfires import BRIEF_BURNS, by_satellite
 from wfxr.models.files import ModelLike, load_model
 from wfxr.models.model import Model
 from wfxr.models.registry import architecture
@@ -72,7 +72,7 @@ def train(
     sizes = architecture(model).sizes
     if size not in sizes:
         raise ModelError(f"{model} comes in the sizes {', '.join(sizes)}, not {size!r}.")
-    fires = open_fires(data)
+    fires = open_fires(data, brief_burns=BRIEF_BURNS)
     fires, held_out = (fires, open_fires(validation)) if validation else split_by_ground(fires)
     base = None if start_from is None else _base(start_from, model)
     features = _features(fires, model, variables, base)
@@ -167,6 +167,8 @@ def _provenance(
     years = sorted({fire.year for fire in fires})
     simulated = "simulated " * any(fire.attrs.get("simulated") for fire in fires)
     summary = f"{len(fires):,} {simulated}fires of {', '.join(map(str, years))}"
+    if {fire.name for fire in fires} == {fire.name for fire in held_out}:
+        summary += ", validated on their own last days as no other ground was left"
     earlier = base.trained_on if base else {}
     return {
         "summary": f"{earlier['summary']}, then {summary}" if earlier else summary,

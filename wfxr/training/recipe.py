@@ -20,6 +20,7 @@ class Recipe:
     augment: bool = True
     validation_windows: int = 4096
     precision: Literal["32-true", "bf16-mixed", "16-mixed"] | None = None  # mixed on a GPU
+    channels_last: bool = True
     compile: bool = False
     devices: int | None = None  # by default, every GPU
     workers: int | None = None  # loader processes; by default, one for each spare core up to 8

@@ -22,7 +22,8 @@ class Task(lightning.LightningModule):
         super().__init__()
         self.stage, self.recipe = stage, recipe
         self.train_samples, self.validation_samples = train, validation
-        self.network = stage.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        layout = torch.channels_last if recipe.channels_last else torch.contiguous_format
+        self.network = stage.network.to(memory_format=layout)  # type: ignore[call-overload]
         self.loss = torch.compile(batch_loss) if recipe.compile else batch_loss
         self.devices = recipe.devices or max(torch.cuda.device_count(), 1)
         self.samples_per_step = recipe.batch_size * self.devices
@@ -35,13 +36,17 @@ class Task(lightning.LightningModule):
         self.steps = epochs * self.steps_per_epoch
         self.busy = self.waiting = self.clock = 0.0
 
+    def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> tuple[Tensor, Tensor]:
+        x, target = batch
+        return channels_last(x) if self.recipe.channels_last else x, target
+
     def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
-        loss = self.loss(self.stage, channels_last(batch[0]), batch[1])
+        loss = self.loss(self.stage, *batch)
         self.log("train_loss", loss, on_step=False, on_epoch=True, prog_bar=True, sync_dist=True)
         return loss
 
     def validation_step(self, batch: tuple[Tensor, Tensor]) -> None:
-        loss = batch_loss(self.stage, channels_last(batch[0]), batch[1])
+        loss = batch_loss(self.stage, *batch)
         self.log("validation_loss", loss, prog_bar=True, sync_dist=True)
 
     def on_train_epoch_start(self) -> None:

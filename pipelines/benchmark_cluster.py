@@ -1,0 +1,103 @@
+"""How a dense Zarr scene with all covariates scales with area and with workers.
+
+    python pipelines/benchmark_cluster.py
+
+The scene repeats one simulated tile, with fire all over it. The model is the joint network with
+all 22 covariates, and its weights are random: only time and memory are measured.
+"""
+
+import os
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import psutil
+import xarray as xr
+from distributed import Client
+
+import wfxr
+from wfxr.cube.bands import COVARIATES
+from wfxr.cube.features import TIMING, Feature
+from wfxr.cube.grid import Grid
+from wfxr.models.model import Model
+from wfxr.models.registry import architecture
+from wfxr.models.stage import Stage
+
+TILE, DAYS, MEMORY = 512, 5, "3GB"
+SMALL, LARGE = (3, 4), (10, 12)  # tiles
+
+
+def write_scene(path, tiles):
+    tile = wfxr.simulate(0, days=DAYS, size=TILE)
+    fire = np.random.default_rng(0).random(tile.active_fire.shape) < 0.01
+    tile["active_fire"].data = fire.astype("float32")
+    shape = (DAYS, tiles[0] * TILE, tiles[1] * TILE)
+    empty = da.empty(shape, chunks=(1, TILE, TILE), dtype="float32")
+    scene = xr.Dataset(
+        {name: (v.dims, empty, v.attrs) for name, v in tile.items()}, {"time": tile.time}
+    )
+    scene = Grid("EPSG:5070", -1_500_000, 2_700_000, *shape[1:]).label(scene)
+    scene.to_zarr(path, zarr_format=2, compute=False)
+    corner = {"time": slice(None), "y": slice(TILE), "x": slice(TILE)}
+    tile.drop_vars(list(tile.coords)).drop_encoding().to_zarr(
+        path, region=corner, write_empty_chunks=True
+    )
+    for name in tile:
+        for day, row, col in np.ndindex(DAYS, *tiles):
+            if row or col:
+                os.link(path / f"{name}/{day}.0.0", path / f"{name}/{day}.{row}.{col}")
+    return scene.nbytes
+
+
+def measure(scene, model, workers):
+    """Seconds from store to store, and the peak memory of the client and workers together."""
+    with Client(
+        n_workers=workers, threads_per_worker=1, memory_limit=MEMORY, dashboard_address=None
+    ) as client:
+        client.run(lambda: wfxr.load_model() and None)  # imports are no part of the job
+        processes, peak, done = (
+            [psutil.Process(), *psutil.Process().children(recursive=True)],
+            [0],
+            threading.Event(),
+        )
+
+        def watch():
+            while not done.wait(0.05):
+                peak[0] = max(peak[0], sum(process.memory_info().rss for process in processes))
+
+        threading.Thread(target=watch, daemon=True).start()
+        start = time.perf_counter()
+        result = xr.open_zarr(scene).fire.forecast(model)
+        result.fire.to_zarr(scene.with_name("forecast.zarr"), overwrite=True)
+        done.set()
+        return time.perf_counter() - start, peak[0] / 2**30
+
+
+def main(folder):
+    features = [*TIMING.values(), *(Feature.of(*item) for item in COVARIATES.items())]
+    model = Model.of(
+        "all covariates", Stage.build("joint", architecture("joint").sizes["small"], features)
+    )
+    sizes = {
+        name: write_scene(folder / name, tiles) for name, tiles in (("1", SMALL), ("10", LARGE))
+    }
+    runs = {}
+    for area, workers in (("1", 1), ("1", 2), ("10", 2)):
+        seconds, peak = runs[area, workers] = measure(folder / area, model, workers)
+        print(
+            f"area {area} ({sizes[area] / 1e9:.1f} GB), {workers} x {MEMORY}: {seconds:.1f} s, {peak:.2f} GiB",
+            flush=True,
+        )
+    time_ratio, memory_ratio = np.divide(runs["10", 2], runs["1", 2])
+    print(
+        f"Ten times the area: {time_ratio:.1f} times the time, {memory_ratio:.2f} times the memory"
+    )
+    print(f"Two workers are {runs['1', 1][0] / runs['1', 2][0]:.2f} times as fast as one")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))

@@ -1,0 +1,128 @@
+"""How fast training windows of WSTS's size (5 days, 128 x 128 pixels, 41 channels) get ready.
+
+    python pipelines/benchmark_loading.py
+
+The fires are simulated, at WSTS's size. All three loaders use wfxr's encoder and a warm page cache.
+"""
+
+import json
+import multiprocessing
+import os
+import resource
+import shutil
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import xarray as xr
+from xbatcher import BatchGenerator
+
+import wfxr
+from wfxr.cube.bands import COVARIATES
+from wfxr.cube.features import Feature
+from wfxr.models.registry import architecture
+from wfxr.models.stage import Stage
+from wfxr.training.recipe import SMALL
+from wfxr.training.samples import Samples
+from wfxr.training.windows import Windows
+
+FIRES, DAYS, SIDE, WINDOW = 6, 16, 272, 128
+STAGE = Stage.build(
+    "utae", architecture("utae").sizes["small"], [Feature.of(*item) for item in COVARIATES.items()]
+)
+NORTH = {"true_north": np.zeros((1, 1, 1), "float32")}
+
+
+def rate(load, count):
+    load(0)
+    start = time.perf_counter()
+    for number in range(count):
+        assert load(number).shape == (5, 41, WINDOW, WINDOW)
+    return count / (time.perf_counter() - start)
+
+
+def ours(store):
+    fires = wfxr.open_fires(store)
+    windows = Windows(fires, STAGE.variables, history=5, leads=1, size=WINDOW, placement="front")
+    samples = Samples(windows, STAGE, seed=0)  # with shifts, flips and turns
+    return lambda number: samples[number][0]
+
+
+def plain_xbatcher(path):
+    cube = xr.open_zarr(path)[STAGE.variables]
+    batches = BatchGenerator(cube, {"time": 6, "y": WINDOW, "x": WINDOW}, {"time": 5})
+    return lambda n: STAGE.encode(
+        {k: v.values[:5] for k, v in batches[n % len(batches)].items()} | NORTH
+    )
+
+
+def whole_frames(paths):
+    def load(number):
+        day, top, left = np.random.default_rng(number).integers([DAYS - 6, *[SIDE - WINDOW] * 2])
+        with h5py.File(paths[number % len(paths)]) as file:
+            frames = file["data"][day : day + 6]
+        crop = frames[:5, :, top : top + WINDOW, left : left + WINDOW]
+        return STAGE.encode(dict(zip(STAGE.variables, crop.swapaxes(0, 1), strict=True)) | NORTH)
+
+    return load
+
+
+def train(store, run_dir):
+    """The share of time spent waiting for data, and this process's and its loaders' peak memory."""
+    recipe = replace(SMALL, max_steps=40, epochs=2, batch_size=8, validation_windows=16)
+    wfxr.train(store, "utae", recipe=recipe, run_dir=run_dir, progress=False)
+    peak = sum(
+        resource.getrusage(who).ru_maxrss
+        for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    )
+    waiting = pd.read_csv(run_dir / "history.csv")["waiting_share"].mean()
+    print(
+        f"{len(wfxr.open_fires(store))} fires: waits for data {waiting:.1%} of the time, peak memory {peak / 1024:.0f} MiB"
+    )
+
+
+def tenfold(store, copy):
+    shutil.copytree(store, copy, copy_function=os.link)
+    for number in range(FIRES, 10 * FIRES):
+        shutil.copytree(store / str(number % FIRES), copy / str(number), copy_function=os.link)
+        facts = json.loads((attrs := copy / f"{number}/.zattrs").read_text())
+        attrs.unlink()
+        attrs.write_text(json.dumps(facts | {"name": f"copy_{number}"}))
+
+
+def main(folder):
+    cubes = [wfxr.simulate(9 * seed, days=DAYS, size=SIDE) for seed in range(FIRES)]
+    wfxr.convert(cubes, store := folder / "fires.zarr")
+    cubes[0].chunk(time=1).to_zarr(folder / "cube.zarr", zarr_format=2)
+    paths = [folder / f"{number}.hdf5" for number in range(FIRES)]
+    for path, cube in zip(paths, cubes, strict=True):
+        with h5py.File(path, "w") as file:
+            file["data"] = np.stack([cube[name] for name in STAGE.variables], axis=1)
+    loaders = {
+        "wfxr": (ours(store), 200),
+        "whole frames from HDF5": (whole_frames(paths), 100),
+        "plain xbatcher over Dask": (plain_xbatcher(folder / "cube.zarr"), 10),
+    }
+    rounds = [{name: rate(*loader) for name, loader in loaders.items()} for _ in range(3)]
+    rates = pd.DataFrame(rounds).median()
+    for name, speed in rates.items():
+        print(
+            f"{name}: {speed:.1f} windows a second; wfxr is {rates['wfxr'] / speed:.1f} times that"
+        )
+    del cubes
+    tenfold(store, folder / "tenfold.zarr")
+    for data in (store, folder / "tenfold.zarr"):
+        process = multiprocessing.get_context("forkserver").Process(
+            target=train, args=(data, data.with_suffix(".run"))
+        )
+        process.start()
+        process.join()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))
