@@ -88,7 +88,8 @@ def main(folder):
     for area, workers in (("1", 1), ("1", 2), ("10", 2)):
         seconds, peak = runs[area, workers] = measure(folder / area, model, workers)
         print(
-            f"area {area} ({sizes[area] / 1e9:.1f} GB), {workers} x {MEMORY}: {seconds:.1f} s, {peak:.2f} GiB",
+            f"area {area} ({sizes[area] / 1e9:.1f} GB), {workers} x {MEMORY}: "
+            f"{seconds:.1f} s, {peak:.2f} GiB",
             flush=True,
         )
     time_ratio, memory_ratio = np.divide(runs["10", 2], runs["1", 2])

@@ -51,7 +51,8 @@ def main():
             last = pd.read_csv(Path(run_dir, "history.csv")).iloc[-1]
         speeds[name] = last["samples_per_second"]
         print(
-            f"{name}: {speeds[name]:.0f} samples a second ({speeds[name] / speeds['fp32']:.2f} times fp32), waiting {last['waiting_share']:.0%}"
+            f"{name}: {speeds[name]:.0f} samples a second "
+            f"({speeds[name] / speeds['fp32']:.2f} times fp32), waiting {last['waiting_share']:.0%}"
         )
 
 

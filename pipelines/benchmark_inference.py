@@ -131,7 +131,8 @@ def dense(_):
         rates[f"bare network, {side} x {side}"] = side**2 / seconds(lambda x=x: bare(x), 5)
     for name, rate in rates.items():
         print(
-            f"{name}: {rate / 1e6:.2f} million pixels a second; wfxr is {rates['wfxr'] / rate:.2f} times that"
+            f"{name}: {rate / 1e6:.2f} million pixels a second; "
+            f"wfxr is {rates['wfxr'] / rate:.2f} times that"
         )
 
 
@@ -165,7 +166,8 @@ def continent(args):
     values, theirs = monai(cube, *best_for_monai(sample))
     print(f"MONAI, inference alone: {theirs:.1f} s; wfxr is {theirs / ours:.1f} times as fast")
     print(
-        f"{expected.size / 1e6:.0f} million pixels; greatest difference {same(expected, values):.1e}"
+        f"{expected.size / 1e6:.0f} million pixels; "
+        f"greatest difference {same(expected, values):.1e}"
     )
 
 

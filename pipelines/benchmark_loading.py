@@ -81,7 +81,8 @@ def train(store, run_dir):
     )
     waiting = pd.read_csv(run_dir / "history.csv")["waiting_share"].mean()
     print(
-        f"{len(wfxr.open_fires(store))} fires: waits for data {waiting:.1%} of the time, peak memory {peak / 1024:.0f} MiB"
+        f"{len(wfxr.open_fires(store))} fires: waits for data {waiting:.1%} of the time, "
+        f"peak memory {peak / 1024:.0f} MiB"
     )
 
 

@@ -74,7 +74,8 @@ def validation(folder, gaps, models):
         ap = np.nanmean([average_precision(*pair) for pair in zip(chance, truth, strict=True)])
         when = {24: "whole", 18: "cut at 06:00 local time", 0: "cut before any overpass"}[hour]
         print(
-            f"  {when}, {'told' if told else 'not told'}: {np.sum(chance) / truth.sum():.2f}, {ap:.3f}"
+            f"  {when}, {'told' if told else 'not told'}: "
+            f"{np.sum(chance) / truth.sum():.2f}, {ap:.3f}"
         )
 
 
@@ -100,7 +101,9 @@ def test(folder, gaps, models):
                     for name in (models[0].name, reference, "persistence")
                 )
                 print(
-                    f"  eta {eta}, {row}: {values}; gain {ours.gain:+.3f} ({ours.gain_low:+.3f} to {ours.gain_high:+.3f}); {ours.windows} windows, {ours.fires} fires"
+                    f"  eta {eta}, {row}: {values}; "
+                    f"gain {ours.gain:+.3f} ({ours.gain_low:+.3f} to {ours.gain_high:+.3f}); "
+                    f"{ours.windows} windows, {ours.fires} fires"
                 )
 
 
@@ -126,7 +129,8 @@ def wsts(path, _, models):
         gain = (table[how, models[0].name] - table[how, name]).to_numpy()
         low, high = np.quantile(gain[resamples].mean(axis=1), [0.025, 0.975])
         print(
-            f"  {how}, {name}: {table[how, name].mean():.3f}; {gain.mean():+.3f} ({low:+.3f} to {high:+.3f})"
+            f"  {how}, {name}: {table[how, name].mean():.3f}; "
+            f"{gain.mean():+.3f} ({low:+.3f} to {high:+.3f})"
         )
 
 

@@ -55,7 +55,7 @@ def test_a_forecast_has_its_provenance_and_is_replaced_only_when_asked(run, firm
 
 def test_a_range_of_days_is_archived_once(run, firms_csv, tmp_path):
     for _ in range(2):
-        status, said, _ = run(
+        status, _, _ = run(
             "forecast",
             firms_csv,
             "--out",

@@ -68,5 +68,6 @@ def test_other_files_are_refused(tmp_path, content):
 
 
 def test_importing_wfxr_and_asking_for_help_need_no_torch():
-    script = "import sys, wfxr.cli; wfxr.cli.app(['--help'], standalone_mode=False); sys.exit('torch' in sys.modules)"
+    script = "import sys, wfxr.cli; wfxr.cli.app(['--help'], standalone_mode=False);"
+    script += "sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0

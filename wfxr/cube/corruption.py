@@ -48,7 +48,7 @@ def corrupt(
     fire = cube.active_fire.isel(member=0, drop=True, missing_dims="ignore")
     seed = int(np.random.default_rng().integers(2**63)) if seed is None else seed
     days = fire["time"].values.astype("datetime64[D]").astype(int).tolist()
-    options = {"kind": kind, "eta": eta, "seeds": [(seed, day) for day in days]}
+    options: Any = {"kind": kind, "eta": eta, "seeds": [(seed, day) for day in days]}
     draw, data = _draw_on_fire if on_fire else _draw, fire.data
     if not isinstance(data, da.Array):
         hidden = draw(data, **options)

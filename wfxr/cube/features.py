@@ -132,7 +132,7 @@ def fit(features: Sequence[Feature], samples: Iterable[Arrays]) -> tuple[Feature
             values = arrays[feature.name]
             values = values[np.isfinite(values)].astype("float64")
             if feature in sums:
-                sums[feature] += values.size, values.sum(), values @ values
+                sums[feature] += np.array([values.size, values.sum(), values @ values])
             else:
                 found[feature].update(np.unique(values).astype(int).tolist())
 

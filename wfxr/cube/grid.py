@@ -108,7 +108,8 @@ class Grid:
     def lonlat(self, rows: ArrayLike, cols: ArrayLike) -> tuple[Any, Any]:
         x = self.west + (np.asarray(cols) + 0.5) * self.dx
         y = self.north - (np.asarray(rows) + 0.5) * self.dy
-        return transformer(self.require_crs(), LONLAT).transform(*np.broadcast_arrays(x, y))
+        x, y = np.broadcast_arrays(x, y)
+        return transformer(self.require_crs(), LONLAT).transform(x, y)
 
     def orientation(self, rows: ArrayLike, cols: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """Longitude, and the direction of true north in degrees clockwise from the grid's."""

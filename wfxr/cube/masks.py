@@ -68,7 +68,7 @@ def block_order(
             top, left = row - height // 2, col - width // 2
             block = np.s_[max(top, 0) : top + height, max(left, 0) : left + width]
             np.minimum(order[block], hidden / total, out=order[block])
-            hidden += np.count_nonzero(visible[block])
+            hidden += int(np.count_nonzero(visible[block]))
             visible[block] = False
     return order
 

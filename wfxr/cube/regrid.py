@@ -52,7 +52,7 @@ def clip_to(raster: xr.DataArray, grid: Grid) -> xr.DataArray:
 
 def warp(values: np.ndarray, source: Grid, target: Grid, method: Resampling) -> np.ndarray:
     out = np.full(target.shape, np.nan, "float32")
-    places = {"src_transform": source.transform, "dst_transform": target.transform}
+    places: Any = {"src_transform": source.transform, "dst_transform": target.transform}
     places |= {"src_crs": source.crs, "dst_crs": target.crs}
     with RASTERIO:
         reproject(values, out, src_nodata=np.nan, dst_nodata=np.nan, resampling=method, **places)

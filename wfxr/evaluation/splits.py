@@ -67,8 +67,8 @@ def split_by_ground(
         if sizes[[*chosen, candidate]].sum() <= share * len(fires):
             chosen.append(candidate)
     held_out = np.isin(group, chosen or [sizes.argmin()])
-    pairs = list(zip(fires, held_out, strict=True))
-    return Fires([f for f, out in pairs if not out]), Fires([f for f, out in pairs if out])
+    sides = list(zip(fires, held_out, strict=True))
+    return Fires([f for f, out in sides if not out]), Fires([f for f, out in sides if out])
 
 
 def _split_by_time(fires: Sequence[Fire]) -> tuple[Fires, Fires]:

@@ -146,7 +146,7 @@ def _block(stage: Stage, history: History, *, request: Request, name: str) -> np
 
 def _age(unseen: Any) -> Any:
     """The days since each pixel was last seen; NaN if it was not."""
-    age = np.float32("nan")
+    age: Any = np.float32("nan")
     for day, hidden in enumerate(unseen):
         age = np.where(hidden, age, np.float32(len(unseen) - 1 - day))
     return age
@@ -190,7 +190,8 @@ def _partial_day_note(cube: xr.Dataset, stage: Stage, last: int) -> list[str]:
     knows = any(feature.name == "observed_until" for feature in stage.features)
     hour, minute = divmod(round(until * 60), 60)
     return [
-        f"The last day's data stop at {hour:02}:{minute:02} UTC, with about {share} of its overpasses to come. "
+        f"The last day's data stop at {hour:02}:{minute:02} UTC, "
+        f"with about {share} of its overpasses to come. "
         + (
             "The model allows for that."
             if knows

@@ -13,6 +13,7 @@ from wfxr.cube.grid import Grid
 from wfxr.errors import CubeError
 
 Window = tuple[slice, slice]
+Box = tuple[int, int, int, int]  # top, left, height, width
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,12 @@ class Place:
     core: Window  # in the block's pixels
     days: slice  # of the scene; it starts below 0 if the history is short
     until: np.ndarray  # the hour up to which each of those days was observed
+
+    def in_cells(self, cell: int) -> Box:
+        """The block, widened to whole cells of a lattice anchored to the CRS's origin."""
+        top, left = (-(at % cell) for at in self.grid.origin)
+        height, width = self.grid.shape
+        return top, left, -((top - height) // cell) * cell, -((left - width) // cell) * cell
 
 
 class History(ABC):

@@ -8,20 +8,19 @@ from contextlib import contextmanager
 from itertools import pairwise, product
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import torch
 import xarray as xr
 from dask.base import tokenize
-from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Alias, DataNode, List, Task, TaskRef
+from dask.task_spec import DataNode, Task, TaskRef
 
 from wfxr.cube.detections import BurningPixels
 from wfxr.cube.fire import CHUNK, origin_of
 from wfxr.cube.grid import Grid
 from wfxr.cube.schema import observed_until
+from wfxr.inference.halos import pieces, source_of_halos
 from wfxr.inference.histories import DetectedHistory, GriddedHistory, History, Place
 from wfxr.inference.tiles import halo_of
 from wfxr.models.model import Model
@@ -67,20 +66,21 @@ def map_blocks(
     stage_key = f"stage-{Model.of('', stage).digest}"  # one key, so one copy a worker
     graph: dict[Any, Any] = {stage_key: DataNode(stage_key, stage)}
     if pixels := detections_behind(cube, stage):
-        sources: list[da.Array] = []
+        sources: list[Any] = []
         histories: dict[Any, Any] = {
             index: DetectedHistory(place, pixels, names) for index, place in places.items()
         }
     else:
         cores = {n: da.asarray(_days_of(cube, n, spans[n])).rechunk((-1, *chunks)) for n in names}
-        rims = {name: _source_of_halos(core) if halo else core for name, core in cores.items()}
+        rims = {name: source_of_halos(core) if halo else core for name, core in cores.items()}
         sources = [*cores.values(), *rims.values()]
         histories = {
             index: Task(
                 None,
                 _assemble,
                 place,
-                **{n: _pieces(cores[n], rims[n], index, halo, graph) for n in names},
+                names,
+                *(pieces(cores[n], rims[n], index, halo, graph) for n in names),
             )
             for index, place in places.items()
         }
@@ -127,55 +127,10 @@ def _days_of(cube: xr.Dataset, name: str, days: slice) -> Any:
     return variable.isel(time=slice(max(days.start, 0), days.stop)).data
 
 
-def _source_of_halos(core: da.Array) -> da.Array:
-    """The same array, read a second time. Halos cut from the one read would keep a whole row of
-    blocks in memory until the next row is read, which is worth it only to spare a network's work.
-    """
-    if min(core.numblocks[1:]) <= 2 or any(
-        name.startswith("stage-") for name in map(str, core.dask)
-    ):
-        return core
-    (optimised,) = dask.optimize(core)
-    nodes = dict(optimised.dask)
-    twins = {
-        key: (f"again-{key[0]}", *key[1:])
-        for key, node in nodes.items()
-        if isinstance(key, tuple) and isinstance(node, Task | Alias)
-    }
-    if not all(key in twins for key in flatten(core.__dask_keys__())):  # it is in memory already
-        return core
-    graph = {
-        twins.get(key, key): node.substitute(twins, twins[key]) if key in twins else node
-        for key, node in nodes.items()
-    }
-    return da.Array(graph, f"again-{core.name}", core.chunks, meta=core)
-
-
-def _pieces(core: da.Array, rim: da.Array, index: tuple[int, int], halo: int, graph: dict) -> List:
-    """A block and the strips of its neighbours, nested for `np.block`."""
-    cuts = {-1: slice(-halo, None), 0: slice(None), 1: slice(halo)}
-    steps = [
-        [step for step in cuts if 0 <= at + step < count and (halo or not step)]
-        for at, count in zip(index, core.numblocks[1:], strict=True)
-    ]
-
-    def piece(down: int, right: int) -> TaskRef:
-        if not (down or right):
-            return TaskRef((core.name, 0, *index))
-        neighbour = rim.name, 0, index[0] + down, index[1] + right
-        key = f"halo-{halo}-{rim.name}", *neighbour[2:], down, right
-        graph[key] = Task(key, _strip, TaskRef(neighbour), cuts[down], cuts[right])
-        return TaskRef(key)
-
-    return List(*(List(*(piece(down, right) for right in steps[1])) for down in steps[0]))
-
-
-def _strip(block: np.ndarray, rows: slice, cols: slice) -> np.ndarray:
-    return block[:, rows, cols].copy()
-
-
-def _assemble(place: Place, /, **pieces: list) -> GriddedHistory:
-    return GriddedHistory(place, {name: np.block(nested) for name, nested in pieces.items()})
+def _assemble(place: Place, names: list[str], *nested: list) -> GriddedHistory:
+    return GriddedHistory(
+        place, {name: np.block(parts) for name, parts in zip(names, nested, strict=True)}
+    )
 
 
 def _run(function: BlockFunction, stage: Stage, history: History, one_of_many: bool) -> np.ndarray:

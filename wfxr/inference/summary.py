@@ -24,10 +24,11 @@ def summarise(result: xr.Dataset, survey: Survey) -> list[str]:
     static = [spot for spot in survey.hotspots if spot.static]
     lines = ["This fire is SIMULATED."] * ("simulated" in result.attrs)
     lines += [
-        f"Forecast for the UTC day {day:%Y-%m-%d} (24 hours from about {starts:%H:%M on %m-%d}, local solar time).",
+        f"Forecast for the UTC day {day:%Y-%m-%d} "
+        f"(24 hours from about {starts:%H:%M on %m-%d}, local solar time).",
         f"Model {result.attrs['model']}, from {result.attrs['days_used'].replace('/', ' to ')}, "
         f"on {grid.height:,} x {grid.width:,} pixels.",
-        f"Expected to be seen burning: {survey.pixels * km2:,.1f} km² ({survey.pixels:,.0f} pixels).",
+        f"Expected to be detected: {survey.pixels * km2:,.1f} km² ({survey.pixels:,.0f} pixels).",
     ]
     for title, spots, most in (("Fires", fires, LISTED), ("Static heat sources", static, 2)):
         if spots:

@@ -8,12 +8,10 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-import torch
-from scipy import ndimage
 
 from wfxr.cube import noise
-from wfxr.inference.histories import History
-from wfxr.inference.mosaic import pack
+from wfxr.inference.histories import Box, History
+from wfxr.inference.patches import run_patches
 from wfxr.models.stage import TILE, Stage
 
 STRIDE = 48  # pixels between blended tiles
@@ -40,7 +38,7 @@ def run_block(stage: Stage, block: History, request: Request) -> np.ndarray:
     if stage.traits.halo is None:
         pieces = _blended_tiles(stage, block, request)
     elif request.skip and hasattr(stage.network, "support"):
-        pieces = _patches_of_support(stage, block, request)
+        pieces = run_patches(stage, block, request.outputs)
     else:
         pieces = _whole(stage, block, request)
     for top, left, piece in pieces:
@@ -61,7 +59,7 @@ Pieces = Iterator[tuple[int, int, np.ndarray]]  # top, left, and values to add t
 
 
 def _whole(stage: Stage, block: History, request: Request) -> Pieces:
-    top, left, _, _ = place = _aligned(block, stage.traits.cell)
+    top, left, _, _ = place = block.place.in_cells(stage.traits.cell)
     x = stage.encode(block.read(*place))[None]
     yield top, left, stage.predict(x, _noise(block, request, [place]), request.outputs)[0]
 
@@ -92,56 +90,7 @@ def _blended_tiles(stage: Stage, block: History, request: Request) -> Pieces:
             yield top, left, tile * weights
 
 
-def _patches_of_support(stage: Stage, block: History, request: Request) -> Pieces:
-    """Cut out each patch of the network's support, and run them packed side by side."""
-    cell = stage.traits.cell
-    top, left, height, width = _aligned(block, cell)
-    cells = np.zeros((1, 1, height // cell, width // cell), "float32")
-    rows, cols = np.divmod(np.flatnonzero(block.burning()), block.place.grid.width)
-    cells[0, 0, (rows - top) // cell, (cols - left) // cell] = 1
-    support = stage.network.support(torch.from_numpy(cells))[0, 0].numpy()  # type: ignore[operator]
-    labels, _ = ndimage.label(support, np.ones((3, 3)))
-    core = tuple(
-        slice((span.start - at) // cell, (span.stop - 1 - at) // cell + 1)
-        for span, at in zip(block.place.core, (top, left), strict=True)
-    )
-    boxes = ndimage.find_objects(labels)
-    patches = [(n, boxes[n - 1]) for n in np.unique(labels[core]).tolist() if n]
-    for (canvas_height, canvas_width), spots in pack([labels[box].shape for _, box in patches]):
-        canvas, gates = None, np.zeros((1, 1, canvas_height, canvas_width), "float32")
-        placed = []
-        for number, (row, col) in spots.items():
-            label, box = patches[number]
-            own = labels[box] == label
-            place = (
-                top + box[0].start * cell,
-                left + box[1].start * cell,
-                *np.multiply(own.shape, cell),
-            )
-            x = stage.encode(block.read(*place))
-            if canvas is None:  # channels last, as the network wants them
-                canvas = np.zeros((1, canvas_height * cell, canvas_width * cell, len(x)), "float32")
-                canvas = canvas.transpose(0, 3, 1, 2)
-            spot = np.s_[
-                0, :, row * cell : row * cell + place[2], col * cell : col * cell + place[3]
-            ]
-            canvas[spot] = x
-            gates[0, 0, row : row + own.shape[0], col : col + own.shape[1]] = own
-            placed.append((*place[:2], spot))
-        assert canvas is not None
-        probabilities = stage.predict(canvas, outputs=request.outputs, support=gates)
-        for patch_top, patch_left, spot in placed:
-            yield patch_top, patch_left, probabilities[spot]
-
-
-def _aligned(block: History, cell: int) -> tuple[int, int, int, int]:
-    """The top, left, height and width of the block, widened to whole cells."""
-    top, left = (-(at % cell) for at in block.place.grid.origin)
-    height, width = block.place.grid.shape
-    return top, left, -((top - height) // cell) * cell, -((left - width) // cell) * cell
-
-
-def _noise(block: History, request: Request, places: list[tuple[int, ...]]) -> np.ndarray | None:
+def _noise(block: History, request: Request, places: list[Box]) -> np.ndarray | None:
     if request.keys is None:
         return None
     row, col = block.place.grid.origin

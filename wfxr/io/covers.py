@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 import rioxarray
@@ -17,7 +18,7 @@ from wfxr.cube.occlusion import Cover, Polygons
 from wfxr.errors import InputError
 from wfxr.io.sources import Source, public_name, reading, suffix_of
 
-CoverLike = Source | xr.DataArray | shapely.Geometry
+CoverLike: TypeAlias = Source | xr.DataArray | shapely.Geometry
 VECTORS = (".shp", ".gpkg", ".geojson", ".json", ".kml", ".fgb", ".zip")
 FIRE_MASK = re.compile(r"fire_?mask|(vnp|vj1|mod|myd)14", re.IGNORECASE)
 
@@ -58,7 +59,7 @@ def _covers(source: CoverLike, fire_mask: bool | None) -> Iterator[Cover]:
     else:
         raster = open_raster(source)
         given = isinstance(source, xr.DataArray)
-        name = str(raster.name or "a mask") if given else Path(public_name(source)).name  # type: ignore[arg-type]
+        name = str(raster.name or "a mask") if given else Path(public_name(source)).name
         classes = bool(FIRE_MASK.search(name)) if fire_mask is None else fire_mask
         if "time" not in raster.coords:
             yield Cover(name, day_in(name), raster, classes)

@@ -21,6 +21,7 @@ from wfxr.cube.grid import Grid
 from wfxr.cube.schema import NOT_COVARIATES
 from wfxr.errors import InputError
 from wfxr.io.sources import reading
+from wfxr.io.zarr_store import ZLIB
 from wfxr.scheduling import Progress
 from wfxr.staging import staged
 
@@ -66,8 +67,8 @@ def _write_fire(fire: Fire, group: zarr.Group) -> None:
         chunks=(1, *source.shape[1:]),
         dtype="<f4",
         fill_value=np.nan,
-        compressors={"id": "zlib", "level": 1} if {*names} <= NOT_COVARIATES else None,
-        attributes={"_ARRAY_DIMENSIONS": list(source.dims)},  # type: ignore[dict-item]
+        compressors=ZLIB if {*names} <= NOT_COVARIATES else None,
+        attributes={"_ARRAY_DIMENSIONS": ["time", "band", "y", "x"]},
         config={"write_empty_chunks": True},
     )
     for day in range(len(fire.days)):

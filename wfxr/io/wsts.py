@@ -163,7 +163,9 @@ def _open_folder(folder: Path) -> tuple[Any, Grid, pd.DatetimeIndex, dict[str, A
             if tif.count != BANDS:
                 _refuse(path, f"it has {tif.count} bands, where WSTS has {BANDS}.")
             at = tif.transform
-            placed = Grid(tif.crs and tif.crs.to_wkt(), at.c, at.f, *tif.shape, at.a, -at.e)
+            placed = Grid(
+                tif.crs and tif.crs.to_wkt(), at.c, at.f, tif.height, tif.width, at.a, -at.e
+            )
             grids.append(placed if tif.crs else Grid(None, 0, 0, *tif.shape))
             tags = tif.tags()
         if grids[-1] != grids[0]:

@@ -24,7 +24,7 @@ from wfxr.scheduling import Progress, current_client, run_all
 from wfxr.staging import ZARR_MARKERS, staged
 
 FORMAT_VERSION = 1
-ZLIB = {"id": "zlib", "level": 1}  # some builds of GDAL lack blosc
+ZLIB: dict[str, Any] = {"id": "zlib", "level": 1}  # some builds of GDAL lack blosc
 ROOT_FILES = (".zgroup", ".zmetadata")  # a store without these does not open
 HELD = ".held"
 TIME_ENCODINGS = {"M": {"units": "days since 1970-01-01"}, "m": {"units": "days"}}

@@ -79,6 +79,12 @@ class Stage:
         names = (feature.name for feature in self.features if feature.name != "observed_until")
         return ["active_fire", *names]
 
+    @property
+    def inputs(self) -> int:
+        """The channels of a joint network's input."""
+        channels = sum(len(feature.channels) for feature in self.features)
+        return 2 * self.traits.history + channels * self.traits.context_days
+
     def encode(self, arrays: Arrays) -> np.ndarray:
         """One sample's input from its `history` days of arrays, each (time, y, x)."""
         fire = arrays["active_fire"]

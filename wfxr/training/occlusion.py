@@ -16,7 +16,7 @@ def draw(kind: masks.MaskKind, eta: float, size: int, rng: np.random.Generator) 
     if kind == "pixel":
         return rng.random((size, size), "float32") < eta
     top, left = rng.integers(SHEET - size, size=2)
-    return np.rot90(_sheet(kind)[top : top + size, left : left + size] < eta, rng.integers(4))
+    return np.rot90(_sheet(kind)[top : top + size, left : left + size] < eta, int(rng.integers(4)))
 
 
 def as_in_the_paper(arrays: Arrays, rng: np.random.Generator) -> dict[str, np.ndarray]:

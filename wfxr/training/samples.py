@@ -35,7 +35,9 @@ class Samples(Dataset):
     def __getitem__(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         rng, stage = np.random.default_rng([self.seed, number]), self.stage
         shift = int(SHIFT * self.windows.size)
-        arrays = self.windows.read(self.window_of(number), rng.integers(-shift, shift + 1, 2))
+        arrays = self.windows.read(
+            self.window_of(number), rng.integers(-shift, shift + 1, 2).tolist()
+        )
         if self.augment:
             mirror, quarters = rng.random() < 0.5, int(rng.integers(4))
             arrays = turn(arrays, stage.features, mirror=mirror, quarters=quarters)
