@@ -7,6 +7,7 @@ wfxr/models/weights. Run it again to resume.
 """
 
 import argparse
+import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,11 +17,21 @@ from wfxr.io.wildfires import BRIEF_BURNS
 from wfxr.training.recipe import SMALL
 
 PAPER_MODELS = {"maskunet": 2000, "utae": 1200, "maskcvae": 1500, "maskvit": 2500, "maskd3pm": 1500}
-# Small windows hold more front for the same work; full ones then teach it the wider view.
-JOINT = replace(SMALL, precision="bf16-mixed", validation_windows=2048, workers=0)
-JOINT_PHASES = [
-    replace(JOINT, window=40, batch_size=32, max_steps=9000, weight_decay=0.05),
-]
+JOINT = replace(
+    SMALL, precision="bf16-mixed", validation_windows=2048, weight_decay=0.05, workers=0
+)
+# Small windows hold more front for the same work. Full ones then teach it the wider view, in two
+# runs whose weights are averaged.
+FIRST = replace(JOINT, window=40, batch_size=32, max_steps=9000)
+SECOND = replace(JOINT, batch_size=32, max_steps=1400, epochs=2, learning_rate=1e-3)
+CALIBRATION_ONLY = replace(JOINT, max_steps=1, learning_rate=0, validation_windows=4096)
+
+
+def averaged(models):
+    model, weights = copy.deepcopy(models[0]), [m.forecaster.network.state_dict() for m in models]
+    mean = {name: sum(each[name] for each in weights) / len(weights) for name in weights[0]}
+    model.forecaster.network.load_state_dict(mean)
+    return model
 
 
 def split(folder, gaps):
@@ -45,12 +56,16 @@ def main():
             wfxr.train(training, architecture, validation=validation, **options).save(path)
         return wfxr.load_model(path)
 
+    def tuned(seed):
+        return train(
+            f"joint_2_{seed}", "joint", replace(SECOND, seed=seed), train("joint_1", "joint", FIRST)
+        )
+
     for name in args.models:
         if name == "default":
-            model = None
-            for phase, recipe in enumerate(JOINT_PHASES, start=1):
-                model = train(f"joint_{phase}", "joint", recipe, model)
-            model.save(args.out / "default.safetensors", overwrite=True)
+            train(name, "joint", CALIBRATION_ONLY, averaged([tuned(1), tuned(2)]))
+        elif name.startswith("joint_2_"):  # so that the two runs can go side by side
+            tuned(int(name[-1]))
         else:
             train(name, name, replace(SMALL, max_steps=PAPER_MODELS[name], workers=0))
     stages = [args.out / f"{name}.safetensors" for name in ("maskunet", "utae")]

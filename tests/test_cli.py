@@ -45,6 +45,7 @@ def test_a_forecast_has_its_provenance_and_is_replaced_only_when_asked(run, firm
     )
     with rasterio.open(tmp_path / "out/forecast_2021-08-19.tif") as raster:
         assert raster.tags()["model_sha256"] == wfxr.load_model().digest and raster.count == 3
+        assert raster.tags()["valid_from"] == "2021-08-19T00:00Z"
         np.testing.assert_array_equal(
             raster.read(1), xr.open_zarr(tmp_path / "out/forecast.zarr").fire_probability[1]
         )

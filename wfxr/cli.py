@@ -30,6 +30,7 @@ Data = Annotated[list[str], Argument(help="WSTS folders, converted stores, cubes
 Gaps = Annotated[
     str | None, Option(help="A table of file and date: FIRMS days that are incomplete.")
 ]
+DateFormat = Annotated[str | None, Option(help="How FIRMS files spell dates, as in %d/%m/%Y.")]
 Years = Annotated[list[int] | None, Option("--year", help="Only this year's fires. Repeatable.")]
 Plugins = Annotated[
     list[str] | None, Option("--import", help="A module that registers an architecture.")
@@ -82,9 +83,7 @@ def forecast(
         list[str] | None, Option(help="A day that was not seen. Repeatable.")
     ] = None,
     reflectance: Annotated[bool, Option(help="Find cloud in WSTS's reflectance bands.")] = True,
-    date_format: Annotated[
-        str | None, Option(help="How the file spells dates, as in %d/%m/%Y.")
-    ] = None,
+    date_format: DateFormat = None,
     scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler.")] = None,
     archive: Annotated[str | None, Option(help="A Zarr store to add the forecast to.")] = None,
     since: Annotated[
@@ -147,11 +146,13 @@ def convert(
     inputs: Data,
     out: Annotated[Path, Option(help="The store to write.")],
     gaps: Gaps = None,
+    date_format: DateFormat = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write fires to the Zarr store that training reads fastest."""
     with _progress("Converting") as progress:
-        fires = wfxr.convert(inputs, out, gaps=gaps, overwrite=overwrite, progress=progress)
+        fires = wfxr.open_fires(inputs, gaps=gaps, brief_burns=BRIEF_BURNS, date_format=date_format)
+        wfxr.convert(fires, out, overwrite=overwrite, progress=progress)
     typer.echo(f"Wrote {len(fires)} fire(s) to {out}.")
 
 
@@ -176,6 +177,7 @@ def train(
     ] = None,
     seed: Annotated[int, Option(min=0, help="On a CPU, the same seed gives the same model.")] = 0,
     gaps: Gaps = None,
+    date_format: DateFormat = None,
     overwrite: Overwrite = False,
     plugin: Plugins = None,
 ) -> None:
@@ -183,7 +185,7 @@ def train(
     _import(plugin)
     check_free(out, overwrite=overwrite)
     run_dir = out.with_suffix(".run")
-    everything = wfxr.open_fires(data, gaps=gaps, brief_burns=BRIEF_BURNS)
+    everything = wfxr.open_fires(data, gaps=gaps, brief_burns=BRIEF_BURNS, date_format=date_format)
     fires = _of_years(everything, year).filter(
         lambda fire: fire.year not in (validation_year or ())
     )
@@ -217,6 +219,7 @@ def evaluate(
         bool, Option("--allow-trained", help="Score a model on its own training fires.")
     ] = False,
     gaps: Gaps = None,
+    date_format: DateFormat = None,
     overwrite: Overwrite = False,
     plugin: Plugins = None,
 ) -> None:
@@ -228,7 +231,10 @@ def evaluate(
     report.check_report_free(out, overwrite=overwrite)
     model += [name for name in data if is_model(name)]  # as in --model a.safetensors b.safetensors
     fires = _of_years(
-        wfxr.open_fires([name for name in data if name not in model], gaps=gaps), year
+        wfxr.open_fires(
+            [name for name in data if name not in model], gaps=gaps, date_format=date_format
+        ),
+        year,
     )
     options: Any = {"max_windows": max_windows}
     if folds:

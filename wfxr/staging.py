@@ -1,6 +1,7 @@
 """Outputs appear whole or not at all, and replace an existing one only when asked."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ ZARR_MARKERS = (".zgroup", "zarr.json")
 def check_free(path: str | os.PathLike[str], *, overwrite: bool) -> None:
     """Refuse to replace anything unasked, and any folder of the user's that is no Zarr store."""
     path = Path(path)
+    if re.match(r"\w{2,}:[/\\]", str(path)):
+        raise OutputError(f"{path.name} can be written to a local path only, not to a URL.")
     if path.exists() and not overwrite:
         raise OutputError(f"{path} exists. To replace it, pass --overwrite (overwrite=True).")
     is_store = any((path / marker).exists() for marker in ZARR_MARKERS)

@@ -86,3 +86,13 @@ def test_the_reflectance_rule_finds_the_real_fires_cloudy_day(real_fire):
     assert blank == 0 and clear < 0.03 and cloudy > 0.3
     assert fire[2].isnull().where(wfxr.open_wsts(real_fire).active_fire[8] == 1).mean() > 0.5
     assert (fire == 1).sum() == cube.active_fire.sum()
+
+
+def test_a_plain_mask_is_not_taken_for_classes_by_its_name(make_cube):
+    mask = raster([[0, 1], [0, 0]], name="creek_fire_mask")
+    assert make_cube(np.zeros((1, 4, 4))).fire.occlude(mask).active_fire.isnull().sum() == 4
+
+
+def test_a_mistyped_lost_day_is_refused(simulated):
+    with pytest.raises(wfxr.WfxrError, match="2012-08-04, lie outside"):
+        simulated.fire.lose_days(["2012-08-04"])

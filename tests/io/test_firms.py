@@ -12,6 +12,7 @@ import xarray as xr
 
 import wfxr
 from wfxr.cube.grid import Grid
+from wfxr.io.sources import public_name
 
 
 @pytest.fixture
@@ -197,6 +198,7 @@ def test_a_cut_off_gzip_is_refused(firms_csv, tmp_path):
         ({"bbox": (36, -121, 38, -119)}, "not west, south"),
         ({"bbox": (-179, -80, 179, 80)}, "smaller area"),
         ({"date": "2021-09-01"}, "run from 2021-08-13 to 2021-08-18"),
+        ({"date": "2012-08-14"}, "no detections for"),
         ({"crs": "EPSG:4326"}, "not a projected CRS"),
         ({"crs": "EPSG:3857"}, "distorts"),
     ],
@@ -230,3 +232,26 @@ def test_real_industry_is_known_without_its_type(data):
     industry = read_detections(data / "viirs/formats/resaved_day_first.csv").query("type == 2")
     soberanes = read_detections(data / "viirs/formats/archive_viirs.csv")
     assert is_static(industry).mean() > 0.9 and is_static(soberanes).mean() < 0.01
+
+
+def test_the_area_of_a_file_that_stops_early_is_unseen_afterwards(firms_table, tmp_path):
+    firms_table[:27].to_csv(early := tmp_path / "early.csv", index=False)
+    firms_table.assign(longitude=firms_table.longitude + 2).to_csv(
+        far := tmp_path / "far.csv", index=False
+    )
+    last = wfxr.open_firms([early, far]).active_fire[-1]
+    assert last[:, :97].isnull().mean() > 0.95 and last[:, -97:].notnull().all()
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://me:SECRET@host/f.csv",
+        "https://me:ab/SECRET@host/f.csv",
+        "s3://key:SECRET@bucket/f.csv",
+        "https://host:8080/f.csv?signature=SECRET",
+        "https://host/share/SECRET-1b4e28ba_2fa1-11d2/f.csv",
+    ],
+)
+def test_secrets_in_any_part_of_a_url_are_withheld(url):
+    assert "SECRET" not in public_name(url) and public_name(url).endswith("/f.csv")

@@ -37,3 +37,10 @@ def test_each_satellite_gives_a_view_of_its_own(firms_table, tmp_path):
         view.cube().active_fire.sum() / fire.cube().active_fire.sum() for view in by_satellite(fire)
     ]
     np.testing.assert_allclose(shares, [0.5, 0.5], atol=0.1)
+
+
+def test_a_fire_is_followed_across_daily_files(firms_table, tmp_path):
+    for day, rows in firms_table.groupby("acq_date"):
+        rows.to_csv(tmp_path / f"{day}.csv", index=False)
+    (fire,) = wfxr.open_fires(tmp_path)
+    assert len(fire.days) == 6

@@ -180,3 +180,10 @@ def test_a_damaged_store_is_named(simulated, tmp_path, run, ours):
     (path / "active_fire/0.0.0").write_bytes((path / "active_fire/0.0.0").read_bytes()[:30])
     status, _, error = run("forecast", path, "--out", tmp_path / "out")
     assert status == 1 and "cube.zarr: " in error and not (tmp_path / "out").exists()
+
+
+def test_a_url_is_not_taken_for_a_local_folder(result):
+    with pytest.raises(wfxr.WfxrError, match="local path only"):
+        result.fire.to_cog("memory://bucket/f.tif")
+    with pytest.raises(wfxr.WfxrError, match="cannot be written"):
+        result.fire.to_zarr("nosuch://bucket/f.zarr")

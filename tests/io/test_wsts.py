@@ -109,3 +109,7 @@ def test_a_converted_store_holds_the_same_fires(folder, tmp_path):
     (fire,) = wfxr.convert(tmp_path / "2022", tmp_path / "fires.zarr")
     assert (fire.name, fire.year) == ("fire_1", 2022)
     xr.testing.assert_identical(fire.cube(), wfxr.open_wsts(folder))
+
+
+def test_products_can_go_inside_the_input_folder(folder, run):
+    assert run("forecast", folder, "--out", folder / "out")[0] == 0

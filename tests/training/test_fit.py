@@ -128,3 +128,13 @@ def test_two_processes_train_one_model(fires):
         for r in (recipe, replace(recipe, devices=1, learning_rate=0))
     )
     assert trained != fresh
+
+
+def test_a_finished_run_is_not_reused_for_other_data(fires, tmp_path):
+    mirrored = [
+        fire.assign(active_fire=fire.active_fire.copy(data=fire.active_fire.values[..., ::-1]))
+        for fire in fires
+    ]
+    for data in (fires, mirrored):
+        train(data, run_dir=tmp_path, max_steps=1)
+    assert len(list(tmp_path.glob("*/finished"))) == 2

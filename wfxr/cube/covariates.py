@@ -36,8 +36,8 @@ def add_covariate(
             raise CubeError(f"Say what {name} holds: kind='continuous', 'classes' or 'bearing'.")
     grid = Grid.of(cube)
     raster = regrid.clip_to(raster, grid)
-    attrs = {"long_name": name, "units": "1"} | ({"units": "degree"} if how == "bearing" else {})
-    attrs |= {key: raster.attrs[key] for key in KEPT_ATTRS if key in raster.attrs} | {"kind": how}
+    attrs = {"long_name": name, **COVARIATES.get(name, {}), "kind": how}
+    attrs |= {key: raster.attrs[key] for key in KEPT_ATTRS if key in raster.attrs}
 
     def regridded(steps: np.ndarray) -> da.Array:
         return regrid.by_tile(_regrid, grid, steps, Grid.of(raster), how, dtype="float32")

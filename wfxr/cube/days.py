@@ -1,6 +1,7 @@
 """UTC days, as users give them and as messages list them."""
 
 import datetime
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -21,3 +22,15 @@ def parse_day(day: Day) -> pd.Timestamp:
 def list_days(days: pd.DatetimeIndex, most: int = 4) -> str:
     latest = ", ".join(days[-most:].strftime("%Y-%m-%d"))
     return latest if len(days) <= most else f"{latest} and {len(days) - most} earlier days"
+
+
+def among(listed: Iterable[Day], days: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    """The listed days that lie within `days`. A list that misses them all is a mistake."""
+    wanted = pd.DatetimeIndex([parse_day(day) for day in listed])
+    found = days.intersection(wanted)
+    if len(wanted) and found.empty:
+        raise InputError(
+            f"The lost days, {list_days(wanted)}, lie outside the days used, "
+            f"{days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}."
+        )
+    return found

@@ -87,6 +87,16 @@ class Grid:
         # 0.51 rather than 0.5 keeps grids that are centred on the origin off a rounding edge.
         return math.floor(0.51 - self.north / self.dy), math.floor(0.51 + self.west / self.dx)
 
+    @property
+    def pixel_km2(self) -> float:
+        """A pixel's area; on a grid in degrees, that of the middle one."""
+        crs = pyproj.CRS(self.require_crs())
+        size = crs.axis_info[0].unit_conversion_factor / 1000
+        if crs.is_geographic:
+            latitude = math.radians(self.north - self.height * self.dy / 2)
+            return self.dx * self.dy * 111.2**2 * math.cos(latitude)
+        return self.dx * self.dy * size**2
+
     def require_crs(self) -> str:
         if self.crs is None:
             raise CubeError(

@@ -13,7 +13,7 @@ from rasterio.features import rasterize
 
 from wfxr.cube import regrid
 from wfxr.cube.corruption import hide
-from wfxr.cube.days import Day, list_days, parse_day
+from wfxr.cube.days import Day, among, list_days
 from wfxr.cube.grid import Grid, transformer
 from wfxr.cube.schema import DIMS, as_seen, standardise, with_notes
 from wfxr.errors import CubeError
@@ -64,12 +64,12 @@ def occlude(ds: xr.Dataset, covers: Sequence[Cover]) -> xr.Dataset:
     mask = (
         mask.chunk(y=cube.chunksizes["y"], x=cube.chunksizes["x"]) if cube.chunks else mask.load()
     )
-    return _unless_detected(cube, mask, f"Unseen under {names}: {list_days(covered)}.")
+    return _unless_detected(cube, mask, f"Unseen owing to {names}: {list_days(covered)}.")
 
 
 def lose_days(ds: xr.Dataset, days: Iterable[Day]) -> xr.Dataset:
-    cube, listed = standardise(ds), pd.DatetimeIndex([parse_day(day) for day in days])
-    lost = cube.indexes["time"].intersection(listed)
+    cube = standardise(ds)
+    lost = among(days, cube.indexes["time"])
     if lost.empty:
         return cube
     note = f"Unseen except for detections, as listed: {list_days(lost)}."
@@ -105,8 +105,11 @@ def _on_grid(cover: Cover, grid: Grid) -> da.Array:
     values = raster.values
     found = np.unique(values[np.isfinite(values)])
     if cover.fire_mask:
-        if not np.isin(found, range(10)).all():
-            raise CubeError("it holds values other than FireMask's classes, 0 to 9.")
+        if not np.isin(found, range(10)).all() or found.tolist() == [0, 1]:
+            raise CubeError(
+                f"it holds {found[:8].tolist()}, which are not FireMask's classes. "
+                "For a plain mask, pass --mask (fire_mask=False)."
+            )
         values = np.isin(values, FIRE_MASK_UNSEEN)
     elif not np.isin(found, (0, 1, 255)).all() or {1, 255} <= set(found):
         raise CubeError(

@@ -53,7 +53,8 @@ def hindcast(
     *,
     days: int = 1,
 ) -> xr.Dataset:
-    cube, loaded = standardise(ds), load_model(model)
+    # A reconstruction has drawn on later days.
+    cube, loaded = as_seen(standardise(ds)), load_model(model)
     known = cube.indexes["time"]
     first, last = parse_day(start), known[-1] if end is None else parse_day(end)
     if not known[0] <= first <= last <= known[-1]:
@@ -67,6 +68,11 @@ def hindcast(
     return xr.concat(each, "forecast_reference_time", combine_attrs="drop_conflicts", **options)
 
 
+def validity(days: pd.Index) -> dict[str, str]:
+    start, end = days[0], days[-1] + DAY
+    return {"valid_from": f"{start:%Y-%m-%dT%H:%MZ}", "valid_until": f"{end:%Y-%m-%dT%H:%MZ}"}
+
+
 def _forecast(
     cube: xr.Dataset, model: Model, last: int, days: int, members: int | None, seed: int, skip: bool
 ) -> xr.Dataset:
@@ -74,6 +80,11 @@ def _forecast(
     used = cube.indexes["time"][max(last + 1 - stage.traits.history, 0) : last + 1]
     if members is not None and model.reconstructor is None:
         raise ModelError(f"Members are drawn by a reconstructor. Give one beside {model.name}.")
+    if members is None and stage.role == "joint" and model.reconstructor not in (None, stage):
+        raise ModelError(
+            f"{model.name}: a joint model copes with holes itself, so another reconstructor "
+            "serves only to draw members. Leave it out, or pass --members."
+        )
     two_stages = model.reconstructor and stage.role != "joint" and "observed" not in cube
     if members is not None or two_stages:
         past = cube.isel(time=slice(last + 1))
@@ -110,8 +121,7 @@ def _forecast(
         "model": model.name,
         "model_sha256": model.digest,
         "days_used": f"{used[0]:%Y-%m-%d}/{used[-1]:%Y-%m-%d}",
-        "valid_from": f"{used[-1] + DAY:%Y-%m-%dT%H:%MZ}",
-        "valid_until": f"{used[-1] + (days + 1) * DAY:%Y-%m-%dT%H:%MZ}",
+        **validity(result.indexes["time"]),
     }
     return with_notes(refresh_transform(result), *_partial_day_note(cube, stage, last))
 

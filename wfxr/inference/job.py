@@ -9,12 +9,10 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import dask
 import dask.array as da
-import fsspec
 import pandas as pd
 import xarray as xr
 from dask.base import tokenize
@@ -24,14 +22,14 @@ from wfxr.cube.grid import Grid
 from wfxr.cube.hotspots import Survey, survey
 from wfxr.cube.schema import standardise, with_notes
 from wfxr.errors import InputError, OutputError, WfxrError
-from wfxr.inference.forecasting import forecast, hindcast
+from wfxr.inference.forecasting import forecast, hindcast, validity
 from wfxr.inference.reconstruction import reconstruct
 from wfxr.io import qgis, stac
 from wfxr.io.archive import ISSUED, as_archive, check_archive, to_archive
 from wfxr.io.cog import to_cog
 from wfxr.io.contours import to_contours
 from wfxr.io.inputs import Inputs
-from wfxr.io.sources import Source, public_name
+from wfxr.io.sources import Source, locate, public_name
 from wfxr.io.zarr_store import Draft
 from wfxr.models.model import Model
 from wfxr.scheduling import Progress
@@ -65,8 +63,7 @@ def run_job(
     """
     if since and not archive:
         raise InputError("--since hindcasts into an archive, so it needs --archive.")
-    # Whether the files behind a caller's own cube have changed cannot be known.
-    stamp = inputs.stamp if isinstance(inputs, Inputs) else partial(str, uuid.uuid4())
+    stamp = inputs.stamp if isinstance(inputs, Inputs) else lambda: None
     state = stamp()
     cube = standardise(inputs.open() if isinstance(inputs, Inputs) else inputs)
     cube = cube if cube.active_fire.chunks else cube.chunk()
@@ -75,11 +72,13 @@ def run_job(
     stems = [f"forecast_{day:%Y-%m-%d}" for day in result.indexes["time"]]
     names = [f"{stem}{suffix}" for stem in stems for suffix in (".tif", ".qml")]
     names += [f"{stems[0]}{suffix}" for suffix in (".gpkg", ".png", ".json")]
-    key = tokenize(state, result.attrs, [layer.data.name for layer in result.values()])[:16]
+    key = tokenize(
+        state or uuid.uuid4().hex, result.attrs, [layer.data.name for layer in result.values()]
+    )[:16]
     earlier = (
         hindcast(cube, since, None, model, days=days).isel({ISSUED: slice(-1)}) if since else None
     )
-    filesystem, folder = fsspec.url_to_fs(os.fspath(out))
+    filesystem, folder = locate(out)
     draft = Draft.beside(f"{os.fspath(out).rstrip('/')}/forecast.zarr", key)
     draft.check_target(overwrite=overwrite)
     for name in () if overwrite else names:
@@ -130,7 +129,8 @@ def _write_files(
     from wfxr.plot.maps import plot
 
     for step, stem in enumerate(stems):
-        to_cog(result.isel(time=[step]), folder / f"{stem}.tif")
+        one = result.isel(time=[step])
+        to_cog(one.assign_attrs(validity(one.indexes["time"])), folder / f"{stem}.tif")
         qgis.write_style(folder / f"{stem}.qml")
     to_contours(result, folder / f"{stems[0]}.gpkg")
     found = survey(result.fire_probability[0], result.get("static_source"))

@@ -12,7 +12,7 @@ LISTED = 5
 
 def summarise(result: xr.Dataset, survey: Survey) -> list[str]:
     grid, day = Grid.of(result), result.indexes["time"][0]
-    km2 = grid.dx * grid.dy / 1e6
+    km2 = grid.pixel_km2
 
     def describe(spot: Hotspot) -> str:
         place = place_name(*grid.lonlat(*spot.centre))

@@ -4,17 +4,15 @@ A forecast's chunks are written first and its date last. Readers go by the conso
 which is written after that, so a killed job leaves the archive as it was.
 """
 
-import os
 from typing import Any
 
-import fsspec
 import numpy as np
 import xarray as xr
 import zarr
 
 from wfxr.cube.grid import Grid, north_up
 from wfxr.errors import CubeError, OutputError
-from wfxr.io.sources import Source, public_name
+from wfxr.io.sources import Source, locate, public_name
 from wfxr.io.zarr_store import Draft, chunks_of, open_store, storable, to_zarr, write_chunks
 from wfxr.scheduling import Progress
 
@@ -37,7 +35,7 @@ def as_archive(result: xr.Dataset) -> xr.Dataset:
 
 def check_archive(forecasts: xr.Dataset, store: Source) -> xr.Dataset | None:
     """The archive, if there is one and these forecasts can join it."""
-    filesystem, path = fsspec.url_to_fs(os.fspath(store))
+    filesystem, path = locate(store)
     filesystem.invalidate_cache()
     if not filesystem.exists(f"{path}/.zmetadata"):
         Draft.beside(store, "").check_target(overwrite=False)
@@ -88,7 +86,7 @@ def _with_provenance(one: xr.Dataset) -> xr.Dataset:
 
 
 def _write(one: xr.Dataset, store: Source, slot: int, length: int) -> None:
-    filesystem, path = fsspec.url_to_fs(os.fspath(store))
+    filesystem, path = locate(store)
     target = open_store(filesystem, path)
     arrays: dict[str, Any] = {
         name: zarr.open_array(target, path=name, zarr_format=2, mode="r+")

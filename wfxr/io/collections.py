@@ -20,7 +20,7 @@ from wfxr.errors import InputError
 from wfxr.io import fire_store, firms_files, wsts
 from wfxr.io.firms import open_firms
 from wfxr.io.sources import Source, public_name, reading, suffix_of
-from wfxr.io.wildfires import find_wildfires
+from wfxr.io.wildfires import BRIEF_BURNS, find_wildfires
 from wfxr.scheduling import Progress
 from wfxr.staging import ZARR_MARKERS, check_free
 
@@ -61,7 +61,9 @@ def open_cube(
     return lose_days(cube if date is None else cube.sel(time=slice(None, day)), lost_days)
 
 
-def open_fires(data: Data, *, gaps: Source | None = None, brief_burns: int = 0) -> Fires:
+def open_fires(
+    data: Data, *, gaps: Source | None = None, brief_burns: int = 0, date_format: str | None = None
+) -> Fires:
     """WSTS folders, converted stores, cubes and FIRMS files, as one lazy collection.
 
     In FIRMS files, or folders of them, the wildfires are found by `find_wildfires`, which takes
@@ -78,7 +80,9 @@ def open_fires(data: Data, *, gaps: Source | None = None, brief_burns: int = 0) 
         elif not is_gridded(item):
             tables += _firms_files(item)
         elif fire_store.is_fire_store(path := Path(item)):
-            fires += fire_store.open_store(path)
+            fires += [
+                f for f in fire_store.open_store(path) if brief_burns or f.attrs.get("wildfire", 1)
+            ]
         elif _is_zarr(item):
             fires.append(Fire.from_cube(_open_zarr(item), name=Path(public_name(item)).stem))
         else:
@@ -86,7 +90,7 @@ def open_fires(data: Data, *, gaps: Source | None = None, brief_burns: int = 0) 
     tables = [
         table for table in tables if not gaps or Path(table).resolve() != Path(gaps).resolve()
     ]
-    fires += find_wildfires(tables, gaps=gaps, brief_burns=brief_burns)
+    fires += find_wildfires(tables, gaps=gaps, brief_burns=brief_burns, date_format=date_format)
     if not fires:
         names = ", ".join(public_name(item) for item in items if isinstance(item, Source))
         raise InputError(f"{names or 'The data'}: no wildfire of three days or more was found.")
@@ -103,7 +107,8 @@ def convert(
 ) -> Fires:
     """Write fires to the Zarr store that training reads fastest, and open it."""
     check_free(out, overwrite=overwrite)
-    fire_store.write_fires(open_fires(data, gaps=gaps), out, overwrite=overwrite, progress=progress)
+    fires = open_fires(data, gaps=gaps, brief_burns=BRIEF_BURNS)
+    fire_store.write_fires(fires, out, overwrite=overwrite, progress=progress)
     return fire_store.open_store(Path(out))
 
 

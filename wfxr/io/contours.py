@@ -52,7 +52,7 @@ def to_contours(
                 fields += [(level, day)] * len(patches)
         step, corner = (grid.dx, -grid.dy), (grid.west, grid.north)
         polygons = shapely.transform(np.array(shapes, object), lambda at: at * step + corner)
-        area = shapely.area(polygons) / 1e6
+        area = shapely.area(np.array(shapes, object)) * grid.pixel_km2
         if driver == "GeoJSON":
             polygons = shapely.transform(
                 polygons, transformer(crs, LONLAT).transform, interleaved=False

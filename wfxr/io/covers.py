@@ -20,7 +20,7 @@ from wfxr.io.sources import Source, public_name, reading, suffix_of
 
 CoverLike: TypeAlias = Source | xr.DataArray | shapely.Geometry
 VECTORS = (".shp", ".gpkg", ".geojson", ".json", ".kml", ".fgb", ".zip")
-FIRE_MASK = re.compile(r"fire_?mask|(vnp|vj1|mod|myd)14", re.IGNORECASE)
+FIRE_MASK = re.compile(r"(?<![a-z])FireMask|(?i:vnp|vj1|mod|myd)14")
 
 
 def open_raster(source: Source | xr.DataArray) -> xr.DataArray:
@@ -43,10 +43,12 @@ def read_covers(
 
 def day_in(text: str) -> pd.Timestamp | None:
     """A date written as 2020-09-05, 20200905 or, by day of the year, 2020249."""
-    if found := re.search(r"(?<!\d)(20\d\d)[-_]?([01]\d)[-_]?([0-3]\d)(?!\d)", text):
-        return parse_day("-".join(found.groups()))
-    if found := re.search(r"(?<!\d)20\d\d[0-3]\d\d(?!\d)", text):
-        return pd.to_datetime(found[0], format="%Y%j")
+    spellings = {r"20\d\d[-_]?[01]\d[-_]?[0-3]\d": "%Y%m%d", r"20\d\d[0-3]\d\d": "%Y%j"}
+    for pattern, spelling in spellings.items():
+        for found in re.findall(rf"(?<!\d){pattern}(?!\d)", text):
+            day = pd.to_datetime(re.sub(r"\D", "", found), format=spelling, errors="coerce")
+            if pd.notna(day):
+                return day
     return None
 
 

@@ -12,15 +12,16 @@ import pandas as pd
 import xarray as xr
 
 from wfxr.cube import heat, projection
-from wfxr.cube.days import Day, list_days, parse_day
+from wfxr.cube.days import Day, among, list_days, parse_day
 from wfxr.cube.detections import VARIABLES, BurningPixels
 from wfxr.cube.fire import Fire
 from wfxr.cube.grid import LONLAT, Grid, transformer
+from wfxr.cube.occlusion import Cover, Polygons, occlude
 from wfxr.cube.projection import Box
 from wfxr.cube.schema import MAX_PIXELS, with_notes
 from wfxr.errors import InputError
-from wfxr.io.firms_files import read_detections
-from wfxr.io.sources import Source, public_name
+from wfxr.io.firms_files import FirmsFile
+from wfxr.io.sources import Source
 
 MARGIN = 48  # pixels (18 km) round the detections, for the fire to spread into
 BUSY = 20  # detections a day, beside which one empty day is not credible
@@ -52,16 +53,12 @@ def open_firms(
 
     What was left out or assumed is listed in `attrs["notes"]`.
     """
-    detections = Detections.read(
-        [sources] if isinstance(sources, str | os.PathLike) else list(sources),
-        date=date,
-        lost_days=lost_days,
-        date_format=date_format,
-        keep_low_confidence=keep_low_confidence,
-        keep_static=keep_static,
-    )
+    listed = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    files = [FirmsFile.read(source, date_format) for source in listed]
+    options = {"keep_low_confidence": keep_low_confidence, "keep_static": keep_static}
+    detections = Detections.of(files, date=date, lost_days=lost_days, **options)
     try:
-        return detections.cube(bbox, crs)
+        return _unseen_after_their_end(detections.cube(bbox, crs), files)
     except InputError as error:
         raise InputError(f"{detections.name}: {error}") from None
 
@@ -78,20 +75,19 @@ class Detections:
     notes: list[str]
 
     @classmethod
-    def read(
+    def of(
         cls,
-        sources: Sequence[Source],
+        files: Sequence[FirmsFile],
         *,
         date: Day | None = None,
         lost_days: Iterable[Day] = (),
-        date_format: str | None = None,
         keep_low_confidence: bool = False,
         keep_static: bool = False,
     ) -> Detections:
-        if not sources:
+        if not files:
             raise InputError("No FIRMS file was given.")
-        name = ", ".join(map(public_name, sources))
-        table = pd.concat([read_detections(s, date_format) for s in sources], ignore_index=True)
+        name = ", ".join(file.name for file in files)
+        table = pd.concat([file.table for file in files], ignore_index=True)
         if table.empty:
             raise InputError(f"{name}: there are no detections, only a header.")
         if not table["viirs"].any():
@@ -109,7 +105,7 @@ class Detections:
         table, days = table[table["day"] <= last], pd.date_range(first, last, unit="ns")
         viirs = table[table["viirs"]]
         suspect = _implausibly_empty(viirs["day"].value_counts().reindex(days, fill_value=0))
-        listed = days.intersection(pd.DatetimeIndex([parse_day(day) for day in lost_days]))
+        listed = among(lost_days, days)
         empty = days.difference(viirs["day"].unique()).difference(suspect.union(listed))
         notes = [
             f"{text}: {list_days(which)}."
@@ -154,6 +150,22 @@ class Detections:
             flags = Fire("static", 0, grid, self.days[:1], VARIABLES, sites).cube().active_fire
             cube["static_source"] = ("y", "x"), flags.data[0].astype("uint8"), STATIC_ATTRS
         return with_notes(grid.label(cube), *self.notes)
+
+
+def _unseen_after_their_end(cube: xr.Dataset, files: Sequence[FirmsFile]) -> xr.Dataset:
+    """A recent file that stops days early, with none to carry on, says nothing of its area."""
+    days, covers = cube.indexes["time"], []
+    files = [file for file in files if len(file.table)]
+    for file in files:
+        carried_on = any(
+            other.last > file.last and other.area.intersects(file.area) for other in files
+        )
+        if file.last < days[-1] and file.table["type"].isna().all() and not carried_on:
+            area = Polygons([file.area], LONLAT)
+            covers += [
+                Cover(f"the end of {file.name}", day, area) for day in days[days >= file.last]
+            ]
+    return occlude(cube, covers) if covers else cube
 
 
 def _extent(table: pd.DataFrame) -> Box:

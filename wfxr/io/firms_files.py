@@ -4,19 +4,58 @@ import io
 import json
 import tempfile
 import zipfile
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 import pandas as pd
+import shapely
 
+from wfxr.cube.projection import box_around
 from wfxr.errors import InputError
 from wfxr.io import tables
-from wfxr.io.sources import MAX_BYTES, Source, read_bytes, reading, suffix_of
+from wfxr.io.sources import (
+    MAX_BYTES,
+    OUR_PRODUCTS,
+    Source,
+    public_name,
+    read_bytes,
+    reading,
+    suffix_of,
+)
 
 REQUIRED = ("latitude", "longitude", "acq_date", "acq_time")
 OPTIONAL = ("confidence", "type", "instrument", "satellite", "scan")
 SUFFIXES = (".csv", ".txt", ".tsv", ".json", ".geojson", ".shp", ".xlsx", ".zip")
 FIRST_VIIRS_DAY = pd.Timestamp("2012-01-01")
+
+
+@dataclass(frozen=True, eq=False)
+class FirmsFile:
+    name: str
+    table: pd.DataFrame
+
+    @classmethod
+    def read(cls, source: Source, date_format: str | None = None) -> "FirmsFile":
+        return cls(public_name(source), read_detections(source, date_format))
+
+    @cached_property
+    def first(self) -> pd.Timestamp:
+        return self.table["day"].min()
+
+    @cached_property
+    def last(self) -> pd.Timestamp:
+        return self.table["day"].max()
+
+    @cached_property
+    def area(self) -> shapely.Geometry:
+        """The box round its detections, in degrees, with room for fire to spread."""
+        west, south, east, north = box_around(*self.table[["lon", "lat"]].to_numpy().T)
+        spans = [(west, east)] if west <= east else [(west, 180), (-180, east)]
+        return shapely.union_all(
+            [shapely.box(w - 0.3, south - 0.2, e + 0.3, north + 0.2) for w, e in spans]
+        )
 
 
 def read_detections(source: Source, date_format: str | None = None) -> pd.DataFrame:
@@ -54,7 +93,7 @@ def _unzip(content: bytes) -> list[pd.DataFrame]:
 
 
 def is_data(file_name: str) -> bool:
-    return not file_name.lower().startswith((".", "readme"))
+    return not file_name.lower().startswith((".", "readme")) and not OUR_PRODUCTS.search(file_name)
 
 
 def _parse(content: bytes, suffix: str) -> pd.DataFrame:

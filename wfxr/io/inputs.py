@@ -40,6 +40,10 @@ class Inputs:
         covers = read_covers(self.masks) + read_covers(self.fire_masks, fire_mask=True)
         return occlusion.occlude(cube, covers) if covers else cube
 
-    def stamp(self) -> str:
-        """Changes when any file that is read lazily does. All else is in the cube's Dask names."""
-        return tokenize([fingerprint(source) for source in self.sources if is_gridded(source)])
+    def stamp(self) -> str | None:
+        """Changes when any file that is read lazily does; None if that cannot be known.
+
+        All else is in the names of the cube's Dask arrays.
+        """
+        prints = [fingerprint(source) for source in self.sources if is_gridded(source)]
+        return None if None in prints else tokenize(prints)

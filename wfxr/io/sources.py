@@ -8,15 +8,15 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from lzma import LZMAError
-from typing import IO
-from urllib.parse import urlsplit
+from typing import IO, Any
 
 import aiohttp
 import fsspec
 
-from wfxr.errors import InputError, WfxrError
+from wfxr.errors import InputError, OutputError, WfxrError
 
 Source = str | os.PathLike[str]
+OUR_PRODUCTS = re.compile(r"(^|/)\.?forecast(\.zarr|_\d{4}-\d\d-\d\d\.)")
 MAX_BYTES = 2 * 1024**3  # unpacked; a year of VIIRS over the whole world is 1.7 GB
 
 
@@ -25,10 +25,12 @@ def public_name(source: Source) -> str:
     text = os.fspath(source)
     if "://" not in text:
         return text
-    url = urlsplit(text.rpartition("::")[2])
-    path = re.sub(r"(/api/\w+/\w+/)[^/]+", r"\1***", url.path)
-    path = re.sub(r"(?<=/)(?=[^/]*\d)[A-Za-z0-9]{20,}(?=/|$)", "***", path)
-    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path}"
+    scheme, _, rest = text.rpartition("::")[2].partition("://")
+    rest = re.sub(r"^[^/@]*(:(?!\d+(/|$))[^@]*)?@", "", rest, count=1).partition("?")[0]
+    if scheme.startswith("http"):
+        rest = re.sub(r"(/api/\w+/\w+/)[^/]+", r"\1***", rest.partition("#")[0])
+        rest = re.sub(r"(?<=/)(?=[^/]*\d)[\w-]{20,}(?=/|$)", "***", rest)
+    return f"{scheme}://{rest}"
 
 
 def scrub(text: str, source: Source) -> str:
@@ -66,16 +68,30 @@ def suffix_of(source: Source) -> str:
     return "".join(re.findall(r"\.\w+$", name))
 
 
-def fingerprint(source: Source) -> str:
-    """A digest of the size and time or checksum of every file under a path or URL."""
+def fingerprint(source: Source) -> str | None:
+    """A digest of the sizes and times or checksums of all files under a path or URL, bar a
+    forecast's products. None if they cannot be listed.
+    """
     with reading(source):
         filesystem, path = fsspec.url_to_fs(os.fspath(source))
         filesystem.invalidate_cache()
         files = filesystem.find(path, detail=True)
     stamps = ("size", "mtime", "created", "ETag", "etag", "LastModified", "updated")
-    facts = sorted((name, [info.get(key) for key in stamps]) for name, info in files.items())
-    # What cannot be listed might have changed.
-    return hashlib.sha256(repr(facts).encode()).hexdigest() if facts else os.urandom(16).hex()
+    facts = sorted(
+        (name, [info.get(key) for key in stamps])
+        for name, info in files.items()
+        if not OUR_PRODUCTS.search(name.removeprefix(path))
+    )
+    dated = facts and all(any(values[1:]) for _, values in facts)
+    return hashlib.sha256(repr(facts).encode()).hexdigest() if dated else None
+
+
+def locate(target: Source) -> tuple[Any, str]:
+    """The filesystem and path of a place to write to."""
+    try:
+        return fsspec.url_to_fs(os.fspath(target))
+    except (ValueError, ImportError) as error:
+        raise OutputError(f"{public_name(target)} cannot be written: {error}") from None
 
 
 def read_bytes(source: Source) -> bytes:

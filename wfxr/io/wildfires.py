@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.sparse.csgraph import connected_components
 
 from wfxr.cube import heat, noise, projection
 from wfxr.cube.detections import VARIABLES, BurningPixels
@@ -15,10 +16,12 @@ from wfxr.cube.fire import Fire, Fires
 from wfxr.cube.grid import LONLAT, PIXEL, Grid, transformer
 from wfxr.io import tables
 from wfxr.io.firms import Detections
-from wfxr.io.sources import Source, public_name, read_bytes, reading
+from wfxr.io.firms_files import FirmsFile
+from wfxr.io.sources import Source, read_bytes, reading
 
 MARGIN = 48  # pixels round a fire, so that a shifted window still fits
 DAYS_BEFORE, DAYS_AFTER = 10, 5
+SHORT_FILE = 60  # days
 BRIEF_BURNS = 250  # that training adds for each file
 
 
@@ -37,12 +40,27 @@ def find_wildfires(
     """
     listed = _read_gaps(gaps) if gaps else pd.DataFrame({"file": [], "day": []})
     fires: list[Fire] = []
-    for source in sources:
-        name = Path(public_name(source)).name
-        lost = listed["day"][listed["file"] == name]
-        detections = Detections.read([source], lost_days=list(lost), date_format=date_format)
-        fires += _fires_in(detections, name.partition(".")[0], brief_burns)
+    for files in _series([FirmsFile.read(source, date_format) for source in sources]):
+        names = [Path(file.name).name for file in files]
+        lost = listed["day"][listed["file"].isin(names)]
+        first, last = min(file.first for file in files), max(file.last for file in files)
+        detections = Detections.of(files, lost_days=[day for day in lost if first <= day <= last])
+        fires += _fires_in(detections, names[0].partition(".")[0], brief_burns)
     return Fires(fires)
+
+
+def _series(files: list[FirmsFile]) -> list[list[FirmsFile]]:
+    """Group the files of one area that share days, or are short and follow on from each other."""
+
+    def joined(one: FirmsFile, other: FirmsFile) -> bool:
+        short = min(one.last - one.first, other.last - other.first).days < SHORT_FILE
+        gap = (max(one.first, other.first) - min(one.last, other.last)).days
+        return gap <= (DAYS_AFTER if short else 0) and one.area.intersects(other.area)
+
+    if not (files := [file for file in files if len(file.table)]):
+        return []
+    count, group = connected_components(np.array([[joined(a, b) for a in files] for b in files]))
+    return [[files[n] for n in np.flatnonzero(group == number)] for number in range(count)]
 
 
 def by_satellite(fire: Fire) -> list[Fire]:

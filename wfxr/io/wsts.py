@@ -116,7 +116,7 @@ class _Reader:
                 if name not in FIRE_ATTRS:
                     band[...] = raw
                     continue
-                burning = raw > 0 if in_hours else np.isfinite(raw)
+                burning = raw > 0
                 hour = raw if in_hours else raw // 100 + raw % 100 / 60
                 band[...] = burning if name == "active_fire" else np.where(burning, hour, np.nan)
         return out
@@ -134,13 +134,13 @@ class _GeoTiffs:
                 values = tif.read([band + 1 for band in bands], window=window)
             except RasterioIOError:
                 _refuse(self.paths[image], "the file is cut off or damaged.")
-        # WSTS marks no fire with NaN and gives HHMM. WSTS+ marks it with 0 and gives hours.
+            if tif.nodata is not None:
+                values = np.where(values == tif.nodata, np.float32("nan"), values)
+        if bands[-1] != BANDS - 1:
+            return values, False
+        # WSTS gives HHMM, and NaN for no fire. WSTS+ gives hours, and 0 for no fire.
         fire = values[-1]
-        if bands[-1] == BANDS - 1 and np.isfinite(fire).all() and fire.max() <= 24:
-            return values, True
-        if bands[-1] == BANDS - 1 and not np.isnan(fire).any():
-            fire[fire == 0] = np.nan
-        return values, False
+        return values, bool((fire == 0).any() and not (fire > 24).any())
 
 
 @dataclass(frozen=True)

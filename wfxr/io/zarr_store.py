@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +9,6 @@ from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
-import fsspec
 import numpy as np
 import xarray as xr
 import zarr
@@ -19,7 +17,7 @@ from fsspec.implementations.local import LocalFileSystem
 from wfxr.cube.fire import CHUNK
 from wfxr.cube.grid import Grid, north_up, refresh_transform
 from wfxr.errors import OutputError
-from wfxr.io.sources import Source, public_name
+from wfxr.io.sources import Source, locate, public_name
 from wfxr.scheduling import Progress, current_client, run_all
 from wfxr.staging import ZARR_MARKERS, staged
 
@@ -35,9 +33,10 @@ def to_zarr(ds: xr.Dataset, store: Source, *, overwrite: bool = False) -> None:
     draft.check_target(overwrite=overwrite)
     try:
         draft.write(ds)
-        draft.publish()
-    finally:
+    except BaseException:
         draft.discard()
+        raise
+    draft.publish()  # if this fails, the draft may be the only copy
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ class Draft:
 
     @classmethod
     def beside(cls, store: Source, key: str) -> Draft:
-        filesystem, target = fsspec.url_to_fs(os.fspath(store))
+        filesystem, target = locate(store)
         folder, _, name = target.rstrip("/").rpartition("/")
         return cls(
             filesystem, f"{folder}/.{name}.{key}.partial", f"{folder}/{name}", public_name(store)
@@ -64,13 +63,14 @@ class Draft:
         return isinstance(self.filesystem, LocalFileSystem)
 
     def check_target(self, *, overwrite: bool) -> None:
-        exists = self.filesystem.exists
-        if not exists(self.target):
+        filesystem = self.filesystem
+        if not filesystem.exists(self.target):
             return
-        if not any(exists(f"{self.target}/{name}") for name in (*ZARR_MARKERS, ".zattrs")):
-            if self.filesystem.isfile(self.target) or self.filesystem.ls(self.target):
-                raise OutputError(f"{self.label} is not a Zarr store, so it will not be replaced.")
-        elif not overwrite and any(exists(f"{self.target}/{name}") for name in ZARR_MARKERS):
+        markers = [*ZARR_MARKERS, ".zattrs", ".zarray"]
+        found = {name for name in markers if filesystem.exists(f"{self.target}/{name}")}
+        if not found and (filesystem.isfile(self.target) or filesystem.ls(self.target)):
+            raise OutputError(f"{self.label} is not a Zarr store, so it will not be replaced.")
+        if found and not overwrite:
             raise OutputError(
                 f"{self.label} exists. To replace it, pass --overwrite (overwrite=True)."
             )

@@ -40,6 +40,8 @@ def load_model(source: ModelLike | Sequence[ModelLike] | None = None) -> Model:
         return reduce(add, map(load_model, source)) if source else _by_name("default")
     if source is None or (isinstance(source, str) and source in _names()):
         return _by_name(source or "default")
+    if "://" in str(source):
+        raise ModelError("A model is loaded from a local file, not from a URL. Download it first.")
     path = Path(str(source))
     if not path.is_file():
         untrained = f" Train one: wfxr train DATA --model {path}." * (str(path) in ARCHITECTURES)

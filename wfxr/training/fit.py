@@ -169,9 +169,9 @@ def _provenance(
     summary = f"{len(fires):,} {simulated}fires of {', '.join(map(str, years))}"
     if {fire.name for fire in fires} == {fire.name for fire in held_out}:
         summary += ", validated on their own last days as no other ground was left"
-    earlier = base.trained_on if base else {}
-    return {
-        "summary": f"{earlier['summary']}, then {summary}" if earlier else summary,
-        "recipe": {key: value for key, value in asdict(recipe).items() if key != "workers"},
-        "fires": [*earlier.get("fires", ()), *map(footprint, [*fires, *held_out])],
-    }
+    footprints = [footprint(fire) for fire in (*fires, *held_out)]
+    if base and base.trained_on.get("fires", footprints) != footprints:
+        summary = f"{base.trained_on['summary']}, then {summary}"
+        footprints = [*base.trained_on["fires"], *footprints]
+    settings = {key: value for key, value in asdict(recipe).items() if key != "workers"}
+    return {"summary": summary, "recipe": settings, "fires": footprints}

@@ -23,8 +23,7 @@ from wfxr.training.task import Task
 def run(task: Task, run_dir: Path, *, progress: bool) -> None:
     """Leave the best weights in the task's network, and `history.csv` and `loss.png` on disk."""
     # A run has a folder of its own, so that another run's checkpoint is never resumed.
-    facts = repr((Model.of("", task.stage).digest, task.stage.trained_on))
-    folder = run_dir / hashlib.sha256(facts.encode()).hexdigest()[:12]
+    folder = run_dir / _identity(task)
     last, finished = folder / "last.ckpt", folder / "finished"
     if not finished.exists():
         with _quiet_lightning():
@@ -36,6 +35,26 @@ def run(task: Task, run_dir: Path, *, progress: bool) -> None:
     history = logs.groupby("step", as_index=False).last().drop(columns="epoch")
     history.to_csv(run_dir / "history.csv", index=False)
     loss_curves(history).savefig(run_dir / "loss.png")
+
+
+def _identity(task: Task) -> str:
+    """A digest of the starting weights, the recipe, the network's code and the data."""
+    stage = task.stage
+    code = [module.forward.__code__ for module in stage.network.modules()]
+    facts = (
+        Model.of("", stage).digest,
+        stage.trained_on,
+        [
+            (c.co_code, c.co_names, [k for k in c.co_consts if isinstance(k, int | float)])
+            for c in code
+        ],
+    )
+    digest = hashlib.sha256(repr(facts).encode())
+    for samples in (task.train_samples, task.validation_samples):
+        digest.update(samples.windows.index.to_numpy().tobytes())
+        for number in range(16):
+            digest.update(b"".join(part.tobytes() for part in samples[number]))
+    return digest.hexdigest()[:12]
 
 
 def _trainer(task: Task, folder: Path, progress: bool) -> lightning.Trainer:
