@@ -77,6 +77,8 @@ def dates(column: pd.Series, date_format: str | None = None) -> pd.Series:
     """Parse dates in any one spelling. Day-first or month-first must be settled by the values."""
     codes, texts = pd.factorize(column.fillna(""))
     texts = texts.str.strip()
+    if texts.str.fullmatch(r"\d{4}-\d\d-\d\d").all():
+        date_format = "%Y-%m-%d"  # any format given is for another of the files
     if date_format:
         spellings = [date_format]
     else:

@@ -28,9 +28,10 @@ class GatedStack(nn.Module):
         self.convs = nn.ModuleList(conv(width, width) for _ in range(depth))
 
     def forward(self, x: Tensor, gate: Tensor) -> Tensor:
-        x = x.relu_() * gate
+        x = x.mul_(gate).relu_()
         for layer in self.convs:
-            x = torch.addcmul(x, layer(x).relu_(), gate)
+            change = layer(x).relu_()
+            x = torch.addcmul(x, change, gate, out=None if torch.is_grad_enabled() else change)
         return x
 
 
@@ -98,5 +99,5 @@ class Joint(nn.Module):
             skips.append(self.encoder[level](halve(skips[-1]), gates[level]))
         x = skips.pop()
         for level in reversed(range(len(skips))):
-            x = self.decoder[level](self.doublings[level](x) + skips[level], gates[level])
-        return self.head(x).masked_fill(gates[0] == 0, -torch.inf)
+            x = self.decoder[level](self.doublings[level](x).add_(skips.pop()), gates[level])
+        return self.head(x).masked_fill_(gates[0] == 0, -torch.inf)
