@@ -28,7 +28,7 @@ from wfxr.training.samples import Samples
 from wfxr.training.windows import Windows
 
 
-def overfit(path, steps=60):
+def overfit(path):
     cube = wfxr.open_wsts(path).load()
     listed = [features.Feature.of(name, attrs) for name, attrs in COVARIATES.items()]
     fitted = features.fit(listed, [{name: cube[name].values for name in COVARIATES}])
@@ -36,6 +36,7 @@ def overfit(path, steps=60):
     print("model, million parameters, input, loss before, loss after, AP on the batch")
     for name in PAPER_MODELS:
         torch.manual_seed(0)
+        steps = 200 if name in ("maskvit", "utae") else 60
         stage = Stage.build(name, architecture(name).sizes["paper"], fitted)
         shape = {"history": stage.traits.history, "leads": stage.traits.leads, "size": 64}
         windows = Windows(wfxr.open_fires(cube), stage.variables, placement="centroid", **shape)

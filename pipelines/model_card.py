@@ -55,12 +55,13 @@ def validation(folder, gaps, models):
     views = [view for fire in split(folder, gaps)[1] for view in (fire, *by_satellite(fire))]
     names = ["active_fire", "detection_time", "first_detection_time"]
     windows = Windows(views, names, history=10, leads=3, size=64, placement="front")
-    windows = windows.subset(windows.index.query("recent >= 20").sample(800, random_state=0))
+    index = windows.index.query("recent >= 20")
+    after_whole_days = [views[row.fire].whole_days[row.day - 1] for row in index.itertuples()]
+    windows = windows.subset(index[after_whole_days].sample(800, random_state=0))
     print_conditions(scored(windows, models, CONDITIONS))
 
     print("\nThe last day cut short: expected over burned, and AP")
     stage, whole = models[0].forecaster, [windows.read(n) for n in range(len(windows))]
-    whole = [window for window in whole if window["whole"][9]]
     truth = np.stack([window["active_fire"][10] == 1 for window in whole])
     for hour, told in [(24, True), (18, False), (18, True), (0, False), (0, True)]:
         chance = []

@@ -11,7 +11,7 @@ from wfxr import palette
 from wfxr.plot.maps import CHANCE, STATES, STEPS
 
 # Okabe and Ito's colours, which colour-blind eyes can tell apart.
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999"]
 MARKERS = "osD^vPX*<>h"
 FEWEST = 100  # pixels in a bin of the reliability diagram
 

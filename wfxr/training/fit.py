@@ -89,6 +89,7 @@ def train(
     checking = Samples(_windows(held_out, stage, TILE), stage, 0, recipe.augment)
     with tempfile.TemporaryDirectory() as scratch:
         run(Task(stage, recipe, training, checking), Path(run_dir or scratch), progress=progress)
+    checking = replace(checking, windows=_after_whole_days(checking.windows))
     count = min(2 * len(checking.windows), 3 * recipe.validation_windows)
     return Model.of(model, calibrated(stage, checking, count))
 
@@ -105,6 +106,15 @@ def _windows(fires: Sequence[Fire], stage: Stage, size: int) -> Windows:
             f"No day of fire is followed by a whole day in {fires[0].name} or the rest."
         )
     return windows
+
+
+def _after_whole_days(windows: Windows) -> Windows:
+    """Those whose last day is whole. Days in a gaps list often lack little, so a model expects
+    too much after them, and calibrating on them would lower all other forecasts.
+    """
+    whole = [fire.whole_days for fire in windows.fires]
+    kept = [whole[fire][day - 1] for fire, day in windows.index[["fire", "day"]].to_numpy()]
+    return windows.subset(windows.index[kept]) if any(kept) else windows
 
 
 def _features(
