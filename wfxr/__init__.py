@@ -1,5 +1,6 @@
 """Forecast tomorrow's wildfire spread from satellite fire maps with holes in them."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +37,9 @@ __all__ = [
     "train",
     "write_wsts",
 ]
+
+# Torch then takes huge pages for large tensors, as NumPy does: a fifth faster on large blocks.
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 _NEED_TORCH = {
     "evaluate": "evaluation.protocol",

@@ -135,11 +135,12 @@ class Grid:
 
     def label(self, data: Labelled) -> Labelled:
         """Give north-up data of this shape the grid's coordinates and CRS."""
-        data = data.assign_coords(y=self.y, x=self.x)
+        data = data.copy(deep=False).assign_coords(y=self.y, x=self.x)
         if self.crs is None:
             return data
-        data = data.rio.write_crs(self.crs).rio.write_coordinate_system()
-        return data.rio.write_transform(self.transform)
+        # In place, on the shallow copy: rioxarray would otherwise copy all the values.
+        data.rio.write_crs(self.crs, inplace=True).rio.write_coordinate_system(inplace=True)
+        return data.rio.write_transform(self.transform, inplace=True)
 
 
 def north_up(data: Labelled) -> Labelled:
@@ -156,7 +157,9 @@ def north_up(data: Labelled) -> Labelled:
 
 def refresh_transform(data: Labelled) -> Labelled:
     """Make the stored transform agree with the coordinates of north-up data."""
-    return data.rio.write_transform(Grid.of(data).transform) if data.rio.crs else data
+    if not data.rio.crs:
+        return data
+    return data.copy(deep=False).rio.write_transform(Grid.of(data).transform, inplace=True)
 
 
 def place_name(lon: float, lat: float) -> str:

@@ -185,7 +185,11 @@ def _labelled(
         for name, data in layers.items()
     }
     result = xr.Dataset(variables, coords)
-    return result.rio.write_grid_mapping(cube.rio.grid_mapping) if cube.rio.crs else result
+    return (
+        result.rio.write_grid_mapping(cube.rio.grid_mapping, inplace=True)
+        if cube.rio.crs
+        else result
+    )
 
 
 def _partial_day_note(cube: xr.Dataset, stage: Stage, last: int) -> list[str]:

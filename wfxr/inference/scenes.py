@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from itertools import pairwise, product
 from typing import Any
 
@@ -137,7 +138,7 @@ def _run(function: BlockFunction, stage: Stage, history: History, one_of_many: b
     """Dask's threads share out the cores, so torch takes one each unless it is alone."""
     alone = threading.current_thread() is threading.main_thread() or not one_of_many
     with _torch_threads(_TORCH_THREADS if alone and not _on_a_worker() else 1):
-        return function(stage, history)
+        return function(stage, copy(history))  # what it caches must not live on in the graph
 
 
 def _on_a_worker() -> bool:

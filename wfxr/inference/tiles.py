@@ -37,8 +37,8 @@ def run_block(stage: Stage, block: History, request: Request) -> np.ndarray:
     out = np.zeros(shape, "float32")
     if stage.traits.halo is None:
         pieces = _blended_tiles(stage, block, request)
-    elif request.skip and hasattr(stage.network, "support"):
-        pieces = run_patches(stage, block, request.outputs)
+    elif hasattr(stage.network, "support"):
+        pieces = run_patches(stage, block, request.outputs, skip=request.skip)
     else:
         pieces = _whole(stage, block, request)
     for top, left, piece in pieces:

@@ -68,9 +68,9 @@ class Joint(nn.Module):
         super().__init__()
         self.history, self.context_days = history, context_days
         self.filled, self.leads = filled, leads
-        # In cells: what each half can see, plus the fire that decides the support at its rim.
         going_down, going_up = (sum(n * 2**i for i, n in enumerate(half)) for half in (down, up))
-        self.halo = CELL * (ceil((1 + going_down) / CELL) + ceil(going_up / CELL) + SPREAD)
+        self.sight = ceil((1 + going_down) / CELL) + ceil(going_up / CELL)  # in cells
+        self.halo = CELL * (self.sight + SPREAD)  # with the fire that decides the support there
 
         self.stem = conv(2 * history + channels * context_days, widths[0])
         self.encoder = nn.ModuleList(GatedStack(*level) for level in zip(widths, down, strict=True))
