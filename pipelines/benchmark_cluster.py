@@ -26,8 +26,8 @@ from wfxr.models.model import Model
 from wfxr.models.registry import architecture
 from wfxr.models.stage import Stage
 
-TILE, DAYS, MEMORY = 512, 5, "3GB"
-SMALL, LARGE = (3, 4), (10, 12)  # tiles
+TILE, DAYS, MEMORY = 512, 4, "3GB"
+SMALL, LARGE = (3, 3), (9, 10)  # tiles
 
 
 def write_scene(path, tiles):

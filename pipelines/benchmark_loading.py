@@ -2,7 +2,7 @@
 
     python pipelines/benchmark_loading.py
 
-The fires are simulated, at WSTS's size. All three loaders use wfxr's encoder and a warm page cache.
+The fires are simulated, at WSTS's size. Each loader has one thread and a warm page cache.
 """
 
 import json
@@ -18,6 +18,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pandas as pd
+import torch
 import xarray as xr
 from xbatcher import BatchGenerator
 
@@ -34,6 +35,7 @@ FIRES, DAYS, SIDE, WINDOW = 6, 16, 272, 128
 STAGE = Stage.build(
     "utae", architecture("utae").sizes["small"], [Feature.of(*item) for item in COVARIATES.items()]
 )
+BANDS = STAGE.variables
 NORTH = {"true_north": np.zeros((1, 1, 1), "float32")}
 
 
@@ -60,20 +62,33 @@ def plain_xbatcher(path):
     )
 
 
-def whole_frames(paths):
+def encode_plainly(crop):
+    """One torch operation after another on the whole stack, as in WSTS's own loader."""
+    x = torch.from_numpy(crop).clone()
+    cover = x[:, BANDS.index("land_cover")].nan_to_num(17).long() - 1
+    classes = torch.eye(17)[cover].permute(0, 3, 1, 2)
+    angles = x[:, [BANDS.index(name) for name in ("wind_direction", "aspect")]].deg2rad()
+    x = (x - torch.full((1, 23, 1, 1), 0.5)) / torch.full((1, 23, 1, 1), 2.0)
+    return torch.cat([x[:, :20], angles.sin(), angles.cos(), classes], dim=1).nan_to_num()
+
+
+def encode_as_wfxr(crop):
+    return STAGE.encode(dict(zip(BANDS, crop.swapaxes(0, 1), strict=True)) | NORTH)
+
+
+def whole_frames(paths, encode):
     def load(number):
         day, top, left = np.random.default_rng(number).integers([DAYS - 6, *[SIDE - WINDOW] * 2])
         with h5py.File(paths[number % len(paths)]) as file:
             frames = file["data"][day : day + 6]
-        crop = frames[:5, :, top : top + WINDOW, left : left + WINDOW]
-        return STAGE.encode(dict(zip(STAGE.variables, crop.swapaxes(0, 1), strict=True)) | NORTH)
+        return encode(frames[:5, :, top : top + WINDOW, left : left + WINDOW])
 
     return load
 
 
 def train(store, run_dir):
     """The share of time spent waiting for data, and this process's and its loaders' peak memory."""
-    recipe = replace(SMALL, max_steps=40, epochs=2, batch_size=8, validation_windows=16)
+    recipe = replace(SMALL, max_steps=80, epochs=1, batch_size=8, validation_windows=16)
     wfxr.train(store, "utae", recipe=recipe, run_dir=run_dir, progress=False)
     peak = sum(
         resource.getrusage(who).ru_maxrss
@@ -96,6 +111,7 @@ def tenfold(store, copy):
 
 
 def main(folder):
+    torch.set_num_threads(1)
     cubes = [wfxr.simulate(9 * seed, days=DAYS, size=SIDE) for seed in range(FIRES)]
     wfxr.convert(cubes, store := folder / "fires.zarr")
     cubes[0].chunk(time=1).to_zarr(folder / "cube.zarr", zarr_format=2)
@@ -105,7 +121,8 @@ def main(folder):
             file["data"] = np.stack([cube[name] for name in STAGE.variables], axis=1)
     loaders = {
         "wfxr": (ours(store), 200),
-        "whole frames from HDF5": (whole_frames(paths), 100),
+        "whole frames from HDF5": (whole_frames(paths, encode_plainly), 50),
+        "whole frames from HDF5, with wfxr's encoder": (whole_frames(paths, encode_as_wfxr), 50),
         "plain xbatcher over Dask": (plain_xbatcher(folder / "cube.zarr"), 10),
     }
     rounds = [{name: rate(*loader) for name, loader in loaders.items()} for _ in range(3)]

@@ -22,6 +22,7 @@ Kind = Literal["continuous", "bearing", "axis", "classes", "solar_time", "missed
 # Local solar hours at which VIIRS may pass: about 01:30 and 13:30, give or take the swath's width
 # and the spacing of its satellites.
 OVERPASSES = np.add.outer([1.5, 13.5], [-1.0, -0.5, 0.0, 0.5, 1.0]).ravel()
+RADIAN = np.pi / 180
 SURVEY = 64  # pixels between the points at which longitude and true north are worked out
 
 
@@ -69,15 +70,21 @@ class Feature:
         values = arrays[self.name]
         match self.kind:
             case "continuous":
-                np.multiply(values - np.float32(self.mean), np.float32(1 / self.std), out=out[0])
+                out[0] = values  # copied first, since arithmetic on a turned view is slow
+                out -= self.mean
+                out *= 1 / self.std
             case "bearing":  # from the grid's north, since that is what a network sees
-                angle = np.radians(values + arrays["true_north"])
-                out[0], out[1] = np.sin(angle), np.cos(angle)
+                angle = np.add(values, arrays["true_north"], out=out[1])
+                angle *= RADIAN
+                np.sin(angle, out=out[0])
+                np.cos(angle, out=out[1])
             case "axis":
-                out[0] = np.sin(np.radians(values))
+                np.sin(np.multiply(values, RADIAN, out=out[0]), out=out[0])
             case "classes":
+                values = np.ascontiguousarray(values)
                 for channel, value in zip(out, self.classes, strict=True):
-                    channel[...] = values == value
+                    if (found := values == value).any():
+                        channel[...] = found
             case "solar_time":  # only where fire is seen, so that a mask cannot leak
                 seen = arrays["active_fire"] == 1
                 lon = np.broadcast_to(arrays["longitude"], seen.shape)[seen]
@@ -86,7 +93,7 @@ class Feature:
             case "missed_overpasses":
                 if (values < 24).any():
                     out[0] = missed_overpasses(values, arrays["longitude"])
-        if self.kind != "classes":
+        if self.kind != "classes" and not np.isfinite(out).all():
             out[~np.isfinite(out)] = 0
 
 

@@ -7,6 +7,7 @@ uncompressed, so that they can be memory-mapped and only the window is touched.
 from __future__ import annotations
 
 import json
+import mmap
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -123,8 +124,9 @@ class _Reader:
             out = np.empty(shape, "float32")
             for step, day in enumerate(range(days.start, days.stop)):
                 # Mapped afresh each time, so that memory does not grow with the number of fires.
-                chunk = np.memmap(self.folder / f"{day}.0.0.0", "<f4", "r", 0, self.stack.shape[1:])
-                window = np.asarray(chunk)[:, rows, cols]
+                with (self.folder / f"{day}.0.0.0").open("rb") as file:
+                    chunk = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                window = np.frombuffer(chunk, "<f4").reshape(self.stack.shape[1:])[:, rows, cols]
                 for place, band in enumerate(bands):
                     out[place, step] = window[band]
             return out.swapaxes(0, 1)

@@ -18,5 +18,6 @@ def turn(
         if feature.kind == "bearing":
             turned[feature.name] = sign * turned[feature.name] + angle
         elif feature.kind == "axis":  # anticlockwise from east, and the same after a half turn
-            turned[feature.name] = (sign * turned[feature.name] - angle + 90) % 180 - 90
+            axis = sign * turned[feature.name]
+            turned[feature.name] = axis - np.copysign(90, axis) if quarters % 2 else axis
     return turned
