@@ -169,7 +169,7 @@ def test_the_real_wsts_fire_is_forecast_on_exactly_its_grid(run, real_fire, tmp_
             "2025-11-06",
         ),
         ("formats/archive_viirs.csv", "", "2016-08-05"),
-        ("formats/daily_nrt.txt", "--bbox -52 -10 -48 -4", "2017-08-23"),
+        ("formats/daily_nrt.txt", "--bbox -80 8 -79 10", "2017-08-23"),
         ("formats/fire_archive_SV-C2.json", "", None),
         ("formats/resaved_day_first.csv", "", "2020-06-28"),
         ("formats/shapefile/fire_archive_SV-C2.shp", "", None),
