@@ -1,11 +1,12 @@
 """How a dense Zarr scene with all covariates scales with area and with workers.
 
-    python pipelines/benchmark_cluster.py
+    python pipelines/benchmark_cluster.py area | workers
 
 The scene repeats one simulated tile, with fire all over it. The model is the joint network with
 all 22 covariates, and its weights are random: only time and memory are measured.
 """
 
+import argparse
 import os
 import tempfile
 import threading
@@ -27,7 +28,10 @@ from wfxr.models.registry import architecture
 from wfxr.models.stage import Stage
 
 TILE, DAYS, MEMORY = 512, 4, "3GB"
-SMALL, LARGE = (3, 3), (9, 10)  # tiles
+RUNS = {  # tiles, and workers
+    "area": [((3, 3), 2), ((9, 10), 2)],
+    "workers": [((4, 4), 1), ((4, 4), 2)],  # an even number of blocks
+}
 
 
 def write_scene(path, tiles):
@@ -76,29 +80,26 @@ def measure(scene, model, workers):
         return time.perf_counter() - start, peak[0] / 2**30
 
 
-def main(folder):
+def main(folder, runs):
     features = [*TIMING.values(), *(Feature.of(*item) for item in COVARIATES.items())]
     model = Model.of(
         "all covariates", Stage.build("joint", architecture("joint").sizes["small"], features)
     )
-    sizes = {
-        name: write_scene(folder / name, tiles) for name, tiles in (("1", SMALL), ("10", LARGE))
-    }
-    runs = {}
-    for area, workers in (("1", 1), ("1", 2), ("10", 2)):
-        seconds, peak = runs[area, workers] = measure(folder / area, model, workers)
+    results = []
+    for number, (tiles, workers) in enumerate(runs):
+        size = write_scene(scene := folder / str(number), tiles)
+        seconds, peak = measure(scene, model, workers)
+        results.append((seconds, peak))
         print(
-            f"area {area} ({sizes[area] / 1e9:.1f} GB), {workers} x {MEMORY}: "
-            f"{seconds:.1f} s, {peak:.2f} GiB",
+            f"{size / 1e9:.1f} GB, {workers} x {MEMORY}: {seconds:.1f} s, {peak:.2f} GiB",
             flush=True,
         )
-    time_ratio, memory_ratio = np.divide(runs["10", 2], runs["1", 2])
-    print(
-        f"Ten times the area: {time_ratio:.1f} times the time, {memory_ratio:.2f} times the memory"
-    )
-    print(f"Two workers are {runs['1', 1][0] / runs['1', 2][0]:.2f} times as fast as one")
+    time_ratio, memory_ratio = np.divide(results[1], results[0])
+    print(f"The second takes {time_ratio:.2f} times the time, {memory_ratio:.2f} times the memory")
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("vary", choices=RUNS)
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        main(Path(scratch), RUNS[parser.parse_args().vary])

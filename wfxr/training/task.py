@@ -8,7 +8,7 @@ from typing import Any
 import lightning
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, default_collate
 
 from wfxr.models.stage import Stage, channels_last
 from wfxr.training.losses import batch_loss
@@ -35,10 +35,6 @@ class Task(lightning.LightningModule):
             self.steps_per_epoch = -(-len(days) // self.samples_per_step)
         self.steps = epochs * self.steps_per_epoch
         self.busy = self.waiting = self.clock = 0.0
-
-    def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> tuple[Tensor, Tensor]:
-        x, target = batch
-        return channels_last(x) if self.recipe.channels_last else x, target
 
     def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
         loss = self.loss(self.stage, *batch)
@@ -109,6 +105,7 @@ class Task(lightning.LightningModule):
             samples,
             self.recipe.batch_size,
             sampler=numbers,
+            collate_fn=_collate_channels_last if self.recipe.channels_last else None,
             num_workers=workers,
             persistent_workers=workers > 0,
             pin_memory=self.device.type == "cuda",
@@ -118,3 +115,9 @@ class Task(lightning.LightningModule):
     def _lap(self) -> float:
         before, self.clock = self.clock, time.perf_counter()
         return self.clock - before
+
+
+def _collate_channels_last(samples: list) -> tuple[Tensor, Tensor]:
+    """In the loader's workers, so that the training process does not wait for it."""
+    x, target = default_collate(samples)
+    return channels_last(x), target
