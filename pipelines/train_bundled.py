@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import wfxr
-from wfxr.evaluation.splits import split_by_ground
+from wfxr.cube.splits import split_by_ground
 from wfxr.io.wildfires import BRIEF_BURNS
 from wfxr.training.recipe import SMALL
 

@@ -10,6 +10,7 @@ from wfxr.errors import WfxrError
 from wfxr.io.collections import convert, open_fires
 from wfxr.io.fetch import fetch_wsts
 from wfxr.io.firms import open_firms
+from wfxr.io.records import open_records
 from wfxr.io.wsts import open_wsts, write_wsts
 from wfxr.training.recipe import Recipe
 from wfxr.version import __version__
@@ -31,6 +32,7 @@ __all__ = [
     "load_model",
     "open_fires",
     "open_firms",
+    "open_records",
     "open_wsts",
     "register",
     "simulate",

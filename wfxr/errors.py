@@ -1,5 +1,8 @@
 """What wfxr raises when the fault lies in what it was given."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class WfxrError(Exception):
     """Base class. The message says what was found, what was expected and what to do."""
@@ -19,3 +22,19 @@ class ModelError(WfxrError, ValueError):
 
 class OutputError(WfxrError, OSError):
     """A product cannot be written where it was asked for."""
+
+
+class MissingExtraError(WfxrError, ImportError):
+    """An optional part of wfxr is not installed."""
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Round an import: name the extra that brings it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"This needs {error.name}, from the extra wfxr[{extra}]. "
+            f"In wfxr's folder, run: pip install '.[{extra}]'"
+        ) from None

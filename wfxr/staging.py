@@ -12,23 +12,28 @@ from wfxr.errors import OutputError
 ZARR_MARKERS = (".zgroup", "zarr.json")
 
 
-def check_free(path: str | os.PathLike[str], *, overwrite: bool) -> None:
-    """Refuse to replace anything unasked, and any folder of the user's that is no Zarr store."""
+def check_free(path: str | os.PathLike[str], *, overwrite: bool, marker: str | None = None) -> None:
+    """Refuse to replace anything unasked, and any folder of the user's that is no Zarr store.
+
+    With a `marker`, the output is a folder that holds that file.
+    """
     path = Path(path)
     if re.match(r"\w{2,}:[/\\]", str(path)):
         raise OutputError(f"{path.name} can be written to a local path only, not to a URL.")
-    if path.exists() and not overwrite:
+    empty = path.is_dir() and not any(path.iterdir())
+    if path.exists() and not overwrite and not (marker and empty):
         raise OutputError(f"{path} exists. To replace it, pass --overwrite (overwrite=True).")
-    is_store = any((path / marker).exists() for marker in ZARR_MARKERS)
-    if path.is_dir() and not is_store and any(path.iterdir()):
-        raise OutputError(f"{path} is a folder but not a Zarr store, so it will not be replaced.")
+    ours = any((path / name).exists() for name in ([marker] if marker else ZARR_MARKERS))
+    if path.is_dir() and not ours and not empty:
+        what = "one that this command wrote" if marker else "a Zarr store"
+        raise OutputError(f"{path} is a folder but not {what}, so it will not be replaced.")
 
 
 @contextmanager
-def staged(path: str | os.PathLike[str], *, overwrite: bool) -> Iterator[Path]:
+def staged(path: str | os.PathLike[str], *, overwrite: bool, marker: str | None = None) -> Iterator[Path]:
     """Yield a hidden path to write to, which takes the place of `path` if all goes well."""
     path = Path(path)
-    check_free(path, overwrite=overwrite)
+    check_free(path, overwrite=overwrite, marker=marker)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         folder = tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent)

@@ -7,7 +7,7 @@ import xarray as xr
 from scipy.special import expit
 
 import wfxr
-from wfxr.evaluation.splits import split_by_ground
+from wfxr.cube.splits import split_by_ground
 from wfxr.training import calibration
 from wfxr.training.task import Task
 

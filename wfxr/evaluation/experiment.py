@@ -14,7 +14,7 @@ from wfxr.cube.fire import Fire
 from wfxr.evaluation.metrics import Pool
 from wfxr.evaluation.protocol import CONDITIONS, Condition, score_windows, windows_for
 from wfxr.evaluation.scores import Scores
-from wfxr.evaluation.splits import Fold, leave_one_year_out, wsts_folds
+from wfxr.cube.splits import Fold, leave_one_year_out, wsts_folds
 from wfxr.inference.forecasting import forecast
 from wfxr.io.collections import Data, open_fires
 from wfxr.models.files import load_model

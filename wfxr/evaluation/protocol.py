@@ -15,7 +15,7 @@ from wfxr.evaluation import metrics
 from wfxr.evaluation.batches import Batch, fill_frames, filled_in, run_stage
 from wfxr.evaluation.ratios import PAST, fill_ratios, forecast_ratios
 from wfxr.evaluation.scores import Scores
-from wfxr.evaluation.splits import seen_before
+from wfxr.cube.splits import seen_before
 from wfxr.inference.checks import check_fit
 from wfxr.io.collections import Data, open_fires
 from wfxr.models.files import ModelLike, load_model

@@ -13,6 +13,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from wfxr.evaluation.scores import LEVELS, METRICS
+from wfxr.io.sheets import write_csv
 from wfxr.plot import charts
 from wfxr.staging import check_free, staged
 from wfxr.version import __version__
@@ -48,10 +49,7 @@ def write_report(
     store, csv, html = (staged(Path(folder, name), overwrite=overwrite) for name in FILES)
     with store as store_draft, csv as csv_draft, html as html_draft:
         results.to_zarr(store_draft, zarr_format=2)
-        table = as_table(results)
-        # A spreadsheet would run a model's name that starts like a formula.
-        table["model"] = table["model"].str.replace(r"^(?=[=+\-@\t\r])", "'", regex=True)
-        table.to_csv(csv_draft, index=False, float_format="%.5g")
+        write_csv(as_table(results), csv_draft, overwrite=False)
         html_draft.write_text(_page(results), encoding="utf-8")
 
 

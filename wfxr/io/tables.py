@@ -18,8 +18,10 @@ def column_name(text: object) -> str:
     return re.sub(r"[\s_-]+", "_", str(text).strip().lower())
 
 
-def read_text(content: bytes, required: Sequence[str], optional: Collection[str]) -> pd.DataFrame:
-    """Read the named columns of delimited text. The index holds line numbers."""
+def read_text(
+    content: bytes, required: Sequence[str], optional: Collection[str] | None = None
+) -> pd.DataFrame:
+    """Read the named columns of delimited text, or all. The index holds line numbers."""
     lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", errors="replace")
     head = [line.replace("\0", " ")[:10_000] for line in islice(lines, HEADER_WITHIN)]
     splits = {sep: [next(csv.reader([line], delimiter=sep)) for line in head] for sep in ",;\t|"}
@@ -30,7 +32,8 @@ def read_text(content: bytes, required: Sequence[str], optional: Collection[str]
         last = content[-10_000:].splitlines()[-1].decode(errors="replace")
         if last.strip() and last.count(sep) < len(names) - 1:
             raise InputError("the last line is cut off. Download the file again.")
-    wanted = [i for i, name in enumerate(names) if column_name(name) in {*required, *optional}]
+    kept = {*required, *(map(column_name, names) if optional is None else optional)}
+    wanted = [i for i, name in enumerate(names) if column_name(name) in kept]
     lines.seek(0)
     try:
         table = pd.read_csv(
@@ -63,13 +66,20 @@ def from_records(table: pd.DataFrame, required: Sequence[str]) -> pd.DataFrame:
     return _tidy(table.astype(str).where(table.notna()), 1, required)
 
 
-def numbers(column: pd.Series, low: float, high: float) -> pd.Series:
-    """Parse numbers, with a decimal point or comma, that must lie from `low` to `high`."""
+def numbers(column: pd.Series, low: float = -np.inf, high: float = np.inf) -> pd.Series:
+    """Parse finite numbers from `low` to `high`, with a decimal point or comma."""
+
+    def usable(values: pd.Series) -> pd.Series:
+        return values.between(low, high) & np.isfinite(values)
+
     values = pd.to_numeric(column, errors="coerce").astype("float64")
     if values.isna().any():
-        plain = column.str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-").str.strip()
-        values = pd.to_numeric(plain, errors="coerce").astype("float64")
-    refuse(column, ~values.between(low, high), f"a number from {low:g} to {high:g}")
+        point, comma = (_spelled_with(mark, column) for mark in ".,")
+        values = max(point, comma, key=lambda reading: usable(reading).sum())
+        if usable(point).all() and usable(comma).all():
+            refuse(column, point != comma, "clear: its comma may mark thousands or decimals")
+    bounds = f" from {low:g} to {high:g}" if high < np.inf else f" of {low:g} or more"
+    refuse(column, ~usable(values), "a number" + bounds * (low > -np.inf))
     return values
 
 
@@ -125,8 +135,21 @@ def refuse(column: pd.Series, bad: pd.Series | np.ndarray, expected: str) -> Non
     if bad.any():
         line, value = next(iter(column[bad].items()))
         found = "empty" if pd.isna(value) else repr(str(value)[:40])
-        others = f" (and {bad.sum() - 1:,} more)" if bad.sum() > 1 else ""
-        raise InputError(f"row {line}{others}: {column.name} is {found}, not {expected}.")
+        also = f" See also {name_rows(column.index[bad][1:])}." * int(bad.sum() > 1)
+        raise InputError(f"row {line}: {column.name} is {found}, not {expected}.{also}")
+
+
+def name_rows(lines: pd.Index) -> str:
+    more = f" and {len(lines) - 6:,} more" * (len(lines) > 6)
+    return f"row{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:6]))}{more}"
+
+
+def _spelled_with(decimal_mark: str, column: pd.Series) -> pd.Series:
+    text = column.str.strip().str.replace("\N{MINUS SIGN}", "-")
+    group = f"[{',' if decimal_mark == '.' else '.'} '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
+    grouped = text.str.fullmatch(rf"-?[1-9]\d{{0,2}}({group}\d{{3}})+([{decimal_mark}]\d*)?", na=False)
+    text = text.mask(grouped, text.str.replace(group, "", regex=True))
+    return pd.to_numeric(text.str.replace(decimal_mark, "."), errors="coerce").astype("float64")
 
 
 def _day_first(match: re.Match[str]) -> str:

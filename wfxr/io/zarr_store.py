@@ -209,6 +209,7 @@ def _storable_map(variable: xr.Variable, crs: str) -> tuple[xr.Variable, Any]:
     attrs = {**variable.attrs, "grid_mapping": "spatial_ref", "_CRS": {"wkt": crs}}
     nodata = attrs.pop("_FillValue", None)
     sizes = {dim: CHUNK if dim in ("y", "x") else 1 for dim in variable.dims}
+    sizes |= {dim: -1 for dim in sizes if str(dim).endswith("_threshold")}  # a CDF is read whole
     data = variable.chunk(sizes).data
     if data.dtype.kind == "f":
         if nodata is not None and not np.isnan(nodata):

@@ -21,7 +21,7 @@ def loss_curves(history: pd.DataFrame) -> Figure:
     axes = figure.subplots()
     for name in ("train_loss", "validation_loss"):
         axes.plot(history["step"] + 1, history[name], marker=".", label=name.replace("_", " "))
-    axes.set(xlabel="step", ylabel="loss a window")
+    axes.set(xlabel="step", ylabel="loss")
     axes.legend()
     return figure
 

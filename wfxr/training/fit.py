@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from wfxr.cube.features import TIMING, Feature
 from wfxr.cube.fire import Fire
 from wfxr.cube.schema import NOT_COVARIATES
 from wfxr.errors import InputError, ModelError
-from wfxr.evaluation.splits import footprint, split_by_ground
+from wfxr.cube.splits import footprint, split_by_ground
 from wfxr.io.collections import Data, open_fires
 from wfxr.io.wildfires import BRIEF_BURNS, by_satellite
 from wfxr.models.files import ModelLike, load_model
@@ -25,10 +24,11 @@ from wfxr.models.model import Model
 from wfxr.models.registry import architecture
 from wfxr.models.stage import TILE, Stage
 from wfxr.training.calibration import calibrated
+from wfxr.training.lesson import Lesson
 from wfxr.training.loop import run
-from wfxr.training.recipe import PAPER, SMALL, Recipe
+from wfxr.training.losses import batch_loss
+from wfxr.training.recipe import PAPER, SMALL, Recipe, amended
 from wfxr.training.samples import Samples
-from wfxr.training.task import Task
 from wfxr.training.windows import Windows
 
 
@@ -65,10 +65,7 @@ def train(
         progress: Show progress bars.
     """
     recipe = recipe or (PAPER if size == "paper" else SMALL)
-    changes: Any = {"max_steps": max_steps, "seed": seed}
-    recipe = replace(recipe, **{key: value for key, value in changes.items() if value is not None})
-    if recipe.max_steps is not None and recipe.max_steps < 1:
-        raise InputError(f"max_steps must be at least 1, not {recipe.max_steps}.")
+    recipe = amended(recipe, max_steps=max_steps, seed=seed)
     sizes = architecture(model).sizes
     if size not in sizes:
         raise ModelError(f"{model} comes in the sizes {', '.join(sizes)}, not {size!r}.")
@@ -87,11 +84,18 @@ def train(
 
     training = Samples(_windows(fires, stage, recipe.window), stage, recipe.seed, recipe.augment)
     checking = Samples(_windows(held_out, stage, TILE), stage, 0, recipe.augment)
-    with tempfile.TemporaryDirectory() as scratch:
-        run(Task(stage, recipe, training, checking), Path(run_dir or scratch), progress=progress)
+    run(_lesson(stage, training, checking), recipe, run_dir, progress=progress)
     checking = replace(checking, windows=_after_whole_days(checking.windows))
     count = min(2 * len(checking.windows), 3 * recipe.validation_windows)
     return Model.of(model, calibrated(stage, checking, count))
+
+
+def _lesson(stage: Stage, training: Samples, checking: Samples) -> Lesson:
+    loss, index = partial(batch_loss, stage), training.windows.index
+    epoch = len(index[["fire", "day"]].drop_duplicates())  # the paper's: each day of each fire
+    windows = [samples.windows.index.to_numpy().tobytes() for samples in (training, checking)]
+    facts = Model.of("", stage).digest, stage.trained_on, windows
+    return Lesson(stage.network, loss, loss, training, checking, epoch, len(checking.windows), facts)
 
 
 def _windows(fires: Sequence[Fire], stage: Stage, size: int) -> Windows:

@@ -1,11 +1,13 @@
-"""Run a task in Lightning, from its last checkpoint if it has one."""
+"""Run a lesson in Lightning, from its last checkpoint if it has one."""
 
-import hashlib
 import logging
+import os
 import sys
+import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +17,24 @@ import torch
 from lightning.pytorch import callbacks
 from lightning.pytorch.loggers import CSVLogger
 
-from wfxr.models.model import Model
 from wfxr.plot.charts import loss_curves
+from wfxr.training.lesson import Lesson
+from wfxr.training.recipe import Recipe
 from wfxr.training.task import Task
 
 
-def run(task: Task, run_dir: Path, *, progress: bool) -> None:
-    """Leave the best weights in the task's network, and `history.csv` and `loss.png` on disk."""
+def run(
+    lesson: Lesson, recipe: Recipe, run_dir: str | os.PathLike[str] | None, *, progress: bool
+) -> None:
+    """Leave the best weights in the network, and `history.csv` and `loss.png` in `run_dir`."""
+    with tempfile.TemporaryDirectory() as scratch:
+        _run(Task(lesson, recipe), Path(run_dir or scratch), progress)
+    lesson.network.eval()
+
+
+def _run(task: Task, run_dir: Path, progress: bool) -> None:
     # A run has a folder of its own, so that another run's checkpoint is never resumed.
-    folder = run_dir / _identity(task)
+    folder = run_dir / task.lesson.identity(replace(task.recipe, workers=None))
     last, finished = folder / "last.ckpt", folder / "finished"
     if not finished.exists():
         with _quiet_lightning():
@@ -35,26 +46,6 @@ def run(task: Task, run_dir: Path, *, progress: bool) -> None:
     history = logs.groupby("step", as_index=False).last().drop(columns="epoch")
     history.to_csv(run_dir / "history.csv", index=False)
     loss_curves(history).savefig(run_dir / "loss.png")
-
-
-def _identity(task: Task) -> str:
-    """A digest of the starting weights, the recipe, the network's code and the data."""
-    stage = task.stage
-    code = [module.forward.__code__ for module in stage.network.modules()]
-    facts = (
-        Model.of("", stage).digest,
-        stage.trained_on,
-        [
-            (c.co_code, c.co_names, [k for k in c.co_consts if isinstance(k, int | float)])
-            for c in code
-        ],
-    )
-    digest = hashlib.sha256(repr(facts).encode())
-    for samples in (task.train_samples, task.validation_samples):
-        digest.update(samples.windows.index.to_numpy().tobytes())
-        for number in range(16):
-            digest.update(b"".join(part.tobytes() for part in samples[number]))
-    return digest.hexdigest()[:12]
 
 
 def _trainer(task: Task, folder: Path, progress: bool) -> lightning.Trainer:

@@ -1,14 +1,16 @@
 """How a network is optimised."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from wfxr.errors import InputError
 
 
 @dataclass(frozen=True)
 class Recipe:
     """The defaults are the paper's: AdamW with cosine decay, for up to 100 epochs."""
 
-    optimiser: Literal["adamw", "muon"] = "adamw"
+    optimiser: Literal["adamw", "muon", "one-cycle"] = "adamw"
     learning_rate: float = 1e-4
     weight_decay: float = 1e-2
     batch_size: int = 16  # for each device
@@ -25,6 +27,14 @@ class Recipe:
     devices: int | None = None  # by default, every GPU
     workers: int | None = None  # loader processes; by default, one for each spare core up to 8
     seed: int = 0
+
+
+def amended(recipe: Recipe, **changes: Any) -> Recipe:
+    """With those of the changes that are not None."""
+    recipe = replace(recipe, **{key: value for key, value in changes.items() if value is not None})
+    if recipe.max_steps is not None and recipe.max_steps < 1:
+        raise InputError(f"max_steps must be at least 1, not {recipe.max_steps}.")
+    return recipe
 
 
 PAPER = Recipe()

@@ -1,6 +1,5 @@
-"""The Lightning module that trains any stage."""
+"""The Lightning module that trains any network."""
 
-import math
 import os
 import time
 from typing import Any
@@ -10,39 +9,38 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, default_collate
 
-from wfxr.models.stage import Stage, channels_last
-from wfxr.training.losses import batch_loss
-from wfxr.training.muon import Muon
+from wfxr.models.stage import channels_last
+from wfxr.training.lesson import Lesson
+from wfxr.training.optimisers import optimise
 from wfxr.training.recipe import Recipe
-from wfxr.training.samples import Samples, Stretch
+from wfxr.training.samples import Stretch
 
 
 class Task(lightning.LightningModule):
-    def __init__(self, stage: Stage, recipe: Recipe, train: Samples, validation: Samples) -> None:
+    def __init__(self, lesson: Lesson, recipe: Recipe) -> None:
         super().__init__()
-        self.stage, self.recipe = stage, recipe
-        self.train_samples, self.validation_samples = train, validation
+        self.lesson, self.recipe = lesson, recipe
         layout = torch.channels_last if recipe.channels_last else torch.contiguous_format
-        self.network = stage.network.to(memory_format=layout)  # type: ignore[call-overload]
-        self.loss = torch.compile(batch_loss) if recipe.compile else batch_loss
+        self.network = lesson.network.train().to(memory_format=layout)  # type: ignore[call-overload]
+        self.loss = torch.compile(lesson.loss) if recipe.compile else lesson.loss
         self.devices = recipe.devices or max(torch.cuda.device_count(), 1)
         self.samples_per_step = recipe.batch_size * self.devices
         if recipe.max_steps:
             epochs = min(recipe.epochs, max(recipe.max_steps // 10, 1))
             self.steps_per_epoch = recipe.max_steps // epochs
-        else:  # as many windows as the paper's epoch has: one for each day of each fire
-            epochs, days = recipe.epochs, train.windows.index[["fire", "day"]].drop_duplicates()
-            self.steps_per_epoch = -(-len(days) // self.samples_per_step)
+        else:
+            epochs = recipe.epochs
+            self.steps_per_epoch = -(-lesson.epoch_size // self.samples_per_step)
         self.steps = epochs * self.steps_per_epoch
         self.busy = self.waiting = self.clock = 0.0
 
-    def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
-        loss = self.loss(self.stage, *batch)
+    def training_step(self, batch: tuple[Tensor, ...]) -> Tensor:
+        loss = self.loss(*batch)
         self.log("train_loss", loss, on_step=False, on_epoch=True, prog_bar=True, sync_dist=True)
         return loss
 
-    def validation_step(self, batch: tuple[Tensor, Tensor]) -> None:
-        loss = batch_loss(self.stage, *batch)
+    def validation_step(self, batch: tuple[Tensor, ...]) -> None:
+        loss = self.lesson.check(*batch)
         self.log("validation_loss", loss, prog_bar=True, sync_dist=True)
 
     def on_train_epoch_start(self) -> None:
@@ -67,20 +65,7 @@ class Task(lightning.LightningModule):
         self.log_dict(speed, sync_dist=True)
 
     def configure_optimizers(self) -> Any:
-        recipe, weights = self.recipe, list(self.network.parameters())
-        options: Any = {"lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}
-        if recipe.optimiser == "muon":
-            hidden = [w for w in weights if w.ndim > 1 and min(len(w), w[0].numel()) >= 16]
-            rest = [w for w in weights if not any(w is other for other in hidden)]
-            optimiser: torch.optim.Optimizer = Muon(hidden, rest, **options)
-        else:
-            optimiser = torch.optim.AdamW(weights, **options)
-
-        def rate(step: int) -> float:
-            warmup = min((step + 1) / (min(recipe.warmup_steps, self.steps // 10) + 1), 1)
-            return warmup * (1 + math.cos(math.pi * step / self.steps)) / 2
-
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, rate)
+        optimiser, schedule = optimise(list(self.network.parameters()), self.recipe, self.steps)
         return [optimiser], [{"scheduler": schedule, "interval": "step"}]
 
     def train_dataloader(self) -> DataLoader:
@@ -91,14 +76,14 @@ class Task(lightning.LightningModule):
             self.global_rank,
             self.devices,
         )
-        return self._loader(self.train_samples, sampler)
+        return self._loader(self.lesson.training, sampler)
 
     def val_dataloader(self) -> DataLoader:
-        length = min(len(self.validation_samples.windows), self.recipe.validation_windows)
+        length = min(self.lesson.validation_size, self.recipe.validation_windows)
         numbers = range(self.global_rank, length, self.trainer.world_size)
-        return self._loader(self.validation_samples, numbers)
+        return self._loader(self.lesson.validation, numbers)
 
-    def _loader(self, samples: Samples, numbers: Any) -> DataLoader:
+    def _loader(self, samples: Any, numbers: Any) -> DataLoader:
         spare = min(((os.cpu_count() or 1) - 1) // self.trainer.num_devices, 8)
         workers = spare if self.recipe.workers is None else self.recipe.workers
         return DataLoader(

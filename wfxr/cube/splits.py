@@ -54,7 +54,7 @@ def split_by_ground(
     if all(fire.attrs.get("simulated") for fire in fires):  # each has a landscape of its own
         _, group = np.unique([fire.attrs["simulated"] for fire in fires], return_inverse=True)
     elif all(fire.grid.crs for fire in fires):
-        pairs = _overlaps([fire.grid.lonlat_bounds for fire in fires]).T
+        pairs = overlaps([fire.grid.lonlat_bounds for fire in fires]).T
         graph = sparse.coo_array((np.ones(len(pairs), bool), pairs.T), shape=(len(fires),) * 2)
         _, group = connected_components(graph, directed=False)
     else:  # with no place known, only the year can keep them apart
@@ -93,14 +93,14 @@ def seen_before(fires: Sequence[Fire], footprints: Sequence[Sequence[Any]]) -> l
     everything = [*map(footprint, fires), *footprints]
     placed = [n for n, (_, _, where) in enumerate(everything) if not isinstance(where, str)]
     seen = {n for n in range(len(fires)) if everything[n] in footprints}
-    for ours, theirs in np.array(placed, int)[_overlaps([everything[n][2] for n in placed]).T]:
+    for ours, theirs in np.array(placed, int)[overlaps([everything[n][2] for n in placed]).T]:
         (start, end, _), (other_start, other_end, _) = everything[ours], everything[theirs]
         if ours < len(fires) <= theirs and start <= other_end and other_start <= end:
             seen.add(ours)
     return [fires[n].name for n in sorted(seen)]
 
 
-def _overlaps(boxes: Sequence[Sequence[float]]) -> np.ndarray:
+def overlaps(boxes: Sequence[Sequence[float]]) -> np.ndarray:
     """The pairs, (2, pair), of boxes in degrees that overlap, also across the 180th meridian."""
     west, south, east, north = np.reshape(boxes, (-1, 4)).T
     east = west + (east - west) % 360

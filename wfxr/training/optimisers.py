@@ -1,15 +1,41 @@
-"""Muon for convolutions. Torch's own takes matrices only."""
+"""Optimisers and their schedules."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.lr_scheduler import LambdaLR, LRScheduler, OneCycleLR
+
+from wfxr.training.recipe import Recipe
+
+
+def optimise(
+    weights: Sequence[Tensor], recipe: Recipe, steps: int
+) -> tuple[torch.optim.Optimizer, LRScheduler]:
+    options: Any = {"lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}
+    if recipe.optimiser == "one-cycle":  # CMIWAE's: from 1/25 of the rate, up, and down to 1/100
+        adam = torch.optim.AdamW(weights, betas=(0.95, 0.99), eps=1e-5, **options)
+        shape: Any = {"pct_start": 0.25, "div_factor": 25, "final_div_factor": 4}
+        return adam, OneCycleLR(adam, recipe.learning_rate, max(steps, 8), **shape)
+    if recipe.optimiser == "muon":
+        hidden = [w for w in weights if w.ndim > 1 and min(len(w), w[0].numel()) >= 16]
+        rest = [w for w in weights if not any(w is other for other in hidden)]
+        optimiser: torch.optim.Optimizer = Muon(hidden, rest, **options)
+    else:
+        optimiser = torch.optim.AdamW(weights, **options)
+
+    def rate(step: int) -> float:
+        warmup = min((step + 1) / (min(recipe.warmup_steps, steps // 10) + 1), 1)
+        return warmup * (1 + math.cos(math.pi * step / steps)) / 2
+
+    return optimiser, LambdaLR(optimiser, rate)
 
 
 class Muon(torch.optim.AdamW):
     """Steps hidden layers along their orthogonalised momentum (Jordan et al., 2024), scaled to
-    AdamW's step size, and all other parameters by AdamW.
+    AdamW's step size, and all other parameters by AdamW. Torch's own takes no convolutions.
     """
 
     def __init__(self, hidden: list[Tensor], rest: Iterable[Tensor], **options: Any) -> None:

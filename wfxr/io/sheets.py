@@ -1,0 +1,15 @@
+"""Tables for spreadsheets."""
+
+import os
+
+import pandas as pd
+
+from wfxr.staging import staged
+
+
+def write_csv(table: pd.DataFrame, path: str | os.PathLike[str], *, overwrite: bool) -> None:
+    """Text that starts like a formula gets an apostrophe, or a spreadsheet would run it."""
+    text = table.select_dtypes(["object", "string"])
+    table = table.assign(**text.replace(r"^(?=\s*[=+\-@\t\r])", "'", regex=True))
+    with staged(path, overwrite=overwrite) as draft:
+        table.to_csv(draft, index=False, float_format="%.6g")

@@ -1,0 +1,145 @@
+"""The paper's experiments E1 to E6."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from dask.base import tokenize
+
+from wfxr.errors import ModelError
+from wfxr.io.images import open_image, write_image
+from wfxr.io.sheets import write_csv
+from wfxr.io.sources import fingerprint
+from wfxr.scheduling import Progress
+from wfxr.staging import staged
+from wfxr.synthesis import figures, metrics, prompts
+from wfxr.synthesis.colour import Palette
+from wfxr.synthesis.diffusion import Diffusion
+from wfxr.synthesis.imagery import Imagery
+from wfxr.synthesis.writer import WRITER, ask, from_reply, panel
+
+PALETTE_TILES = 40
+BY_HAND = ("P1", "P2", "P3")
+EXPERIMENTS = {  # whether it inpaints; whether it matches colours; its prompts
+    "E1": (False, False, BY_HAND),
+    "E2": (True, False, BY_HAND),
+    "E3": (True, True, BY_HAND),
+    "E4": (False, True, BY_HAND),
+    "E5": (True, False, ("VLM",)),
+    "E6": (False, False, ("VLM",)),
+}
+
+
+def run_experiments(
+    scenes: Imagery,
+    diffusion: Diffusion,
+    out: str | os.PathLike[str],
+    *,
+    writer: str = WRITER,
+    test_fires: Sequence[str] | None = None,
+    per_bin: int = 2,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> pd.DataFrame:
+    """Run E1 to E6 and return the paper's Table 2, under the reference rows.
+
+    `out` gets that table, each tile's scores, Figures 1 and 2, a panel for each test tile, and
+    the prompts and notes. The same call again goes on from the images that are in `out/cache`.
+
+    Args:
+        scenes: What `open_scenes` returns.
+        diffusion: What `Diffusion.load` returns.
+        out: A folder for these results alone; those of an earlier run are replaced.
+        writer: The vision-language model, by hub name or folder.
+        test_fires: By default, the third of the fires that fill the most bins of burn ratio.
+            The palette and the writer's panel come from the others.
+        per_bin: Test tiles from each fifth of the burn ratio.
+        seed: For the tiles that are drawn, and the noise.
+        progress: Called with the tiles done, and all tiles.
+    """
+    out, tiles = Path(out), scenes.with_post().tiles()
+    others, test = tiles.split(test_fires) if test_fires else tiles.hold_out()
+    examples, test = others.sample(PALETTE_TILES, seed=seed), test.stratified(per_bin, seed=seed)
+    palette, notes = Palette.of(examples), [*examples.notes, *test.notes]
+    wordings = {"P1": prompts.P1, "P2": prompts.P2, "P3": prompts.from_palette(palette)}
+    reply = _reply(examples, writer, out / "cache")
+    try:
+        wordings["VLM"] = from_reply(reply, diffusion.tokenizer)
+    except ModelError as error:
+        notes.append(f"E5 and E6 were not run. {error}")
+    wordings = {name: prompt.fitted(diffusion.tokenizer) for name, prompt in wordings.items()}
+    generate = partial(_generated, out / "cache", _stamp(diffusion))
+    scores = []
+    for number, tile in enumerate(test):
+        if progress:
+            progress(number, len(test))
+        images = {}
+        for experiment, (inpaint, match, names) in EXPERIMENTS.items():
+            for name in filter(wordings.__contains__, names):
+                generator = replace(diffusion, prompt=wordings[name], inpaint=inpaint)
+                image = generate(generator, tile, seed + number)
+                image = palette.match(image, tile["mask"].values) if match else image
+                images[f"{experiment} {name}"] = image
+        scores.append(metrics.measure(tile, images, palette))
+        shown = figures.experiment_panel(tile, metrics.references(tile, palette), images)
+        shown.savefig(out / f"panel_S{number:02}.png")
+    record = {
+        "notes": notes,
+        "settings": asdict(diffusion.settings),
+        "prompts": {name: asdict(prompt) for name, prompt in wordings.items()},
+        "writer": {"model": writer, "reply": reply},
+        "palette_fires": examples.fires,
+        "test_tiles": test.table.to_dict("records"),
+    }
+    return _report(pd.concat(scores), record, out)
+
+
+def _report(scores: pd.DataFrame, record: dict, out: Path) -> pd.DataFrame:
+    table = metrics.means(scores)
+    write_csv(scores, out / "scores.csv", overwrite=True)
+    write_csv(table.reset_index(), out / "table2.csv", overwrite=True)
+    figures.distributions(scores).savefig(out / "figure1.png")
+    figures.heatmap(table).savefig(out / "figure2.png")
+    (out / "run.json").write_text(json.dumps(record, indent=1), encoding="utf-8")
+    table.attrs["notes"] = record["notes"] + [
+        f"{name}: {note}" for name, prompt in record["prompts"].items() for note in prompt["notes"]
+    ]
+    return table
+
+
+def _reply(examples: Imagery, writer: str, cache: Path) -> str:
+    picture = panel(examples)
+    path = cache / f"{tokenize(np.array(picture), _version(writer))}.txt"
+    if not path.exists():
+        reply = ask(picture, writer)
+        with staged(path, overwrite=True) as draft:
+            draft.write_text(reply, encoding="utf-8")
+    picture.save(cache.parent / "writer_panel.png")
+    return path.read_text(encoding="utf-8")
+
+
+def _generated(
+    cache: Path, stamp: str, generator: Diffusion, tile: xr.Dataset, seed: int
+) -> np.ndarray:
+    pre, mask, prompt = tile["pre"].values, tile["mask"].values, generator.prompt
+    facts = stamp, prompt.text, prompt.negative, generator.inpaint, seed
+    path = cache / f"{tokenize(facts, pre.tobytes(), mask.tobytes())}.png"
+    if not path.exists():
+        write_image(tile["pre"].copy(data=generator.paint(pre, mask, seed)), path, overwrite=True)
+    return open_image(path)["pre"].values
+
+
+def _stamp(diffusion: Diffusion) -> str:
+    settings = diffusion.settings
+    return tokenize(asdict(settings), _version(settings.controlnet), _version(settings.base))
+
+
+def _version(weights: str) -> str | None:
+    """Changes when a folder of weights does."""
+    return fingerprint(weights) if Path(weights).is_dir() else weights

@@ -1,0 +1,127 @@
+"""Scenes and tiles: datasets of `pre`, `mask`, `valid` and perhaps `post`, grouped by fire."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from wfxr.cube.grid import refresh_transform
+from wfxr.errors import InputError
+
+TILE = 224
+LEAST, MOST = 0.01, 0.95  # the share of a tile that may be burned
+BINS = ("under 20%", "20 to 40%", "40 to 60%", "60 to 80%", "over 80%")
+
+
+class Imagery(Sequence[xr.Dataset]):
+    """Each item's attributes give its `name`, and its `fire`: fires that share ground are one."""
+
+    def __init__(self, items: Iterable[xr.Dataset], notes: Iterable[str] = ()) -> None:
+        self._items, self.notes = list(items), list(notes)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self._items[index]
+        return Imagery(found) if isinstance(index, slice) else found
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __repr__(self) -> str:
+        if not self:
+            return "<Imagery: empty>"
+        how: Any = {"images": ("name", "size"), "with_post": ("has_post", "sum")}
+        fires = self.table.groupby("fire").agg(**how, burned=("burn_ratio", "mean"))
+        title = f"<Imagery: {len(self)} {'simulated ' * self.simulated}images>"
+        return "\n".join([title, fires.round(2).to_string(max_rows=12), *self.notes])
+
+    @property
+    def table(self) -> pd.DataFrame:
+        rows = [(i.attrs["name"], i.attrs["fire"], burn_ratio(i), "post" in i) for i in self]
+        return pd.DataFrame(rows, columns=["name", "fire", "burn_ratio", "has_post"])
+
+    @property
+    def fires(self) -> list[str]:
+        return sorted({item.attrs["fire"] for item in self})
+
+    @property
+    def simulated(self) -> bool:
+        return any("simulated" in item.attrs for item in self)
+
+    def with_post(self) -> Imagery:
+        return Imagery(item for item in self if "post" in item)
+
+    def split(self, fires: Iterable[str]) -> tuple[Imagery, Imagery]:
+        """Those of the other fires, and those of these."""
+        if unknown := (named := set(fires)) - set(self.fires):
+            raise InputError(f"There is no fire {min(unknown)}; there are {', '.join(self.fires)}.")
+        ours = [item for item in self if item.attrs["fire"] in named]
+        return Imagery(item for item in self if item.attrs["fire"] not in named), Imagery(ours)
+
+    def tiles(self, stride: int = TILE // 2) -> Imagery:
+        """The 224-pixel tiles that are wholly valid and 1 to 95% burned. They may overlap."""
+        tiles = [tile for tile in self.windows(stride) if LEAST <= burn_ratio(tile) <= MOST]
+        if not tiles:
+            raise InputError(f"No valid tile of {TILE} x {TILE} pixels is 1 to 95% burned.")
+        return Imagery(tiles)
+
+    def windows(self, stride: int) -> Iterator[xr.Dataset]:
+        for scene in self:
+            valid = scene["valid"].values
+            for top in range(0, len(valid) - TILE + 1, stride):
+                for left in range(0, valid.shape[1] - TILE + 1, stride):
+                    y, x = slice(top, top + TILE), slice(left, left + TILE)
+                    if valid[y, x].all():
+                        name = scene.attrs["name"] + f"_{top}_{left}" * (valid.size > TILE**2)
+                        yield refresh_transform(scene.isel(y=y, x=x)).assign_attrs(name=name)
+
+    def sample(self, count: int, *, seed: int = 0) -> Imagery:
+        order = np.random.default_rng(seed).permutation(len(self))[:count]
+        short = [f"{count} tiles were asked for, but there are {len(self)}."] * (len(self) < count)
+        return Imagery((self[number] for number in order), short)
+
+    def stratified(self, per_bin: int = 2, *, seed: int = 0) -> Imagery:
+        """So many from each fifth of the burn ratio. `notes` names the bins that are short."""
+        bins, chosen, notes = _bins(self.table["burn_ratio"]), [], []
+        for number, name in enumerate(BINS):
+            inside = Imagery(self[n] for n in np.flatnonzero(bins == number))
+            chosen += inside.sample(per_bin, seed=seed)
+            if len(inside) < per_bin:
+                notes.append(f"The bin {name} burned is short: {len(inside)} of {per_bin} tiles.")
+        return Imagery(sorted(chosen, key=burn_ratio), notes)
+
+    def hold_out(self) -> tuple[Imagery, Imagery]:
+        """Set a third of the fires aside for testing: those whose masks fill the most bins."""
+        if len(self.fires) < 2:
+            raise InputError("Testing needs post-fire images of two fires on different ground.")
+        table = self.table
+        spans = _bins(table["burn_ratio"]).groupby(table["fire"]).nunique()
+        return self.split(spans.nlargest(max(round(len(spans) / 3), 1)).index)
+
+
+def burn_ratio(item: xr.Dataset) -> float:
+    return float(item["mask"].values.mean())
+
+
+def moved_scars(ground: Imagery, scars: Imagery, count: int, *, seed: int = 0) -> Imagery:
+    """New tiles to paint: pre-fire ground from anywhere, under another tile's mask, turned."""
+    rng, places = np.random.default_rng(seed), list(ground.windows(TILE // 2))
+    tiles = []
+    for number in range(count):
+        place, donor = places[rng.integers(len(places))], scars[rng.integers(len(scars))]
+        mask = turned(donor["mask"].values, rng.integers(8))
+        tile = place.drop_vars("post", errors="ignore").assign(mask=(("y", "x"), mask))
+        tiles.append(tile.assign_attrs(name=f"{place.attrs['name']}_moved{number}"))
+    return Imagery(tiles)
+
+
+def turned(image: np.ndarray, way: Any) -> np.ndarray:
+    """One of a square's eight symmetries."""
+    return np.rot90(image[..., ::-1] if way >= 4 else image, way % 4, (-2, -1)).copy()
+
+
+def _bins(ratios: pd.Series) -> pd.Series:
+    return (ratios * len(BINS)).astype(int).clip(upper=len(BINS) - 1)

@@ -1,0 +1,129 @@
+"""From a folder of scenes to a folder of synthetic tiles."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from wfxr.errors import InputError
+from wfxr.io.sheets import write_csv
+from wfxr.scheduling import Progress
+from wfxr.staging import check_free, staged
+from wfxr.synthesis import figures, metrics, painter, prompts
+from wfxr.synthesis.colour import ColourTransfer, Palette
+from wfxr.synthesis.diffusion import Diffusion, DiffusionSettings
+from wfxr.synthesis.folders import INDEX, write_scene
+from wfxr.synthesis.imagery import Imagery, moved_scars
+from wfxr.synthesis.painter import Painter
+from wfxr.synthesis.painting import Generator, paint
+from wfxr.synthesis.writer import WRITER, ask, from_reply, panel
+
+Maker = Callable[[Imagery], Generator]
+SHOWN = 6  # tiles in the picture
+SCORED = 200  # tiles at most
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A generator as the command line names it."""
+
+    generator: str = "small"  # or colour, inpaint, mask-only, bundled, or a painter's file
+    prompt: str = "P2"  # or P1, P3, VLM, or a text
+    diffusion: DiffusionSettings = DiffusionSettings()  # noqa: RUF009
+    writer: str = WRITER
+    max_steps: int | None = None
+    seed: int = 0
+
+    def maker(self) -> Maker:
+        """How to make it from real tiles. Weights are loaded once, now."""
+        if self.generator == "small":
+            return lambda tiles: painter.train(tiles, max_steps=self.max_steps, seed=self.seed)
+        if self.generator == "colour":
+            return lambda tiles: ColourTransfer(Palette.of(tiles))
+        if self.generator in ("inpaint", "mask-only"):
+            loaded = replace(Diffusion.load(self.diffusion), inpaint=self.generator == "inpaint")
+            return lambda tiles: replace(loaded, prompt=self._prompt(tiles, loaded))
+        if self.generator != "bundled" and not self.generator.endswith(".safetensors"):
+            raise InputError(
+                "The generator is small, colour, inpaint, mask-only, bundled or a painter's "
+                f".safetensors file, not {self.generator!r}."
+            )
+        saved = Painter.load(painter.BUNDLED if self.generator == "bundled" else self.generator)
+        return lambda _: saved
+
+    def _prompt(self, tiles: Imagery, diffusion: Diffusion) -> prompts.Prompt:
+        match self.prompt.upper():
+            case "P3":
+                prompt = prompts.from_palette(Palette.of(tiles))
+            case "VLM":
+                prompt = from_reply(ask(panel(tiles), self.writer), diffusion.tokenizer)
+            case name:
+                prompt = {"P1": prompts.P1, "P2": prompts.P2}.get(name, prompts.Prompt(self.prompt))
+        return prompt.fitted(diffusion.tokenizer)
+
+
+def synthesize(
+    scenes: Imagery,
+    out: str | os.PathLike[str],
+    choice: Choice,
+    *,
+    moved: int = 0,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+) -> list[str]:
+    """Paint every tile, and `moved` more on other ground. Return a summary.
+
+    The generator is first made without a third of the fires, to be scored on those.
+    """
+    check_free(out, overwrite=overwrite, marker=INDEX)
+    tiles, lines = scenes.tiles(), []
+    if choice.generator == "small" and not tiles.with_post():
+        choice = replace(choice, generator="bundled")
+        lines += ["There are no post-fire images to learn from, so the bundled painter is used."]
+    make = choice.maker()
+    with staged(out, overwrite=overwrite, marker=INDEX) as folder:
+        folder.mkdir()
+        lines += _test(tiles.with_post(), make, folder)
+        generator = make(tiles)
+        lines += generator.prompt.notes if isinstance(generator, Diffusion) else []
+        if choice.generator == "small" and isinstance(generator, Painter):
+            generator.save(folder / "painter.safetensors")
+        wanted = Imagery([*tiles, *moved_scars(scenes, tiles, moved, seed=choice.seed)])
+        rows = []
+        for number, tile in enumerate(wanted):
+            if progress:
+                progress(number, len(wanted))
+            painted = paint(tile, generator, seed=choice.seed + number)
+            write_scene(painted, folder / "tiles" / tile.attrs["name"])
+            if number % -(-len(wanted) // SHOWN) == 0:
+                names = {"pre": "pre-fire", "mask": "mask", "post": "synthetic"}
+                rows.append({title: painted[name].values for name, title in names.items()})
+        figures.gallery(rows, f"Painted by {generator.name}").savefig(folder / "synthetic.png")
+        index = wanted.table.drop(columns="has_post").assign(generator=generator.name)
+        write_csv(index, folder / INDEX, overwrite=False)
+    return [*lines, f"Wrote {len(wanted)} synthetic tiles, painted by {generator.name}, to {out}."]
+
+
+def _test(real: Imagery, make: Maker, folder: Path) -> list[str]:
+    if len(real.fires) < 2:
+        return ["Not scored: that needs post-fire images of two fires on different ground."]
+    others, test = real.hold_out()
+    generator, palette, test = make(others), Palette.of(others), test.sample(SCORED)
+    known = generator.trained_on.get("fires", ()) if isinstance(generator, Painter) else ()
+    if seen := {p for f in known for p in f.split("+")} & {p for f in test.fires for p in f.split("+")}:
+        return [f"Not scored: the painter was trained on {', '.join(sorted(seen))}."]
+    table: pd.DataFrame = metrics.score(test, [generator], palette)
+    write_csv(table.reset_index(), folder / "scores.csv", overwrite=False)
+    rows = [
+        {
+            "mask": tile["mask"].values,
+            **metrics.references(tile, palette),
+            generator.name: generator.paint(tile["pre"].values, tile["mask"].values),
+        }
+        for tile in test.stratified(1)
+    ]
+    figures.gallery(rows, "Fires that the generator did not see").savefig(folder / "held_out.png")
+    title = f"On {len(test)} {'simulated ' * real.simulated}tiles of {', '.join(test.fires)}, held out:"
+    return [title, table.round(2).rename_axis(None).to_string()]

@@ -1,0 +1,93 @@
+"""The small U-Net of the painter and the segmenter, and how both are taught."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from wfxr.models.blocks import conv
+from wfxr.synthesis.imagery import turned
+from wfxr.training.lesson import Lesson
+from wfxr.training.loop import run
+from wfxr.training.recipe import Recipe
+
+CELL, HALO = 16, 128  # pixels: the coarsest level's stride, and more than the network can see
+RECIPE = Recipe("muon", 2e-3, epochs=1, max_steps=400, warmup_steps=20, window=96, workers=0)
+
+
+class UNet(nn.Module):
+    """It works at half resolution. With no norms, its output does not depend on the tiling."""
+
+    def __init__(self, inputs: int, outputs: int, widths: Sequence[int] = (16, 24, 32, 48)) -> None:
+        super().__init__()
+        steps = zip([inputs, *widths], widths, strict=False)
+        self.down = nn.ModuleList(
+            nn.Sequential(conv(a, b, stride=2), nn.SiLU(), conv(b, b), nn.SiLU()) for a, b in steps
+        )
+        self.up = nn.ModuleList(
+            nn.Sequential(conv(a + b, b), nn.SiLU())
+            for a, b in zip(widths[::-1], widths[-2::-1], strict=False)
+        )
+        self.head = nn.Conv2d(widths[0], outputs, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        height, width = x.shape[-2:]
+        x = F.pad(x, (0, -width % CELL, 0, -height % CELL), mode="replicate")
+        skips = [x := level(x) for level in self.down]
+        for level, skip in zip(self.up, skips[-2::-1], strict=True):
+            x = level(torch.cat([F.interpolate(x, scale_factor=2), skip], 1))
+        return F.interpolate(self.head(x), scale_factor=2, mode="bilinear")[..., :height, :width]
+
+
+def scaled(image: np.ndarray) -> np.ndarray:
+    """8-bit colour to about -1 to 1 for land."""
+    return image.astype("float32") / 48 - 1.25
+
+
+def unscaled(values: np.ndarray) -> np.ndarray:
+    return (values + 1.25) * 48
+
+
+@dataclass(frozen=True)
+class Crops:
+    """Random crops, turned and with the light changed, as (inputs, target)."""
+
+    pools: Sequence[Sequence[tuple[np.ndarray, ...]]]  # of (*images, mask); drawn from in turn
+    arrange: Callable[..., tuple[np.ndarray, np.ndarray]]
+    size: int
+    seed: int
+    on_scar: float  # the share of crops that are made to hold some
+
+    def __getitem__(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        rng, pool = np.random.default_rng([self.seed, number]), self.pools[number % len(self.pools)]
+        *images, mask = pool[rng.integers(len(pool))]
+        places = np.flatnonzero(mask) if rng.random() < self.on_scar else ()
+        centre = np.unravel_index(rng.choice(places if len(places) else mask.size), mask.shape)
+        corner = np.subtract(centre, rng.integers(self.size, size=2))
+        top, left = corner.clip(0, np.subtract(mask.shape, self.size))
+        way, light = rng.integers(8), rng.lognormal(0, 0.12) * rng.lognormal(0, 0.03, (3, 1, 1))
+        parts = [turned(a[..., top : top + self.size, left : left + self.size], way) for a in (*images, mask)]
+        return self.arrange(*(scaled(a * light) for a in parts[:-1]), parts[-1][None].astype("f4"))
+
+
+def teach(
+    network: nn.Module,
+    loss: Callable[..., Tensor],
+    crops: Crops,
+    recipe: Recipe,
+    run_dir: str | os.PathLike[str] | None = None,
+) -> None:
+    """For a fixed number of steps: a few fires leave none to spare for stopping early."""
+    of_batch, tiles = partial(loss, network), sum(map(len, crops.pools))
+    lesson = Lesson(network, of_batch, of_batch, crops, crops, 4 * tiles, 64, facts=tiles)
+    run(lesson, recipe, run_dir, progress=False)
+
+
+def apply(network: nn.Module, x: np.ndarray) -> np.ndarray:
+    with torch.inference_mode():
+        return network(torch.as_tensor(x, device=next(network.parameters()).device)[None])[0].cpu().numpy()
