@@ -20,7 +20,9 @@ from wfxr.io.sources import Source
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from wfxr.imputation.results import ImputerLike
     from wfxr.models.files import ModelLike
+    from wfxr.synthesis.painting import Generator
 
 
 @xr.register_dataset_accessor("fire")
@@ -139,6 +141,43 @@ class FireAccessor:
         from wfxr.inference.forecasting import hindcast
 
         return hindcast(self._ds, start, end, model, days=days)
+
+    def impute(self, model: ImputerLike | None = None, *, seed: int = 0) -> xr.Dataset:
+        """The distribution of each missing value of monthly records, worked out in memory.
+
+        Args:
+            model: An imputer or its file; `neighbours` (also for None) or `cmiwae`, which are
+                first trained on these records; or the baseline `climatology` or `glm`.
+            seed: For that training, and for CMIWAE's samples.
+
+        Returns:
+            `cnt` and `ba` as given; `cnt_cdf` and `ba_cdf` at their thresholds; and for each its
+            `_median`, and `_low` and `_high`, the ends of a 90% interval. A seen value is certain.
+        """
+        from wfxr.imputation.results import impute
+
+        return impute(self._ds, model, seed=seed)
+
+    def paint_scar(
+        self,
+        scar: xr.Dataset | xr.DataArray | Source | None = None,
+        generator: Generator | str | os.PathLike[str] | None = None,
+        *,
+        threshold: float = 0.25,
+        seed: int = 0,
+    ) -> xr.Dataset:
+        """Paint a burn scar onto the pre-fire image `pre`, as a synthetic `post` with its `mask`.
+
+        Args:
+            scar: A forecast, a fire cube or a raster, on any grid. Days are joined. By default,
+                the image's own `mask`.
+            generator: One from `wfxr.synthesis`, or a painter's file. By default, the bundled one.
+            threshold: The probability from which ground is painted.
+            seed: For a generator that draws noise.
+        """
+        from wfxr.synthesis.scars import paint_scar
+
+        return paint_scar(self._ds, scar, generator, threshold=threshold, seed=seed)
 
     def plot(
         self,

@@ -30,7 +30,9 @@ def check_free(path: str | os.PathLike[str], *, overwrite: bool, marker: str | N
 
 
 @contextmanager
-def staged(path: str | os.PathLike[str], *, overwrite: bool, marker: str | None = None) -> Iterator[Path]:
+def staged(
+    path: str | os.PathLike[str], *, overwrite: bool, marker: str | None = None
+) -> Iterator[Path]:
     """Yield a hidden path to write to, which takes the place of `path` if all goes well."""
     path = Path(path)
     check_free(path, overwrite=overwrite, marker=marker)

@@ -34,14 +34,14 @@ def score(result: xr.Dataset, truth: xr.Dataset) -> dict[str, float]:
     It is the sum, over the values that `result` imputed and `truth` has, and over the thresholds
     u, of w(u) (1[value <= u] - CDF(u))².
     """
-    truth, scores = as_records(truth), {}
+    truth, scores, count = as_records(truth), {}, 0
     for name, weight in zip(VARIABLES, weights(thresholds_of(result)), strict=True):
         value = truth[name].reindex_like(result[name]).where(result[name].isnull())
         threshold = result[f"{name}_threshold"]
         errors = ((value <= threshold) - result[f"{name}_cdf"]) ** 2 * threshold.copy(data=weight)
-        scores[name] = float(errors.where(value.notnull()).sum())
-        if name == VARIABLES[-1] and not value.count() and not scores["cnt"]:
-            raise CubeError("The truth has none of the values that were imputed.")
+        scores[name], count = float(errors.where(value.notnull()).sum()), count + int(value.count())
+    if not count:
+        raise CubeError("The truth has none of the values that were imputed.")
     return scores | {"total": sum(scores.values())}
 
 

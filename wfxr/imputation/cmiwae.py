@@ -34,7 +34,7 @@ class CMIWAE(nn.Module):
         },
     }
     recipes: ClassVar = {"paper": PAPER, "small": PAPER}
-    members: ClassVar = {"paper": 30, "small": 4}
+    members: ClassVar = {"paper": 30, "small": 3}
 
     def __init__(
         self,
@@ -129,7 +129,9 @@ class Encoder(nn.Module):
             for level, (a, b) in enumerate(zip([inputs, *widths], widths, strict=False))
         )
         self.head = nn.Sequential(
-            nn.Flatten(), nn.Dropout(dropout), nn.Linear(widths[-1] * math.prod(coarsest), 2 * latent)
+            nn.Flatten(),
+            nn.Dropout(dropout),
+            nn.Linear(widths[-1] * math.prod(coarsest), 2 * latent),
         )
 
     def forward(self, x: Tensor) -> tuple[Normal, list[Tensor]]:

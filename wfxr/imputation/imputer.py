@@ -82,7 +82,10 @@ class Imputer:
                 entry["architecture"],
                 dict(entry["settings"]),
                 Grid(**entry["grid"]),
-                {name: np.array(v, float).reshape(4).tolist() for name, v in entry["scaling"].items()},
+                {
+                    name: np.array(v, float).reshape(4).tolist()
+                    for name, v in entry["scaling"].items()
+                },
                 checked_thresholds(entry["thresholds"]),
                 trained_on={"summary": "", **entry["trained_on"]},
             )
@@ -105,7 +108,9 @@ class Imputer:
         grid, (rows, cols) = Grid.of(ds), self.grid.index(ds["x"][0], ds["y"][0])
         window = slice(int(rows), int(rows) + grid.height), slice(int(cols), int(cols) + grid.width)
         pairs = (grid.y, self.grid.y[window[0]]), (grid.x, self.grid.x[window[1]])
-        if not all(a.shape == b.shape and np.allclose(a, b, 0, self.grid.dx / 20) for a, b in pairs):
+        if not all(
+            a.shape == b.shape and np.allclose(a, b, 0, self.grid.dx / 20) for a, b in pairs
+        ):
             west, south, east, north = self.grid.bounds
             raise ModelError(
                 f"The model knows cells of {self.grid.dx:g} from x {west:g} to {east:g} and y "
@@ -120,5 +125,7 @@ def checked_thresholds(thresholds: Any) -> np.ndarray:
         row.shape == (len(rows[0]),) and len(row) > 1 and row[0] == 0 and (np.diff(row) > 0).all()
         for row in rows
     ):
-        raise ModelError("Thresholds are two lists of one length, for cnt and ba, that rise from 0.")
+        raise ModelError(
+            "Thresholds are two lists of one length, for cnt and ba, that rise from 0."
+        )
     return np.array(rows)

@@ -108,5 +108,5 @@ def _departures(record: Record) -> np.ndarray:
     for month in np.unique(record.months % 12):
         same = record.months % 12 == month
         departures[same] -= departures[same].mean(0)
-    departures[:, :3] = 0
+    departures[:, :3] = 0  # place and time come first, and are no weather
     return departures

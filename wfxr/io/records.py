@@ -204,7 +204,9 @@ def _refuse_absent(table: pd.DataFrame, ds: xr.Dataset) -> None:
         strays = ds["row"].values[(present & (share <= share.max() / 4)).values]
         if 0 < len(strays) <= min(len(absent) / 3, len(table) / 20):
             rows = tables.name_rows(table.index[np.sort(strays)])
-            raise InputError(f"{rows}: few other rows have this {what}. Is it off the grid, or mistyped?")
+            raise InputError(
+                f"{rows}: few other rows have this {what}. Is it off the grid, or mistyped?"
+            )
     step, row, col = absent[0]
     raise InputError(
         f"there is no row for lon {ds['x'].values[col]:g}, lat {ds['y'].values[row]:g} in "

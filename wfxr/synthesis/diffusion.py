@@ -46,7 +46,9 @@ class Diffusion:
         settings, (device, dtype) = settings or DiffusionSettings(), placement()
         options: Any = {"dtype": dtype, "use_safetensors": True}  # never pickle
         with loading(settings.controlnet, "--controlnet"):
-            load = partial(diffusers.ControlNetModel.from_pretrained, settings.controlnet, **options)
+            load = partial(
+                diffusers.ControlNetModel.from_pretrained, settings.controlnet, **options
+            )
             try:
                 controlnet = load()
             except OSError:  # EarthSynth is reported in both places
@@ -87,7 +89,9 @@ class Diffusion:
         control = scar.point(lambda value: settings.foreground * (value > 0)).convert("RGB")
         images = {"image": control}
         if self.inpaint:
-            before = Image.fromarray(np.moveaxis(pre, 0, -1)).resize(square, Image.Resampling.LANCZOS)
+            before = Image.fromarray(np.moveaxis(pre, 0, -1)).resize(
+                square, Image.Resampling.LANCZOS
+            )
             images = {"image": before, "mask_image": scar, "control_image": control}
         (image,) = self.pipelines[self.inpaint](
             prompt=prompt.text,
@@ -99,4 +103,6 @@ class Diffusion:
             generator=torch.Generator().manual_seed(seed),
             **images,
         ).images
-        return np.moveaxis(np.array(image.resize(mask.shape[::-1], Image.Resampling.LANCZOS)), -1, 0)
+        return np.moveaxis(
+            np.array(image.resize(mask.shape[::-1], Image.Resampling.LANCZOS)), -1, 0
+        )

@@ -19,7 +19,9 @@ def gallery(rows: Sequence[Mapping[str, np.ndarray]], title: str = "") -> Figure
     """Titled images in rows."""
     columns = max(map(len, rows))
     figure = canvas(2.1 * columns, 2.25 * len(rows) + 0.4)
-    for panels, images in zip(figure.subplots(len(rows), columns, squeeze=False), rows, strict=True):
+    for panels, images in zip(
+        figure.subplots(len(rows), columns, squeeze=False), rows, strict=True
+    ):
         for axes in panels[len(images) :]:
             axes.set_axis_off()
         for axes, (name, image) in zip(panels, images.items(), strict=False):
@@ -39,7 +41,9 @@ def experiment_panel(
 
 def distributions(scores: pd.DataFrame) -> Figure:
     """The paper's Figure 1: each experiment's tiles, with its prompts pooled."""
-    groups = scores.groupby(scores["method"].str.replace(r"^(E\d) .*", r"\1", regex=True), sort=False)
+    groups = scores.groupby(
+        scores["method"].str.replace(r"^(E\d) .*", r"\1", regex=True), sort=False
+    )
     figure = canvas(15, 4)
     for axes, name in zip(figure.subplots(1, len(METRICS), sharey=True), METRICS, strict=True):
         axes.boxplot([rows[name] for _, rows in groups], orientation="horizontal")

@@ -114,7 +114,9 @@ def _check_fit(part: Grid, whole: Grid, subject: str, other: str) -> None:
             f"{subject} {part.width} x {part.height} pixels, but {other} is {whole.width} x "
             f"{whole.height}. A scene's images and mask must be of one size."
         )
-    apart = part.crs and whole.crs and not np.allclose(part.lonlat_bounds, whole.lonlat_bounds, 0, 2e-5)
+    apart = (
+        part.crs and whole.crs and not np.allclose(part.lonlat_bounds, whole.lonlat_bounds, 0, 2e-5)
+    )
     if apart:
         raise InputError(f"{subject} on other ground than {other}. Warp them to one grid.")
 

@@ -112,7 +112,9 @@ def _test(real: Imagery, make: Maker, folder: Path) -> list[str]:
     others, test = real.hold_out()
     generator, palette, test = make(others), Palette.of(others), test.sample(SCORED)
     known = generator.trained_on.get("fires", ()) if isinstance(generator, Painter) else ()
-    if seen := {p for f in known for p in f.split("+")} & {p for f in test.fires for p in f.split("+")}:
+    if seen := {p for f in known for p in f.split("+")} & {
+        p for f in test.fires for p in f.split("+")
+    }:
         return [f"Not scored: the painter was trained on {', '.join(sorted(seen))}."]
     table: pd.DataFrame = metrics.score(test, [generator], palette)
     write_csv(table.reset_index(), folder / "scores.csv", overwrite=False)
@@ -125,5 +127,7 @@ def _test(real: Imagery, make: Maker, folder: Path) -> list[str]:
         for tile in test.stratified(1)
     ]
     figures.gallery(rows, "Fires that the generator did not see").savefig(folder / "held_out.png")
-    title = f"On {len(test)} {'simulated ' * real.simulated}tiles of {', '.join(test.fires)}, held out:"
+    title = (
+        f"On {len(test)} {'simulated ' * real.simulated}tiles of {', '.join(test.fires)}, held out:"
+    )
     return [title, table.round(2).rename_axis(None).to_string()]

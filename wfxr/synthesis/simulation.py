@@ -13,7 +13,9 @@ FOREST, FIELD, CHAR = np.array([[38, 62, 36], [140, 118, 86], [58, 40, 36]])[...
 
 def simulate_scenes(count: int = 4, *, seed: int = 0, size: int = 336) -> Imagery:
     """Georeferenced scenes of forest and fields with one scar each, labelled as simulated."""
-    return Imagery(_scene(number, np.random.default_rng([seed, number]), size) for number in range(count))
+    return Imagery(
+        _scene(number, np.random.default_rng([seed, number]), size) for number in range(count)
+    )
 
 
 def _scene(number: int, rng: np.random.Generator, size: int) -> xr.Dataset:

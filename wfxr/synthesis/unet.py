@@ -71,7 +71,10 @@ class Crops:
         corner = np.subtract(centre, rng.integers(self.size, size=2))
         top, left = corner.clip(0, np.subtract(mask.shape, self.size))
         way, light = rng.integers(8), rng.lognormal(0, 0.12) * rng.lognormal(0, 0.03, (3, 1, 1))
-        parts = [turned(a[..., top : top + self.size, left : left + self.size], way) for a in (*images, mask)]
+        parts = [
+            turned(a[..., top : top + self.size, left : left + self.size], way)
+            for a in (*images, mask)
+        ]
         return self.arrange(*(scaled(a * light) for a in parts[:-1]), parts[-1][None].astype("f4"))
 
 
@@ -90,4 +93,8 @@ def teach(
 
 def apply(network: nn.Module, x: np.ndarray) -> np.ndarray:
     with torch.inference_mode():
-        return network(torch.as_tensor(x, device=next(network.parameters()).device)[None])[0].cpu().numpy()
+        return (
+            network(torch.as_tensor(x, device=next(network.parameters()).device)[None])[0]
+            .cpu()
+            .numpy()
+        )

@@ -69,11 +69,19 @@ def from_reply(reply: str, tokenizer: Any) -> Prompt:
         body, negative, notes = answer["prompt_body"].strip(), answer.get("neg_prompt"), []
     except (ValueError, LookupError, AttributeError):
         body, negative = re.sub(r'prompt_body|neg_prompt.*|[{}"`]', " ", reply, flags=re.S), None
-        notes = [f"The reply was not the JSON asked for, so its words were used: {reply.strip()!r}."]
+        notes = [
+            f"The reply was not the JSON asked for, so its words were used: {reply.strip()!r}."
+        ]
     body = " ".join(body.split()).strip(":,. ")
     if not re.search(r"\w{3}", body):
-        raise ModelError(f"The prompt writer described nothing. It replied {reply.strip()[:200]!r}.")
+        raise ModelError(
+            f"The prompt writer described nothing. It replied {reply.strip()[:200]!r}."
+        )
     if (short := within(body, tokenizer, BODY_BUDGET)) != body:
         notes.append(f"The description was cut to {BODY_BUDGET} tokens.")
-    phrases = re.split(r",\s*", f"{MUST_AVOID}, {negative if isinstance(negative, str) else NEGATIVE}")
-    return Prompt(f"{PREFIX}, {short}", ", ".join(dict.fromkeys(filter(None, phrases))), tuple(notes))
+    phrases = re.split(
+        r",\s*", f"{MUST_AVOID}, {negative if isinstance(negative, str) else NEGATIVE}"
+    )
+    return Prompt(
+        f"{PREFIX}, {short}", ", ".join(dict.fromkeys(filter(None, phrases))), tuple(notes)
+    )

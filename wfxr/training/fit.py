@@ -95,7 +95,9 @@ def _lesson(stage: Stage, training: Samples, checking: Samples) -> Lesson:
     epoch = len(index[["fire", "day"]].drop_duplicates())  # the paper's: each day of each fire
     windows = [samples.windows.index.to_numpy().tobytes() for samples in (training, checking)]
     facts = Model.of("", stage).digest, stage.trained_on, windows
-    return Lesson(stage.network, loss, loss, training, checking, epoch, len(checking.windows), facts)
+    return Lesson(
+        stage.network, loss, loss, training, checking, epoch, len(checking.windows), facts
+    )
 
 
 def _windows(fires: Sequence[Fire], stage: Stage, size: int) -> Windows:
