@@ -10,6 +10,7 @@ from wfxr.errors import WfxrError
 from wfxr.io.collections import convert, open_fires
 from wfxr.io.fetch import fetch_wsts
 from wfxr.io.firms import open_firms
+from wfxr.io.products import open_forecast
 from wfxr.io.records import open_records
 from wfxr.io.wsts import open_wsts, write_wsts
 from wfxr.training.recipe import Recipe
@@ -17,7 +18,7 @@ from wfxr.version import __version__
 
 if TYPE_CHECKING:
     from wfxr.evaluation.protocol import evaluate
-    from wfxr.models.files import load_model
+    from wfxr.loading import load_model
     from wfxr.models.registry import register
     from wfxr.training.fit import train
 
@@ -32,6 +33,7 @@ __all__ = [
     "load_model",
     "open_fires",
     "open_firms",
+    "open_forecast",
     "open_records",
     "open_wsts",
     "register",
@@ -45,13 +47,15 @@ os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 _NEED_TORCH = {
     "evaluate": "evaluation.protocol",
-    "load_model": "models.files",
+    "load_model": "loading",
     "register": "models.registry",
     "train": "training.fit",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("imputation", "synthesis"):
+        return import_module(f"wfxr.{name}")
     if name not in _NEED_TORCH:
         raise AttributeError(f"module 'wfxr' has no attribute {name!r}")
     return getattr(import_module(f"wfxr.{_NEED_TORCH[name]}"), name)

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from wfxr.cube import corruption, covariates, crops, features, occlusion
+from wfxr.cube import corruption, covariates, crops, features, hotspots, occlusion
 from wfxr.cube.covariates import CovariateKind
 from wfxr.cube.days import Day
 from wfxr.cube.masks import MaskKind
@@ -20,8 +21,11 @@ from wfxr.io.sources import Source
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from wfxr.evaluation.verification import Truth
     from wfxr.imputation.results import ImputerLike
     from wfxr.models.files import ModelLike
+    from wfxr.plot.maps import Animation
+    from wfxr.plot.web import WebMap
     from wfxr.synthesis.painting import Generator
 
 
@@ -142,6 +146,26 @@ class FireAccessor:
 
         return hindcast(self._ds, start, end, model, days=days)
 
+    def rank(self) -> pd.DataFrame:
+        """A forecast's fires on its first day, largest first, with place and expected area.
+        Static heat sources follow, ranked apart.
+        """
+        return hotspots.rank(self._ds)
+
+    def verify(self, truth: Truth, *, allow_incomplete: bool = False) -> pd.DataFrame:
+        """Score a forecast or an archive against later detections, beside two baselines.
+
+        Args:
+            truth: A cube, or FIRMS files, with the days forecast and the five before.
+            allow_incomplete: Also score days that look incomplete.
+
+        Returns:
+            A row for each day and method. `attrs["notes"]` says what was not scored, and why.
+        """
+        from wfxr.evaluation.verification import verify
+
+        return verify(self._ds, truth, allow_incomplete=allow_incomplete)
+
     def impute(self, model: ImputerLike | None = None, *, seed: int = 0) -> xr.Dataset:
         """The distribution of each missing value of monthly records, worked out in memory.
 
@@ -188,11 +212,51 @@ class FireAccessor:
         fires: int = 3,
     ) -> Figure:
         """Draw the largest fires: a cube's last `days`, or a forecast after its `history`, with
-        the detections of `truth` on top.
+        the detections of `truth` on top. Monthly records and imagery get pictures of their own.
         """
-        from wfxr.plot.maps import plot
+        from wfxr.plot.choose import plot
 
         return plot(self._ds, history, truth=truth, days=days, fires=fires)
+
+    def plot_covariates(self, day: Day | None = None) -> Figure:
+        """Draw the fire and every covariate of one day, by default the last."""
+        from wfxr.plot.layers import plot_covariates
+
+        return plot_covariates(self._ds, day)
+
+    def plot_detection_times(self) -> Figure:
+        """Draw the day on which the largest fire reached each pixel, and the hour it was seen."""
+        from wfxr.plot.layers import plot_detection_times
+
+        return plot_detection_times(self._ds)
+
+    def animate(
+        self,
+        history: xr.Dataset | None = None,
+        *,
+        truth: xr.Dataset | None = None,
+        days: int | None = None,
+    ) -> Animation:
+        """As `plot`, but for the largest fire, a day a frame. `.save("fire.gif")` writes it."""
+        from wfxr.plot.maps import animate
+
+        return animate(self._ds, history, truth=truth, days=days)
+
+    def explore(
+        self,
+        history: xr.Dataset | None = None,
+        *,
+        truth: xr.Dataset | None = None,
+        basemap: str | None = "OpenTopoMap",
+    ) -> WebMap:
+        """An interactive map of a forecast or a cube's last day. `.save("map.html")` writes it.
+
+        It needs `wfxr[maps]`. The page fetches nothing but the tiles of its `basemap`, which is
+        a provider's name in xyzservices, or None.
+        """
+        from wfxr.plot.web import explore
+
+        return explore(self._ds, history, truth=truth, basemap=basemap)
 
     def to_zarr(self, store: Source, *, overwrite: bool = False) -> None:
         """Write a Zarr store that GDAL opens, to a path or an fsspec URL."""
@@ -206,7 +270,7 @@ class FireAccessor:
         overwrite: bool = False,
     ) -> None:
         """Write a COG with a band for each variable and day. Band 1 of a forecast is its
-        probability; a cube's bands are by default its fire maps.
+        probability; a cube's bands are by default its fire maps, and an image's its colours.
         """
         cog.to_cog(self._ds, path, variables, overwrite=overwrite)
 

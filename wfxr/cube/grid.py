@@ -162,6 +162,23 @@ def refresh_transform(data: Labelled) -> Labelled:
     return data.copy(deep=False).rio.write_transform(Grid.of(data).transform, inplace=True)
 
 
+def on_grid_of(target: xr.Dataset, ds: xr.Dataset) -> xr.Dataset:
+    """Cut or pad a dataset to the extent of another with the same pixels."""
+    ours, theirs = Grid.of(target), Grid.of(ds)
+    shift = np.array([(theirs.west - ours.west) / ours.dx, (theirs.north - ours.north) / ours.dy])
+    aligned = np.allclose([theirs.dx, theirs.dy], [ours.dx, ours.dy]) and np.allclose(
+        shift, shift.round(), 0, 0.01
+    )
+    if ds.rio.crs != target.rio.crs or not aligned:
+        raise CubeError(
+            "The forecast and the cube beside it are in different CRSs or have different pixels. "
+            "Open the cube with crs=forecast.rio.crs."
+        )
+    if (ours.bounds, ours.shape) == (theirs.bounds, theirs.shape):
+        return ds
+    return ds.reindex(y=ours.y, x=ours.x, method="nearest", tolerance=ours.dx / 10)
+
+
 def place_name(lon: float, lat: float) -> str:
     return f"{abs(lat):.2f}°{'NS'[int(lat < 0)]} {abs(lon):.2f}°{'EW'[int(lon < 0)]}"
 

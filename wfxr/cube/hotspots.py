@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy import ndimage
 
 from wfxr.cube.fire import CHUNK
-from wfxr.cube.grid import Grid
+from wfxr.cube.grid import Grid, north_up
+from wfxr.errors import CubeError
 
 CELL = 8  # pixels
 FAINT = 0.02  # probability below which a pixel belongs to no fire
@@ -53,6 +55,31 @@ def survey(chance: xr.DataArray, static: xr.DataArray | None = None) -> Survey:
             )
         )
     return Survey(sorted(hotspots, key=lambda spot: -spot.pixels), float(total.sum(dtype="f8")))
+
+
+def rank(result: xr.Dataset) -> pd.DataFrame:
+    """See `ds.fire.rank`."""
+    if "fire_probability" not in result or "forecast_reference_time" in result.dims:
+        raise CubeError("Fires are ranked in one forecast, with fire_probability(time, y, x).")
+    chance = north_up(result).fire_probability.isel(time=0, missing_dims="ignore")
+    return ranking(survey(chance, north_up(result).get("static_source")).hotspots, Grid.of(chance))
+
+
+def ranking(hotspots: list[Hotspot], grid: Grid) -> pd.DataFrame:
+    """Fires from the largest down, then static heat sources."""
+    spots = sorted(hotspots, key=lambda spot: spot.static)
+    longitude, latitude = grid.lonlat(*np.reshape([spot.centre for spot in spots], (-1, 2)).T)
+    table = pd.DataFrame(
+        {
+            "kind": ["static heat source" if spot.static else "fire" for spot in spots],
+            "latitude": np.round(latitude, 4),
+            "longitude": np.round(longitude, 4),
+            "expected_km2": np.array([spot.pixels for spot in spots]) * grid.pixel_km2,
+            "peak_probability": np.array([spot.peak for spot in spots]),
+        }
+    )
+    table.insert(1, "rank", table.groupby("kind").cumcount() + 1)
+    return table
 
 
 def _pooled(values: xr.DataArray, how: np.ufunc) -> np.ndarray:

@@ -48,7 +48,7 @@ def occlude(ds: xr.Dataset, covers: Sequence[Cover]) -> xr.Dataset:
     for cover in covers:
         if (day := cover.day or days[-1]) in days:
             try:
-                hidden[day] = _on_grid(cover, grid) | hidden.get(day, False)
+                hidden[day] = covered_by(cover, grid) | hidden.get(day, False)
             except CubeError as error:
                 raise CubeError(f"{cover.name}: {error}") from None
     names = ", ".join(dict.fromkeys(cover.name for cover in covers))
@@ -94,7 +94,7 @@ def _unless_detected(cube: xr.Dataset, mask: xr.DataArray, note: str) -> xr.Data
     return with_notes(hide(cube, mask & (as_seen(cube).active_fire != 1)), note)
 
 
-def _on_grid(cover: Cover, grid: Grid) -> da.Array:
+def covered_by(cover: Cover, grid: Grid) -> da.Array:
     if isinstance(cover.extent, Polygons):
         project = transformer(cover.extent.crs, grid.require_crs()).transform
         # Long straight edges bend when they are projected.

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyproj
+import shapely
 
 from wfxr.errors import InputError
 
@@ -20,6 +21,13 @@ def box_around(lon: np.ndarray, lat: np.ndarray) -> Box:
     widest_gap = np.argmax(np.diff(ordered, append=ordered[0] + 360))
     west, east = ordered[(widest_gap + 1) % len(ordered)], ordered[widest_gap]
     return float(west), float(lat.min()), float(east), float(lat.max())
+
+
+def outline(box: Box) -> shapely.Geometry:
+    """In two parts if it crosses the 180th meridian."""
+    west, south, east, north = box
+    spans = [(west, east)] if west <= east else [(west, 180), (-180, east)]
+    return shapely.union_all([shapely.box(w, south, e, north) for w, e in spans])
 
 
 def check_box(box: Box) -> None:

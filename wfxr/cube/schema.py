@@ -33,6 +33,11 @@ def standardise(ds: xr.Dataset) -> xr.Dataset:
             f"active_fire has the dimensions {ds.active_fire.dims}, not {DIMS}. "
             "To pick one day and keep time, select with a list: ds.sel(time=[day])."
         )
+    if ds.sizes["y"] * ds.sizes["x"] > MAX_PIXELS:
+        raise CubeError(
+            f"The grid is {ds.sizes['y']:,} x {ds.sizes['x']:,} pixels, over the limit of "
+            f"{MAX_PIXELS:,}. Select a part of it."
+        )
     ds = north_up(_daily(ds)).transpose(..., *DIMS)
     if ds.active_fire.dtype != "float32":
         ds = ds.assign(active_fire=ds.active_fire.astype("float32"))

@@ -11,10 +11,10 @@ import xarray as xr
 
 from wfxr.cube.crops import HISTORY
 from wfxr.cube.fire import Fire
+from wfxr.cube.splits import Fold, leave_one_year_out, wsts_folds
 from wfxr.evaluation.metrics import Pool
 from wfxr.evaluation.protocol import CONDITIONS, Condition, score_windows, windows_for
 from wfxr.evaluation.scores import Scores
-from wfxr.cube.splits import Fold, leave_one_year_out, wsts_folds
 from wfxr.inference.forecasting import forecast
 from wfxr.io.collections import Data, open_fires
 from wfxr.models.files import load_model

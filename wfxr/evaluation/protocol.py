@@ -10,12 +10,12 @@ import xarray as xr
 
 from wfxr.cube.crops import HISTORY, scenario_index
 from wfxr.cube.fire import Fire
+from wfxr.cube.splits import seen_before
 from wfxr.errors import InputError, ModelError
 from wfxr.evaluation import metrics
 from wfxr.evaluation.batches import Batch, fill_frames, filled_in, run_stage
 from wfxr.evaluation.ratios import PAST, fill_ratios, forecast_ratios
 from wfxr.evaluation.scores import Scores
-from wfxr.cube.splits import seen_before
 from wfxr.inference.checks import check_fit
 from wfxr.io.collections import Data, open_fires
 from wfxr.models.files import ModelLike, load_model

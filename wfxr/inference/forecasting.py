@@ -8,9 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from wfxr.cube.days import Day, parse_day
-from wfxr.cube.features import missed_overpasses
-from wfxr.cube.grid import Grid, refresh_transform
-from wfxr.cube.schema import DAY, DIMS, as_seen, observed_until, standardise, with_notes
+from wfxr.cube.gaps import cut_short, thin_days_of
+from wfxr.cube.grid import refresh_transform
+from wfxr.cube.schema import DAY, DIMS, as_seen, standardise, with_notes
 from wfxr.errors import CubeError, ModelError
 from wfxr.inference.checks import check_fit
 from wfxr.inference.histories import History
@@ -123,7 +123,7 @@ def _forecast(
         "days_used": f"{used[0]:%Y-%m-%d}/{used[-1]:%Y-%m-%d}",
         **validity(result.indexes["time"]),
     }
-    return with_notes(refresh_transform(result), *_partial_day_note(cube, stage, last))
+    return with_notes(refresh_transform(result), *_gap_notes(cube, stage, used))
 
 
 def _forecaster(model: Model, cube: xr.Dataset, last: int, days: int) -> Stage:
@@ -192,23 +192,17 @@ def _labelled(
     )
 
 
-def _partial_day_note(cube: xr.Dataset, stage: Stage, last: int) -> list[str]:
-    if (until := float(observed_until(cube)[last])) >= 24:
-        return []
-    grid = Grid.of(cube)
-    longitude, _ = grid.orientation(grid.height // 2, np.linspace(0, grid.width - 1, 16))
-    if not (missed := missed_overpasses(until, longitude)).any():
-        return []
-    low, high = f"{missed.min():.0%}", f"{missed.max():.0%}"
-    share = low if low == high else f"{low} to {high}, by longitude,"
-    knows = any(feature.name == "observed_until" for feature in stage.features)
-    hour, minute = divmod(round(until * 60), 60)
-    return [
-        f"The last day's data stop at {hour:02}:{minute:02} UTC, "
-        f"with about {share} of its overpasses to come. "
-        + (
-            "The model allows for that."
-            if knows
-            else "This model ignores that, and may be too low."
+def _gap_notes(cube: xr.Dataset, stage: Stage, used: pd.DatetimeIndex) -> list[str]:
+    notes, thin, short = [], thin_days_of(cube), cut_short(cube)
+    for day in [day for day in used[-3:] if day in thin and day not in short]:
+        notes.append(
+            f"{day:%Y-%m-%d} looks incomplete: {thin[day]}. Unless the fires died down, the "
+            f"forecast may be too low; --lost-day {day:%Y-%m-%d} treats the day as unseen."
         )
-    ]
+    if used[-1] in short:
+        knows = any(feature.name == "observed_until" for feature in stage.features)
+        effect = (
+            "The model allows for that" if knows else "This model ignores that, and may be too low"
+        )
+        notes.append(f"The last day's {short[used[-1]]}. {effect}.")
+    return notes

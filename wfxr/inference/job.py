@@ -19,7 +19,7 @@ from dask.base import tokenize
 
 from wfxr.cube.days import Day, list_days
 from wfxr.cube.grid import Grid
-from wfxr.cube.hotspots import Survey, survey
+from wfxr.cube.hotspots import Survey, ranking, survey
 from wfxr.cube.schema import standardise, with_notes
 from wfxr.errors import InputError, OutputError, WfxrError
 from wfxr.inference.forecasting import forecast, hindcast, validity
@@ -29,6 +29,7 @@ from wfxr.io.archive import ISSUED, as_archive, check_archive, to_archive
 from wfxr.io.cog import to_cog
 from wfxr.io.contours import to_contours
 from wfxr.io.inputs import Inputs
+from wfxr.io.sheets import write_csv
 from wfxr.io.sources import Source, locate, public_name
 from wfxr.io.zarr_store import Draft
 from wfxr.models.model import Model
@@ -53,6 +54,7 @@ def run_job(
     members: int | None = None,
     archive: Source | None = None,
     since: Day | None = None,
+    html: bool = False,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Outcome:
@@ -63,6 +65,8 @@ def run_job(
     """
     if since and not archive:
         raise InputError("--since hindcasts into an archive, so it needs --archive.")
+    if html:
+        import wfxr.plot.web  # noqa: F401  (a missing extra should stop the job now)
     stamp = inputs.stamp if isinstance(inputs, Inputs) else lambda: None
     state = stamp()
     cube = standardise(inputs.open() if isinstance(inputs, Inputs) else inputs)
@@ -71,7 +75,9 @@ def run_job(
     result = forecast(cube, model, days=days, members=members)
     stems = [f"forecast_{day:%Y-%m-%d}" for day in result.indexes["time"]]
     names = [f"{stem}{suffix}" for stem in stems for suffix in (".tif", ".qml")]
-    names += [f"{stems[0]}{suffix}" for suffix in (".gpkg", ".png", ".json")]
+    names += [
+        f"{stems[0]}{suffix}" for suffix in (".gpkg", ".csv", ".png", *[".html"] * html, ".json")
+    ]
     key = tokenize(
         state or uuid.uuid4().hex, result.attrs, [layer.data.name for layer in result.values()]
     )[:16]
@@ -97,7 +103,7 @@ def run_job(
             kept += to_archive(earlier, archive, overwrite=overwrite, progress=progress)
         stored = result.copy(data={name: _read_back(draft, str(name)) for name in result})
         with dask.config.set(scheduler="threads"):  # a cluster may not see the draft
-            found = _write_files(stored, cube, model, scratch, stems)
+            found = _write_files(stored, cube, model, scratch, stems, html)
             stac.write_item(stored, scratch / names[-1], ["forecast.zarr", *names[:-1]])
             kept += to_archive(stored, archive, overwrite=overwrite) if archive else []
         for name in names:
@@ -122,11 +128,11 @@ def _read_back(draft: Draft, name: str) -> da.Array:
 
 
 def _write_files(
-    result: xr.Dataset, cube: xr.Dataset, model: Model, folder: Path, stems: list[str]
+    result: xr.Dataset, cube: xr.Dataset, model: Model, folder: Path, stems: list[str], html: bool
 ) -> Survey:
     import matplotlib.pyplot as plt
 
-    from wfxr.plot.maps import plot
+    from wfxr.plot.maps import plot_days
 
     for step, stem in enumerate(stems):
         one = result.isel(time=[step])
@@ -134,10 +140,15 @@ def _write_files(
         qgis.write_style(folder / f"{stem}.qml")
     to_contours(result, folder / f"{stems[0]}.gpkg")
     found = survey(result.fire_probability[0], result.get("static_source"))
+    write_csv(ranking(found.hotspots, Grid.of(result)), folder / f"{stems[0]}.csv", overwrite=False)
     history = reconstruct(cube, model, last_days=PICTURE_DAYS) if model.reconstructor else cube
-    figure = plot(result, history, days=PICTURE_DAYS, hotspots=found.hotspots)
+    figure = plot_days(result, history, days=PICTURE_DAYS, hotspots=found.hotspots)
     figure.savefig(folder / f"{stems[0]}.png", dpi=110)
     plt.close(figure)
+    if html:
+        from wfxr.plot.web import explore
+
+        explore(result, history).save(folder / f"{stems[0]}.html")
     return found
 
 

@@ -24,6 +24,7 @@ from rasterio.windows import Window
 from wfxr.cube.fire import CHUNK
 from wfxr.cube.grid import Grid, north_up
 from wfxr.errors import CubeError
+from wfxr.io.images import write_image
 from wfxr.scheduling import current_client, run_all
 from wfxr.staging import staged
 
@@ -48,6 +49,10 @@ def to_cog(
 ) -> None:
     grid = Grid.of(ds := north_up(ds))
     grid.require_crs()
+    images = [name for name in variables or ("post", "pre") if name in ds and _is_rgb(ds[name])]
+    if images and len(variables or ()) <= 1:
+        write_image(ds[images[0]], path, valid=ds.get("valid"), tags=ds.attrs, overwrite=overwrite)
+        return
     bands = _bands(ds, variables)
     tags = {str(key): str(value) for key, value in ds.attrs.items()}
     with (
@@ -72,6 +77,10 @@ def to_cog(
             overviews="force_use_existing",
             num_threads="all_cpus",
         )
+
+
+def _is_rgb(layer: xr.DataArray) -> bool:
+    return layer.dtype == "uint8" and layer.dims[0] == "band" and layer.shape[:-2] == (3,)
 
 
 def _bands(ds: xr.Dataset, variables: Sequence[str] | None) -> list[Band]:

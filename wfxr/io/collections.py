@@ -39,14 +39,14 @@ def open_cube(
 ) -> xr.Dataset:
     """FIRMS files, a WSTS fire or a Zarr cube, up to and including `date`."""
     if not (gridded := [source for source in sources if is_gridded(source)]):
-        files = [file for source in sources for file in _firms_files(source)]
+        files = [file for source in sources for file in firms_files_in(source)]
         return open_firms(files, bbox, crs, date=date, lost_days=lost_days, date_format=date_format)
     with reading(source := gridded[0]):
         if len(sources) > 1:
             raise InputError("only FIRMS files can be combined; give one gridded input alone.")
         if bbox is not None or crs is not None:
             raise InputError("it already has a grid, so --bbox and --crs do not apply.")
-    if _is_zarr(source) and not fire_store.is_fire_store(Path(source)):
+    if is_zarr(source) and not fire_store.is_fire_store(Path(source)):
         cube = _open_zarr(source)
     elif len(fires := open_fires(source)) == 1:
         cube = fires[0].cube()
@@ -78,12 +78,12 @@ def open_fires(
         elif isinstance(item, xr.Dataset):
             fires.append(Fire.from_cube(item, name=item.attrs.get("name", f"cube_{len(fires)}")))
         elif not is_gridded(item):
-            tables += _firms_files(item)
+            tables += firms_files_in(item)
         elif fire_store.is_fire_store(path := Path(item)):
             fires += [
                 f for f in fire_store.open_store(path) if brief_burns or f.attrs.get("wildfire", 1)
             ]
-        elif _is_zarr(item):
+        elif is_zarr(item):
             fires.append(Fire.from_cube(_open_zarr(item), name=Path(public_name(item)).stem))
         else:
             fires += [wsts.open_fire(path)] if wsts.is_fire(path) else wsts.open_root(path)
@@ -114,13 +114,13 @@ def convert(
 
 def is_gridded(source: Source) -> bool:
     path = Path(source)
-    if _is_zarr(source) or wsts.is_fire(path):
+    if is_zarr(source) or wsts.is_fire(path):
         return True
     nested = (p for pattern in ("*", "*/*") for p in path.glob(pattern)) if path.is_dir() else ()
     return any(map(wsts.is_fire, nested))
 
 
-def _is_zarr(source: Source) -> bool:
+def is_zarr(source: Source) -> bool:
     if suffix_of(source) in (".zarr", *firms_files.SUFFIXES) or str(source).startswith("http"):
         return suffix_of(source) == ".zarr"
     with reading(source):
@@ -155,7 +155,7 @@ class _Stored:
                 raise EOFError from None
 
 
-def _firms_files(source: Source) -> list[Source]:
+def firms_files_in(source: Source) -> list[Source]:
     if not (folder := Path(source)).is_dir():
         return [source]
     files = sorted(

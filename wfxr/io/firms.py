@@ -15,8 +15,9 @@ from wfxr.cube import heat, projection
 from wfxr.cube.days import Day, among, list_days, parse_day
 from wfxr.cube.detections import VARIABLES, BurningPixels
 from wfxr.cube.fire import Fire
+from wfxr.cube.gaps import BUSY, Gaps, thin_days, with_thin_days
 from wfxr.cube.grid import LONLAT, Grid, transformer
-from wfxr.cube.occlusion import Cover, Polygons, occlude
+from wfxr.cube.occlusion import Cover, Polygons, covered_by, occlude
 from wfxr.cube.projection import Box
 from wfxr.cube.schema import MAX_PIXELS, with_notes
 from wfxr.errors import InputError
@@ -24,7 +25,7 @@ from wfxr.io.firms_files import FirmsFile
 from wfxr.io.sources import Source
 
 MARGIN = 48  # pixels (18 km) round the detections, for the fire to spread into
-BUSY = 20  # detections a day, beside which one empty day is not credible
+STRAY = 180  # days after all others, past which one or two rows are taken for a slip
 STATIC_ATTRS = {"long_name": "heat source that stays put, such as industry", "units": "1"}
 
 
@@ -73,6 +74,7 @@ class Detections:
     lost: pd.DatetimeIndex
     observed_until: dict[pd.Timestamp, float]
     notes: list[str]
+    thin: Gaps
 
     @classmethod
     def of(
@@ -96,6 +98,8 @@ class Detections:
                 "more across, and wfxr works on VIIRS's 375 m. Download a VIIRS product."
             )
         first, final = table["day"][table["viirs"]].min(), table["day"].max()
+        if date is None:
+            _refuse_stray_end(table["day"], name)
         last = final if date is None else parse_day(date)
         if not first <= last <= final:
             raise InputError(
@@ -128,17 +132,19 @@ class Detections:
             if count := unwanted[table.index].sum():
                 notes.append(f"Left out {count:,} detections {reason}.")
                 table = table[~unwanted[table.index]]
-        return cls(name, table, days, suspect.union(listed), until, notes)
+        return cls(name, table, days, suspect.union(listed), until, notes, thin_days(viirs, days))
 
     def cube(self, bbox: Box | None, crs: object) -> xr.Dataset:
-        table = self.table
-        grid = _grid(table, bbox, crs)
-        pixels = BurningPixels.from_table(table, grid, self.days, self.lost)
-        if not len(pixels.day):
+        cube = self.on(grid := _grid(self.table, bbox, crs))
+        if bbox is not None and not len(self._pixels(grid).day):
             raise InputError(
                 f"there are no detections in the box {bbox} up to {self.days[-1]:%Y-%m-%d}. They "
-                "lie within {:.2f} {:.2f} {:.2f} {:.2f} (W S E N).".format(*_extent(table))
+                "lie within {:.2f} {:.2f} {:.2f} {:.2f} (W S E N).".format(*_extent(self.table))
             )
+        return cube
+
+    def on(self, grid: Grid) -> xr.Dataset:
+        table, pixels = self.table, self._pixels(grid)
         attrs = {"source": self.name}
         fire = Fire(self.name, 0, grid, self.days, VARIABLES, pixels, self.observed_until, attrs)
         cube = fire.cube()
@@ -149,7 +155,35 @@ class Detections:
             )
             flags = Fire("static", 0, grid, self.days[:1], VARIABLES, sites).cube().active_fire
             cube["static_source"] = ("y", "x"), flags.data[0].astype("uint8"), STATIC_ATTRS
-        return with_notes(grid.label(cube), *self.notes)
+        return with_thin_days(with_notes(grid.label(cube), *self.notes), self.thin)
+
+    def _pixels(self, grid: Grid) -> BurningPixels:
+        return BurningPixels.from_table(self.table, grid, self.days, self.lost)
+
+
+def open_on_grid(
+    sources: Iterable[Source], grid: Grid, *, lost_days: Iterable[Day], date_format: str | None
+) -> xr.Dataset:
+    """On another cube's grid. Ground beyond the files that cover a day is unseen on that day."""
+    files = [FirmsFile.read(source, date_format) for source in sources]
+    detections = Detections.of(files, lost_days=lost_days)
+    cube, maps = detections.on(grid), []
+    spans = [(file.first, file.last, file.area) for file in files if len(file.table)]
+    for areas, days in groupby(detections.days, lambda d: [s for a, b, s in spans if a <= d <= b]):
+        inside = covered_by(Cover("", None, Polygons(areas, LONLAT)), grid) if areas else False
+        maps.append(cube.active_fire.sel(time=list(days)).where(inside))
+    return cube.assign(active_fire=xr.concat(maps, "time"))
+
+
+def _refuse_stray_end(days: pd.Series, name: str) -> None:
+    """A mistyped year would make the forecast one for a day long after the fire."""
+    last = days.nlargest(3)
+    if len(days) > BUSY and (last.iloc[0] - last.iloc[-1]).days > STRAY:
+        usual = last[last < last.iloc[0] - pd.Timedelta(days=STRAY)].iloc[0]
+        raise InputError(
+            f"{name}: a stray row is dated {last.iloc[0]:%Y-%m-%d}, long after the others end on "
+            f"{usual:%Y-%m-%d}. Remove it, or give the last day to use with --date."
+        )
 
 
 def _unseen_after_their_end(cube: xr.Dataset, files: Sequence[FirmsFile]) -> xr.Dataset:

@@ -1,9 +1,7 @@
 """NASA FIRMS downloads, in any of their formats, as one table of detections."""
 
-import io
 import json
 import tempfile
-import zipfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -12,13 +10,13 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from wfxr.cube.projection import box_around
+from wfxr.cube.projection import box_around, outline
 from wfxr.errors import InputError
 from wfxr.io import tables
 from wfxr.io.sources import (
-    MAX_BYTES,
     OUR_PRODUCTS,
     Source,
+    open_zip,
     public_name,
     read_bytes,
     reading,
@@ -52,10 +50,7 @@ class FirmsFile:
     def area(self) -> shapely.Geometry:
         """The box round its detections, in degrees, with room for fire to spread."""
         west, south, east, north = box_around(*self.table[["lon", "lat"]].to_numpy().T)
-        spans = [(west, east)] if west <= east else [(west, 180), (-180, east)]
-        return shapely.union_all(
-            [shapely.box(w - 0.3, south - 0.2, e + 0.3, north + 0.2) for w, e in spans]
-        )
+        return outline((west - 0.3, south - 0.2, east + 0.3, north + 0.2))
 
 
 def read_detections(source: Source, date_format: str | None = None) -> pd.DataFrame:
@@ -76,10 +71,7 @@ def read_detections(source: Source, date_format: str | None = None) -> pd.DataFr
 
 
 def _unzip(content: bytes) -> list[pd.DataFrame]:
-    archive = zipfile.ZipFile(io.BytesIO(content))
-    if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-        raise InputError(f"it unpacks to over {MAX_BYTES // 2**30} GiB. Split it by area.")
-    parts = []
+    archive, parts = open_zip(content), []
     for member in archive.namelist():
         path = PurePosixPath(member.lower())
         if path.suffix in {*SUFFIXES, ".dbf"} - {".shp", ".zip"} and is_data(path.name):
@@ -99,13 +91,11 @@ def is_data(file_name: str) -> bool:
 def _parse(content: bytes, suffix: str) -> pd.DataFrame:
     if not content.strip():
         raise InputError("the file is empty.")
-    if suffix == ".xlsx":
-        return tables.read_sheet(content, REQUIRED)
     if suffix == ".dbf":
         return tables.from_records(_read_dbf(content), REQUIRED)
     if suffix in (".json", ".geojson"):
         return tables.from_records(_read_json(content), REQUIRED)
-    return tables.read_text(content, REQUIRED, OPTIONAL)
+    return tables.read(content, suffix, REQUIRED, OPTIONAL)
 
 
 def _read_json(content: bytes) -> pd.DataFrame:

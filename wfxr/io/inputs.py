@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import xarray as xr
 from dask.base import tokenize
 
 from wfxr.cube import occlusion
 from wfxr.cube.days import Day
+from wfxr.cube.grid import Grid
 from wfxr.cube.projection import Box
-from wfxr.io.collections import is_gridded, open_cube
+from wfxr.io.collections import firms_files_in, is_gridded, open_cube
 from wfxr.io.covers import read_covers
+from wfxr.io.firms import open_on_grid
 from wfxr.io.sources import Source, fingerprint
 
 
@@ -26,15 +29,14 @@ class Inputs:
     lost_days: Sequence[Day] = ()
     reflectance: bool = True
 
-    def open(self) -> xr.Dataset:
-        cube = open_cube(
-            self.sources,
-            date=self.date,
-            bbox=self.bbox,
-            crs=self.crs,
-            lost_days=self.lost_days,
-            date_format=self.date_format,
-        )
+    def open(self, grid: Grid | None = None) -> xr.Dataset:
+        """Detections are put on `grid` if there is one."""
+        options: Any = {"lost_days": self.lost_days, "date_format": self.date_format}
+        if grid and not any(map(is_gridded, self.sources)):
+            files = [file for source in self.sources for file in firms_files_in(source)]
+            cube = open_on_grid(files, grid, **options)
+        else:
+            cube = open_cube(self.sources, date=self.date, bbox=self.bbox, crs=self.crs, **options)
         if self.reflectance and all(name in cube for name in occlusion.REFLECTANCES):
             cube = occlusion.occlude_by_reflectance(cube)
         covers = read_covers(self.masks) + read_covers(self.fire_masks, fire_mask=True)

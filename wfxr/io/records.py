@@ -1,11 +1,15 @@
 """Monthly fire records, as in the EVA 2021 challenge: a row for each cell and month."""
 
+import bz2
 import calendar
+import gzip
 import io
+import lzma
 import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,12 +19,13 @@ from wfxr.cube.grid import LONLAT, Grid
 from wfxr.cube.monthly import ATTRS, RESERVED, VARIABLES
 from wfxr.errors import InputError, needing
 from wfxr.io import tables
-from wfxr.io.sources import Source, public_name, read_bytes, reading, suffix_of
+from wfxr.io.sources import Source, public_name, read_bytes, read_limited, reading, suffix_of
 from wfxr.staging import staged
 
 KEY = ["lon", "lat", "year", "month"]
 REQUIRED = (*KEY, *VARIABLES)
 R_SUFFIXES = (".rdata", ".rda", ".rds")
+R_PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
 MAX_VALUES = 5e8  # months x cells of the grid x columns; the challenge has 3.4e7
 MONTHS = {
     name.lower(): str(number)
@@ -59,6 +64,12 @@ def open_records(
         raise InputError(f"{', '.join(names)}: {error}") from None
 
 
+def has_header(source: Source) -> bool:
+    """Whether a table has the columns of counts and burnt areas, whatever else is wrong with it."""
+    with reading(source):
+        return not tables.read(read_bytes(source), suffix_of(source), VARIABLES, ()).columns.empty
+
+
 def write_matrices(
     matrices: dict[str, np.ndarray], path: str | os.PathLike[str], *, overwrite: bool = False
 ) -> None:
@@ -74,10 +85,8 @@ def _read(source: Source, covariates: Sequence[str] | None) -> pd.DataFrame:
         content, suffix = read_bytes(source), suffix_of(source)
         if suffix in R_SUFFIXES:
             table = tables.from_records(_data_frame(content, suffix), REQUIRED)
-        elif suffix == ".xlsx":
-            table = tables.read_sheet(content, REQUIRED)
         else:
-            table = tables.read_text(content, REQUIRED)
+            table = tables.read(content, suffix, REQUIRED)
         if table.empty:
             raise InputError("the table has no rows.")
         return _typed(table, covariates)
@@ -86,9 +95,12 @@ def _read(source: Source, covariates: Sequence[str] | None) -> pd.DataFrame:
 def _data_frame(content: bytes, suffix: str) -> pd.DataFrame:
     with needing("rdata"):
         import rdata
+    for magic, packing in R_PACKINGS.items():  # here, since rdata would unpack without a limit
+        if content.startswith(magic):
+            content = read_limited(packing.open(io.BytesIO(content)))
     try:
         with warnings.catch_warnings(action="ignore"):  # of objects that we have no use for
-            found = rdata.read_rda(io.BytesIO(content), extension=suffix)
+            found = rdata.conversion.convert(rdata.parser.parse_data(content, extension=suffix))
     except (NotImplementedError, AssertionError, LookupError):
         raise InputError("it is not an R data file, or it is damaged.") from None
     frames = {

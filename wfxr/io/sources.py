@@ -1,6 +1,7 @@
 """Paths and URLs: fetching their bytes, and naming them without their secrets."""
 
 import hashlib
+import io
 import os
 import re
 import zipfile
@@ -109,6 +110,18 @@ def read_limited(file: IO[bytes]) -> bytes:
     content = bytearray()
     while piece := file.read(2**24):
         content += piece
-        if len(content) > MAX_BYTES:
-            raise InputError(f"it unpacks to over {MAX_BYTES // 2**30} GiB. Split it by area.")
+        _check_size(len(content))
     return bytes(content)
+
+
+def open_zip(content: bytes) -> zipfile.ZipFile:
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    _check_size(sum(member.file_size for member in archive.infolist()))
+    if any(member.flag_bits & 1 for member in archive.infolist()):
+        raise InputError("it is locked with a password. Unpack it first.")
+    return archive
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"it unpacks to over {MAX_BYTES // 2**30} GiB. Split it by area.")

@@ -11,6 +11,7 @@ import xarray as xr
 from pystac.extensions.projection import ProjectionExtension
 
 from wfxr.cube.grid import Grid
+from wfxr.cube.projection import outline
 
 FORECAST_EXTENSION = "https://stac-extensions.github.io/forecast/v0.1.0/schema.json"
 ASSETS = {
@@ -18,6 +19,8 @@ ASSETS = {
     ".zarr": ("application/vnd+zarr", "data"),
     ".gpkg": (pystac.MediaType.GEOPACKAGE, "data"),
     ".png": (pystac.MediaType.PNG, "overview"),
+    ".csv": ("text/csv", "data"),
+    ".html": (pystac.MediaType.HTML, "overview"),
     ".qml": (pystac.MediaType.XML, "style"),
 }
 PROVENANCE = ("wfxr_version", "model", "model_sha256", "source", "days_used", "notes", "simulated")
@@ -26,8 +29,6 @@ PROVENANCE = ("wfxr_version", "model", "model_sha256", "source", "days_used", "n
 def write_item(result: xr.Dataset, path: Path, file_names: Iterable[str]) -> None:
     grid = Grid.of(result)
     west, south, east, north = grid.lonlat_bounds
-    spans = [(west, east)] if west < east else [(west, 180), (-180, east)]
-    outline = shapely.union_all([shapely.box(w, south, e, north) for w, e in spans])
     start, end = (pd.Timestamp(result.attrs[key]) for key in ("valid_from", "valid_until"))
     properties = {
         "forecast:reference_datetime": f"{start - pd.Timedelta(days=1):%Y-%m-%dT%H:%M:%SZ}",
@@ -41,9 +42,7 @@ def write_item(result: xr.Dataset, path: Path, file_names: Iterable[str]) -> Non
     }
     item = pystac.Item(
         path.stem,
-        shapely.geometry.mapping(
-            shapely.geometry.polygon.orient(outline) if len(spans) == 1 else outline
-        ),
+        shapely.geometry.mapping(shapely.orient_polygons(outline((west, south, east, north)))),
         [west, south, east, north],
         start,
         properties,

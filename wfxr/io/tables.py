@@ -10,18 +10,33 @@ import numpy as np
 import pandas as pd
 
 from wfxr.errors import InputError
+from wfxr.io.sources import open_zip
 
 HEADER_WITHIN = 50  # lines
+MAX_ROWS = 30_000_000  # a year of one VIIRS over the whole world is about 22 million
 
 
 def column_name(text: object) -> str:
     return re.sub(r"[\s_-]+", "_", str(text).strip().lower())
 
 
-def read_text(
-    content: bytes, required: Sequence[str], optional: Collection[str] | None = None
+def read(
+    content: bytes, suffix: str, required: Sequence[str], optional: Collection[str] | None = None
 ) -> pd.DataFrame:
-    """Read the named columns of delimited text, or all. The index holds line numbers."""
+    """Read delimited text or xlsx, as text. The index holds the rows' numbers in the file.
+
+    With `optional`, other columns may be left out.
+    """
+    if suffix == ".xlsx":
+        return _read_sheet(content, required)
+    if content.count(b"\n") > MAX_ROWS:
+        raise InputError(f"it is past the limit of {MAX_ROWS:,} rows. Split it by area.")
+    return _read_text(content, required, optional)
+
+
+def _read_text(
+    content: bytes, required: Sequence[str], optional: Collection[str] | None
+) -> pd.DataFrame:
     lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", errors="replace")
     head = [line.replace("\0", " ")[:10_000] for line in islice(lines, HEADER_WITHIN)]
     splits = {sep: [next(csv.reader([line], delimiter=sep)) for line in head] for sep in ",;\t|"}
@@ -51,9 +66,21 @@ def read_text(
     return _tidy(table.set_axis([names[i] for i in wanted], axis=1), start + 2, required)
 
 
-def read_sheet(content: bytes, required: Sequence[str]) -> pd.DataFrame:
-    """Read the first sheet of an xlsx workbook. The index holds row numbers."""
-    cells = pd.read_excel(io.BytesIO(content), header=None, dtype=str, engine="openpyxl")
+def _read_sheet(content: bytes, required: Sequence[str]) -> pd.DataFrame:
+    """The first of the sheets that have the most of the columns."""
+    if not content.startswith(b"PK"):
+        raise InputError(
+            f"it is not an xlsx workbook. {_quoted(content[:5000].decode(errors='replace'))}"
+        )
+    if "xl/workbook.xml" not in open_zip(content).namelist():
+        raise InputError("it is a zip, but not an xlsx workbook.")
+    book = pd.ExcelFile(io.BytesIO(content), engine="openpyxl")
+
+    def matches(sheet: str) -> int:
+        head = book.parse(sheet, header=None, dtype=str, nrows=HEADER_WITHIN)
+        return max(_matches(head.to_numpy().tolist(), required), default=0)
+
+    cells = book.parse(max(book.sheet_names, key=matches), header=None, dtype=str)
     start = _header_row(cells[:HEADER_WITHIN].fillna("").to_numpy().tolist(), required)
     return _tidy(cells[start + 1 :].set_axis(cells.iloc[start], axis=1), start + 2, required)
 
@@ -158,6 +185,12 @@ def _day_first(match: re.Match[str]) -> str:
     return f"%d{match[1]}%m{match[2]}{'%Y' if len(match[3]) == 4 else '%y'}"
 
 
+def _quoted(text: str) -> str:
+    """What stands in place of a table is often a service's error, as text, JSON or a web page."""
+    words = re.sub(r"(?s)<(style|script).*?(</\1>|$)|<[^<>]*>", " ", text[:20_000]).split()
+    return f"It says: {' '.join(words)[:200]!r}."
+
+
 def _matches(rows: list[list[str]], required: Sequence[str]) -> list[int]:
     return [len({*required} & {column_name(cell) for cell in row}) for row in rows]
 
@@ -168,10 +201,8 @@ def _header_row(rows: list[list[str]], required: Sequence[str]) -> int:
         raise InputError("the file is empty.")
     matches = _matches(rows, required)
     if max(matches) == 0:
-        raise InputError(
-            f"expected a UTF-8 table with the columns {', '.join(required)}, "
-            f"but it begins {','.join(filled[0])[:120]!r}."
-        )
+        text = _quoted("\n".join(",".join(row) for row in filled))
+        raise InputError(f"expected a UTF-8 table with the columns {', '.join(required)}. {text}")
     start = matches.index(max(matches))
     found = [column_name(cell) for cell in rows[start]]
     if missing := [name for name in required if name not in found]:

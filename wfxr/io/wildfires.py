@@ -17,7 +17,7 @@ from wfxr.cube.grid import LONLAT, PIXEL, Grid, transformer
 from wfxr.io import tables
 from wfxr.io.firms import Detections
 from wfxr.io.firms_files import FirmsFile
-from wfxr.io.sources import Source, read_bytes, reading
+from wfxr.io.sources import Source, read_bytes, reading, suffix_of
 
 MARGIN = 48  # pixels round a fire, so that a shifted window still fits
 DAYS_BEFORE, DAYS_AFTER = 10, 5
@@ -127,6 +127,6 @@ def _fires_in(detections: Detections, prefix: str, brief_burns: int) -> Iterator
 
 def _read_gaps(source: Source) -> pd.DataFrame:
     with reading(source):
-        table = tables.read_text(read_bytes(source), ("file", "date"), ())
+        table = tables.read(read_bytes(source), suffix_of(source), ("file", "date"), ())
         names = table["file"].str.strip().str.replace(r".*[/\\]", "", regex=True)
         return pd.DataFrame({"file": names, "day": tables.dates(table["date"])})

@@ -22,21 +22,19 @@ ModelLike = Model | str | os.PathLike[str]
 
 
 def load_model(source: ModelLike | Sequence[ModelLike] | None = None) -> Model:
-    """Load a model file, or a model by name. Several are joined, as by `+`.
-
-    The names are `default` (also for None), `two-stage`, and the baselines `random`, `dilation`,
-    `persistence` and `blur`.
-    """
+    """A reconstructor, a forecaster or both. See `wfxr.load_model`."""
     if isinstance(source, Model):
         return source
     if isinstance(source, list | tuple):
         return reduce(add, map(load_model, source)) if source else _by_name("default")
-    if source is None or (isinstance(source, str) and source in _names()):
+    if source is None or (isinstance(source, str) and source in names()):
         return _by_name(source or "default")
+    if not isinstance(source, str | os.PathLike):
+        raise ModelError(f"Expected a model of daily fire maps, not {type(source).__name__}.")
     path = Path(container.local(source))
     if not path.is_file():
         untrained = f" Train one: wfxr train DATA --model {path}." * (str(path) in ARCHITECTURES)
-        raise ModelError(f"{path}: not a model file, nor one of {', '.join(_names())}.{untrained}")
+        raise ModelError(f"{path}: not a model file, nor one of {', '.join(names())}.{untrained}")
     return _read(path)
 
 
@@ -61,11 +59,11 @@ def save_model(model: Model, path: str | os.PathLike[str], *, overwrite: bool = 
 def is_model(name: str) -> bool:
     """Whether a word on the command line names a model rather than data."""
     return name.endswith(".safetensors") or (
-        name in {*_names(), *ARCHITECTURES} and not Path(name).exists()
+        name in {*names(), *ARCHITECTURES} and not Path(name).exists()
     )
 
 
-def _names() -> list[str]:
+def names() -> list[str]:
     classes = {name: spec.build for name, spec in ARCHITECTURES.items()}
     baselines = [name for name, cls in classes.items() if Baseline in getattr(cls, "__mro__", ())]
     return ["default", "two-stage", *baselines]

@@ -2,19 +2,65 @@
 
 import io
 
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.offsetbox import AnchoredText
+from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
+from pyproj import Geod
+
+from wfxr import palette
+from wfxr.cube.grid import Grid, place_name
+
+BAR_LENGTHS = [step * 10.0**power for power in range(-2, 4) for step in (1, 2, 5)]  # km
 
 
 class Picture(Figure):
-    """A figure that a notebook shows once, and that pyplot does not hold on to."""
+    """A figure that a notebook shows once, whether or not it is a cell's last line."""
 
-    def _repr_png_(self) -> bytes:
+    def _ipython_display_(self) -> None:
+        from IPython.display import Image, display
+
         self.savefig(png := io.BytesIO(), format="png")
-        return png.getvalue()
+        display(Image(png.getvalue()))
+        if "inline" in plt.get_backend():
+            plt.close(self)
 
 
-def canvas(width: float, height: float) -> Figure:
+def canvas(width: float, height: float, *, pyplot: bool = False) -> Figure:
+    """In inches. A figure for the user belongs to pyplot, so that `plt.show()` shows it."""
+    if pyplot:
+        return plt.figure(figsize=(width, height), layout="constrained", FigureClass=Picture)
     return Picture(figsize=(width, height), layout="constrained")
+
+
+def panels(count: int, columns: int, *, size: tuple[float, float]) -> tuple[Figure, list[Axes]]:
+    """So many blank maps, each of about `size` inches, in rows."""
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    figure = canvas(size[0] * columns + 0.8, size[1] * rows + 0.5, pyplot=True)
+    return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
+
+
+def panel(axes: Axes, title: str, *, bold: bool = False) -> Axes:
+    axes.set(xticks=[], yticks=[], facecolor=palette.GROUND)
+    axes.set_title(plain(title), fontsize=10, fontweight="bold" if bold else "normal")
+    return axes
+
+
+def locate(axes: Axes, grid: Grid) -> None:
+    """Label a map that is drawn in pixels with its centre, and give it a scale bar."""
+    if grid.crs is None:
+        return
+    row, col = grid.height // 2, grid.width // 2
+    place = place_name(*grid.lonlat(row, col))
+    centre = AnchoredText(place, "upper left", pad=0.2, prop={"size": 8})
+    _, _, metres = Geod(ellps="WGS84").inv(*grid.lonlat(row, col), *grid.lonlat(row, col + 1))
+    km = max((n for n in BAR_LENGTHS if n * 1000 / metres <= grid.width / 3), default=0.01)
+    bar = AnchoredSizeBar(axes.transData, km * 1000 / metres, f"{km:g} km", "lower left", pad=0.2)
+    for label in (centre, bar):
+        label.patch.set(alpha=0.7, linewidth=0)
+        axes.add_artist(label)
 
 
 def plain(name: object) -> str:

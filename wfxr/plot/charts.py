@@ -8,7 +8,8 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from wfxr import palette
-from wfxr.plot.maps import CHANCE, STATES, STEPS
+from wfxr.plot.canvas import canvas, plain
+from wfxr.plot.maps import CHANCE, STEPS, draw_states
 
 # Okabe and Ito's colours, which colour-blind eyes can tell apart.
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999"]
@@ -17,7 +18,7 @@ FEWEST = 100  # pixels in a bin of the reliability diagram
 
 
 def loss_curves(history: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(6, 4), layout="constrained")
+    figure = canvas(6, 4)
     axes = figure.subplots()
     for name in ("train_loss", "validation_loss"):
         axes.plot(history["step"] + 1, history[name], marker=".", label=name.replace("_", " "))
@@ -31,7 +32,7 @@ def against_eta(table: pd.DataFrame, metric: str, subset: str) -> Figure | None:
     if rows.empty:
         return None
     kinds, styles = rows.groupby("kind", sort=False), _styles(rows["model"].unique())
-    figure = Figure(figsize=(4.2 * len(kinds) + 3, 4.2), layout="constrained")
+    figure = canvas(4.2 * len(kinds) + 3, 4.2)
     panels = figure.subplots(1, len(kinds), sharey=True, squeeze=False)[0]
     for axes, (kind, of_kind) in zip(panels, kinds, strict=True):
         for method, line in of_kind.groupby("model", sort=False):
@@ -55,7 +56,7 @@ def reliability(results: xr.Dataset) -> Figure | None:
     counts = results[["bin_pixels", "bin_expected", "bin_burned"]].isel(kind=0)
     counts = counts.dropna("eta", how="all").dropna("model", how="all")
     etas, styles = np.unique(counts["eta"][[0, -1]]), _styles(counts["model"].values)
-    figure = Figure(figsize=(4.2 * len(etas) + 3, 4.2), layout="constrained")
+    figure = canvas(4.2 * len(etas) + 3, 4.2)
     panels = figure.subplots(1, len(etas), squeeze=False)[0]
     for axes, eta in zip(panels, etas, strict=True):
         axes.plot([0, 1], [0, 1], color="grey", lw=0.8)
@@ -76,14 +77,14 @@ def examples(results: xr.Dataset) -> Figure | None:
         return None
     maps = results["example_map"]
     rows, columns = maps.shape[:2]
-    figure = Figure(figsize=(1.8 * columns + 1, 2 * rows + 0.6), layout="constrained")
+    figure = canvas(1.8 * columns + 1, 2 * rows + 0.6)
     for (row, column), axes in np.ndenumerate(figure.subplots(rows, columns, squeeze=False)):
         values, name = maps.values[row, column], str(maps["panel"].values[column])
-        axes.imshow(np.where(np.isnan(values), 2, values == 1), cmap=STATES, vmin=0, vmax=2)
+        draw_states(axes, np.floor(values))
         axes.imshow(np.where(values < 1, values, np.nan), cmap=CHANCE, norm=STEPS)
         axes.set(xticks=[], yticks=[], facecolor=palette.GROUND)
         axes.set_title(
-            _plain(name).replace(": ", ":\n").replace(" by ", "\nby ") * (row == 0), fontsize=9
+            plain(name).replace(": ", ":\n").replace(" by ", "\nby ") * (row == 0), fontsize=9
         )
         axes.set_ylabel(str(maps["example"].values[row]) * (column == 0))
     figure.colorbar(axes.images[1], ax=figure.axes, label="chance of fire", fraction=0.03)
@@ -92,9 +93,4 @@ def examples(results: xr.Dataset) -> Figure | None:
 
 def _styles(methods: np.ndarray) -> dict[str, dict]:
     looks = zip(methods, cycle(COLOURS), cycle(MARKERS), strict=False)
-    return {name: {"label": _plain(name), "color": c, "marker": m, "ms": 4} for name, c, m in looks}
-
-
-def _plain(name: str) -> str:
-    """Keep Matplotlib from reading a user's name as mathematics."""
-    return str(name).replace("$", r"\$")
+    return {name: {"label": plain(name), "color": c, "marker": m, "ms": 4} for name, c, m in looks}

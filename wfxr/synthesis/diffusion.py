@@ -76,7 +76,7 @@ class Diffusion:
 
     def paint(self, pre: np.ndarray, mask: np.ndarray, seed: int = 0) -> np.ndarray:
         if not self.inpaint:
-            if max(mask.shape) > self.settings.size:
+            if max(mask.shape) > max(self.settings.size, TILE):
                 raise InputError("Generation from the mask alone is for tiles. Inpaint a scene.")
             return self._generate(pre, mask, seed)
         size, halo = (TILE, 0) if max(mask.shape) <= TILE else (TILE - 64, 32)

@@ -15,8 +15,8 @@ from wfxr.cube import features as encoding
 from wfxr.cube.features import TIMING, Feature
 from wfxr.cube.fire import Fire
 from wfxr.cube.schema import NOT_COVARIATES
-from wfxr.errors import InputError, ModelError
 from wfxr.cube.splits import footprint, split_by_ground
+from wfxr.errors import InputError, ModelError
 from wfxr.io.collections import Data, open_fires
 from wfxr.io.wildfires import BRIEF_BURNS, by_satellite
 from wfxr.models.files import ModelLike, load_model

@@ -1,0 +1,165 @@
+"""The analyst's commands."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import wfxr
+from wfxr.cli.options import (
+    BBox,
+    DateFormat,
+    LastDay,
+    Overwrite,
+    Plugins,
+    import_plugins,
+    progress_bar,
+)
+from wfxr.io.inputs import Inputs
+from wfxr.io.sheets import write_csv
+from wfxr.io.sources import public_name, reading
+from wfxr.staging import check_free, staged
+
+LostDays = Annotated[list[str] | None, Option(help="A day that was not seen. Repeatable.")]
+FireMasks = Annotated[
+    list[str] | None, Option(help="A VNP14A1 or MOD14A1 FireMask raster. Repeatable.")
+]
+Masks = Annotated[
+    list[str] | None, Option(help="A raster or polygons of what was unseen. Repeatable.")
+]
+
+
+def demo(
+    out: Annotated[Path, Option(help="Folder for the products.")] = Path("wfxr-demo"),
+    overwrite: Overwrite = False,
+) -> None:
+    """Forecast a simulated fire under cloud. Needs no network."""
+    from wfxr.inference.job import holds_only_simulation, run_job
+
+    cube = wfxr.simulate(seed=0, days=9).fire.corrupt(0.4, kind="cloud", seed=3)
+    _show(
+        run_job(cube, wfxr.load_model(), out, overwrite=overwrite or holds_only_simulation(out)),
+        out,
+    )
+
+
+def forecast(
+    inputs: Annotated[
+        list[str], Argument(help="FIRMS files or URLs, a WSTS fire, or a Zarr cube.")
+    ],
+    out: Annotated[str, Option(help="Folder, or object-store URL, for the products.")],
+    date: LastDay = None,
+    bbox: BBox = None,
+    crs: Annotated[str | None, Option(help="A projected CRS for FIRMS detections.")] = None,
+    model: Annotated[
+        list[str] | None, Option(help="A model file or name. Twice for two stages.")
+    ] = None,
+    days: Annotated[int, Option(min=1, help="Days ahead, up to 3.")] = 1,
+    members: Annotated[int | None, Option(min=1, help="Forecast so many drawn histories.")] = None,
+    mask: Masks = None,
+    fire_mask: FireMasks = None,
+    lost_day: LostDays = None,
+    reflectance: Annotated[bool, Option(help="Find cloud in WSTS's reflectance bands.")] = True,
+    date_format: DateFormat = None,
+    scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler.")] = None,
+    archive: Annotated[str | None, Option(help="A Zarr store to add the forecast to.")] = None,
+    since: Annotated[
+        str | None, Option(help="Also archive the forecast of each day from this one.")
+    ] = None,
+    html: Annotated[bool, Option("--html", help="Also write an interactive map.")] = False,
+    overwrite: Overwrite = False,
+    plugin: Plugins = None,
+) -> None:
+    """Forecast tomorrow's fire, as Zarr, COG, contours and a picture."""
+    from wfxr.inference.job import run_job
+
+    given = Inputs(
+        inputs,
+        date,
+        bbox,
+        crs,
+        date_format,
+        mask or (),
+        fire_mask or (),
+        lost_day or (),
+        reflectance,
+    )
+    import_plugins(plugin)
+    loaded = wfxr.load_model(model or [])
+    options: Any = {
+        "days": days,
+        "members": members,
+        "archive": archive,
+        "since": since,
+        "html": html,
+        "overwrite": overwrite,
+    }
+    with _cluster(scheduler), progress_bar("Forecasting") as progress:
+        outcome = run_job(given, loaded, out, progress=progress, **options)
+    _show(outcome, out)
+
+
+def info(
+    inputs: Annotated[list[str], Argument(help="Any file, folder or store that wfxr reads.")],
+    date: LastDay = None,
+    bbox: BBox = None,
+    model: Annotated[list[str] | None, Option(help="A model of yours to try. Repeatable.")] = None,
+    date_format: DateFormat = None,
+    plugin: Plugins = None,
+) -> None:
+    """Say what an input holds, which days look incomplete, and which model fits it."""
+    from wfxr.describing import describe
+
+    import_plugins(plugin)
+    typer.echo("\n".join(describe(Inputs(inputs, date, bbox, None, date_format), model or ())))
+
+
+def verify(
+    forecast: Annotated[
+        str, Argument(help="A forecast's folder, Zarr store or COG; or an archive.")
+    ],
+    inputs: Annotated[list[str], Argument(help="Data of the days forecast and the five before.")],
+    out: Annotated[Path | None, Option(help="A CSV file for the scores.")] = None,
+    picture: Annotated[Path | None, Option(help="A PNG of the forecast and what burned.")] = None,
+    mask: Masks = None,
+    fire_mask: FireMasks = None,
+    lost_day: LostDays = None,
+    allow_incomplete: Annotated[
+        bool, Option("--allow-incomplete", help="Also score days that look incomplete.")
+    ] = False,
+    date_format: DateFormat = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Score a past forecast against later detections, beside the blurred history."""
+    from wfxr.evaluation import verification
+
+    for path in filter(None, [out, picture]):
+        check_free(path, overwrite=overwrite)
+    result = wfxr.open_forecast(forecast)
+    covers: Any = {"masks": mask or (), "fire_masks": fire_mask or (), "lost_days": lost_day or ()}
+    truth = verification.truth_for(result, Inputs(inputs, date_format=date_format, **covers))
+    scores = verification.verify(result, truth, allow_incomplete=allow_incomplete)
+    typer.echo(verification.summarise(scores))
+    if out:
+        write_csv(scores.reset_index(), out, overwrite=overwrite)
+    if picture:
+        with staged(picture, overwrite=overwrite) as draft:
+            result.fire.plot(truth, truth=truth, days=2).savefig(draft, format="png", dpi=110)
+
+
+def _show(outcome: Any, out: str | Path) -> None:
+    from wfxr.inference.summary import summarise
+
+    typer.echo("\n".join(summarise(outcome.result, outcome.survey)))
+    typer.echo(f"Wrote to {public_name(out)}: {', '.join(outcome.files)}")
+
+
+def _cluster(address: str | None) -> Any:
+    if address is None:
+        return nullcontext()
+    from distributed import Client
+
+    with reading(address):
+        return Client(address)

@@ -1,0 +1,47 @@
+"""What several commands share."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated
+
+import rich.console
+import rich.progress
+from typer import Option
+
+from wfxr.io.sources import reading
+from wfxr.scheduling import Progress
+
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")]
+DateFormat = Annotated[str | None, Option(help="How FIRMS files spell dates, as in %d/%m/%Y.")]
+Plugins = Annotated[
+    list[str] | None, Option("--import", help="A module that registers an architecture.")
+]
+MaxSteps = Annotated[int | None, Option(min=1, help="Optimiser steps, in place of the size's own.")]
+Size = StrEnum("Size", ["small", "paper"])
+Seed = Annotated[int, Option(min=0, help="On a CPU, the same seed gives the same result.")]
+LastDay = Annotated[str | None, Option(help="The last UTC day to use, as YYYY-MM-DD.")]
+BBox = Annotated[
+    tuple[float, float, float, float] | None,
+    Option(metavar="W S E N", help="The area, in degrees."),
+]
+
+
+def import_plugins(modules: list[str] | None) -> None:
+    for name in modules or ():
+        sys.path.append(str(Path.cwd()))
+        with reading(name):
+            import_module(name.removesuffix(".py"))
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Progress]:
+    console = rich.console.Console(stderr=True)
+    with rich.progress.Progress(
+        console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,0 +1,61 @@
+"""Days whose data look incomplete."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from wfxr.cube.features import missed_overpasses
+from wfxr.cube.grid import Grid
+from wfxr.cube.schema import observed_until
+
+BUSY = 20  # detections a day, beside which an empty day or overpass is not credible
+SHORT = 0.05  # of the usual count
+Gaps = dict[pd.Timestamp, str]  # each day's reason
+
+
+def thin_days(table: pd.DataFrame, days: pd.DatetimeIndex) -> Gaps:
+    """Days on which the afternoon or the night overpasses saw next to nothing, although the
+    three days on each side are busy. Cloud or rain can do that too.
+    """
+    night = (table["hour"] + table["lon"] / 15 - 7) % 24 > 12
+    found: Gaps = {}
+    for name, rows in (("at night", table[night]), ("in the afternoon", table[~night])):
+        counts = rows["day"].value_counts().reindex(days, fill_value=0)
+        before = counts.shift(1).rolling(3, min_periods=1).median()
+        after = counts[::-1].shift(1).rolling(3, min_periods=1).median()
+        usual = pd.concat([before, after], axis=1).min(axis=1)
+        for day in days[(usual >= BUSY) & (counts <= SHORT * usual)]:
+            found[day] = (
+                f"{counts[day]:,} detections {name}, where about {usual[day]:,.0f} are usual"
+            )
+    return dict(sorted(found.items()))
+
+
+def with_thin_days(cube: xr.Dataset, gaps: Gaps) -> xr.Dataset:
+    text = "\n".join(f"{day:%Y-%m-%d}: {reason}" for day, reason in gaps.items())
+    return cube.assign_attrs(thin_days=text) if gaps else cube
+
+
+def thin_days_of(cube: xr.Dataset) -> Gaps:
+    lines = (line.partition(": ") for line in str(cube.attrs.get("thin_days", "")).splitlines())
+    gaps = {pd.Timestamp(day): reason for day, _, reason in lines}
+    return {day: reason for day, reason in gaps.items() if day in cube.indexes["time"]}
+
+
+def cut_short(cube: xr.Dataset) -> Gaps:
+    """Days whose data stop before the last overpass somewhere in the scene."""
+    grid, gaps = Grid.of(cube), {}
+    longitude, _ = grid.orientation(grid.height // 2, np.linspace(0, grid.width - 1, 16))
+    for day, until in zip(cube.indexes["time"], observed_until(cube).tolist(), strict=True):
+        if until < 24 and (missed := missed_overpasses(until, longitude)).any():
+            low, high = f"{missed.min():.0%}", f"{missed.max():.0%}"
+            share = low if low == high else f"{low} to {high}, by longitude,"
+            hour, minute = divmod(round(until * 60), 60)
+            clock = f"{hour:02}:{minute:02} UTC"
+            gaps[day] = f"data stop at {clock}, with about {share} of its overpasses to come"
+    return gaps
+
+
+def incomplete_days(cube: xr.Dataset) -> Gaps:
+    """Known without reading a pixel."""
+    return dict(sorted((thin_days_of(cube) | cut_short(cube)).items()))

@@ -1,0 +1,167 @@
+"""What a file holds, which of its days look incomplete, and which model fits it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyproj
+import xarray as xr
+
+from wfxr.cube.days import list_days
+from wfxr.cube.features import covariates_of
+from wfxr.cube.gaps import incomplete_days
+from wfxr.cube.grid import Grid, north_up, place_name
+from wfxr.cube.hotspots import survey
+from wfxr.cube.monthly import VARIABLES
+from wfxr.cube.schema import notes_of
+from wfxr.errors import InputError, WfxrError
+from wfxr.inference.forecasting import forecast
+from wfxr.inference.reconstruction import reconstruct
+from wfxr.inference.summary import summarise
+from wfxr.io import records
+from wfxr.io.archive import ISSUED
+from wfxr.io.collections import firms_files_in, is_gridded, is_zarr, open_fires
+from wfxr.io.firms import Detections
+from wfxr.io.firms_files import FirmsFile
+from wfxr.io.inputs import Inputs
+from wfxr.io.products import open_forecast, open_store
+from wfxr.io.sources import Source, reading, suffix_of
+from wfxr.loading import load_model
+
+RECENT = 10  # days that are listed one by one
+BUNDLED = ("default", "two-stage")
+
+
+def describe(inputs: Inputs, models: Sequence[str] = ()) -> list[str]:
+    first = inputs.sources[0]
+    suffix, folder = suffix_of(first), Path(first)
+    if suffix == ".safetensors":
+        return [repr(load_model(source)) for source in inputs.sources]
+    if suffix in (".tif", ".tiff") or (folder / "forecast.zarr").is_dir():
+        return _forecasts(open_forecast(first))
+    if is_zarr(first):
+        with reading(first):
+            ds = open_store(first)
+        if "fire_probability" in ds:
+            return _forecasts(ds)
+        if "active_fire" not in ds and "cnt" in ds:
+            return _records(ds)
+    if is_gridded(first):
+        if len(fires := open_fires(inputs.sources)) > 1:
+            return [repr(fires), "For `wfxr train` and `wfxr evaluate`. Name one fire for more."]
+        return [*_cube(cube := inputs.open()), *_models(cube, models)]
+    if folder.is_dir() and any(p.stem.lower() == "pre" for p in folder.rglob("*.*")):
+        from wfxr.synthesis import open_scenes
+
+        return [repr(open_scenes(folder)), "For `wfxr synthesize`."]
+    if suffix not in records.R_SUFFIXES:
+        try:
+            return list(_detections(inputs, models))
+        except InputError:
+            if not _is_records(first):
+                raise
+    return _records(records.open_records(inputs.sources))
+
+
+def _is_records(source: Source) -> bool:
+    with suppress(InputError):
+        return records.has_header(source)
+    return False
+
+
+def _detections(inputs: Inputs, models: Sequence[str]) -> Iterator[str]:
+    sources = [file for source in inputs.sources for file in firms_files_in(source)]
+    files = [FirmsFile.read(source, inputs.date_format) for source in sources]
+    found = Detections.of(files, date=inputs.date, lost_days=inputs.lost_days)
+    table = found.table
+    satellites = [
+        f"{name or 'unnamed'} {n:,}" for name, n in table["satellite"].value_counts().items()
+    ]
+    yield f"FIRMS detections: {len(table):,} usable, by satellite {', '.join(satellites[:8])}."
+    counts = table["day"].value_counts().reindex(found.days, fill_value=0)
+    try:
+        cube = found.cube(inputs.bbox, inputs.crs)
+    except InputError as error:
+        yield from [_span(found.days), *found.notes, f"It cannot be forecast as it is: {error}"]
+        return
+    unseen = pd.Series(found.days.isin(found.lost), found.days, dtype=float)
+    yield from [*_cube(cube, counts, unseen), *_models(cube, models)]
+
+
+def _cube(
+    cube: xr.Dataset, counts: pd.Series | None = None, unseen: pd.Series | None = None
+) -> Iterator[str]:
+    """Pixels are read only for the last days, and only if `counts` are not known."""
+    yield from ["This fire is SIMULATED."] * ("simulated" in cube.attrs)
+    yield from [_span(cube.indexes["time"]), _place(Grid.of(north_up(cube)))]
+    yield f"Covariates: {', '.join(covariates_of(cube)) or 'none'}."
+    what = "detections"
+    if counts is None or unseen is None:
+        fire = cube.active_fire.isel(time=slice(-3 * RECENT, None))
+        maps = xr.Dataset({"burning": fire == 1, "unseen": fire.isnull()})
+        totals = maps.sum([dim for dim in fire.dims if dim != "time"]).compute()
+        counts, what = totals["burning"].to_series(), "pixels burning"
+        unseen = totals["unseen"].to_series() / fire[0].size
+    gaps = {day: f"{share:.0%} not seen" for day, share in unseen[unseen >= 0.05].items()}
+    gaps = dict(sorted((gaps | incomplete_days(cube)).items()))
+    yield f"The last days, with their {what}:"
+    for day, count in counts[-RECENT:].items():
+        yield f"  {day:%Y-%m-%d} {count:8,}" + f"  INCOMPLETE: {gaps.get(day)}" * (day in gaps)
+    earlier = [day for day in gaps if day < counts.index[-RECENT:][0]]
+    if earlier:
+        yield f"Earlier days that look incomplete: {list_days(pd.DatetimeIndex(earlier), 12)}."
+    yield from ["No day looks incomplete."] * (not gaps)
+    yield from notes_of(cube)
+
+
+def _models(cube: xr.Dataset, names: Sequence[str]) -> Iterator[str]:
+    yield "Models:"
+    for name in (*BUNDLED, *names):
+        model, lazy = load_model([name]), cube if cube.active_fire.chunks else cube.chunk()
+        try:
+            forecast(lazy, model) if model.forecaster else reconstruct(lazy, model, last_days=1)
+            yield f"  {model.name}: fits." + " Use this one unless you have trained your own." * (
+                name == "default"
+            )
+        except WfxrError as error:
+            yield f"  {model.name}: does not fit. {error}"
+
+
+def _forecasts(ds: xr.Dataset) -> list[str]:
+    ds = north_up(ds)
+    if ISSUED in ds.dims:
+        issued = ds.indexes[ISSUED].dropna().sort_values()
+        absent = pd.date_range(issued[0], issued[-1]).difference(issued)
+        lines = [f"An archive of {len(issued):,} forecasts.", _span(issued), _place(Grid.of(ds))]
+        return lines + [f"None was made from {list_days(absent)}."] * bool(len(absent))
+    return summarise(ds, survey(ds.fire_probability[0], ds.get("static_source")))
+
+
+def _records(ds: xr.Dataset) -> list[str]:
+    months, inside = ds.indexes["time"], ds["in_region"] == 1
+    missing = [f"{int((ds[name].isnull() & inside).sum()):,} of {name}" for name in VARIABLES]
+    others = [str(name) for name in ds.data_vars if name not in VARIABLES]
+    return [
+        f"Monthly records: {int(inside.sum()):,} cells, {len(months)} months from "
+        f"{months[0]:%Y-%m} to {months[-1]:%Y-%m}.",
+        _place(Grid.of(ds)),
+        f"Missing: {' and '.join(missing)}.",
+        f"Other variables: {', '.join(others) or 'none'}.",
+        f"Imputed by {ds.attrs.get('model')}." if "cnt_cdf" in ds else "For `wfxr impute`.",
+    ]
+
+
+def _span(days: pd.DatetimeIndex) -> str:
+    return f"Days: {len(days):,}, from {days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d} (UTC)."
+
+
+def _place(grid: Grid) -> str:
+    size = f"Grid: {grid.height:,} x {grid.width:,} pixels of {grid.dx:g}"
+    if grid.crs is None:
+        return f"{size}, with no CRS."
+    crs, (west, south, east, north) = pyproj.CRS(grid.crs), np.round(grid.lonlat_bounds, 2)
+    name = crs.name if crs.name != "unknown" else "an equal-area CRS made for it"
+    corners = f"{place_name(west, south)} to {place_name(east, north)}"
+    return f"{size} {crs.axis_info[0].unit_name}s in {name}, from {corners}."

@@ -1,0 +1,187 @@
+"""An interactive map, on Bokeh. The page holds its own scripts, so it opens without a network."""
+
+import html
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from rasterio.enums import Resampling
+
+from wfxr import palette
+from wfxr.cube import regrid
+from wfxr.cube.grid import LONLAT, Grid, transformer
+from wfxr.cube.hotspots import Hotspot, ranking
+from wfxr.errors import needing
+from wfxr.plot.subjects import LARGEST, Subject, Window
+from wfxr.staging import staged
+
+with needing("maps"):
+    from bokeh import embed, models, plotting, resources
+
+MERCATOR = "EPSG:3857"
+BASEMAP = "OpenTopoMap"
+DRAWN = 300  # fires whose pixels are in the page; all have a marker
+CAUTION = "A research forecast, not a basis for evacuation."
+
+
+@dataclass(frozen=True)
+class WebMap:
+    """It shows in a notebook, and `save("map.html")` writes it."""
+
+    html: str = field(repr=False)
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        with staged(path, overwrite=overwrite) as draft:
+            draft.write_text(self.html, encoding="utf-8")
+
+    def _repr_html_(self) -> str:
+        style = "width: 100%; height: 560px; border: 0"
+        return f'<iframe style="{style}" srcdoc="{html.escape(self.html)}"></iframe>'
+
+
+def explore(
+    ds: xr.Dataset,
+    history: xr.Dataset | None = None,
+    *,
+    truth: xr.Dataset | None = None,
+    basemap: str | None = BASEMAP,
+) -> WebMap:
+    whole = Subject.of(ds, history, truth, days=1)
+    grid, hotspots = whole.grid, whole.hotspots()
+    fires = whole.within(_windows(hotspots[:DRAWN], grid))
+    targets = [_in_mercator(fire.grid) for fire in fires]
+    title = "SIMULATED. " * whole.simulated + (CAUTION if len(whole.chance) else "Active fire")
+    page = _blank(title, targets, basemap)
+
+    def add(
+        label: str,
+        pick: Callable[[Subject], xr.DataArray],
+        colours: Mapping[float, str],
+        **look: Any,
+    ) -> Any:
+        maps = [
+            regrid.warp(pick(fire).values.astype("f4"), fire.grid, to, Resampling.nearest)[::-1]
+            for fire, to in zip(fires, targets, strict=True)
+        ]
+        west, south, east, north = np.array([target.bounds for target in targets]).T
+        images = [np.where(values >= min(colours), values, np.nan) for values in maps]
+        data = {"image": images, "x": west, "y": south, "dw": east - west, "dh": north - south}
+        look |= {"color_mapper": _stepped(colours), "legend_label": label, "name": label}
+        swatch = list(colours.values())[len(colours) // 2]  # an image has none in the legend
+        shown = look.get("visible", True)
+        page.scatter(
+            [], [], marker="square", size=12, color=swatch, legend_label=label, visible=shown
+        )
+        return page.image(source=models.ColumnDataSource(data), **look)
+
+    chances = []
+    for day in whole.seen.indexes["time"]:
+        faint = {"global_alpha": 0.5}
+        add(f"not seen on {day:%m-%d}", lambda f: f.seen[0].isnull(), {1: palette.UNSEEN}, **faint)
+        if whole.has_filled:
+            label, shown = f"reconstructed for {day:%m-%d}", not len(whole.chance)
+            chances.append(add(label, lambda f: f.filled[0], palette.RECONSTRUCTED, visible=shown))
+    for step, day in enumerate(whole.chance.indexes["time"]):
+        label, look = f"forecast for {day:%Y-%m-%d}", {"visible": step == 0, "global_alpha": 0.85}
+        chances.append(add(label, lambda f, n=step: f.chance[n], palette.PROBABILITY, **look))  # type: ignore[misc]
+    for day in whole.seen.indexes["time"]:
+        look = {"global_alpha": 0.45 if len(whole.chance) else 1}
+        add(f"seen burning on {day:%m-%d}", lambda f: f.seen[0], {0.5: palette.BURNING}, **look)
+    for step, day in enumerate(whole.burned.indexes["time"]):
+        _dot(
+            page, [fire.burned[step] for fire in fires], f"then detected on {day:%m-%d}", step == 0
+        )
+    if chances:
+        _explain_chance(page, chances)
+    ranked = whole.hotspots(with_truth=False) if len(whole.burned) else hotspots
+    _mark(page, ranking(ranked, grid), "expected" if len(whole.chance) else "seen")
+    page.legend.update(click_policy="hide", label_text_font_size="11px", ncols=3, location="left")
+    page.add_layout(page.legend[0], "below")
+    return WebMap(embed.file_html(page, resources.INLINE, "wfxr"))
+
+
+def _windows(hotspots: list[Hotspot], grid: Grid) -> list[Window]:
+    if max(grid.shape) <= LARGEST or not hotspots:
+        return [{"y": slice(LARGEST), "x": slice(LARGEST)}]
+    return [{"y": spot.rows, "x": spot.cols} for spot in hotspots]
+
+
+def _in_mercator(grid: Grid) -> Grid:
+    """Finer than the grid, so that its pixels keep their shapes."""
+    west, south, east, north = transformer(grid.require_crs(), MERCATOR).transform_bounds(
+        *grid.bounds
+    )
+    east += 2 * 20_037_508.34 * (east < west)  # across the 180th meridian
+    size = (east - west) / grid.width / (3 if max(grid.shape) <= LARGEST else 1)
+    shape = int((north - south) / size) + 1, int((east - west) / size) + 1
+    return Grid(MERCATOR, west, north, *shape, size, size)
+
+
+def _blank(title: str, targets: list[Grid], basemap: str | None) -> Any:
+    page = plotting.figure(
+        title=title,
+        x_axis_type="mercator",
+        y_axis_type="mercator",
+        match_aspect=True,
+        sizing_mode="stretch_both",
+        tools="pan,wheel_zoom,reset,save",
+        active_scroll="wheel_zoom",
+        background_fill_color=palette.GROUND,
+    )
+    page.grid.visible = False
+    page.select_one(models.WheelZoomTool).zoom_on_axis = False
+    if basemap:
+        page.add_tile(basemap)
+    return page
+
+
+def _stepped(colours: Mapping[float, str]) -> Any:
+    """One colour for each whole percent."""
+    steps = np.searchsorted(list(colours), (np.arange(100) + 0.5) / 100).clip(1) - 1
+    shades = np.array(list(colours.values()))[steps].tolist()
+    return models.LinearColorMapper(shades, low=0, high=1, nan_color=(0, 0, 0, 0))
+
+
+def _explain_chance(page: Any, layers: list[Any]) -> None:
+    percent = "return isNaN(value) ? 'under 2%' : Math.round(100 * value) + '%'"
+    formats = {"@image": models.CustomJSHover(code=percent)}
+    page.add_tools(
+        models.HoverTool(renderers=layers, tooltips="$name: @image{p}", formatters=formats)
+    )
+    bar = models.ColorBar(
+        color_mapper=layers[-1].glyph.color_mapper,
+        title="chance of fire",
+        width=12,
+        ticker=models.FixedTicker(ticks=[*palette.PROBABILITY, 1]),
+        formatter=models.NumeralTickFormatter(format="0%"),
+    )
+    page.add_layout(bar, "right")
+
+
+def _dot(page: Any, maps: list[xr.DataArray], label: str, visible: bool) -> None:
+    """A dot on each burning pixel, so that the forecast shows round it."""
+    lon, lat = np.hstack([Grid.of(one).lonlat(*np.nonzero(one.values == 1)) for one in maps])
+    x, y = transformer(LONLAT, MERCATOR).transform(lon, lat)
+    page.scatter(x, y, size=3, color=palette.OUTLINE, legend_label=label, visible=visible)
+
+
+def _mark(page: Any, table: pd.DataFrame, verb: str) -> None:
+    """A ring for every fire, so that none is lost when zoomed out."""
+    x, y = transformer(LONLAT, MERCATOR).transform(table["longitude"], table["latitude"])
+    table = table.assign(x=x, y=y, size=(5 + 2 * table["expected_km2"] ** 0.5).clip(upper=30))
+    tips = [
+        ("@kind", "@rank"),
+        ("place", "@latitude{0.00}, @longitude{0.00}"),
+        (verb, "@expected_km2{0.0} km²"),
+    ]
+    for kind, rows in table.groupby("kind"):
+        shape, colour = (
+            ("circle", palette.PROBABILITY[0.5]) if kind == "fire" else ("square", "grey")
+        )
+        look = {"marker": shape, "line_color": colour, "fill_alpha": 0, "line_width": 1.5}
+        rings = page.scatter("x", "y", size="size", source=rows, legend_label=f"{kind}s", **look)
+        page.add_tools(models.HoverTool(renderers=[rings], tooltips=tips))
