@@ -1,6 +1,6 @@
-"""Set up .venv from pinned versions, then run the demo, the tests or the linters.
+"""Set up .venv from pinned versions, then run the demo, the tests or the linters, or build the docs.
 
-python dev.py demo | test | lint [arguments]
+python dev.py demo | test | lint | docs [arguments]
 """
 
 import os
@@ -14,7 +14,11 @@ PROGRAMS = ROOT / ".venv" / ("Scripts" if os.name == "nt" else "bin")
 TASKS = {
     "demo": ("", [["wfxr", "demo"]]),
     "test": ("[dev]", [["pytest"]]),
-    "lint": ("[dev]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]),
+    "lint": (
+        "[dev]",
+        [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]],
+    ),
+    "docs": ("[dev]", [["mkdocs", "build", "--strict"]]),
 }
 
 

@@ -19,7 +19,8 @@ import wfxr
 
 
 def test_help_does_not_import_torch():
-    code = "import sys, wfxr.cli; wfxr.cli.app(['--help'], standalone_mode=False); print('torch' in sys.modules)"
+    code = "import sys, wfxr.cli; wfxr.cli.app(['--help'], standalone_mode=False); "
+    code += "print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("False\n")
 
 

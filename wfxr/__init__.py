@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from wfxr.accessor import FireAccessor
 from wfxr.cube.simulation import simulate
+from wfxr.cube.splits import split_by_ground
 from wfxr.errors import WfxrError
 from wfxr.io.collections import convert, open_fires
 from wfxr.io.fetch import fetch_wsts
@@ -38,6 +39,7 @@ __all__ = [
     "open_wsts",
     "register",
     "simulate",
+    "split_by_ground",
     "train",
     "write_wsts",
 ]

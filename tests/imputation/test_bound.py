@@ -28,7 +28,7 @@ def case(samples, **options):
 def test_one_sample_gives_the_elbo():
     fit = Normal(0.8 * 0.9, NOISE).log_prob(torch.tensor(X)) - (0.8 * 0.8) ** 2 / (2 * NOISE**2)
     elbo = fit - kl_divergence(Normal(0.9, 0.8), Normal(0.2, 1.0))
-    assert case(1)[0].mean() == pytest.approx(elbo, abs=0.03)
+    assert case(1)[0].mean().item() == pytest.approx(elbo.item(), abs=0.03)
 
 
 def test_the_bound_rises_towards_the_likelihood():

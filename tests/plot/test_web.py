@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 from playwright.sync_api import sync_playwright
+from pyproj import Transformer
 
 from wfxr import palette
 
@@ -28,17 +29,15 @@ def page():
 
 
 def test_the_map_draws_the_forecast_at_its_place_without_a_network(page, make_cube, tmp_path):
-    from pyproj import Transformer
-
     chance = np.zeros((1, 40, 40))
-    chance[0, 4:16, 22:38] = 0.37
+    chance[0, 4:16, 22:38] = 0.375
     result = make_cube(chance).rename(active_fire="fire_probability")
     result.attrs["source"] = "</script><script>window.ran = 1</script>"
     (web_map := result.fire.explore()).save(path := tmp_path / "map.html")
     errors = []
     page.on("pageerror", errors.append)
     page.goto(path.as_uri())
-    page.wait_for_function("window.Bokeh?.documents[0]?.is_idle")
+    page.get_by_text("OpenTopoMap").wait_for()
     project = Transformer.from_crs(32610, 3857, always_xy=True).transform
     inside, outside = (
         page.evaluate(ON_SCREEN, project(result.x[col].item(), result.y[row].item()))
@@ -53,4 +52,4 @@ def test_the_map_draws_the_forecast_at_its_place_without_a_network(page, make_cu
     assert not errors and page.evaluate("window.ran") is None
 
     page.set_content(web_map._repr_html_())
-    page.frames[1].wait_for_function("window.Bokeh?.documents[0]?.is_idle")
+    page.frame_locator("iframe").get_by_text("OpenTopoMap").wait_for()

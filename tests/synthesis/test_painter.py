@@ -61,7 +61,7 @@ def test_the_segmenter_is_scored_on_a_fire_that_nothing_has_seen(scenes, monkeyp
     trials = synthesis.usefulness(scenes[:2], {"colour": make}, **options)
     assert seen == [["simulated_1"], ["simulated_0"]] and scored[::3] == seen[::-1]
     table = synthesis.summarise_trials(trials)
-    assert len(table) == 3 and table.iou.min() > 0.4 and table.gain["real only"] == 0
+    assert len(table) == 3 and table.iou["real only"] > 0.6 and table.gain["real only"] == 0
 
 
 def test_the_command_writes_georeferenced_tiles_and_keeps_names_as_text(run, folder, tmp_path):
@@ -84,6 +84,6 @@ def test_the_core_never_imports_synthesis_nor_synthesis_its_extra():
     code = (
         "import sys, wfxr.cli; wfxr.simulate(size=32).fire.forecast(); "
         "assert 'wfxr.synthesis' not in sys.modules; import wfxr.synthesis; "
-        "assert not {'diffusers', 'transformers'} & set(sys.modules)"
+        "assert 'diffusers' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

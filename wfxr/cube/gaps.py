@@ -10,13 +10,36 @@ from wfxr.cube.schema import observed_until
 
 BUSY = 20  # detections a day, beside which an empty day or overpass is not credible
 SHORT = 0.05  # of the usual count
+AROUND = 7  # days each side
+ORBIT = 1  # hours by which an overpass shifts from day to day
 Gaps = dict[pd.Timestamp, str]  # each day's reason
 
 
 def thin_days(table: pd.DataFrame, days: pd.DatetimeIndex) -> Gaps:
-    """Days on which the afternoon or the night overpasses saw next to nothing, although the
-    three days on each side are busy. Cloud or rain can do that too.
-    """
+    """Days of a table of detections that lack overpasses. Cloud or rain can look the same."""
+    return dict(sorted((_ending_early(table, days) | _lacking_a_pass(table, days)).items()))
+
+
+def _ending_early(table: pd.DataFrame, days: pd.DatetimeIndex) -> Gaps:
+    """All but 2% of the day's detections come before hours that are busy on the days around."""
+    hourly = pd.crosstab(table["day"], table["hour"].astype(int))
+    hourly = hourly.reindex(index=days, columns=range(25), fill_value=0)
+    totals = hourly.sum(axis=1)
+    later = 1 - hourly.cumsum(axis=1).div(totals.where(totals >= BUSY), axis=0)
+    usual = later.rolling(2 * AROUND + 1, min_periods=3, center=True).quantile(0.75)
+    found: Gaps = {}
+    for day in days[totals >= BUSY]:
+        end = int((later.loc[day] <= 0.02).idxmax())
+        share = usual.loc[day, min(end + ORBIT, 24)]
+        if share >= 0.15 and share * totals[day] >= 2 * BUSY:
+            found[day] = (
+                f"its detections end by {end + 1:02}:00 UTC, but {share:.0%} come later on the days around"
+            )
+    return found
+
+
+def _lacking_a_pass(table: pd.DataFrame, days: pd.DatetimeIndex) -> Gaps:
+    """The afternoon or the night has next to nothing, though the three days each side are busy."""
     night = (table["hour"] + table["lon"] / 15 - 7) % 24 > 12
     found: Gaps = {}
     for name, rows in (("at night", table[night]), ("in the afternoon", table[~night])):
@@ -28,7 +51,7 @@ def thin_days(table: pd.DataFrame, days: pd.DatetimeIndex) -> Gaps:
             found[day] = (
                 f"{counts[day]:,} detections {name}, where about {usual[day]:,.0f} are usual"
             )
-    return dict(sorted(found.items()))
+    return found
 
 
 def with_thin_days(cube: xr.Dataset, gaps: Gaps) -> xr.Dataset:

@@ -1,5 +1,6 @@
 """Score a past forecast against what was then detected."""
 
+import os
 from collections.abc import Iterator, Sequence
 
 import dask
@@ -87,10 +88,10 @@ def summarise(scores: pd.DataFrame) -> str:
 
 def truth_for(result: xr.Dataset, truth: Truth) -> xr.Dataset:
     """The cube as seen, on the forecast's grid."""
+    if isinstance(truth, str | os.PathLike):
+        truth = [truth]
     if not isinstance(truth, xr.Dataset):
-        if not isinstance(truth, Inputs):
-            truth = Inputs([truth] if isinstance(truth, Source) else truth)
-        truth = truth.open(grid=Grid.of(result))
+        truth = (truth if isinstance(truth, Inputs) else Inputs(truth)).open(Grid.of(result))
     return on_grid_of(result, as_seen(standardise(truth)))
 
 

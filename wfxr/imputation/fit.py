@@ -70,8 +70,8 @@ def train(
     scaling = fit_scaling(ds, covariates_of(ds) if covariates is None else covariates)
     record = Record.of(ds, scaling)
     chosen = {**sizes[size], **_coupling(record, model), **(settings or {})}
-    thresholds = THRESHOLDS if thresholds is None else thresholds
-    blank = Imputer(model, chosen, Grid.of(ds), scaling, checked_thresholds(thresholds))
+    edges = THRESHOLDS if thresholds is None else checked_thresholds(thresholds)
+    blank = Imputer(model, chosen, Grid.of(ds), scaling, edges)
     splits = year_splits(record, members or NETWORKS[model].members[size], recipe.seed)
     networks = []
     for number, years in enumerate(splits):
@@ -124,7 +124,9 @@ def _lesson(network: Any, record: Record, years: list[int], seed: int, settings:
     seen, held_out = ~np.isnan(record.values).all((1, 2, 3)), np.isin(record.years, years)
     training = Months(record, np.flatnonzero(seen & ~held_out), network, seed, True)
     validation = Months(record, np.flatnonzero(seen & held_out), network, seed, False)
-    data = [hashlib.sha256(part).hexdigest() for part in (record.values, record.covariates)]
+    data = [
+        hashlib.sha256(part.tobytes()).hexdigest() for part in (record.values, record.covariates)
+    ]
     return Lesson(
         network,
         network.loss,

@@ -77,7 +77,7 @@ def hide_values(records: xr.Dataset, years: Sequence[int], *, seed: int = 0) -> 
     record, rng = Record.of(ds, {}), np.random.default_rng(seed)
     hidden = np.zeros(record.values.shape, bool)
     for step in np.flatnonzero(np.isin(record.years, years)):
-        hidden[step] = record.rehide(step, rng)
+        hidden[step] = record.rehide(int(step), rng)
     masks = (xr.Variable(("time", "y", "x"), mask) for mask in hidden.swapaxes(0, 1))
     return ds.assign({n: ds[n].where(~mask) for n, mask in zip(VARIABLES, masks, strict=True)})
 

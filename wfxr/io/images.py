@@ -79,6 +79,7 @@ def write_image(
         rasterio.open(draft, "w", dtype="uint8", **layout) as file,
     ):
         file.write(values)
+        file.colorinterp = [ColorInterp[name] for name in (BANDS if len(values) == 3 else ["gray"])]
         file.update_tags(**{str(key): str(value) for key, value in (tags or {}).items()})
         if valid is not None and not valid.all():
             file.write_mask(north_up(valid).values.astype(bool))
@@ -101,9 +102,10 @@ def _read(source: Source) -> tuple[np.ndarray, np.ndarray, Grid]:
         valid &= np.isfinite(values).all(0)
         if not file.crs:
             return values, valid, Grid(None, 0, 0, *file.shape, 1, 1)
-        to_ground, (west, *ends) = file.transform, file.bounds
+        to_ground, (west, bottom, _, top) = file.transform, file.bounds
         if not to_ground.is_rectilinear or to_ground.a <= 0:
             raise InputError("it is rotated or mirrored. Warp it first, with gdalwarp.")
+        dx, dy = file.res
         rows = slice(None, None, -1 if to_ground.e > 0 else 1)
-        grid = Grid(file.crs.to_wkt(), west, max(ends[::2]), *file.shape, *file.res)
+        grid = Grid(file.crs.to_wkt(), west, max(bottom, top), file.height, file.width, dx, dy)
         return values[:, rows], valid[rows], grid

@@ -185,15 +185,29 @@ def _gridded(table: pd.DataFrame) -> xr.Dataset:
 def _lattice(column: pd.Series) -> tuple[np.ndarray, float, float]:
     """Each value's place on the lattice that most rows lie on; its start; and its step."""
     counts = column.round(6).value_counts().sort_index()
-    usual = counts.index[counts >= counts.max() / 20].to_numpy()
-    if len(counts) == 1:
-        return np.zeros(len(column), int), usual[0], 0.0
-    gaps, anchor = np.diff(usual if len(usual) > 1 else counts.index), counts.idxmax()
-    typical = np.quantile(gaps, 0.25, method="nearest")
-    step = float(gaps[np.abs(gaps / typical - 1) < 0.03].mean())  # 0.083, 0.084: a twelfth
+    values, anchor = counts.index.to_numpy(), counts.idxmax()
+    if len(values) == 1:
+        return np.zeros(len(column), int), anchor, 0.0
+
+    def off(points: np.ndarray, step: float) -> np.ndarray:
+        return np.abs(((points - anchor) / step + 0.5) % 1 - 0.5) > 0.03
+
+    gaps = np.append(np.diff(values), values[2:] - values[:-2])
+    # Averaged, since rounding makes a twelfth 0.083 here and 0.084 there.
+    steps = [
+        gaps[np.abs(gaps / gap - 1) < 0.03].mean()
+        for gap in pd.Series(gaps.round(6)).value_counts().index[:20]
+    ]
+    strays = {step: counts[off(values, step)].sum() / len(column) for step in steps}
+    # The coarsest that fits; but one stray value far off must not shrink the rest to one cell.
+    cells = {step: len(np.unique(((values - anchor) / step).round())) for step in steps}
+    steps = [step for step in steps if cells[step] > max(cells.values()) / 2]
+    step = float(
+        max(step for step in steps if strays[step] <= min(map(strays.__getitem__, steps)) + 0.1)
+    )
+    expected = f"on the grid of the other rows, which has a step of {step:g}"
+    tables.refuse(column, off(column.to_numpy(), step), expected)
     places = (column.to_numpy() - anchor) / step
-    off = np.abs(places - places.round()) > 0.03
-    tables.refuse(column, off, f"on the grid of the other rows, which has a step of {step:g}")
     first = places.round().min()
     return (places.round() - first).astype(int), anchor + first * step, step
 

@@ -77,10 +77,10 @@ def _read_sheet(content: bytes, required: Sequence[str]) -> pd.DataFrame:
     book = pd.ExcelFile(io.BytesIO(content), engine="openpyxl")
 
     def matches(sheet: str) -> int:
-        head = book.parse(sheet, header=None, dtype=str, nrows=HEADER_WITHIN)
+        head = pd.read_excel(book, sheet, header=None, dtype=str, nrows=HEADER_WITHIN)
         return max(_matches(head.to_numpy().tolist(), required), default=0)
 
-    cells = book.parse(max(book.sheet_names, key=matches), header=None, dtype=str)
+    cells = pd.read_excel(book, max(book.sheet_names, key=matches), header=None, dtype=str)
     start = _header_row(cells[:HEADER_WITHIN].fillna("").to_numpy().tolist(), required)
     return _tidy(cells[start + 1 :].set_axis(cells.iloc[start], axis=1), start + 2, required)
 

@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import BoundaryNorm, ListedColormap
+from matplotlib.colors import BoundaryNorm, Colormap, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -21,7 +21,7 @@ from wfxr.plot.canvas import canvas, locate, panel
 from wfxr.plot.subjects import Subject, frames
 
 
-def _ramp(colours: Mapping[float, str]) -> ListedColormap:
+def _ramp(colours: Mapping[float, str]) -> Colormap:
     return ListedColormap(list(colours.values())).with_extremes(under=(0, 0, 0, 0))
 
 

@@ -21,6 +21,7 @@ from wfxr.staging import staged
 
 with needing("maps"):
     from bokeh import embed, models, plotting, resources
+    from bokeh.models.annotations.legends import ColorBar
 
 MERCATOR = "EPSG:3857"
 BASEMAP = "OpenTopoMap"
@@ -68,13 +69,19 @@ def explore(
             for fire, to in zip(fires, targets, strict=True)
         ]
         west, south, east, north = np.array([target.bounds for target in targets]).T
-        images = [np.where(values >= min(colours), values, np.nan) for values in maps]
+        images = [np.floor(100 * np.nan_to_num(values)).astype("uint8") for values in maps]
         data = {"image": images, "x": west, "y": south, "dw": east - west, "dh": north - south}
         look |= {"color_mapper": _stepped(colours), "legend_label": label, "name": label}
         swatch = list(colours.values())[len(colours) // 2]  # an image has none in the legend
         shown = look.get("visible", True)
         page.scatter(
-            [], [], marker="square", size=12, color=swatch, legend_label=label, visible=shown
+            [np.nan],
+            [np.nan],
+            marker="square",
+            size=12,
+            color=swatch,
+            legend_label=label,
+            visible=shown,
         )
         return page.image(source=models.ColumnDataSource(data), **look)
 
@@ -122,7 +129,7 @@ def _in_mercator(grid: Grid) -> Grid:
 
 
 def _blank(title: str, targets: list[Grid], basemap: str | None) -> Any:
-    page = plotting.figure(
+    page: Any = plotting.figure(
         title=title,
         x_axis_type="mercator",
         y_axis_type="mercator",
@@ -140,24 +147,20 @@ def _blank(title: str, targets: list[Grid], basemap: str | None) -> Any:
 
 
 def _stepped(colours: Mapping[float, str]) -> Any:
-    """One colour for each whole percent."""
-    steps = np.searchsorted(list(colours), (np.arange(100) + 0.5) / 100).clip(1) - 1
-    shades = np.array(list(colours.values()))[steps].tolist()
-    return models.LinearColorMapper(shades, low=0, high=1, nan_color=(0, 0, 0, 0))
+    """One colour for each whole percent, and none under the first step."""
+    steps = np.searchsorted(list(colours), (np.arange(101) + 0.5) / 100)
+    shades = np.array(["#00000000", *colours.values()])[steps].tolist()
+    return models.LinearColorMapper(shades, low=0, high=101)
 
 
 def _explain_chance(page: Any, layers: list[Any]) -> None:
-    percent = "return isNaN(value) ? 'under 2%' : Math.round(100 * value) + '%'"
-    formats = {"@image": models.CustomJSHover(code=percent)}
-    page.add_tools(
-        models.HoverTool(renderers=layers, tooltips="$name: @image{p}", formatters=formats)
-    )
-    bar = models.ColorBar(
+    page.add_tools(models.HoverTool(renderers=layers, tooltips="$name: @image%"))
+    bar = ColorBar(
         color_mapper=layers[-1].glyph.color_mapper,
         title="chance of fire",
         width=12,
-        ticker=models.FixedTicker(ticks=[*palette.PROBABILITY, 1]),
-        formatter=models.NumeralTickFormatter(format="0%"),
+        ticker=models.FixedTicker(ticks=[100 * step for step in (*palette.PROBABILITY, 1)]),
+        formatter=models.PrintfTickFormatter(format="%d%%"),
     )
     page.add_layout(bar, "right")
 

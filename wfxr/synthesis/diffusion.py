@@ -61,7 +61,7 @@ class Diffusion:
             )
         whole.scheduler = diffusers.UniPCMultistepScheduler.from_config(whole.scheduler.config)
         parts = {**whole.to(device).components, "requires_safety_checker": False}
-        pipelines = whole, diffusers.StableDiffusionControlNetInpaintPipeline(**parts)
+        pipelines: Any = whole, diffusers.StableDiffusionControlNetInpaintPipeline(**parts)
         for pipeline in pipelines:
             pipeline.set_progress_bar_config(disable=True)
         return cls(settings, pipelines)

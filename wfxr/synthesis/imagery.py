@@ -85,7 +85,8 @@ class Imagery(Sequence[xr.Dataset]):
 
     def stratified(self, per_bin: int = 2, *, seed: int = 0) -> Imagery:
         """So many from each fifth of the burn ratio. `notes` names the bins that are short."""
-        bins, chosen, notes = _bins(self.table["burn_ratio"]), [], []
+        bins, notes = _bins(self.table["burn_ratio"]), []
+        chosen: list[xr.Dataset] = []
         for number, name in enumerate(BINS):
             inside = Imagery(self[n] for n in np.flatnonzero(bins == number))
             chosen += inside.sample(per_bin, seed=seed)

@@ -21,7 +21,7 @@ from wfxr.synthesis.painting import Generator, paint
 from wfxr.training.recipe import Recipe
 
 REAL_ONLY, UNBURNED = "real only", "real + unburned ground"
-Arms = Iterator[tuple[str, list[list[tuple[np.ndarray, ...]]]]]
+Arms = Iterator[tuple[str, list[list[tuple[np.ndarray, np.ndarray]]]]]
 
 
 def usefulness(
@@ -66,7 +66,9 @@ def usefulness(
         own, folder = replace(recipe, seed=seed), run_dir and Path(run_dir, str(fires.index(fire)))
         if generators is None:
             small = painter.train(few, recipe=own, run_dir=folder)
-            made = {g.name: g for g in (ColourTransfer(Palette.of(few)), small)}
+            made: dict[str, Generator] = {
+                g.name: g for g in (ColourTransfer(Palette.of(few)), small)
+            }
         else:
             made = {name: make(few) for name, make in generators.items()}
         for name, pools in _arms(few, moved_scars(others, few, synthetic, seed=seed), made):

@@ -17,7 +17,7 @@ from wfxr.training.loop import run
 from wfxr.training.recipe import Recipe
 
 CELL, HALO = 16, 128  # pixels: the coarsest level's stride, and more than the network can see
-RECIPE = Recipe("muon", 2e-3, epochs=1, max_steps=400, warmup_steps=20, window=96, workers=0)
+RECIPE = Recipe("muon", 1e-2, epochs=1, max_steps=400, warmup_steps=20, window=96, workers=0)
 
 
 class UNet(nn.Module):
@@ -33,6 +33,10 @@ class UNet(nn.Module):
             nn.Sequential(conv(a + b, b), nn.SiLU())
             for a, b in zip(widths[::-1], widths[-2::-1], strict=False)
         )
+        for layer in self.modules():  # with no norms, torch's own start lets the signal fade
+            if isinstance(layer, nn.Conv2d) and layer.bias is not None:
+                nn.init.kaiming_normal_(layer.weight)
+                nn.init.zeros_(layer.bias)
         self.head = nn.Conv2d(widths[0], outputs, 1)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -65,7 +69,7 @@ class Crops:
 
     def __getitem__(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         rng, pool = np.random.default_rng([self.seed, number]), self.pools[number % len(self.pools)]
-        *images, mask = pool[rng.integers(len(pool))]
+        *images, mask = pool[int(rng.integers(len(pool)))]
         places = np.flatnonzero(mask) if rng.random() < self.on_scar else ()
         centre = np.unravel_index(rng.choice(places if len(places) else mask.size), mask.shape)
         corner = np.subtract(centre, rng.integers(self.size, size=2))
