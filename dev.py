@@ -1,4 +1,4 @@
-"""Set up .venv from pinned versions, then run the demo, the tests or the linters, or build the docs.
+"""Set up .venv from pinned versions, then run the demo, the tests, the linters or the docs.
 
 python dev.py demo | test | lint | docs [arguments]
 """

@@ -194,3 +194,12 @@ def test_a_real_modis_file_is_refused(run, data, tmp_path):
         and re.search("archive_modis.csv: .*MODIS.*1 km", error)
         and not list(tmp_path.iterdir())
     )
+
+
+def test_yesterdays_item_does_not_point_at_todays_store(run, firms_csv, tmp_path):
+    for day in ("2021-08-17", "2021-08-18"):
+        options = "--date", day, "--overwrite", "--days", 2, "--archive", tmp_path / "all.zarr"
+        text = run("forecast", firms_csv, "--out", tmp_path / "out", *options)[1]
+    old, new = (path.read_text() for path in sorted(tmp_path.glob("out/*.json")))
+    assert "forecast.zarr" in new and "forecast.zarr" not in old
+    assert "km² on 08-20" in text and "Archived: the forecasts from 2021-08-18" in text

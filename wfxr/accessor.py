@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from wfxr import palette
 from wfxr.cube import corruption, covariates, crops, features, hotspots, occlusion
 from wfxr.cube.covariates import CovariateKind
 from wfxr.cube.days import Day
@@ -247,7 +248,7 @@ class FireAccessor:
         history: xr.Dataset | None = None,
         *,
         truth: xr.Dataset | None = None,
-        basemap: str | None = "OpenTopoMap",
+        basemap: str | None = palette.BASEMAP,
     ) -> WebMap:
         """An interactive map of a forecast or a cube's last day. `.save("map.html")` writes it.
 

@@ -15,18 +15,19 @@ from wfxr.cube.gaps import incomplete_days
 from wfxr.cube.grid import Grid, north_up, place_name
 from wfxr.cube.hotspots import survey
 from wfxr.cube.monthly import VARIABLES
+from wfxr.cube.projection import inside
 from wfxr.cube.schema import notes_of
 from wfxr.errors import InputError, WfxrError
 from wfxr.inference.forecasting import forecast
 from wfxr.inference.reconstruction import reconstruct
 from wfxr.inference.summary import summarise
-from wfxr.io import records
+from wfxr.io import r_files, records
 from wfxr.io.archive import ISSUED
 from wfxr.io.collections import firms_files_in, is_gridded, is_zarr, open_fires
 from wfxr.io.firms import Detections
 from wfxr.io.firms_files import FirmsFile
 from wfxr.io.inputs import Inputs
-from wfxr.io.products import open_forecast, open_store
+from wfxr.io.products import open_forecast, open_product
 from wfxr.io.sources import Source, reading, suffix_of
 from wfxr.loading import load_model
 
@@ -39,11 +40,16 @@ def describe(inputs: Inputs, models: Sequence[str] = ()) -> list[str]:
     suffix, folder = suffix_of(first), Path(first)
     if suffix == ".safetensors":
         return [repr(load_model(source)) for source in inputs.sources]
-    if suffix in (".tif", ".tiff") or (folder / "forecast.zarr").is_dir():
+    if suffix in (".tif", ".tiff"):
+        return [
+            *_forecasts(open_forecast(first)),
+            "A GeoTIFF does not tell fires from static heat.",
+        ]
+    if (folder / "forecast.zarr").is_dir():
         return _forecasts(open_forecast(first))
     if is_zarr(first):
         with reading(first):
-            ds = open_store(first)
+            ds = open_product(first)
         if "fire_probability" in ds:
             return _forecasts(ds)
         if "active_fire" not in ds and "cnt" in ds:
@@ -56,7 +62,7 @@ def describe(inputs: Inputs, models: Sequence[str] = ()) -> list[str]:
         from wfxr.synthesis import open_scenes
 
         return [repr(open_scenes(folder)), "For `wfxr synthesize`."]
-    if suffix not in records.R_SUFFIXES:
+    if suffix not in r_files.SUFFIXES:
         try:
             return list(_detections(inputs, models))
         except InputError:
@@ -76,6 +82,8 @@ def _detections(inputs: Inputs, models: Sequence[str]) -> Iterator[str]:
     files = [FirmsFile.read(source, inputs.date_format) for source in sources]
     found = Detections.of(files, date=inputs.date, lost_days=inputs.lost_days)
     table = found.table
+    if inputs.bbox:
+        table = table[inside(inputs.bbox, table["lon"].to_numpy(), table["lat"].to_numpy())]
     satellites = [
         f"{name or 'unnamed'} {n:,}" for name, n in table["satellite"].value_counts().items()
     ]
@@ -135,16 +143,18 @@ def _forecasts(ds: xr.Dataset) -> list[str]:
         issued = ds.indexes[ISSUED].dropna().sort_values()
         absent = pd.date_range(issued[0], issued[-1]).difference(issued)
         lines = [f"An archive of {len(issued):,} forecasts.", _span(issued), _place(Grid.of(ds))]
+        made = pd.Series(ds.coords.get("model_sha256", "")).str[:12].value_counts()
+        lines += [f"Models by hash: {', '.join(f'{key} ({n})' for key, n in made.items())}."]
         return lines + [f"None was made from {list_days(absent)}."] * bool(len(absent))
     return summarise(ds, survey(ds.fire_probability[0], ds.get("static_source")))
 
 
 def _records(ds: xr.Dataset) -> list[str]:
-    months, inside = ds.indexes["time"], ds["in_region"] == 1
-    missing = [f"{int((ds[name].isnull() & inside).sum()):,} of {name}" for name in VARIABLES]
+    months, region = ds.indexes["time"], ds["in_region"] == 1
+    missing = [f"{int((ds[name].isnull() & region).sum()):,} of {name}" for name in VARIABLES]
     others = [str(name) for name in ds.data_vars if name not in VARIABLES]
     return [
-        f"Monthly records: {int(inside.sum()):,} cells, {len(months)} months from "
+        f"Monthly records: {int(region.sum()):,} cells, {len(months)} months from "
         f"{months[0]:%Y-%m} to {months[-1]:%Y-%m}.",
         _place(Grid.of(ds)),
         f"Missing: {' and '.join(missing)}.",

@@ -6,3 +6,4 @@ GROUND, UNSEEN, BURNING, OUTLINE = "#f7f5f0", "#b8c4d0", "#111111", "#0050a0"
 STATES = {"seen, no fire": GROUND, "seen burning": BURNING, "not seen": UNSEEN}
 # The same steps in purple, so that a guess about the past is never taken for a forecast.
 RECONSTRUCTED = {0.02: "#d9b8ea", 0.05: "#c48be0", 0.1: "#ab5bd4", 0.25: "#8e24c9", 0.5: "#64009e"}
+BASEMAP = "OpenTopoMap"  # shows terrain, and needs no key

@@ -40,7 +40,7 @@ def test_scores_agree_with_scikit_learn_on_the_pixels_seen(simulated):
 def test_an_archive_is_scored_day_by_day(simulated):
     archive = simulated.fire.hindcast("2021-08-05", days=2)
     scores = archive.fire.verify(simulated)
-    assert len(scores) == 3 * 5 and "2021-08-09 is not scored" in scores.attrs["notes"][0]
+    assert len(scores) == 3 * 5 and "Not scored: 2021-08-09" in scores.attrs["notes"][0]
 
 
 @pytest.mark.parametrize(
@@ -60,6 +60,13 @@ def test_an_incomplete_day_is_not_taken_for_the_truth(busy, save, change, messag
     result = wfxr.open_firms(save(busy), date="2021-08-17").fire.forecast()
     with pytest.raises(wfxr.WfxrError, match=message):
         result.fire.verify(save(change(busy)))
+
+
+def test_the_day_on_which_one_of_several_recent_files_stops_is_not_the_truth(firms_table, save):
+    result = wfxr.open_firms(save(firms_table), date="2021-08-17").fire.forecast()
+    files = save(firms_table), save(firms_table[-9:].assign(acq_date="2021-08-19"), "next.csv")
+    with pytest.raises(wfxr.WfxrError, match="nothing was seen"):
+        result.fire.verify(files)
 
 
 def test_the_command_scores_the_folder_and_the_cog_alike(run, busy, save, tmp_path):
@@ -87,3 +94,15 @@ def test_info_says_why_a_model_does_not_fit(run, simulated, tmp_path):
     simulated[["active_fire"]].isel(time=[0, 1]).fire.to_zarr(store := tmp_path / "cube.zarr")
     text = run("info", store)[1]
     assert "SIMULATED" in text and "two-stage: does not fit" in text and "needs 5 days" in text
+
+
+def test_what_would_flatter_or_skew_a_score_is_refused_or_told(busy, save):
+    result = wfxr.open_firms(save(busy), date="2021-08-17").fire.forecast()
+    early, last = busy[busy.acq_date < "2021-08-16"], busy[busy.acq_date == "2021-08-18"]
+    with pytest.raises(wfxr.WfxrError, match="baselines need"):
+        result.fire.verify([save(early, "early.csv"), save(last)])
+    morning = busy[(busy.acq_date < "2021-08-18") | (busy.acq_time < "1000")].assign(
+        satellite="N20"
+    )
+    scores = result.fire.verify(save(morning), allow_incomplete=True)
+    assert not scores.complete.any() and "scored on N20" in scores.attrs["notes"][0]

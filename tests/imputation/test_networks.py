@@ -29,16 +29,22 @@ def prepared(records, name, *, training, seed=0):
 
 
 @pytest.mark.parametrize("name", NETWORKS)
-def test_hidden_values_never_change_the_loss(whole, records, name):
-    other = whole.assign(cnt=whole.cnt * 7 + 1, ba=whole.ba * 100 + 1)
-    losses = []
-    for source in (whole, other):
-        seen = {n: records[n].fillna(source[n]).where(records[n].notnull()) for n in ("cnt", "ba")}
-        network, batch = prepared(records.assign(seen), name, training=True)
-        losses.append(network.loss(*batch))
-    assert losses[0] == losses[1] and losses[0].isfinite()
-    losses[1].backward()
-    assert all(weights.grad.isfinite().all() for weights in network.parameters())
+def test_hidden_values_never_change_the_loss(whole, name):
+    """The loss is that of the seen values alone: not of the gaps as zeros, nor as anything else."""
+    network, (x, month, visible, hidden) = prepared(whole, name, training=False)
+    unseen = (hidden if network.rehides else visible).isnan().all(1, keepdim=True)
+
+    def loss(junk):
+        torch.manual_seed(0)
+        if network.rehides:
+            return network.loss(x + junk * unseen, month, visible, hidden)
+        with network.decoder.register_forward_hook(lambda _, __, said: said + junk * unseen):
+            return network.loss(x, month, visible, hidden + junk)
+
+    assert loss(0) == loss(5) and loss(0).isfinite()
+    as_zeros = visible.nan_to_num(0), hidden.nan_to_num(0)
+    torch.manual_seed(0)
+    assert network.loss(x, month, *as_zeros) != loss(0)
 
 
 @pytest.mark.parametrize("kind", [Binned, LogNormal])

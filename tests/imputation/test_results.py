@@ -58,6 +58,7 @@ def test_quantiles_are_read_off_the_cdf():
 
 def test_members_are_weighted_by_their_likelihood(records, imputer):
     class Fixed(torch.nn.Module):
+        rehides = False
         inputs = staticmethod(lambda record, step, *_: record.covariates[step])
 
         def __init__(self, value, likelihood):
@@ -102,8 +103,29 @@ def test_a_model_takes_a_part_of_its_grid_but_no_other_ground(records, imputer):
     assert records.isel(x=slice(2, 7)).fire.impute(imputer).cnt_median[:, 4].notnull().all()
     with pytest.raises(wfxr.WfxrError, match="lie elsewhere"):
         records.assign_coords(x=records.x - 3).fire.impute(imputer)
+    with pytest.raises(wfxr.WfxrError, match="earlier tables"):
+        records.sel(time="2004").fire.impute(imputer)
+    with pytest.raises(wfxr.WfxrError, match="units"):
+        records.assign(heat=records.heat + 273).fire.impute(imputer)
     with pytest.raises(wfxr.WfxrError, match="lack the covariate heat"):
         records.drop_vars("heat").fire.impute(imputer)
+
+
+def test_large_counts_get_thresholds_that_reach_them(records):
+    result = records.assign(cnt=records.cnt * 100).fire.impute("climatology")
+    assert result.cnt_threshold[-1] == 10_000 and result.ba_threshold[-1] == 100_000
+    assert result.cnt_median.where(records.cnt.isnull()).max() > 500
+
+
+def test_any_recipe_will_do(records):
+    assert (
+        len(
+            imputation.train(
+                records, members=1, recipe=wfxr.Recipe(max_steps=2, workers=0)
+            ).networks
+        )
+        == 1
+    )
 
 
 def test_fires_without_an_area_are_learned_or_refused(records):
@@ -120,7 +142,7 @@ def test_the_command_writes_a_store_a_model_and_a_submission(run, whole, records
     as_table(whole).to_csv(truth := tmp_path / "whole.csv", index=False)
     store, matrices = tmp_path / "cdf.zarr", tmp_path / "entry.RData"
     options = "--members", 1, "--max-steps", 5, "--submission", matrices, "--truth", truth
-    status, text, _ = run("impute", path, "--out", store, *options)
+    status, text, _ = run("impute", path, "--out", store, "--table", tmp_path / "t.csv", *options)
     assert status == 0 and "climatology" in text and (tmp_path / "cdf.png").exists()
     result = xr.open_zarr(store, decode_coords="all").load()
     rows = table[table.BA.isna()]
@@ -131,7 +153,9 @@ def test_the_command_writes_a_store_a_model_and_a_submission(run, whole, records
     }
     expected = result.ba_cdf.sel({k: xr.DataArray(v.values, dims="row") for k, v in places.items()})
     np.testing.assert_array_equal(rdata.read_rda(matrices)["prediction_ba"], expected)
-    assert result.rio.crs == "EPSG:4326"
+    filled = pd.read_csv(tmp_path / "t.csv")
+    np.testing.assert_allclose(filled[["lon", "month", "ba"]], table[["lon", "month", "BA"]])
+    assert filled.ba_median.notna().all() and result.rio.crs == "EPSG:4326"
     assert "exists" in run("impute", path, "--out", store)[2]
     run("impute", path, "--out", tmp_path / "again.zarr", "--model", tmp_path / "cdf.safetensors")
     xr.testing.assert_equal(

@@ -47,6 +47,7 @@ SAVED = {
         month=pd.to_datetime(t.month, format="%m").dt.strftime("%b")
     ),
     "thousands": lambda t: t.assign(BA=t.BA.map("{:,.2f}".format, na_action="ignore")),
+    "a total": lambda t: t.to_csv(index=False) + "Total,,,,1480,148170,\n",
     "a column of text": lambda t: t.assign(state="CA"),
 }
 
@@ -70,9 +71,15 @@ def test_xlsx_rdata_and_several_files_give_the_clean_result(table, opened, tmp_p
         xr.testing.assert_equal(wfxr.open_records([tmp_path / n for n in names]), opened(table))
 
 
+def test_a_point_marks_thousands_where_the_decimals_have_commas(table, opened):
+    assert (
+        opened(table.assign(BA="1.500").to_csv(index=False, sep=";", decimal=",")).ba.max() == 1500
+    )
+
+
 def test_rounded_coordinates_keep_their_spelling(table, opened):
-    ds = opened(table.assign(lon=((table.lon + 120.25) / 6).round(4)))
-    assert ds.x[1:].values.tolist() == [0.0833, 0.1667, 0.25]
+    ds = opened(table.assign(lon=((table.lon + 120.25) / 6).round(3)))
+    assert ds.x[1:].values.tolist() == [0.083, 0.167, 0.25]
 
 
 def changed(table, column, value, rows=(3, 9)):

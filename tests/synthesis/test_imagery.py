@@ -65,6 +65,8 @@ def test_reflectance_needs_its_white(scenes, tmp_path):
     (scenes[0].pre.astype("uint16") * 10).rio.to_raster(path := tmp_path / "pre.tif")
     with pytest.raises(wfxr.WfxrError, match="--white"):
         synthesis.open_image(path)
+    with pytest.raises(wfxr.WfxrError, match="of it is white"):
+        synthesis.open_image(path, white=255)
     assert np.array_equal(synthesis.open_image(path, white=2550).pre, scenes[0].pre)
 
 

@@ -77,6 +77,8 @@ def test_the_command_writes_georeferenced_tiles_and_keeps_names_as_text(run, fol
         tile.post.where(~tile["mask"]).variable, source.pre.where(~source["mask"]).variable
     )
     assert "exists" in run("synthesize", folder, "--out", out)[2]
+    (out / "notes.txt").touch()
+    assert "notes.txt" in run("synthesize", folder, "--out", out, "--overwrite")[2]
     assert "not be replaced" in run("synthesize", folder, "--out", folder, "--overwrite")[2]
 
 

@@ -18,9 +18,7 @@ from wfxr.cli.options import (
     progress_bar,
 )
 from wfxr.io.inputs import Inputs
-from wfxr.io.sheets import write_csv
 from wfxr.io.sources import public_name, reading
-from wfxr.staging import check_free, staged
 
 LostDays = Annotated[list[str] | None, Option(help="A day that was not seen. Repeatable.")]
 FireMasks = Annotated[
@@ -122,6 +120,7 @@ def verify(
     ],
     inputs: Annotated[list[str], Argument(help="Data of the days forecast and the five before.")],
     out: Annotated[Path | None, Option(help="A CSV file for the scores.")] = None,
+    bbox: BBox = None,
     picture: Annotated[Path | None, Option(help="A PNG of the forecast and what burned.")] = None,
     mask: Masks = None,
     fire_mask: FireMasks = None,
@@ -133,20 +132,14 @@ def verify(
     overwrite: Overwrite = False,
 ) -> None:
     """Score a past forecast against later detections, beside the blurred history."""
-    from wfxr.evaluation import verification
+    from wfxr.evaluation.job import run_job
 
-    for path in filter(None, [out, picture]):
-        check_free(path, overwrite=overwrite)
-    result = wfxr.open_forecast(forecast)
     covers: Any = {"masks": mask or (), "fire_masks": fire_mask or (), "lost_days": lost_day or ()}
-    truth = verification.truth_for(result, Inputs(inputs, date_format=date_format, **covers))
-    scores = verification.verify(result, truth, allow_incomplete=allow_incomplete)
-    typer.echo(verification.summarise(scores))
-    if out:
-        write_csv(scores.reset_index(), out, overwrite=overwrite)
-    if picture:
-        with staged(picture, overwrite=overwrite) as draft:
-            result.fire.plot(truth, truth=truth, days=2).savefig(draft, format="png", dpi=110)
+    truth = Inputs(inputs, date_format=date_format, **covers)
+    options = {"allow_incomplete": allow_incomplete, "overwrite": overwrite}
+    with progress_bar("Scoring"):
+        text = run_job(forecast, truth, bbox=bbox, table=out, picture=picture, **options)
+    typer.echo(text)
 
 
 def _show(outcome: Any, out: str | Path) -> None:

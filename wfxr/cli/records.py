@@ -25,6 +25,9 @@ def impute(
     truth: Annotated[
         list[str] | None, Option(help="The table without gaps, to score against. Repeatable.")
     ] = None,
+    table: Annotated[
+        Path | None, Option(help="A CSV of your rows, with medians and intervals.")
+    ] = None,
     submission: Annotated[
         Path | None, Option(help="An RData file for the EVA 2021 challenge's matrices.")
     ] = None,
@@ -34,7 +37,7 @@ def impute(
     from wfxr.imputation.job import run_job
 
     options: Any = {"truth": truth or (), "submission": submission, "overwrite": overwrite}
-    options |= {"size": size.value, "members": members, "covariates": covariate}
+    options |= {"table": table, "size": size.value, "members": members, "covariates": covariate}
     with progress_bar("Training") as progress:
         lines = run_job(
             tables, out, model, max_steps=max_steps, seed=seed, progress=progress, **options

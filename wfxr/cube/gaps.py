@@ -1,5 +1,7 @@
 """Days whose data look incomplete."""
 
+from itertools import groupby
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -13,6 +15,19 @@ SHORT = 0.05  # of the usual count
 AROUND = 7  # days each side
 ORBIT = 1  # hours by which an overpass shifts from day to day
 Gaps = dict[pd.Timestamp, str]  # each day's reason
+
+
+def implausibly_empty(counts: pd.Series) -> pd.DatetimeIndex:
+    """Runs of days without rows between days so busy that the data must have been lost."""
+    values, lost, start = counts.to_numpy(), [], 0
+    for empty, run in groupby(values == 0):
+        stop = start + len(list(run))
+        sides = [values[max(start - 3, 0) : start], values[stop : stop + 3]]
+        needed = BUSY * min(stop - start, 5)
+        if empty and all(np.mean(side) >= needed for side in sides if len(side)):
+            lost += list(counts.index[start:stop])
+        start = stop
+    return pd.DatetimeIndex(lost)
 
 
 def thin_days(table: pd.DataFrame, days: pd.DatetimeIndex) -> Gaps:
@@ -33,7 +48,8 @@ def _ending_early(table: pd.DataFrame, days: pd.DatetimeIndex) -> Gaps:
         share = usual.loc[day, min(end + ORBIT, 24)]
         if share >= 0.15 and share * totals[day] >= 2 * BUSY:
             found[day] = (
-                f"its detections end by {end + 1:02}:00 UTC, but {share:.0%} come later on the days around"
+                f"its detections end by {end + 1:02}:00 UTC, "
+                f"but {share:.0%} come later on the days around"
             )
     return found
 

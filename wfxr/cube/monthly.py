@@ -31,7 +31,7 @@ def as_records(ds: xr.Dataset) -> xr.Dataset:
     return ds.assign({name: ds[name].where(ds["in_region"] == 1) for name in VARIABLES})
 
 
-def covariates_of(ds: xr.Dataset) -> list[str]:
+def record_covariates(ds: xr.Dataset) -> list[str]:
     return [
         str(name)
         for name, variable in ds.data_vars.items()

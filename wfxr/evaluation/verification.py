@@ -1,6 +1,7 @@
 """Score a past forecast against what was then detected."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import dask
@@ -9,9 +10,10 @@ import pandas as pd
 import xarray as xr
 from sklearn.metrics import average_precision_score
 
+from wfxr.cube.crops import HISTORY
 from wfxr.cube.days import list_days
 from wfxr.cube.fire import CHUNK
-from wfxr.cube.gaps import incomplete_days
+from wfxr.cube.gaps import Gaps, incomplete_days
 from wfxr.cube.grid import Grid, north_up, on_grid_of
 from wfxr.cube.schema import DAY, as_seen, standardise
 from wfxr.errors import CubeError
@@ -21,69 +23,46 @@ from wfxr.io.inputs import Inputs
 from wfxr.io.sources import Source
 
 Truth = xr.Dataset | Inputs | Source | Sequence[Source]
-HISTORY = 5  # days that the blurred history reads
 LIKELY = 0.1  # the lowest contour
 NEGLIGIBLE = 1e-4  # smaller chances count as 0, so that a continent fits in memory
-BASELINES = {"blurred history": "blur", "persistence": "persistence"}
-COLUMNS = {
-    "ap": (".3f", "average precision: 1 if every pixel that burned outranks all that did not"),
-    "ap_new_ground": (".3f", "the same where nothing burned in the five days before"),
-    "expected_km2": (",.1f", ""),
-    "detected_km2": (",.1f", ""),
-    "caught": (".0%", "the share of detections inside the 10% contour; new ignitions count too"),
-    "came_true": (".0%", "the share of that contour in which fire was detected"),
-}
+NO_HISTORY = "the baselines need the days before it. Give the forecast's own input too"
+METHODS = ("forecast", "blurred history", "persistence")
+
+
+class Unfit(Exception):
+    """Why a day cannot be scored."""
 
 
 def verify(result: xr.Dataset, truth: Truth, *, allow_incomplete: bool = False) -> pd.DataFrame:
     """See `ds.fire.verify`."""
     archive = north_up(as_archive(result))
     cube = truth_for(archive, truth)
-    gaps, rows, notes = {} if allow_incomplete else incomplete_days(cube), [], []
-    days = cube.indexes["time"]
+    gaps, rows, notes = incomplete_days(cube), [], _doubts(archive, cube)
+    skipped: dict[str, list[pd.Timestamp]] = defaultdict(list)
     for issued, day, chance in _forecasts(archive):
-        if day > days[-1] or day < days[0]:
-            reason = f"the detections run from {days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}"
-        elif day in gaps:
-            reason = f"it looks incomplete: {gaps[day]}"
-        elif issued < days[0]:
-            reason = "the baselines need the days before it. Give the forecast's own input too"
-        else:
+        try:
+            _check_days(cube, issued, day, {} if allow_incomplete else gaps)
             pixels, blank = _pixels(chance, cube, issued, day)
-            unseen = pixels["forecast"][pixels["burned"].isna()].sum() / max(
-                pixels["forecast"].sum(), 1e-9
-            )
-            if unseen <= 0.5:
-                scores = _scores(pixels.dropna(), blank, Grid.of(cube).pixel_km2)
-                rows.append(scores.assign(day=day, days_ahead=(day - issued).days))
-                notes += _caveats(
-                    day, unseen, pd.date_range(end=issued, periods=HISTORY).difference(days)
-                )
-                continue
-            reason = f"{unseen:.0%} of the fire that was forecast lies where nothing was seen"
-        notes.append(f"{day:%Y-%m-%d} is not scored, as {reason}.")
-    if not rows:
-        raise CubeError(" ".join(list(dict.fromkeys(notes))[-3:]))
-    table = pd.concat(rows).reset_index(names="method").set_index(["day", "days_ahead", "method"])
-    table.attrs["notes"] = list(dict.fromkeys(notes))
-    return table
-
-
-def summarise(scores: pd.DataFrame) -> str:
-    """For a terminal. Many days are averaged."""
-    table, days = scores.reset_index(), scores.index.unique("day")
-    if len(days) > 3:
-        title = f"Means over {len(days)} days, {days.min():%Y-%m-%d} to {days.max():%Y-%m-%d}"
-        table = table.drop(columns="day").groupby(["days_ahead", "method"], sort=False).mean()
-    else:
-        title, table = (
-            "Scores",
-            table.assign(day=table["day"].dt.date).set_index(scores.index.names),
+            notes += _check_views(pixels, day, allow_incomplete)
+        except Unfit as reason:
+            skipped[str(reason)].append(day)
+            continue
+        scores = _scores(pixels.dropna(subset="burned"), blank, Grid.of(cube).pixel_km2)
+        rows.append(
+            scores.assign(day=day, days_ahead=(day - issued).days, complete=day not in gaps)
         )
-    formats = {name: f"{{:{spec}}}".format for name, (spec, _) in COLUMNS.items()}
-    legend = [f"  {name}: {meaning}" for name, (_, meaning) in COLUMNS.items() if meaning]
-    text = table.to_string(formatters=formats, na_rep="-")
-    return "\n".join([f"{title}:", text, *legend, *scores.attrs["notes"]])
+        notes += [f"{day:%Y-%m-%d} is scored, but INCOMPLETE: {gaps.get(day)}."] * (day in gaps)
+        lacking = pd.date_range(end=issued, periods=HISTORY).difference(cube.indexes["time"])
+        notes += [f"The blurred history lacks {list_days(lacking)}."] * bool(len(lacking))
+    refusals = [
+        f"Not scored: {list_days(pd.DatetimeIndex(days).unique())}, as {reason}."
+        for reason, days in skipped.items()
+    ]
+    if not rows:
+        raise CubeError(" ".join(refusals[-3:]))
+    table = pd.concat(rows).reset_index(names="method").set_index(["day", "days_ahead", "method"])
+    table.attrs["notes"] = list(dict.fromkeys([*refusals, *notes]))
+    return table
 
 
 def truth_for(result: xr.Dataset, truth: Truth) -> xr.Dataset:
@@ -109,8 +88,9 @@ def _pixels(
     """A row for each pixel that burned or was thought to; and the number of others seen."""
     past = cube[["active_fire"]].sel(time=slice(issued - (HISTORY - 1) * DAY, issued)).chunk()
     maps = {"forecast": chance}
-    maps |= {name: forecast(past, model).fire_probability[0] for name, model in BASELINES.items()}
-    maps |= {"old": (past.active_fire == 1).any("time"), "burned": cube.active_fire.sel(time=day)}
+    maps |= {"blurred history": forecast(past, "blur").fire_probability[0]}
+    maps |= {"persistence": past.active_fire[-1], "old": (past.active_fire == 1).any("time")}
+    maps |= {"burned": cube.active_fire.sel(time=day)}
     blocks = [layer.variable.chunk(CHUNK).data.to_delayed().ravel() for layer in maps.values()]
     parts = dask.compute(*(dask.delayed(_of_note)(*block) for block in zip(*blocks, strict=True)))
     table = pd.DataFrame(np.concatenate([rows for rows, _ in parts]), columns=list(maps))
@@ -134,6 +114,7 @@ def _scores(pixels: pd.DataFrame, blank: int, km2: float) -> pd.DataFrame:
             sample_weight=np.append(np.ones(len(rows)), blank),
         )
 
+    pixels = pixels.fillna(0)
     burned = pixels["burned"]
     scores = {
         method: {
@@ -144,12 +125,50 @@ def _scores(pixels: pd.DataFrame, blank: int, km2: float) -> pd.DataFrame:
             "caught": (pixels[method][burned > 0] >= LIKELY).mean(),
             "came_true": burned[pixels[method] >= LIKELY].mean(),
         }
-        for method in ("forecast", *BASELINES)
+        for method in METHODS
     }
     return pd.DataFrame(scores, dtype=float).T
 
 
-def _caveats(day: pd.Timestamp, unseen: float, lacking: pd.DatetimeIndex) -> list[str]:
-    notes = [f"{day:%Y-%m-%d}: {unseen:.0%} of the forecast was not seen, and is left out."]
-    notes *= bool(unseen >= 0.005)
-    return notes + [f"The blurred history lacks {list_days(lacking)}."] * bool(len(lacking))
+def _check_days(cube: xr.Dataset, issued: pd.Timestamp, day: pd.Timestamp, gaps: Gaps) -> None:
+    first, last = cube.indexes["time"][[0, -1]]
+    if not first <= day <= last:
+        raise Unfit(f"the detections run from {first:%Y-%m-%d} to {last:%Y-%m-%d}")
+    if day in gaps:
+        raise Unfit(f"it looks incomplete: {gaps[day]}")
+    if issued < first:
+        raise Unfit(NO_HISTORY)
+
+
+def _check_views(pixels: pd.DataFrame, day: pd.Timestamp, allow_incomplete: bool) -> list[str]:
+    """Refuse a day that was mostly unseen, and return notes on one that was in part."""
+
+    def unseen(name: str) -> float:
+        """Of the forecast's weight off the detections, which are seen even under cloud."""
+        weight = pixels["forecast"][pixels[name] != 1]
+        return weight[pixels[name].isna()].sum() / max(weight.sum(), 1e-9)
+
+    then, before = unseen("burned"), unseen("persistence")
+    if then > 0.5:
+        raise Unfit(
+            f"{then:.0%} of the fire that was forecast lies where nothing was seen: under cloud, "
+            "or beyond the area of the files that cover that day. --bbox scores a part"
+        )
+    if before > 0.99 and not pixels["persistence"].any() and not allow_incomplete:
+        raise Unfit(NO_HISTORY)
+    notes = [f"{then:.0%} of the forecast was not seen, and is left out."] * int(then >= 0.005)
+    notes += [f"the baselines did not see {before:.0%} of the last day used."] * int(before > 0.5)
+    return [f"{day:%Y-%m-%d}: {note}" for note in notes]
+
+
+def _doubts(archive: xr.Dataset, cube: xr.Dataset) -> list[str]:
+    notes = []
+    made, checked = archive.attrs.get("satellites"), cube.attrs.get("satellites")
+    if made and checked and made != checked:
+        notes.append(
+            f"The forecast was made from the satellites {made}, but is scored on {checked}. "
+            "More satellites detect more, so expected and detected areas are not alike."
+        )
+    if len(models := np.unique(archive.coords.get("model_sha256", []))) > 1:
+        notes.append(f"The archive mixes the forecasts of {len(models)} models; see wfxr info.")
+    return notes

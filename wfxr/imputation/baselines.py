@@ -5,7 +5,7 @@ import xarray as xr
 from scipy import stats
 from sklearn.linear_model import PoissonRegressor, Ridge
 
-from wfxr.cube.monthly import covariates_of
+from wfxr.cube.monthly import record_covariates
 from wfxr.imputation.record import Record, fit_scaling
 
 
@@ -29,7 +29,7 @@ def glm(ds: xr.Dataset, thresholds: np.ndarray) -> np.ndarray:
     no burnt area, and a log-normal one for positive areas.
     """
     ds = ds.assign(calendar_month=ds["time"].dt.month)
-    record = Record.of(ds, fit_scaling(ds, covariates_of(ds)))
+    record = Record.of(ds, fit_scaling(ds, record_covariates(ds)))
     x = np.moveaxis(record.covariates, 1, -1)[:, record.region].astype(float)  # (time, cell, ...)
     cnt, ba = record.values[..., record.region].swapaxes(0, 1)
     rows = x.reshape(-1, x.shape[-1])

@@ -7,7 +7,7 @@ import xarray as xr
 
 from wfxr.cube.monthly import VARIABLES, as_records
 from wfxr.errors import CubeError
-from wfxr.io.records import write_matrices
+from wfxr.io.r_files import write_matrices
 
 THRESHOLDS = np.array(
     [
@@ -16,6 +16,17 @@ THRESHOLDS = np.array(
     ],
     dtype=float,
 )
+
+
+def fitting_thresholds(values: np.ndarray) -> np.ndarray:
+    """The challenge's, times ten for as long as over 5% of a variable's values lie past the last.
+
+    `values` is (time, variable, y, x).
+    """
+    if np.isnan(values).all((0, 2, 3)).any():
+        raise CubeError("One of cnt and ba is missing everywhere, so nothing can be learned of it.")
+    high = np.nanquantile(values, 0.95, axis=(0, 2, 3))
+    return THRESHOLDS * 10 ** np.ceil(np.log10((high / THRESHOLDS[:, -1]).clip(1)))[:, None]
 
 
 def weights(thresholds: np.ndarray) -> np.ndarray:

@@ -16,9 +16,9 @@ import xarray as xr
 from torch import Tensor
 
 from wfxr.cube.grid import Grid
-from wfxr.cube.monthly import as_records, covariates_of
+from wfxr.cube.monthly import as_records, record_covariates
 from wfxr.errors import CubeError, ModelError
-from wfxr.imputation.challenge import THRESHOLDS
+from wfxr.imputation.challenge import fitting_thresholds
 from wfxr.imputation.imputer import NETWORKS, Imputer, checked_thresholds
 from wfxr.imputation.record import Record, fit_scaling
 from wfxr.scheduling import Progress
@@ -67,10 +67,12 @@ def train(
         raise ModelError(f"{model} comes in the sizes {', '.join(sizes)}, not {size!r}.")
     recipe = amended(recipe or NETWORKS[model].recipes[size], max_steps=max_steps, seed=seed)
     ds = as_records(records)
-    scaling = fit_scaling(ds, covariates_of(ds) if covariates is None else covariates)
+    scaling = fit_scaling(ds, record_covariates(ds) if covariates is None else covariates)
     record = Record.of(ds, scaling)
     chosen = {**sizes[size], **_coupling(record, model), **(settings or {})}
-    edges = THRESHOLDS if thresholds is None else checked_thresholds(thresholds)
+    edges = (
+        fitting_thresholds(record.values) if thresholds is None else checked_thresholds(thresholds)
+    )
     blank = Imputer(model, chosen, Grid.of(ds), scaling, edges)
     splits = year_splits(record, members or NETWORKS[model].members[size], recipe.seed)
     networks = []
@@ -86,13 +88,13 @@ def train(
         f"{record.region.sum():,} {'simulated ' * ('simulated' in ds.attrs)}cells, "
         f"{record.years.min()} to {record.years.max()}"
     )
-    provenance = {"summary": summary, "validation_years": splits}
+    provenance = {"summary": summary, "years": len(record.seen_years), "validation_years": splits}
     return replace(blank, networks=networks, trained_on=provenance)
 
 
 def year_splits(record: Record, count: int, seed: int) -> list[list[int]]:
     """Each member's validation years. None validates twice until all have had their turn."""
-    years = np.unique(record.years[~np.isnan(record.values).all((1, 2, 3))])
+    years = record.seen_years
     if len(years) < 3:
         raise CubeError(f"Training needs values of at least 3 years, but there are {len(years)}.")
     rng, each = np.random.default_rng(seed), 2 if len(years) >= 8 else 1

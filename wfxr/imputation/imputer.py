@@ -49,6 +49,7 @@ class Imputer:
             for dim, part, size in zip("yx", inside, self.grid.shape, strict=True)
         }
         record = Record.of(ds.pad(margins), self.scaling)
+        self._check_history(record)
         cdf = np.zeros((len(record.months), *self.thresholds.shape, *self.grid.shape), "float32")
         device = "cuda" if torch.cuda.is_available() else "cpu"
         networks = [network.eval().to(device) for network in self.networks]
@@ -87,7 +88,11 @@ class Imputer:
                     for name, v in entry["scaling"].items()
                 },
                 checked_thresholds(entry["thresholds"]),
-                trained_on={"summary": "", **entry["trained_on"]},
+                trained_on={
+                    "summary": "",
+                    **entry["trained_on"],
+                    "years": int(entry["trained_on"]["years"]),
+                },
             )
             if not 0 < math.prod(blank.grid.shape) * len(blank.scaling) <= 1e8:
                 raise ModelError("its grid is past the limit of any table.")
@@ -102,6 +107,14 @@ class Imputer:
             f"  reads: cnt, ba, {', '.join(self.scaling)}\n"
             f"  trained on: {self.trained_on['summary']}"
         )
+
+    def _check_history(self, record: Record) -> None:
+        needed = max(self.trained_on["years"] * 3 // 4, 3)
+        if self.networks[0].rehides and len(record.seen_years) < needed:
+            raise ModelError(
+                f"The model takes each cell's normals from the records, so it needs {needed} years "
+                f"or more, but there are {len(record.seen_years)}. Give the earlier tables too."
+            )
 
     def _place(self, ds: xr.Dataset) -> tuple[slice, slice]:
         """Where the records lie in the grid that was learned."""

@@ -4,20 +4,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import matplotlib.pyplot as plt
+import numpy as np
 
 from wfxr.cube.monthly import VARIABLES
 from wfxr.errors import InputError, needing
 from wfxr.imputation.baselines import BASELINES
-from wfxr.imputation.challenge import score, write_submission
+from wfxr.imputation.challenge import THRESHOLDS, score, thresholds_of, write_submission
 from wfxr.imputation.fit import train
 from wfxr.imputation.imputer import NETWORKS
-from wfxr.imputation.results import impute
+from wfxr.imputation.results import as_table, impute
 from wfxr.io.records import open_records
+from wfxr.io.sheets import write_csv
 from wfxr.io.sources import Source
 from wfxr.io.zarr_store import to_zarr
+from wfxr.plot.canvas import save
 from wfxr.plot.records import plot_records
-from wfxr.staging import check_free, staged
+from wfxr.staging import check_free
 
 
 def run_job(
@@ -26,14 +28,20 @@ def run_job(
     model: str,
     *,
     truth: Sequence[Source] = (),
+    table: Path | None = None,
     submission: Path | None = None,
     overwrite: bool = False,
     **training: Any,
 ) -> list[str]:
     """Train if `model` names an architecture, impute, write, and return a summary."""
+    check_free(out, overwrite=overwrite)
+    if out.suffix.lower() in (".csv", ".xlsx", ".nc", ".tif", ".png", ".safetensors"):
+        raise InputError(
+            f"{out}: --out is a Zarr store, such as filled.zarr. For CSV, add --table."
+        )
     stem = out.name.removesuffix(".zarr")
     picture, saved = (out.with_name(stem + ending) for ending in (".png", ".safetensors"))
-    outputs = [out, picture] + [saved] * (model in NETWORKS) + ([submission] if submission else [])
+    outputs = [out, picture] + [saved] * (model in NETWORKS) + [p for p in (table, submission) if p]
     for path in outputs:
         check_free(path, overwrite=overwrite)
     if submission:
@@ -47,22 +55,26 @@ def run_job(
             f"{records.attrs['source']}: no CNT or BA is empty, so nothing is to fill."
         )
     lines = [f"Missing: {missing['cnt']:,} counts and {missing['ba']:,} burnt areas."]
+    scores = {} if whole is None else {n: score(impute(records, n), whole) for n in BASELINES}
     imputer: Any = model
     if model in NETWORKS:
         imputer = train(records, model, run_dir=out.with_name(f"{stem}.run"), **training)
-        imputer.save(saved, overwrite=overwrite)
         lines.append(repr(imputer))
     result = impute(records, imputer)
+    if model in NETWORKS:
+        imputer.save(saved, overwrite=overwrite)
     to_zarr(result, out, overwrite=overwrite)
-    with staged(picture, overwrite=overwrite) as draft:
-        (figure := plot_records(result)).savefig(draft)
-        plt.close(figure)
+    save(plot_records(result), picture, overwrite=overwrite)
+    if table:
+        write_csv(as_table(result), table, overwrite=overwrite, digits=12)
     if submission:
         write_submission(result, submission, overwrite=overwrite)
+    if not np.array_equal(last := thresholds_of(result)[:, -1], THRESHOLDS[:, -1]):
+        lines.append(
+            "To fit these records, the thresholds run to {:,.0f} and {:,.0f}.".format(*last)
+        )
     if whole is not None:
-        results = {result.attrs["model"]: result} | {n: impute(records, n) for n in BASELINES}
         lines.append("The challenge's score; lower is better:")
-        for name, guess in results.items():
-            scores = "  ".join(f"{key} {value:,.1f}" for key, value in score(guess, whole).items())
-            lines.append(f"  {name:12} {scores}")
+        for name, parts in ({result.attrs["model"]: score(result, whole)} | scores).items():
+            lines.append(f"  {name:12} " + "  ".join(f"{k} {v:,.1f}" for k, v in parts.items()))
     return [*lines, f"Wrote {', '.join(map(str, outputs))}."]

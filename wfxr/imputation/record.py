@@ -28,13 +28,23 @@ class Record:
         region = ds["in_region"].values == 1
         covariates = np.zeros((ds.sizes["time"], len(scaling), *region.shape), "float32")
         for number, (name, (mean, deviation, least, most)) in enumerate(scaling.items()):
-            inside = _covariate(ds, name).clip(least, most)
+            given = _covariate(ds, name)
+            inside = given.clip(least, most)
+            if name != "time" and np.median(np.abs(given - inside)) > deviation:
+                raise CubeError(
+                    f"The model knows {name} from {least:g} to {most:g}, but here it runs from "
+                    f"{given.min():g} to {given.max():g}. Are its units the same?"
+                )
             covariates[:, number, region] = ((inside - mean) / deviation).clip(-6, 6)
         return cls(values_of(ds), covariates, region, months_of(ds))
 
     @property
     def years(self) -> np.ndarray:
         return self.months // 12
+
+    @property
+    def seen_years(self) -> np.ndarray:
+        return np.unique(self.years[~np.isnan(self.values).all((1, 2, 3))])
 
     @cached_property
     def gaps(self) -> np.ndarray:

@@ -3,14 +3,16 @@
 import os
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from wfxr.cube.monthly import ATTRS, VARIABLES, as_records
 from wfxr.errors import ModelError
 from wfxr.imputation.baselines import BASELINES
-from wfxr.imputation.challenge import THRESHOLDS
+from wfxr.imputation.challenge import fitting_thresholds
 from wfxr.imputation.fit import train
 from wfxr.imputation.imputer import NETWORKS, Imputer
+from wfxr.imputation.record import values_of
 from wfxr.version import __version__
 
 ImputerLike = Imputer | str | os.PathLike[str]
@@ -20,7 +22,8 @@ QUANTILES = {"low": 0.05, "median": 0.5, "high": 0.95}
 def impute(records: xr.Dataset, model: ImputerLike | None = None, *, seed: int = 0) -> xr.Dataset:
     ds = as_records(records)
     if isinstance(model, str) and model in BASELINES:
-        return _labelled(ds, BASELINES[model](ds, THRESHOLDS), THRESHOLDS, model)
+        thresholds = fitting_thresholds(values_of(ds))
+        return _labelled(ds, BASELINES[model](ds, thresholds), thresholds, model)
     if model is None or (isinstance(model, str) and model in NETWORKS):
         model = train(ds, model or "neighbours", seed=seed)
     elif isinstance(model, str | os.PathLike):
@@ -28,6 +31,19 @@ def impute(records: xr.Dataset, model: ImputerLike | None = None, *, seed: int =
     if not isinstance(model, Imputer):
         raise ModelError(f"Monthly records need an imputer, not a {type(model).__name__}.")
     return _labelled(ds, model.cdf(ds, seed), model.thresholds, model.architecture)
+
+
+def as_table(result: xr.Dataset) -> pd.DataFrame:
+    """A row for each cell and month, in the order of the table that was read."""
+    names = [name + ending for name in VARIABLES for ending in ("", "_median", "_low", "_high")]
+    rows = result[names].to_dataframe().query("row >= 0").sort_values("row").reset_index()
+    key = {
+        "lon": rows["x"],
+        "lat": rows["y"],
+        "year": rows["time"].dt.year,
+        "month": rows["time"].dt.month,
+    }
+    return pd.DataFrame(key).join(rows[names])
 
 
 def quantile(cdf: np.ndarray, thresholds: np.ndarray, level: float, largest: float) -> np.ndarray:

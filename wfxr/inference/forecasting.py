@@ -114,7 +114,9 @@ def _forecast(
     if "static_source" in cube:
         result["static_source"] = cube["static_source"].variable
     result.attrs = {
-        key: cube.attrs[key] for key in ("source", "simulated", "notes") if key in cube.attrs
+        key: cube.attrs[key]
+        for key in ("source", "satellites", "simulated", "notes")
+        if key in cube.attrs
     }
     result.attrs |= {
         "wfxr_version": __version__,

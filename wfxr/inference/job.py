@@ -104,15 +104,19 @@ def run_job(
         stored = result.copy(data={name: _read_back(draft, str(name)) for name in result})
         with dask.config.set(scheduler="threads"):  # a cluster may not see the draft
             found = _write_files(stored, cube, model, scratch, stems, html)
+            notes = _outlook(stored)
             stac.write_item(stored, scratch / names[-1], ["forecast.zarr", *names[:-1]])
             kept += to_archive(stored, archive, overwrite=overwrite) if archive else []
         for name in names:
             place = os.replace if draft.is_local else filesystem.put_file
             place(str(scratch / name), f"{folder}/{name}")
+        stac.unlink_store(filesystem, folder, but=names[-1])
         draft.publish()
-    notes = (
-        [f"Already in the archive, and kept: {list_days(pd.DatetimeIndex(kept))}."] if kept else []
-    )
+    if archive:
+        offered = cube.indexes["time"][-1 - (0 if earlier is None else earlier.sizes[ISSUED]) :]
+        added = offered.difference(old := pd.DatetimeIndex(kept))
+        notes += [f"Archived: the forecasts from {list_days(added)}."] * bool(len(added))
+        notes += [f"Already in the archive, and kept: {list_days(old)}."] * bool(len(old))
     return Outcome(with_notes(result, *notes), found, ["forecast.zarr", *names])
 
 
@@ -120,6 +124,14 @@ def holds_only_simulation(out: Path) -> bool:
     """Whether the folder's forecast is a demo's, which nobody would miss."""
     attrs = out / "forecast.zarr" / ".zattrs"
     return attrs.is_file() and "simulated" in json.loads(attrs.read_text())
+
+
+def _outlook(result: xr.Dataset) -> list[str]:
+    """The days after the first."""
+    later = result.fire_probability[1:].sum(["y", "x"]).to_series() * Grid.of(result).pixel_km2
+    totals = ", ".join(f"{km2:,.1f} km² on {day:%m-%d}" for day, km2 in later.items())
+    caution = "Those maps are fainter because they are less sure, not only because fires go out."
+    return [f"Then expected: {totals}. {caution}"] * bool(totals)
 
 
 def _read_back(draft: Draft, name: str) -> da.Array:
@@ -130,8 +142,7 @@ def _read_back(draft: Draft, name: str) -> da.Array:
 def _write_files(
     result: xr.Dataset, cube: xr.Dataset, model: Model, folder: Path, stems: list[str], html: bool
 ) -> Survey:
-    import matplotlib.pyplot as plt
-
+    from wfxr.plot.canvas import save
     from wfxr.plot.maps import plot_days
 
     for step, stem in enumerate(stems):
@@ -143,8 +154,7 @@ def _write_files(
     write_csv(ranking(found.hotspots, Grid.of(result)), folder / f"{stems[0]}.csv", overwrite=False)
     history = reconstruct(cube, model, last_days=PICTURE_DAYS) if model.reconstructor else cube
     figure = plot_days(result, history, days=PICTURE_DAYS, hotspots=found.hotspots)
-    figure.savefig(folder / f"{stems[0]}.png", dpi=110)
-    plt.close(figure)
+    save(figure, folder / f"{stems[0]}.png")
     if html:
         from wfxr.plot.web import explore
 

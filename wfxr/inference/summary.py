@@ -35,6 +35,8 @@ def summarise(result: xr.Dataset, survey: Survey) -> list[str]:
             f"{row.expected_km2:6.1f} km² expected, up to {row.peak_probability:.0%} a pixel"
             for row in rows[:most].itertuples()
         ]
+    if survey.hotspots and (faint := survey.pixels * km2 - table["expected_km2"].sum()) >= 0.05:
+        lines += [f"The other {faint:,.1f} km² is spread thinly, at under 2% a pixel."]
     if not survey.hotspots:
         lines += ["No fire seen on those days is likely to burn on."]
     return [

@@ -81,7 +81,9 @@ def open_fires(
             tables += firms_files_in(item)
         elif fire_store.is_fire_store(path := Path(item)):
             fires += [
-                f for f in fire_store.open_store(path) if brief_burns or f.attrs.get("wildfire", 1)
+                f
+                for f in fire_store.open_fire_store(path)
+                if brief_burns or f.attrs.get("wildfire", 1)
             ]
         elif is_zarr(item):
             fires.append(Fire.from_cube(_open_zarr(item), name=Path(public_name(item)).stem))
@@ -109,7 +111,7 @@ def convert(
     check_free(out, overwrite=overwrite)
     fires = open_fires(data, gaps=gaps, brief_burns=BRIEF_BURNS)
     fire_store.write_fires(fires, out, overwrite=overwrite, progress=progress)
-    return fire_store.open_store(Path(out))
+    return fire_store.open_fire_store(Path(out))
 
 
 def is_gridded(source: Source) -> bool:

@@ -50,7 +50,7 @@ def is_fire_store(path: Path) -> bool:
     return (path / ".zattrs").is_file() and MARKER in (path / ".zattrs").read_text()
 
 
-def open_store(path: Path) -> Fires:
+def open_fire_store(path: Path) -> Fires:
     with reading(path):
         root = zarr.open_group(path, mode="r", zarr_format=2)
         if root.attrs[MARKER] != FORMAT_VERSION:

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -15,7 +14,7 @@ from wfxr.cube import heat, projection
 from wfxr.cube.days import Day, among, list_days, parse_day
 from wfxr.cube.detections import VARIABLES, BurningPixels
 from wfxr.cube.fire import Fire
-from wfxr.cube.gaps import BUSY, Gaps, thin_days, with_thin_days
+from wfxr.cube.gaps import BUSY, Gaps, implausibly_empty, thin_days, with_thin_days
 from wfxr.cube.grid import LONLAT, Grid, transformer
 from wfxr.cube.occlusion import Cover, Polygons, covered_by, occlude
 from wfxr.cube.projection import Box
@@ -25,7 +24,6 @@ from wfxr.io.firms_files import FirmsFile
 from wfxr.io.sources import Source
 
 MARGIN = 48  # pixels (18 km) round the detections, for the fire to spread into
-STRAY = 180  # days after all others, past which one or two rows are taken for a slip
 STATIC_ATTRS = {"long_name": "heat source that stays put, such as industry", "units": "1"}
 
 
@@ -59,6 +57,8 @@ def open_firms(
     options = {"keep_low_confidence": keep_low_confidence, "keep_static": keep_static}
     detections = Detections.of(files, date=date, lost_days=lost_days, **options)
     try:
+        if date is None:
+            _refuse_stray_end(pd.concat(file.table["day"] for file in files if len(file.table)))
         return _unseen_after_their_end(detections.cube(bbox, crs), files)
     except InputError as error:
         raise InputError(f"{detections.name}: {error}") from None
@@ -98,8 +98,6 @@ class Detections:
                 "more across, and wfxr works on VIIRS's 375 m. Download a VIIRS product."
             )
         first, final = table["day"][table["viirs"]].min(), table["day"].max()
-        if date is None:
-            _refuse_stray_end(table["day"], name)
         last = final if date is None else parse_day(date)
         if not first <= last <= final:
             raise InputError(
@@ -108,7 +106,7 @@ class Detections:
             )
         table, days = table[table["day"] <= last], pd.date_range(first, last, unit="ns")
         viirs = table[table["viirs"]]
-        suspect = _implausibly_empty(viirs["day"].value_counts().reindex(days, fill_value=0))
+        suspect = implausibly_empty(viirs["day"].value_counts().reindex(days, fill_value=0))
         listed = among(lost_days, days)
         empty = days.difference(viirs["day"].unique()).difference(suspect.union(listed))
         notes = [
@@ -135,17 +133,17 @@ class Detections:
         return cls(name, table, days, suspect.union(listed), until, notes, thin_days(viirs, days))
 
     def cube(self, bbox: Box | None, crs: object) -> xr.Dataset:
-        cube = self.on(grid := _grid(self.table, bbox, crs))
-        if bbox is not None and not len(self._pixels(grid).day):
+        grid = _grid(self.table, bbox, crs)
+        if not len((pixels := self.pixels(grid)).day):
             raise InputError(
                 f"there are no detections in the box {bbox} up to {self.days[-1]:%Y-%m-%d}. They "
                 "lie within {:.2f} {:.2f} {:.2f} {:.2f} (W S E N).".format(*_extent(self.table))
             )
-        return cube
+        return self.on(grid, pixels)
 
-    def on(self, grid: Grid) -> xr.Dataset:
-        table, pixels = self.table, self._pixels(grid)
-        attrs = {"source": self.name}
+    def on(self, grid: Grid, pixels: BurningPixels) -> xr.Dataset:
+        table = self.table
+        attrs = {"source": self.name, "satellites": " ".join(sorted(table["satellite"].unique()))}
         fire = Fire(self.name, 0, grid, self.days, VARIABLES, pixels, self.observed_until, attrs)
         cube = fire.cube()
         untyped = table[table["type"].isna()]
@@ -157,7 +155,7 @@ class Detections:
             cube["static_source"] = ("y", "x"), flags.data[0].astype("uint8"), STATIC_ATTRS
         return with_thin_days(with_notes(grid.label(cube), *self.notes), self.thin)
 
-    def _pixels(self, grid: Grid) -> BurningPixels:
+    def pixels(self, grid: Grid) -> BurningPixels:
         return BurningPixels.from_table(self.table, grid, self.days, self.lost)
 
 
@@ -167,22 +165,36 @@ def open_on_grid(
     """On another cube's grid. Ground beyond the files that cover a day is unseen on that day."""
     files = [FirmsFile.read(source, date_format) for source in sources]
     detections = Detections.of(files, lost_days=lost_days)
-    cube, maps = detections.on(grid), []
-    spans = [(file.first, file.last, file.area) for file in files if len(file.table)]
+    cube, maps = detections.on(grid, detections.pixels(grid)), []
+    spans = [
+        (file.first, _last_whole_day(file, detections), file.area)
+        for file in files
+        if len(file.table)
+    ]
     for areas, days in groupby(detections.days, lambda d: [s for a, b, s in spans if a <= d <= b]):
         inside = covered_by(Cover("", None, Polygons(areas, LONLAT)), grid) if areas else False
-        maps.append(cube.active_fire.sel(time=list(days)).where(inside))
+        fire = cube.active_fire.sel(time=list(days))
+        maps.append(fire.where((fire == 1) | inside))
     return cube.assign(active_fire=xr.concat(maps, "time"))
 
 
-def _refuse_stray_end(days: pd.Series, name: str) -> None:
-    """A mistyped year would make the forecast one for a day long after the fire."""
-    last = days.nlargest(3)
-    if len(days) > BUSY and (last.iloc[0] - last.iloc[-1]).days > STRAY:
-        usual = last[last < last.iloc[0] - pd.Timedelta(days=STRAY)].iloc[0]
+def _last_whole_day(file: FirmsFile, detections: Detections) -> pd.Timestamp:
+    """A recent file stops part way. `observed_until` says so only for the last of all days."""
+    recent = file.table["type"].isna().all() and file.last < detections.days[-1]
+    return file.last - pd.Timedelta(days=int(recent))
+
+
+def _refuse_stray_end(days: pd.Series) -> None:
+    """A mistyped date would make the forecast one for a day long after the fire. A lone row of
+    the last few days is a new ignition.
+    """
+    last, usual = days.max(), days.nlargest(3).iloc[-1]
+    longest = 7 if (days == usual).sum() >= BUSY else 180
+    strays = days[days > usual + pd.Timedelta(days=longest)]
+    if len(strays) and len(days) > BUSY and (pd.Timestamp.now() - last).days not in range(-1, 4):
         raise InputError(
-            f"{name}: a stray row is dated {last.iloc[0]:%Y-%m-%d}, long after the others end on "
-            f"{usual:%Y-%m-%d}. Remove it, or give the last day to use with --date."
+            f"a stray row is dated {last:%Y-%m-%d}, long after the others end on "
+            f"{days[days < strays.min()].max():%Y-%m-%d}. Remove it, or give the last day with --date."
         )
 
 
@@ -224,16 +236,3 @@ def _grid(table: pd.DataFrame, bbox: Box | None, crs: object) -> Grid:
             f"{MAX_PIXELS:,}. Choose a smaller one with --bbox W S E N."
         )
     return grid
-
-
-def _implausibly_empty(counts: pd.Series) -> pd.DatetimeIndex:
-    """Runs of days without rows between days so busy that the data must have been lost."""
-    values, lost, start = counts.to_numpy(), [], 0
-    for empty, run in groupby(values == 0):
-        stop = start + len(list(run))
-        sides = [values[max(start - 3, 0) : start], values[stop : stop + 3]]
-        needed = BUSY * min(stop - start, 5)
-        if empty and all(np.mean(side) >= needed for side in sides if len(side)):
-            lost += list(counts.index[start:stop])
-        start = stop
-    return pd.DatetimeIndex(lost)

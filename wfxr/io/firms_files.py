@@ -12,7 +12,7 @@ import shapely
 
 from wfxr.cube.projection import box_around, outline
 from wfxr.errors import InputError
-from wfxr.io import tables
+from wfxr.io import columns, tables
 from wfxr.io.sources import (
     OUR_PRODUCTS,
     Source,
@@ -131,19 +131,19 @@ def _typed(table: pd.DataFrame, date_format: str | None) -> pd.DataFrame:
 
     if table.empty:
         return pd.DataFrame()
-    day, satellite = tables.dates(table["acq_date"], date_format), words("satellite")
+    day, satellite = columns.dates(table["acq_date"], date_format), words("satellite")
     instrument = words("instrument")
     # Column names do not tell the sensor: VIIRS files may carry MODIS's.
     other = satellite.str.match(r"(t|terra|a|aqua|l[89]|g\d\d|goes.*)$")
     viirs = np.where(instrument != "", instrument.str.contains("viirs"), ~other)
     impossible = (day < FIRST_VIIRS_DAY) | (day > pd.Timestamp.now() + pd.Timedelta(days=366))
-    tables.refuse(table["acq_date"], viirs & impossible, "a day on which VIIRS has flown")
+    columns.refuse(table["acq_date"], viirs & impossible, "a day on which VIIRS has flown")
     return pd.DataFrame(
         {
-            "lon": tables.numbers(table["longitude"], -180, 180),
-            "lat": tables.numbers(table["latitude"], -90, 90),
+            "lon": columns.numbers(table["longitude"], -180, 180),
+            "lat": columns.numbers(table["latitude"], -90, 90),
             "day": day,
-            "hour": tables.hours(table["acq_time"]),
+            "hour": columns.hours(table["acq_time"]),
             "satellite": satellite.str.upper(),
             "viirs": viirs,
             "low_confidence": words("confidence").isin(["l", "low"]),

@@ -39,6 +39,8 @@ def open_image(source: Source, *, white: float | None = None) -> xr.Dataset:
                     "show as white, such as 3000 for Sentinel-2 reflectance."
                 )
             values = as_bytes(np.nan_to_num(values) * np.float32(255 / white))
+            if (share := (values.max(0) == 255)[valid].sum() / max(valid.sum(), 1)) > 0.5:
+                raise InputError(f"with --white {white:g}, {share:.0%} of it is white. Raise that.")
     maps = {"pre": (("band", "y", "x"), values), "valid": (("y", "x"), valid)}
     return grid.label(xr.Dataset(maps, {"band": BANDS}))
 

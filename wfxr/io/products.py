@@ -9,6 +9,7 @@ import xarray as xr
 
 from wfxr.cube.days import parse_day
 from wfxr.errors import InputError
+from wfxr.io.archive import ISSUED
 from wfxr.io.sources import Source, reading, suffix_of
 
 
@@ -18,13 +19,13 @@ def open_forecast(source: Source) -> xr.Dataset:
         if suffix_of(source) in (".tif", ".tiff"):
             return _from_cog(source)
         inner = Path(source, "forecast.zarr")
-        ds = open_store(inner if inner.is_dir() else source)
+        ds = open_product(inner if inner.is_dir() else source)
         if "fire_probability" not in ds:
             raise InputError("it is not a forecast, as it has no fire_probability.")
-        return ds
+        return ds.sortby(ISSUED) if ISSUED in ds.dims else ds
 
 
-def open_store(source: Source) -> xr.Dataset:
+def open_product(source: Source) -> xr.Dataset:
     if Path(source).is_file():
         raise InputError("expected a forecast: forecast.zarr, its folder, or a forecast_DAY.tif.")
     return xr.open_zarr(os.fspath(source), decode_coords="all")
@@ -42,7 +43,9 @@ def _from_cog(source: Source) -> xr.Dataset:
     days = [parse_day(names[n].split()[1]) for n in ours] or [parse_day(bands.attrs["valid_from"])]
     chance = bands[ours or [0]].rename(band="time").assign_coords(time=pd.DatetimeIndex(days))
     attrs = {
-        key: bands.attrs[key] for key in ("model", "days_used", "simulated") if key in bands.attrs
+        key: bands.attrs[key]
+        for key in ("model", "days_used", "satellites", "simulated")
+        if key in bands.attrs
     }
     return xr.Dataset({"fire_probability": chance}, attrs=attrs).assign_coords(
         forecast_reference_time=("time", [issued] * len(days)),

@@ -7,9 +7,11 @@ import pandas as pd
 from wfxr.staging import staged
 
 
-def write_csv(table: pd.DataFrame, path: str | os.PathLike[str], *, overwrite: bool) -> None:
+def write_csv(
+    table: pd.DataFrame, path: str | os.PathLike[str], *, overwrite: bool, digits: int = 6
+) -> None:
     """Text that starts like a formula gets an apostrophe, or a spreadsheet would run it."""
     text = table.select_dtypes(["object", "string"])
     table = table.assign(**text.replace(r"^(?=\s*[=+\-@\t\r])", "'", regex=True))
     with staged(path, overwrite=overwrite) as draft:
-        table.to_csv(draft, index=False, float_format="%.6g")
+        table.to_csv(draft, index=False, float_format=f"%.{digits}g")

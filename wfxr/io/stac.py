@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pystac
@@ -60,3 +61,16 @@ def write_item(result: xr.Dataset, path: Path, file_names: Iterable[str]) -> Non
         media_type, role = ASSETS[Path(name).suffix]
         item.add_asset(name, pystac.Asset(f"./{name}", media_type=media_type, roles=[role]))
     path.write_text(json.dumps(item.to_dict(include_self_link=False), indent=2))
+
+
+def unlink_store(filesystem: Any, folder: str, *, but: str) -> None:
+    """Take `forecast.zarr` out of the item that describes it, before another run replaces it."""
+    try:
+        attrs = json.loads(filesystem.cat_file(f"{folder}/forecast.zarr/.zattrs"))
+        name = f"forecast_{attrs['valid_from'][:10]}.json"
+        item = json.loads(filesystem.cat_file(f"{folder}/{name}"))
+        del item["assets"]["forecast.zarr"]
+    except (FileNotFoundError, ValueError, KeyError):  # there is none, or it is not ours
+        return
+    if name != but:
+        filesystem.pipe_file(f"{folder}/{name}", json.dumps(item, indent=2).encode())

@@ -14,7 +14,7 @@ from wfxr.cube import heat, noise, projection
 from wfxr.cube.detections import VARIABLES, BurningPixels
 from wfxr.cube.fire import Fire, Fires
 from wfxr.cube.grid import LONLAT, PIXEL, Grid, transformer
-from wfxr.io import tables
+from wfxr.io import columns, tables
 from wfxr.io.firms import Detections
 from wfxr.io.firms_files import FirmsFile
 from wfxr.io.sources import Source, read_bytes, reading, suffix_of
@@ -129,4 +129,4 @@ def _read_gaps(source: Source) -> pd.DataFrame:
     with reading(source):
         table = tables.read(read_bytes(source), suffix_of(source), ("file", "date"), ())
         names = table["file"].str.strip().str.replace(r".*[/\\]", "", regex=True)
-        return pd.DataFrame({"file": names, "day": tables.dates(table["date"])})
+        return pd.DataFrame({"file": names, "day": columns.dates(table["date"])})

@@ -1,6 +1,7 @@
 """What all pictures share."""
 
 import io
+import os
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
@@ -11,6 +12,7 @@ from pyproj import Geod
 
 from wfxr import palette
 from wfxr.cube.grid import Grid, place_name
+from wfxr.staging import staged
 
 BAR_LENGTHS = [step * 10.0**power for power in range(-2, 4) for step in (1, 2, 5)]  # km
 
@@ -48,17 +50,17 @@ def panel(axes: Axes, title: str, *, bold: bool = False) -> Axes:
     return axes
 
 
-def locate(axes: Axes, grid: Grid) -> None:
+def add_scale(axes: Axes, grid: Grid, *, with_centre: bool = True) -> None:
     """Label a map that is drawn in pixels with its centre, and give it a scale bar."""
     if grid.crs is None:
         return
     row, col = grid.height // 2, grid.width // 2
-    place = place_name(*grid.lonlat(row, col))
+    place = f"centre {place_name(*grid.lonlat(row, col))}"
     centre = AnchoredText(place, "upper left", pad=0.2, prop={"size": 8})
     _, _, metres = Geod(ellps="WGS84").inv(*grid.lonlat(row, col), *grid.lonlat(row, col + 1))
     km = max((n for n in BAR_LENGTHS if n * 1000 / metres <= grid.width / 3), default=0.01)
     bar = AnchoredSizeBar(axes.transData, km * 1000 / metres, f"{km:g} km", "lower left", pad=0.2)
-    for label in (centre, bar):
+    for label in (bar, centre) if with_centre else (bar,):
         label.patch.set(alpha=0.7, linewidth=0)
         axes.add_artist(label)
 
@@ -66,3 +68,10 @@ def locate(axes: Axes, grid: Grid) -> None:
 def plain(name: object) -> str:
     """Keep Matplotlib from reading a user's name as mathematics."""
     return str(name).replace("$", r"\$")
+
+
+def save(figure: Figure, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    """Write a PNG, and let go of the figure."""
+    with staged(path, overwrite=overwrite) as draft:
+        figure.savefig(draft, format="png", dpi=110)
+    plt.close(figure)

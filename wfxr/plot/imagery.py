@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from wfxr.cube.grid import Grid, north_up
-from wfxr.plot.canvas import locate, panel, panels
+from wfxr.plot.canvas import add_scale, panel, panels
 
 GAMMA = 0.7  # forest and scars are both dark
 LARGEST = 1500  # pixels a side that are drawn
@@ -21,7 +21,7 @@ def plot_scene(ds: xr.Dataset) -> Figure:
     figure, maps = panels(len(titles), 3, size=(3.8, 3.4))
     for axes, (name, title) in zip(maps, titles.items(), strict=True):
         show_image(axes, ds[name].values, title)
-    locate(maps[0], Grid.of(ds))
+    add_scale(maps[0], Grid.of(ds))
     figure.suptitle("Simulated scene" * ("simulated" in ds.attrs))
     return figure
 

@@ -15,7 +15,7 @@ from wfxr.cube.features import Feature, covariates_of
 from wfxr.cube.grid import Grid
 from wfxr.cube.schema import as_seen, standardise
 from wfxr.errors import CubeError
-from wfxr.plot.canvas import locate, panel, panels, plain
+from wfxr.plot.canvas import add_scale, panel, panels, plain
 from wfxr.plot.maps import draw_states
 from wfxr.plot.subjects import Subject, frames, round_the_largest_fire
 
@@ -32,7 +32,7 @@ def plot_covariates(ds: xr.Dataset, day: Day | None) -> Figure:
     one = round_the_largest_fire(cube.sel(time=[date])).isel(time=0).compute()
     figure, (first, *rest) = panels(1 + len(names), 6, size=(2.8, 2.7))
     draw_states(panel(first, "active fire"), one.active_fire.values)
-    locate(first, Grid.of(one))
+    add_scale(first, Grid.of(one))
     for axes, name in zip(rest, names, strict=True):
         _draw_layer(panel(axes, fill(name.replace("_", " "), 24)), one[name])
     figure.suptitle(f"{'Simulated fire, ' * ('simulated' in ds.attrs)}{date:%Y-%m-%d}")
@@ -55,7 +55,7 @@ def plot_detection_times(ds: xr.Dataset) -> Figure:
         panel(maps[1], "Time of the last detection")
         image = maps[1].imshow(hour, cmap="cividis", vmin=0, vmax=24)
         figure.colorbar(image, label="hour, UTC", ticks=range(0, 25, 6))
-    locate(maps[0], Grid.of(cube))
+    add_scale(maps[0], Grid.of(cube))
     figure.suptitle("Simulated fire" * ("simulated" in ds.attrs))
     return figure
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -17,7 +18,7 @@ from matplotlib.ticker import PercentFormatter
 from wfxr import palette
 from wfxr.cube.hotspots import Hotspot
 from wfxr.errors import InputError
-from wfxr.plot.canvas import canvas, locate, panel
+from wfxr.plot.canvas import add_scale, canvas, panel
 from wfxr.plot.subjects import Subject, frames
 
 
@@ -54,7 +55,7 @@ def plot_days(
         for step, draw in enumerate(_drawings(fire)):
             draw(axes := figure.add_subplot(rows, columns, number * lines * columns + step + 1))
             if step == 0:
-                locate(axes, fire.grid)
+                add_scale(axes, fire.grid)
     _explain(figure, whole, columns=4 if columns > 2 else 2)
     return figure
 
@@ -80,7 +81,7 @@ def animate(
     def show(draw: Callable[[Axes], None]) -> list:
         axes.clear()
         draw(axes)
-        locate(axes, fire.grid)
+        add_scale(axes, fire.grid)
         return []
 
     return Animation(figure, show, _drawings(fire), interval=600)
@@ -107,7 +108,9 @@ def _draw_forecast(fire: Subject, step: int, axes: Axes) -> None:
     axes.imshow(chance, cmap=CHANCE, norm=STEPS, interpolation="nearest")
     if day in fire.burned.indexes["time"]:
         rows, cols = np.nonzero(fire.burned.sel(time=day).values == 1)
-        axes.scatter(cols, rows, max((86 / len(chance)) ** 2, 0.4), palette.OUTLINE, linewidths=0)
+        width = max(130 / len(chance), 1.3)  # points
+        look: Any = {"edgecolors": "white", "linewidths": width / 8}
+        axes.scatter(cols, rows, width**2, palette.OUTLINE, **look)
 
 
 def _explain(figure: Figure, subject: Subject, *, columns: int) -> None:

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from wfxr import palette
 from wfxr.cube.grid import Grid
 from wfxr.cube.monthly import ATTRS, VARIABLES, as_records
-from wfxr.plot.canvas import locate, panel, panels
+from wfxr.plot.canvas import add_scale, panel, panels
 
 COLUMNS = {"": "as seen", "_median": "with medians", "_low": "with 5%", "_high": "with 95%"}
 
@@ -35,7 +35,10 @@ def plot_records(ds: xr.Dataset) -> Figure:
             axes.imshow(inside.where(inside), cmap=ListedColormap([palette.UNSEEN]))
             image = axes.imshow(month[name + ending], cmap=colours, norm=scale, aspect=aspect)
         figure.colorbar(image, ax=row, label=ATTRS[name]["long_name"], format="{x:,.0f}")
-    locate(maps[0], grid)
+    add_scale(first := maps[len(endings)], grid, with_centre=False)
+    for axis, values in ((first.xaxis, grid.x), (first.yaxis, grid.y)):
+        ticks = np.unique(np.linspace(0, len(values) - 1, 4).round()).astype(int)
+        axis.set_ticks(ticks, [f"{value:g}" for value in values[ticks]], fontsize=8)
     missing = Patch(fc=palette.UNSEEN, label="missing")
     figure.legend(handles=[missing], loc="outside lower center", frameon=False)
     simulated = "Simulated records, " * ("simulated" in ds.attrs)

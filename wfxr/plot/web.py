@@ -24,7 +24,6 @@ with needing("maps"):
     from bokeh.models.annotations.legends import ColorBar
 
 MERCATOR = "EPSG:3857"
-BASEMAP = "OpenTopoMap"
 DRAWN = 300  # fires whose pixels are in the page; all have a marker
 CAUTION = "A research forecast, not a basis for evacuation."
 
@@ -49,14 +48,14 @@ def explore(
     history: xr.Dataset | None = None,
     *,
     truth: xr.Dataset | None = None,
-    basemap: str | None = BASEMAP,
+    basemap: str | None = palette.BASEMAP,
 ) -> WebMap:
     whole = Subject.of(ds, history, truth, days=1)
     grid, hotspots = whole.grid, whole.hotspots()
     fires = whole.within(_windows(hotspots[:DRAWN], grid))
     targets = [_in_mercator(fire.grid) for fire in fires]
     title = "SIMULATED. " * whole.simulated + (CAUTION if len(whole.chance) else "Active fire")
-    page = _blank(title, targets, basemap)
+    page = _blank(title, basemap)
 
     def add(
         label: str,
@@ -128,7 +127,7 @@ def _in_mercator(grid: Grid) -> Grid:
     return Grid(MERCATOR, west, north, *shape, size, size)
 
 
-def _blank(title: str, targets: list[Grid], basemap: str | None) -> Any:
+def _blank(title: str, basemap: str | None) -> Any:
     page: Any = plotting.figure(
         title=title,
         x_axis_type="mercator",

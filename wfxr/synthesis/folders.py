@@ -78,6 +78,9 @@ def _find(folder: Path, patterns: Mapping[str, str]) -> dict[tuple[str, str], di
             f"{folder}: no PNG or GeoTIFF there is named like {patterns['pre']}. Give each fire "
             "a folder with pre.png, mask.png and post.png, or pass --pre, --mask and --post."
         )
+    for role in set(patterns) - {role for files in found.values() for role in files}:
+        if patterns[role] != PATTERNS[role]:
+            raise InputError(f"{folder}: no PNG or GeoTIFF there is named like {patterns[role]}.")
     for files in found.values():
         if absent := [role for role in ("pre", "mask") if role not in files]:
             there = next(iter(files.values()))

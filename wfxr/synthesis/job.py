@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from wfxr.errors import InputError
+from wfxr.errors import InputError, OutputError
 from wfxr.io.sheets import write_csv
 from wfxr.scheduling import Progress
 from wfxr.staging import check_free, staged
@@ -21,6 +21,7 @@ from wfxr.synthesis.painting import Generator, paint
 from wfxr.synthesis.writer import WRITER, ask, from_reply, panel
 
 Maker = Callable[[Imagery], Generator]
+OUTPUTS = {INDEX, "tiles", "synthetic.png", "painter.safetensors", "scores.csv", "held_out.png"}
 SHOWN = 6  # tiles in the picture
 SCORED = 200  # tiles at most
 
@@ -78,6 +79,8 @@ def synthesize(
     The generator is first made without a third of the fires, to be scored on those.
     """
     check_free(out, overwrite=overwrite, marker=INDEX)
+    if foreign := {path.name for path in Path(out).glob("[!.]*")} - OUTPUTS:
+        raise OutputError(f"{out} also holds {min(foreign)}, so it will not be replaced.")
     tiles, lines = scenes.tiles(), []
     if choice.generator == "small" and not tiles.with_post():
         choice = replace(choice, generator="bundled")
@@ -88,7 +91,7 @@ def synthesize(
         lines += _test(tiles.with_post(), make, folder)
         generator = make(tiles)
         lines += generator.prompt.notes if isinstance(generator, Diffusion) else []
-        if choice.generator == "small" and isinstance(generator, Painter):
+        if isinstance(generator, Painter):
             generator.save(folder / "painter.safetensors")
         wanted = Imagery([*tiles, *moved_scars(scenes, tiles, moved, seed=choice.seed)])
         rows = []
@@ -130,4 +133,7 @@ def _test(real: Imagery, make: Maker, folder: Path) -> list[str]:
     title = (
         f"On {len(test)} {'simulated ' * real.simulated}tiles of {', '.join(test.fires)}, held out:"
     )
-    return [title, table.round(2).rename_axis(None).to_string()]
+    lines = [title, table.round(2).rename_axis(None).to_string()]
+    lines += ["Judge by scar_mae, lower being better: black paint wins the paper's metrics."]
+    unplaced = "PNGs do not say where they lie. If any of the fires overlap, pass --same-ground."
+    return lines + [unplaced] * (not real[0].rio.crs)

@@ -39,7 +39,7 @@ class Recolouring(nn.Module):
 class Painter:
     network: nn.Module
     trained_on: Mapping[str, Any]
-    name = "the small painter"
+    name: str = "the small painter"
 
     def paint(self, pre: np.ndarray, mask: np.ndarray, seed: int = 0) -> np.ndarray:
         return by_blocks(self._paint_block, pre, mask, 1024, unet.HALO)
@@ -53,7 +53,8 @@ class Painter:
     def load(cls, path: str | os.PathLike[str] = BUNDLED) -> Painter:
         with container.read(path, "painter") as (entry, weights):
             network = container.restore(Recolouring, {}, weights[0])
-            return cls(network, {"summary": "", **entry["trained_on"]})
+            name = "the bundled painter" if path == BUNDLED else cls.name
+            return cls(network, {"summary": "", **entry["trained_on"]}, name)
 
     def __repr__(self) -> str:
         count = sum(weights.numel() for weights in self.network.parameters())

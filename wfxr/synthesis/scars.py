@@ -6,7 +6,7 @@ import xarray as xr
 from rasterio.enums import Resampling
 
 from wfxr.cube import regrid
-from wfxr.cube.grid import Grid, north_up
+from wfxr.cube.grid import Grid, north_up, place_name
 from wfxr.errors import CubeError
 from wfxr.io.covers import open_raster
 from wfxr.io.sources import Source
@@ -44,7 +44,15 @@ def _with_scar(image: xr.Dataset, scar: Scar | None, threshold: float) -> xr.Dat
             raise CubeError(f"A scar is a forecast, a fire cube or a mask; this has {list(scar)}.")
         scar = scar[names[0]]
     scar, grid = open_raster(scar), Grid.of(image)
-    scar = regrid.clip_to(scar.max("time", keep_attrs=True) if "time" in scar.dims else scar, grid)
+    try:
+        scar = regrid.clip_to(
+            scar.max("time", keep_attrs=True) if "time" in scar.dims else scar, grid
+        )
+    except CubeError as error:
+        place = place_name(*grid.lonlat(grid.height // 2, grid.width // 2))
+        raise CubeError(
+            f"The scar does not fit the image, which lies at {place}: {error}"
+        ) from None
     mask = regrid.warp(scar.values, Grid.of(scar), grid, Resampling.bilinear) >= threshold
     if "valid" in image:
         mask &= image["valid"].values.astype(bool)
@@ -53,4 +61,6 @@ def _with_scar(image: xr.Dataset, scar: Scar | None, threshold: float) -> xr.Dat
             f"The scar is under the threshold of {threshold:g} all over the image. "
             f"Near it, it reaches {scar.fillna(0).max().item():.2g}."
         )
-    return image.assign(mask=(("y", "x"), mask))
+    return image.assign(mask=(("y", "x"), mask)).assign_attrs(
+        scar=f"{scar.name or 'a raster'} >= {threshold:g}"
+    )

@@ -104,5 +104,5 @@ class Task(lightning.LightningModule):
 
 def _collate_channels_last(samples: list) -> tuple[Tensor, Tensor]:
     """In the loader's workers, so that the training process does not wait for it."""
-    x, target = default_collate(samples)
-    return channels_last(x), target
+    x, *rest = default_collate(samples)
+    return channels_last(x), *rest
