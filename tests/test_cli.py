@@ -17,6 +17,7 @@ def test_the_demo_says_that_it_is_simulated_and_can_be_run_again(run, tmp_path):
         status, said, _ = run("demo", "--out", tmp_path)
         assert status == 0 and "SIMULATED" in said
     assert sorted(path.suffix for path in tmp_path.iterdir()) == [
+        ".csv",
         ".gpkg",
         ".json",
         ".png",
@@ -199,6 +200,7 @@ def test_a_real_modis_file_is_refused(run, data, tmp_path):
 def test_yesterdays_item_does_not_point_at_todays_store(run, firms_csv, tmp_path):
     for day in ("2021-08-17", "2021-08-18"):
         options = "--date", day, "--overwrite", "--days", 2, "--archive", tmp_path / "all.zarr"
+        options += "--bbox", -120.3, 36.8, -119.7, 37.2
         text = run("forecast", firms_csv, "--out", tmp_path / "out", *options)[1]
     old, new = (path.read_text() for path in sorted(tmp_path.glob("out/*.json")))
     assert "forecast.zarr" in new and "forecast.zarr" not in old

@@ -25,5 +25,5 @@ def test_links_lead_somewhere():
             assert target.exists(), f"{page.name}: {path}"
             if anchor:
                 assert re.search(
-                    f"^#+ {anchor.replace('-', '.')}$", target.read_text(), re.M | re.I
+                    f"^#+ {anchor.replace('-', '.')}[?]?$", target.read_text(), re.M | re.I
                 ), anchor

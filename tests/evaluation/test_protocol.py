@@ -7,8 +7,8 @@ import xarray as xr
 from sklearn.metrics import average_precision_score, brier_score_loss
 
 import wfxr
+from wfxr.cube import splits
 from wfxr.cube.fire import Fire
-from wfxr.evaluation import splits
 from wfxr.evaluation.experiment import whole_image_ap
 from wfxr.evaluation.report import write_report
 

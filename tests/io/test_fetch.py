@@ -30,7 +30,9 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header("Content-Range", f"bytes {first}-{last}/{len(server.content)}")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        server.sent += self.wfile.write(body[: len(body) // 2] if mishap == "drop" else body)
+        body = body[: len(body) // 2] if mishap == "drop" else body
+        server.sent += len(body)  # first, or the test could go on before it is counted
+        self.wfile.write(body)
 
     def log_message(self, *_):
         pass

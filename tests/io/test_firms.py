@@ -171,7 +171,7 @@ def test_pixels_stay_near_375_m_over_wide_areas(firms_table, opened, corners):
         (lambda t: csv(t[:0]), "no detections"),
         (lambda t: csv(t)[:-12], "cut off"),
         (lambda t: csv(t.drop(columns="acq_time")), "acq_time is missing"),
-        (lambda t: "Invalid API call.", "begins 'Invalid API call"),
+        (lambda t: "Invalid API call.", "says: 'Invalid API call"),
         (lambda t: csv(t.assign(satellite="Terra")), "MODIS.*1 km"),
         (lambda t: csv(t.assign(acq_date="03/04/2021")), "day-first or month-first.*%d/%m/%Y"),
         (lambda t: csv(t).replace("37.004", "north", 1), "row 5: latitude is 'north'"),

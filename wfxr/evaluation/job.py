@@ -58,7 +58,7 @@ def run_job(
         save(plot_days(scored, truth, truth=truth, days=2), picture, overwrite=overwrite)
     ours = [f"forecast_{day:%Y-%m-%d}.tif" for day in result.indexes.get("time", ())]
     others = sorted(p.name for p in Path(forecast).glob("forecast_*.tif") if p.name not in ours)
-    hint = f"\nOnly the folder's latest run was scored. For another, name its file: {', '.join(others[-2:])}."
+    hint = f"\nThat was the latest run. For another, name its file: {', '.join(others[-2:])}."
     return _summary(scores) + hint * bool(others)
 
 

@@ -194,7 +194,7 @@ def _refuse_stray_end(days: pd.Series) -> None:
     if len(strays) and len(days) > BUSY and (pd.Timestamp.now() - last).days not in range(-1, 4):
         raise InputError(
             f"a stray row is dated {last:%Y-%m-%d}, long after the others end on "
-            f"{days[days < strays.min()].max():%Y-%m-%d}. Remove it, or give the last day with --date."
+            f"{days[days < strays.min()].max():%Y-%m-%d}. Remove it, or pass --date."
         )
 
 

@@ -103,7 +103,7 @@ def _read(source: Source) -> tuple[np.ndarray, np.ndarray, Grid]:
         values, valid = file.read(bands), file.dataset_mask() > 0
         valid &= np.isfinite(values).all(0)
         if not file.crs:
-            return values, valid, Grid(None, 0, 0, *file.shape, 1, 1)
+            return values, valid, Grid(None, 0, 0, file.height, file.width, 1, 1)
         to_ground, (west, bottom, _, top) = file.transform, file.bounds
         if not to_ground.is_rectilinear or to_ground.a <= 0:
             raise InputError("it is rotated or mirrored. Warp it first, with gdalwarp.")

@@ -96,7 +96,7 @@ def from_records(table: pd.DataFrame, required: Sequence[str]) -> pd.DataFrame:
 def _quoted(text: str) -> str:
     """What stands in place of a table is often a service's error, as text, JSON or a web page."""
     words = re.sub(r"(?s)<(style|script).*?(</\1>|$)|<[^<>]*>", " ", text[:20_000]).split()
-    return f"It says: {' '.join(words)[:200]!r}."
+    return f"It says: {' '.join(words)[:200]!r}"
 
 
 def _matches(rows: list[list[str]], required: Sequence[str]) -> list[int]:

@@ -102,7 +102,7 @@ class Task(lightning.LightningModule):
         return self.clock - before
 
 
-def _collate_channels_last(samples: list) -> tuple[Tensor, Tensor]:
+def _collate_channels_last(samples: list) -> tuple[Tensor, ...]:
     """In the loader's workers, so that the training process does not wait for it."""
     x, *rest = default_collate(samples)
     return channels_last(x), *rest
