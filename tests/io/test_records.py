@@ -47,6 +47,7 @@ SAVED = {
         month=pd.to_datetime(t.month, format="%m").dt.strftime("%b")
     ),
     "thousands": lambda t: t.assign(BA=t.BA.map("{:,.2f}".format, na_action="ignore")),
+    "spaces in numbers": lambda t: t.assign(rain=t.rain.map("\xa0{}".format)),
     "a total": lambda t: t.to_csv(index=False) + "Total,,,,1480,148170,\n",
     "a column of text": lambda t: t.assign(state="CA"),
 }

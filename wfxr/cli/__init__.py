@@ -1,8 +1,10 @@
 """The `wfxr` command: arguments in, one call, a summary out."""
 
 import sys
+import warnings
 
 import typer
+from rasterio.errors import NotGeoreferencedWarning
 
 import wfxr
 from wfxr.cli import forecasts, imagery, learning, records
@@ -23,6 +25,8 @@ for title, commands in COMMANDS.items():
 
 
 def main() -> None:
+    # rasterio raises this of its own scratch arrays, and fails to silence it between threads.
+    warnings.simplefilter("ignore", NotGeoreferencedWarning)
     try:
         app()
     except (WfxrError, OSError) as error:

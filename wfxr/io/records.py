@@ -100,5 +100,5 @@ def _typed(table: pd.DataFrame, covariates: Sequence[str] | None) -> pd.DataFram
 
 def _is_covariate(column: pd.Series) -> bool:
     """Not text, and not the row numbers that R and pandas write under no name."""
-    numeric = column.dropna().head(1000).str.fullmatch(r"\s*[-+\u2212]?[\d.,' ]+([eE][-+]?\d+)?\s*")
+    numeric = column.dropna().head(1000).str.fullmatch(r"\s*-?[^A-Za-z:/-]+([eE][-+]?\d+)?\s*")
     return column.name not in ("", "nan", "unnamed:_0") and numeric.mean() > 0.5

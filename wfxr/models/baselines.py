@@ -55,7 +55,11 @@ class Blur(Baseline):
     def forward(self, x: Tensor) -> Tensor:
         weights = 0.4 ** torch.arange(x.shape[1], device=x.device).flip(0)
         recent = torch.einsum("t,btcyx->bcyx", weights / weights.sum(), x[:, :, -1:])
+        logits = torch.full_like(recent, -torch.inf)
+        if not recent.any():  # as in most blocks of a continent
+            return logits
         bell = torch.exp(-0.5 * (torch.arange(-6, 7, device=x.device) / 1.5) ** 2)
         for shape in ((1, 1, -1, 1), (1, 1, 1, -1)):
             recent = F.conv2d(recent, (bell / bell.sum()).view(shape), padding="same")
-        return recent.clamp(0, 1).logit()
+        near = recent > 0  # the logit of 0 takes a slow path
+        return logits.masked_scatter(near, recent[near].clamp(max=1).logit())

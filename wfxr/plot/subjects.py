@@ -63,10 +63,10 @@ class Subject:
 
     def hotspots(self, *, with_truth: bool = True) -> list[Hotspot]:
         """What then burned counts too, so that a run past the forecast stays in the picture."""
-        fire = self.chance[0] if len(self.chance) else self.seen.max("time")
+        fire = self.chance[0] if len(self.chance) else (self.seen >= 0.5).any("time")
         if with_truth and len(self.burned):
-            fire = fire.copy(data=np.fmax(fire.data, self.burned.max("time").data))
-        return survey(fire, self.static).hotspots
+            fire = fire.copy(data=np.fmax(fire.data, (self.burned == 1).any("time").data))
+        return survey(fire.astype("float32"), self.static).hotspots
 
     def within(self, windows: list[Window]) -> list[Subject]:
         """Read all the windows at once, so that no block is computed twice."""

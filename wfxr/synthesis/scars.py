@@ -46,7 +46,7 @@ def _with_scar(image: xr.Dataset, scar: Scar | None, threshold: float) -> xr.Dat
     scar, grid = open_raster(scar), Grid.of(image)
     try:
         scar = regrid.clip_to(
-            scar.max("time", keep_attrs=True) if "time" in scar.dims else scar, grid
+            scar.fillna(0).max("time", keep_attrs=True) if "time" in scar.dims else scar, grid
         )
     except CubeError as error:
         place = place_name(*grid.lonlat(grid.height // 2, grid.width // 2))
