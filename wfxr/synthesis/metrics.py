@@ -19,7 +19,7 @@ METRICS = {
     "colour_distance": "Colour distance",
     "darkness_contrast": "Darkness contrast",
     "spectral_plausibility": "Spectral plausibility",
-    "scar_mae": "Mean absolute error in the scar",
+    "scar_mae": "Error in the scar",
 }
 
 
