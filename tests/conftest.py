@@ -1,4 +1,5 @@
 import os
+import runpy
 import sys
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from hypothesis import settings
 import wfxr
 from wfxr import cli
 
+PIPELINES = Path(__file__).parent.parent / "pipelines"
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run side by side
 matplotlib.use("agg")
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -106,5 +110,14 @@ def run(monkeypatch, capsys):
         with pytest.raises(SystemExit) as stop:
             cli.main()
         return (stop.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def run_recipe(monkeypatch):
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(PIPELINES / name), run_name="__main__")
 
     return run

@@ -1,25 +1,14 @@
-import runpy
-import sys
-from pathlib import Path
-
 import pytest
 import xarray as xr
-
-PIPELINES = Path(__file__).parent.parent / "pipelines"
-
-
-def run_recipe(monkeypatch, name, *arguments):
-    monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
-    runpy.run_path(str(PIPELINES / name), run_name="__main__")
 
 
 @pytest.mark.parametrize(
     ("options", "folds", "models"), [((), 2, 5), (("--folds", "wsts", "--models", "maskvit"), 6, 1)]
 )
 def test_the_papers_experiment_runs_on_simulated_fires(
-    monkeypatch, tmp_path, options, folds, models
+    run_recipe, tmp_path, options, folds, models
 ):
-    run_recipe(monkeypatch, "reproduce_paper.py", tmp_path, "--quick", *options)
+    run_recipe("reproduce_paper.py", tmp_path, "--quick", *options)
     (report,) = tmp_path.glob("*/report.html")
     assert (
         "simulated" in report.read_text()
@@ -31,12 +20,12 @@ def test_the_papers_experiment_runs_on_simulated_fires(
     )
 
 
-def test_the_daily_job_catches_up_on_missed_days(monkeypatch, tmp_path, simulated):
+def test_the_daily_job_catches_up_on_missed_days(run_recipe, tmp_path, simulated):
     for days in (5, 8):
         simulated[["active_fire"]].isel(time=slice(days)).fire.to_zarr(
             tmp_path / "cube.zarr", overwrite=True
         )
-        run_recipe(monkeypatch, "daily_job.py", tmp_path / "cube.zarr", tmp_path / "out")
+        run_recipe("daily_job.py", tmp_path / "cube.zarr", tmp_path / "out")
     assert xr.open_zarr(
         tmp_path / "out/archive.zarr"
     ).forecast_reference_time.dt.day.values.tolist() == [5, 6, 7, 8]

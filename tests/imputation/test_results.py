@@ -162,3 +162,12 @@ def test_the_command_writes_a_store_a_model_and_a_submission(run, whole, records
         xr.open_zarr(tmp_path / "again.zarr").ba_cdf, xr.open_zarr(store).ba_cdf
     )
     assert "Monthly records: 77 cells" in run("info", path)[1]
+
+
+def test_the_recipe_scores_every_variant(run_recipe, whole, records, tmp_path):
+    as_table(records).to_csv(path := tmp_path / "records.csv", index=False)
+    as_table(whole).to_csv(truth := tmp_path / "whole.csv", index=False)
+    run_recipe("imputation_table.py", path, "--truth", truth, "--out", tmp_path, "--max-steps", 2)
+    totals = pd.read_csv(tmp_path / "scores.csv", index_col=0).total
+    expected = imputation.score(records.fire.impute("climatology"), whole)["total"]
+    assert totals.nunique() == 7 and totals["climatology"] == pytest.approx(expected, abs=0.1)

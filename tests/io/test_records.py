@@ -44,7 +44,7 @@ SAVED = {
     ),
     "other headers": lambda t: t.rename(columns=lambda name: f" {name.swapcase()} "),
     "months by name": lambda t: t.assign(
-        month=pd.to_datetime(t.month, format="%m").dt.strftime("%b")
+        month=pd.to_datetime(t.month.astype(str), format="%m").dt.strftime("%b")
     ),
     "thousands": lambda t: t.assign(BA=t.BA.map("{:,.2f}".format, na_action="ignore")),
     "spaces in numbers": lambda t: t.assign(rain=t.rain.map("\xa0{}".format)),

@@ -89,3 +89,11 @@ def test_the_core_never_imports_synthesis_nor_synthesis_its_extra():
         "assert 'diffusers' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_study_holds_out_each_ground(run_recipe, folder, tmp_path):
+    options = "--same-ground", "simulated_0,simulated_1", "--seeds", 1, "--max-steps", 2
+    run_recipe("synthesis_study.py", folder, "--out", tmp_path, *options)
+    for name, rows in (("held_out.csv", 5), ("segmenter.csv", 4)):
+        counts = pd.read_csv(tmp_path / name).fire.value_counts().to_dict()
+        assert counts == {"simulated_0+simulated_1": rows, "simulated_2": rows}
