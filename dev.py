@@ -1,6 +1,6 @@
 """Set up .venv from pinned versions, then run the demo, the tests, the linters or the docs.
 
-python dev.py demo | test | lint | docs [arguments]
+python3 dev.py demo | test | lint | docs [arguments]
 """
 
 import os
