@@ -24,6 +24,7 @@ from wfxr.inference.summary import summarise
 from wfxr.io import r_files, records
 from wfxr.io.archive import ISSUED
 from wfxr.io.collections import firms_files_in, is_gridded, is_zarr, open_fires
+from wfxr.io.fire_store import is_fire_store
 from wfxr.io.firms import Detections
 from wfxr.io.firms_files import FirmsFile
 from wfxr.io.inputs import Inputs
@@ -47,7 +48,7 @@ def describe(inputs: Inputs, models: Sequence[str] = ()) -> list[str]:
         ]
     if (folder / "forecast.zarr").is_dir():
         return _forecasts(open_forecast(first))
-    if is_zarr(first):
+    if is_zarr(first) and not is_fire_store(folder):
         with reading(first):
             ds = open_product(first)
         if "fire_probability" in ds:
@@ -130,9 +131,8 @@ def _models(cube: xr.Dataset, names: Sequence[str]) -> Iterator[str]:
         model, lazy = load_model([name]), cube if cube.active_fire.chunks else cube.chunk()
         try:
             forecast(lazy, model) if model.forecaster else reconstruct(lazy, model, last_days=1)
-            yield f"  {model.name}: fits." + " Use this one unless you have trained your own." * (
-                name == "default"
-            )
+            advice = " Use this one unless you have trained your own." if name == "default" else ""
+            yield f"  {model.name}: fits.{advice}"
         except WfxrError as error:
             yield f"  {model.name}: does not fit. {error}"
 
@@ -142,7 +142,7 @@ def _forecasts(ds: xr.Dataset) -> list[str]:
     if ISSUED in ds.dims:
         issued = ds.indexes[ISSUED].dropna().sort_values()
         absent = pd.date_range(issued[0], issued[-1]).difference(issued)
-        lines = [f"An archive of {len(issued):,} forecasts.", _span(issued), _place(Grid.of(ds))]
+        lines = ["An archive of daily forecasts.", _span(issued), _place(Grid.of(ds))]
         made = pd.Series(ds.coords.get("model_sha256", "")).str[:12].value_counts()
         lines += [f"Models by hash: {', '.join(f'{key} ({n})' for key, n in made.items())}."]
         return lines + [f"None was made from {list_days(absent)}."] * bool(len(absent))

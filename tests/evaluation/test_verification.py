@@ -96,6 +96,11 @@ def test_info_says_why_a_model_does_not_fit(run, simulated, tmp_path):
     assert "SIMULATED" in text and "two-stage: does not fit" in text and "needs 5 days" in text
 
 
+def test_info_lists_the_fires_of_a_training_store(run, simulated, tmp_path):
+    wfxr.convert([simulated, simulated], store := tmp_path / "fires.zarr")
+    assert "<Fires: 2>" in run("info", store)[1]
+
+
 def test_what_would_flatter_or_skew_a_score_is_refused_or_told(busy, save):
     result = wfxr.open_firms(save(busy), date="2021-08-17").fire.forecast()
     early, last = busy[busy.acq_date < "2021-08-16"], busy[busy.acq_date == "2021-08-18"]

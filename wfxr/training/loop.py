@@ -56,6 +56,8 @@ def _trainer(task: Task, folder: Path, progress: bool) -> lightning.Trainer:
         callbacks.ModelCheckpoint(folder, "best", monitor="validation_loss", **saving),
         callbacks.ModelCheckpoint(folder, "last", **saving),
     ]
+    if progress:  # Lightning's own choice of bar counts up to epoch -2 in a run set in steps
+        hooks.append(callbacks.TQDMProgressBar())
     mixed: Any = "bf16-mixed" if gpus and torch.cuda.is_bf16_supported() else "16-mixed"
     # Spawned rather than relaunched, so that one process goes on to calibrate and save.
     parallel = "ddp_notebook" if "ipykernel" in sys.modules else "ddp_spawn"
