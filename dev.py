@@ -31,7 +31,7 @@ def set_up(extras):
     pins = "".join((ROOT / name).read_text() for name in ("pyproject.toml", "constraints.txt"))
     stamp = ROOT / ".venv" / f"installed{extras}"
     if not (stamp.exists() and stamp.read_text() == pins):
-        if not any(PROGRAMS.glob("pip*")):  # made again by another Python, it would be broken
+        if not any(PROGRAMS.glob("pip*")):  # remaking it under another Python would break it
             venv.create(ROOT / ".venv", with_pip=True)
         run("python", "-m", "pip", "install", "-c", "constraints.txt", "-e", f".{extras}")
         stamp.write_text(pins)

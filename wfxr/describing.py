@@ -24,7 +24,6 @@ from wfxr.inference.summary import summarise
 from wfxr.io import r_files, records
 from wfxr.io.archive import ISSUED
 from wfxr.io.collections import firms_files_in, is_gridded, is_zarr, open_fires
-from wfxr.io.fire_store import is_fire_store
 from wfxr.io.firms import Detections
 from wfxr.io.firms_files import FirmsFile
 from wfxr.io.inputs import Inputs
@@ -48,7 +47,7 @@ def describe(inputs: Inputs, models: Sequence[str] = ()) -> list[str]:
         ]
     if (folder / "forecast.zarr").is_dir():
         return _forecasts(open_forecast(first))
-    if is_zarr(first) and not is_fire_store(folder):
+    if is_zarr(first):
         with reading(first):
             ds = open_product(first)
         if "fire_probability" in ds:

@@ -99,6 +99,8 @@ def test_info_says_why_a_model_does_not_fit(run, simulated, tmp_path):
 def test_info_lists_the_fires_of_a_training_store(run, simulated, tmp_path):
     wfxr.convert([simulated, simulated], store := tmp_path / "fires.zarr")
     assert "<Fires: 2>" in run("info", store)[1]
+    with pytest.raises(wfxr.WfxrError, match="not a forecast"):
+        wfxr.open_forecast(store)
 
 
 def test_what_would_flatter_or_skew_a_score_is_refused_or_told(busy, save):

@@ -1,6 +1,7 @@
 """Read a forecast back from what `wfxr forecast` wrote."""
 
 import os
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -28,7 +29,9 @@ def open_forecast(source: Source) -> xr.Dataset:
 def open_product(source: Source) -> xr.Dataset:
     if Path(source).is_file():
         raise InputError("expected a forecast: forecast.zarr, its folder, or a forecast_DAY.tif.")
-    return xr.open_zarr(os.fspath(source), decode_coords="all")
+    with warnings.catch_warnings():  # products are consolidated; callers tell other stores apart
+        warnings.filterwarnings("ignore", "Failed to open Zarr store with consolidated metadata")
+        return xr.open_zarr(os.fspath(source), decode_coords="all")
 
 
 def _from_cog(source: Source) -> xr.Dataset:
