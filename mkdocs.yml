@@ -6,6 +6,7 @@ nav:
   - index.md
   - cube.md
   - inputs.md
+  - outlook.md
   - forecasting.md
   - verification.md
   - pictures.md

@@ -20,12 +20,11 @@ import xarray as xr
 from distributed import Client
 
 import wfxr
-from wfxr.cube.bands import COVARIATES
-from wfxr.cube.features import TIMING, Feature
+from wfxr.cube.features import Feature
 from wfxr.cube.grid import Grid
+from wfxr.cube.variables import WSTS_COVARIATES
 from wfxr.models.model import Model
 from wfxr.models.registry import architecture
-from wfxr.models.stage import Stage
 
 TILE, DAYS, MEMORY = 512, 4, "3GB"
 RUNS = {  # tiles, and workers
@@ -57,7 +56,7 @@ def write_scene(path, tiles):
 
 
 def measure(scene, model, workers):
-    """Seconds from store to store, and the peak memory of the client and workers together."""
+    """From store to store: seconds, and the CPU seconds and peak memory of all processes."""
     with Client(
         n_workers=workers, threads_per_worker=1, memory_limit=MEMORY, dashboard_address=None
     ) as client:
@@ -69,33 +68,36 @@ def measure(scene, model, workers):
         )
 
         def watch():
-            while not done.wait(0.05):
+            while not done.wait(0.2):
                 peak[0] = max(peak[0], sum(process.memory_info().rss for process in processes))
 
+        def cpu():
+            return sum(sum(process.cpu_times()[:2]) for process in processes)
+
         threading.Thread(target=watch, daemon=True).start()
-        start = time.perf_counter()
+        start, used = time.perf_counter(), cpu()
         result = xr.open_zarr(scene).fire.forecast(model)
         result.fire.to_zarr(scene.with_name("forecast.zarr"), overwrite=True)
         done.set()
-        return time.perf_counter() - start, peak[0] / 2**30
+        return time.perf_counter() - start, cpu() - used, peak[0] / 2**30
 
 
 def main(folder, runs):
-    features = [*TIMING.values(), *(Feature.of(*item) for item in COVARIATES.items())]
-    model = Model.of(
-        "all covariates", Stage.build("joint", architecture("joint").sizes["small"], features)
-    )
+    features = [Feature.of(*item) for item in WSTS_COVARIATES.items()]
+    joint = architecture("joint")
+    model = Model.of("all covariates", joint.build(joint.sizes["small"], features))
     results = []
     for number, (tiles, workers) in enumerate(runs):
         size = write_scene(scene := folder / str(number), tiles)
-        seconds, peak = measure(scene, model, workers)
-        results.append((seconds, peak))
+        seconds, cpu, peak = measure(scene, model, workers)
+        results.append((cpu, peak))
         print(
-            f"{size / 1e9:.1f} GB, {workers} x {MEMORY}: {seconds:.1f} s, {peak:.2f} GiB",
+            f"{size / 1e9:.1f} GB, {workers} x {MEMORY}: {seconds:.1f} s, "
+            f"{cpu:.1f} CPU s, {peak:.2f} GiB",
             flush=True,
         )
     time_ratio, memory_ratio = np.divide(results[1], results[0])
-    print(f"The second takes {time_ratio:.2f} times the time, {memory_ratio:.2f} times the memory")
+    print(f"The second takes {time_ratio:.2f} times the CPU, {memory_ratio:.2f} times the memory")
 
 
 if __name__ == "__main__":

@@ -23,20 +23,19 @@ import xarray as xr
 from xbatcher import BatchGenerator
 
 import wfxr
-from wfxr.cube.bands import COVARIATES
 from wfxr.cube.features import Feature
+from wfxr.cube.variables import WSTS_COVARIATES
 from wfxr.models.registry import architecture
-from wfxr.models.stage import Stage
 from wfxr.training.recipe import SMALL
 from wfxr.training.samples import Samples
 from wfxr.training.windows import Windows
 
 FIRES, DAYS, SIDE, WINDOW = 6, 16, 272, 128
-STAGE = Stage.build(
-    "utae", architecture("utae").sizes["small"], [Feature.of(*item) for item in COVARIATES.items()]
-)
-BANDS = STAGE.variables
-NORTH = {"true_north": np.zeros((1, 1, 1), "float32")}
+UTAE = architecture("utae")
+STAGE = UTAE.build(UTAE.sizes["small"], [Feature.of(*item) for item in WSTS_COVARIATES.items()])
+BANDS = list(STAGE.reads.variables)
+SMALLEST = wfxr.open_fires(wfxr.simulate(days=5, size=WINDOW))[0]
+BLANK = SMALLEST.window(BANDS, days := SMALLEST.day_numbers, SMALLEST.grid.box, 24 * days.stop)
 
 
 def rate(load, count):
@@ -49,17 +48,15 @@ def rate(load, count):
 
 def ours(store):
     fires = wfxr.open_fires(store)
-    windows = Windows(fires, STAGE.variables, history=5, leads=1, size=WINDOW, placement="front")
+    windows = Windows(fires, BANDS, history=5, leads=1, size=WINDOW, placement="front")
     samples = Samples(windows, STAGE, seed=0)  # with shifts, flips and turns
     return lambda number: samples[number][0]
 
 
 def plain_xbatcher(path):
-    cube = xr.open_zarr(path)[STAGE.variables]
+    cube = xr.open_zarr(path)[BANDS]
     batches = BatchGenerator(cube, {"time": 6, "y": WINDOW, "x": WINDOW}, {"time": 5})
-    return lambda n: STAGE.encode(
-        {k: v.values[:5] for k, v in batches[n % len(batches)].items()} | NORTH
-    )
+    return lambda n: encode_as_wfxr(np.stack([batches[n % len(batches)][k][:5] for k in BANDS], 1))
 
 
 def encode_plainly(crop):
@@ -73,7 +70,7 @@ def encode_plainly(crop):
 
 
 def encode_as_wfxr(crop):
-    return STAGE.encode(dict(zip(BANDS, crop.swapaxes(0, 1), strict=True)) | NORTH)
+    return STAGE.encode(BLANK.assign(**dict(zip(BANDS, crop.swapaxes(0, 1), strict=True))))
 
 
 def whole_frames(paths, encode):
@@ -118,7 +115,7 @@ def main(folder):
     paths = [folder / f"{number}.hdf5" for number in range(FIRES)]
     for path, cube in zip(paths, cubes, strict=True):
         with h5py.File(path, "w") as file:
-            file["data"] = np.stack([cube[name] for name in STAGE.variables], axis=1)
+            file["data"] = np.stack([cube[name] for name in BANDS], axis=1)
     loaders = {
         "wfxr": (ours(store), 200),
         "whole frames from HDF5": (whole_frames(paths, encode_plainly), 50),

@@ -15,13 +15,12 @@ from scipy import ndimage
 
 import wfxr
 from wfxr.cube import features
-from wfxr.cube.bands import COVARIATES
+from wfxr.cube.variables import WSTS_COVARIATES
 from wfxr.evaluation.experiment import PAPER_MODELS
 from wfxr.evaluation.metrics import average_precision
 from wfxr.evaluation.protocol import score_windows, windows_for
 from wfxr.evaluation.scores import Scores
 from wfxr.models.registry import architecture
-from wfxr.models.stage import Stage
 from wfxr.training.losses import batch_loss
 from wfxr.training.recipe import SMALL
 from wfxr.training.samples import Samples
@@ -30,16 +29,18 @@ from wfxr.training.windows import Windows
 
 def overfit(path):
     cube = wfxr.open_wsts(path).load()
-    listed = [features.Feature.of(name, attrs) for name, attrs in COVARIATES.items()]
-    fitted = features.fit(listed, [{name: cube[name].values for name in COVARIATES}])
+    listed = [features.Feature.of(name, attrs) for name, attrs in WSTS_COVARIATES.items()]
+    fitted = features.fit(listed, [{name: cube[name].values for name in WSTS_COVARIATES}])
     device = "cuda" if torch.cuda.is_available() else "cpu"
     print("model, million parameters, input, loss before, loss after, AP on the batch")
     for name in PAPER_MODELS:
         torch.manual_seed(0)
         steps = 200 if name in ("maskvit", "utae") else 60
-        stage = Stage.build(name, architecture(name).sizes["paper"], fitted)
-        shape = {"history": stage.traits.history, "leads": stage.traits.leads, "size": 64}
-        windows = Windows(wfxr.open_fires(cube), stage.variables, placement="centroid", **shape)
+        stage = architecture(name).build(architecture(name).sizes["paper"], fitted)
+        shape = {"history": stage.reads.days, "leads": stage.traits.leads, "size": 64}
+        windows = Windows(
+            wfxr.open_fires(cube), stage.reads.variables, placement="centroid", **shape
+        )
         busiest = Samples(windows.subset(windows.index.nlargest(6, "recent")), stage, seed=0)
         batch = sorted((busiest[n] for n in range(6)), key=lambda sample: -np.nansum(sample[1]))[:2]
         x, target = (np.stack(part) for part in zip(*batch, strict=True))
@@ -53,9 +54,11 @@ def overfit(path):
             schedule.step()
             losses.append(loss.item())
         noise = np.random.default_rng(0).random((2, 2, 64, 64), "float32")
-        chance = stage.predict(x, noise if stage.traits.always_samples else None)
+        probability = stage.probabilities(
+            x, stage.gives, noise if stage.traits.always_samples else None
+        )
         scored = np.isfinite(target)
-        ap = average_precision(chance[scored], target[scored] == 1)
+        ap = average_precision(probability[scored], target[scored] == 1)
         size = sum(weights.numel() for weights in stage.network.parameters()) / 1e6
         print(
             f"{name}, {size:.1f}, {x.shape}, {losses[0]:.1f}, {losses[-1]:.2f}, {ap:.3f}",

@@ -13,9 +13,9 @@ import xarray as xr
 from distributed import Client
 
 import wfxr
-from wfxr.inference.job import run_job
-from wfxr.inference.summary import summarise
-from wfxr.io.inputs import Inputs
+from wfxr.sources.inputs import Inputs
+from wfxr.workflows.forecast import run_forecast
+from wfxr.workflows.summary import summarise
 
 
 def last_archived(archive):
@@ -39,7 +39,7 @@ def main():
     missed = [] if done is None else days[days > done]
     with Client(args.scheduler):
         options = {"archive": archive, "since": next(iter(missed), None), "overwrite": True}
-        outcome = run_job(inputs, wfxr.load_model(args.model), f"{args.out}/latest", **options)
+        outcome = run_forecast(inputs, wfxr.load_model(args.model), f"{args.out}/latest", **options)
     print(*summarise(outcome.result, outcome.survey), sep="\n")
 
 

@@ -1,6 +1,5 @@
-"""The figures of docs/model-card.md.
+"""The daily forecast's figures in docs/model-card.md.
 
-python pipelines/model_card.py validation TRAIN_FOLDER --gaps gaps.csv [--model FILE...]
 python pipelines/model_card.py test TEST_FOLDER --gaps gaps.csv
 python pipelines/model_card.py wsts WSTS_FIRE
 """
@@ -9,27 +8,14 @@ import argparse
 
 import numpy as np
 import pandas as pd
-from train_bundled import split
 
 import wfxr
 from wfxr.evaluation.metrics import average_precision
 from wfxr.evaluation.protocol import refuse_trained, score_windows, windows_for
 from wfxr.evaluation.report import as_table
 from wfxr.evaluation.scores import Scores
-from wfxr.io.wildfires import by_satellite
-from wfxr.training.occlusion import cut_short
-from wfxr.training.samples import first_days
-from wfxr.training.windows import Windows
 
 SHIFT = 20  # pixels, so that a window's position says little about hidden fire
-CONDITIONS = [
-    ("pixel", 0),
-    ("pixel", 0.3),
-    ("pixel", 0.8),
-    ("block", 0.3),
-    ("block", 0.8),
-    ("last_day", 1),
-]
 ROWS = [
     ("all", metric)
     for metric in ("ap", "ap_new", "ap_day2", "ap_day3", "brier_skill", "expected_over_burned")
@@ -41,43 +27,6 @@ def scored(windows, models, conditions):
     scores = Scores()
     score_windows(scores, windows, models, conditions, shift=SHIFT)
     return scores
-
-
-def print_conditions(scores):
-    table = as_table(scores.to_dataset()).query("subset == 'all' and model != 'random'")
-    table = table[table["metric"].isin(["ap", "dice", "expected_over_burned"])]
-    wide = table.pivot_table("value", ["metric", "model"], ["kind", "eta"], sort=False)
-    print(wide.sort_index().round(3).to_string(na_rep="-"))
-
-
-def validation(folder, gaps, models):
-    """Windows on the fronts of validation fires, as each satellite saw them and as all did."""
-    views = [view for fire in split(folder, gaps)[1] for view in (fire, *by_satellite(fire))]
-    names = ["active_fire", "detection_time", "first_detection_time"]
-    windows = Windows(views, names, history=10, leads=3, size=64, placement="front")
-    index = windows.index.query("recent >= 20")
-    after_whole_days = [views[row.fire].whole_days[row.day - 1] for row in index.itertuples()]
-    windows = windows.subset(index[after_whole_days].sample(800, random_state=0))
-    print_conditions(scored(windows, models, CONDITIONS))
-
-    print("\nThe last day cut short: expected over burned, and AP")
-    stage, whole = models[0].forecaster, [windows.read(n) for n in range(len(windows))]
-    truth = np.stack([window["active_fire"][10] == 1 for window in whole])
-    for hour, told in [(24, True), (18, False), (18, True), (0, False), (0, True)]:
-        chance = []
-        for window in whole:
-            local = (hour - 12 - window["longitude"].item() / 15) % 24 if hour == 18 else hour
-            cut = cut_short(window, 9, local)
-            cut["observed_until"] = (cut if told else window)["observed_until"]
-            chance.append(
-                stage.predict(stage.encode(first_days(cut, 10))[None])[0, stage.traits.filled]
-            )
-        ap = np.nanmean([average_precision(*pair) for pair in zip(chance, truth, strict=True)])
-        when = {24: "whole", 18: "cut at 06:00 local time", 0: "cut before any overpass"}[hour]
-        print(
-            f"  {when}, {'told' if told else 'not told'}: "
-            f"{np.sum(chance) / truth.sum():.2f}, {ap:.3f}"
-        )
 
 
 def test(folder, gaps, models):
@@ -136,7 +85,7 @@ def wsts(path, _, models):
 
 
 if __name__ == "__main__":
-    parts = {"validation": validation, "test": test, "wsts": wsts}
+    parts = {"test": test, "wsts": wsts}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("part", choices=parts)
     parser.add_argument("data")

@@ -1,71 +1,120 @@
 """Train the bundled models on the wildfires in a folder of FIRMS files.
 
-    python pipelines/train_bundled.py FOLDER --gaps gaps.csv --out runs/bundled
+    python pipelines/train_bundled.py FOLDER --gaps gaps.csv --weather wind.nc \\
+        --stop-early north_america_2026.csv.gz
+    python pipelines/train_bundled.py FOLDER --weather gfs --field humidity "RH:2 m above ground"
 
-Writes a model file for each architecture, and `default` and `two-stage` as they are shipped in
-wfxr/models/weights. Run it again to resume.
+Writes `default` and `two-stage` as they are shipped in wfxr/models/weights, and a model file for
+each of the paper's architectures. Run it again to resume.
 """
 
 import argparse
-import copy
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 import wfxr
-from wfxr.cube.splits import split_by_ground
-from wfxr.io.wildfires import BRIEF_BURNS
+from wfxr.cube.forcing import LAT, LON
+from wfxr.sources.firms.files import read_detections
+from wfxr.sources.firms.wildfires import BRIEF_BURNS
 from wfxr.training.recipe import SMALL
 
 PAPER_MODELS = {"maskunet": 2000, "utae": 1200, "maskcvae": 1500, "maskvit": 2500, "maskd3pm": 1500}
-JOINT = replace(
-    SMALL, precision="bf16-mixed", validation_windows=2048, weight_decay=0.05, workers=0
+JOINT = replace(SMALL, weight_decay=0.05, validation_windows=768, workers=1)
+# Small windows hold more front for the same work. Large ones then teach it the runs.
+FRONTS = replace(JOINT, window=40, batch_size=24, learning_rate=5e-3, max_steps=11_000, epochs=8)
+RUNS = replace(
+    JOINT, window=80, batch_size=10, learning_rate=1e-3, max_steps=1800, epochs=2, seed=1
 )
-# Small windows hold more front for the same work. Full ones then teach it the wider view, in two
-# runs whose weights are averaged.
-FIRST = replace(JOINT, window=40, batch_size=32, max_steps=9000)
-SECOND = replace(JOINT, batch_size=32, max_steps=1400, epochs=2, learning_rate=1e-3)
-CALIBRATION_ONLY = replace(JOINT, max_steps=1, learning_rate=0, validation_windows=4096)
+SPLIT_SEED = 5  # of the first eight, the one whose share of large fires is nearest to 15%
+GFS_SINCE = "2021-01-02"
 
 
-def averaged(models):
-    model, weights = copy.deepcopy(models[0]), [m.forecaster.network.state_dict() for m in models]
-    mean = {name: sum(each[name] for each in weights) / len(weights) for name in weights[0]}
-    model.forecaster.network.load_state_dict(mean)
-    return model
+def data_options(parser):
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--gaps", help="a table of file and date: days that are incomplete")
+    parser.add_argument(
+        "--stop-early",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a file whose listed days are sound until an hour before their last row",
+    )
+    parser.add_argument("--weather", help="a file of u10 and v10, or gfs for NOAA's archive")
+    parser.add_argument(
+        "--field",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "GFS_NAME"),
+        help="a further field of the weather to train on",
+    )
 
 
-def split(folder, gaps):
+def split(args):
     """Training and validation fires, on separate ground."""
-    return split_by_ground(wfxr.open_fires(folder, gaps=gaps, brief_burns=BRIEF_BURNS))
+    with tempfile.TemporaryDirectory() as scratch:
+        gaps = with_hours(args, Path(scratch, "gaps.csv")) if args.stop_early else args.gaps
+        fires = wfxr.open_fires(args.folder, gaps=gaps, brief_burns=BRIEF_BURNS)
+    if args.weather:
+        weather = gfs_archive(fires, dict(args.field)) if args.weather == "gfs" else args.weather
+        fires = wfxr.open_fires(fires, weather=weather)
+    return wfxr.split_by_ground(fires, seed=SPLIT_SEED)
+
+
+def with_hours(args, path):
+    gaps = pd.read_csv(args.gaps, parse_dates=["date"]).assign(until=np.nan)
+    for name in args.stop_early:
+        last = read_detections(args.folder / name).groupby("day")["hour"].max()
+        listed = gaps["file"].str.endswith(name)
+        gaps.loc[listed, "until"] = (gaps["date"][listed].map(last) - 1).clip(lower=0)
+    gaps.to_csv(path, index=False)
+    return path
+
+
+def gfs_archive(fires, fields):
+    """What had appeared by each midnight and noon, over the rows and columns that have fires."""
+    days = pd.DatetimeIndex(np.unique(np.concatenate([fire.days for fire in fires])))
+    days = days[days >= GFS_SINCE]
+    west, south, east, north = np.array([fire.grid.lonlat_bounds for fire in fires]).T
+    region = {LAT: slice(south.min() - 3, north.max() + 3)}
+    if (west < east).all():
+        region[LON] = slice(west.min() - 6, east.max() + 6)
+    times = days.append(days + pd.Timedelta(hours=12))
+    return wfxr.GFS(fields).open(times, clip=lambda step: step.sel(region))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("folder")
-    parser.add_argument("--gaps", help="a table of file and date: days that are incomplete")
+    data_options(parser)
     parser.add_argument("--out", type=Path, default=Path("runs/bundled"))
     parser.add_argument("--models", nargs="+", default=["default", *PAPER_MODELS])
+    parser.add_argument("--scale", type=float, default=1, help="multiplies every run's steps")
     args = parser.parse_args()
-    training, validation = split(args.folder, args.gaps)
+    training, validation = split(args)
     print(f"{len(training)} fires to train on, {len(validation)} to validate on")
 
-    def train(name, architecture, recipe, start_from=None):
-        path = args.out / f"{name}.safetensors"
-        if not path.exists():
-            options = {"recipe": recipe, "start_from": start_from, "run_dir": args.out / name}
-            wfxr.train(training, architecture, validation=validation, **options).save(path)
+    def train(name, architecture, recipe, start_from=None, variables=()):
+        if not (path := args.out / f"{name}.safetensors").exists():
+            wfxr.train(
+                training,
+                architecture,
+                validation=validation,
+                variables=variables,
+                start_from=start_from,
+                recipe=recipe,
+                max_steps=max(round(args.scale * recipe.max_steps), 1),
+                run_dir=args.out / name,
+            ).save(path)
         return wfxr.load_model(path)
-
-    def tuned(seed):
-        return train(
-            f"joint_2_{seed}", "joint", replace(SECOND, seed=seed), train("joint_1", "joint", FIRST)
-        )
 
     for name in args.models:
         if name == "default":
-            train(name, "joint", CALIBRATION_ONLY, averaged([tuned(1), tuned(2)]))
-        elif name.startswith("joint_2_"):  # so that the two runs can go side by side
-            tuned(int(name[-1]))
+            fronts = train("fronts", "joint", FRONTS, variables=[name for name, _ in args.field])
+            train(name, "joint", RUNS, fronts)
         else:
             train(name, name, replace(SMALL, max_steps=PAPER_MODELS[name], workers=0))
     stages = [args.out / f"{name}.safetensors" for name in ("maskunet", "utae")]

@@ -3,12 +3,11 @@ import runpy
 import sys
 from pathlib import Path
 
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 import wfxr
 from wfxr import cli
@@ -16,8 +15,15 @@ from wfxr import cli
 PIPELINES = Path(__file__).parent.parent / "pipelines"
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run side by side
-matplotlib.use("agg")
-settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
+# No shrinking: an example costs a forecast, so a failure would take many minutes to report.
+settings.register_profile(
+    "quick",
+    max_examples=20,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    phases=[Phase.explicit, Phase.generate],
+)
 settings.load_profile("quick")
 
 
@@ -83,19 +89,6 @@ def no_compute():
 
 
 @pytest.fixture
-def firms_table():
-    """A small fire in California that creeps east for six days."""
-    rows = [
-        (37 + 0.004 * row, -120 + 0.004 * (2 * day + col), f"2021-08-{13 + day}", time, "N", "n")
-        for day in range(6)
-        for row in range(3)
-        for col, time in enumerate(["0930", "2106", "2330"])
-    ]
-    columns = ["latitude", "longitude", "acq_date", "acq_time", "satellite", "confidence"]
-    return pd.DataFrame(rows, columns=columns).round(5)
-
-
-@pytest.fixture
 def firms_csv(firms_table, tmp_path):
     firms_table.to_csv(path := tmp_path / "fires.csv", index=False)
     return path
@@ -116,6 +109,8 @@ def run(monkeypatch, capsys):
 
 @pytest.fixture
 def run_recipe(monkeypatch):
+    monkeypatch.syspath_prepend(PIPELINES)
+
     def run(name, *arguments):
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
         runpy.run_path(str(PIPELINES / name), run_name="__main__")

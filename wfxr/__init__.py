@@ -1,29 +1,30 @@
 """Forecast tomorrow's wildfire spread from satellite fire maps with holes in them."""
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from wfxr.accessor import FireAccessor
 from wfxr.cube.simulation import simulate
-from wfxr.cube.splits import split_by_ground
 from wfxr.errors import WfxrError
-from wfxr.io.collections import convert, open_fires
-from wfxr.io.fetch import fetch_wsts
-from wfxr.io.firms import open_firms
-from wfxr.io.products import open_forecast
-from wfxr.io.records import open_records
-from wfxr.io.wsts import open_wsts, write_wsts
+from wfxr.products.reading import open_forecast
+from wfxr.sources.collections import convert, open_fires
+from wfxr.sources.firms.cubes import open_firms
+from wfxr.sources.gfs import GFS
+from wfxr.sources.wsts import open_wsts, write_wsts
+from wfxr.sources.wsts_download import fetch_wsts
 from wfxr.training.recipe import Recipe
+from wfxr.training.splits import split_by_ground
 from wfxr.version import __version__
 
 if TYPE_CHECKING:
     from wfxr.evaluation.protocol import evaluate
-    from wfxr.loading import load_model
+    from wfxr.imputation.tables import open_records
     from wfxr.models.registry import register
     from wfxr.training.fit import train
+    from wfxr.workflows.loading import load_model
 
 __all__ = [
+    "GFS",
     "FireAccessor",
     "Recipe",
     "WfxrError",
@@ -44,12 +45,10 @@ __all__ = [
     "write_wsts",
 ]
 
-# Torch then takes huge pages for large tensors, as NumPy does: a fifth faster on large blocks.
-os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-
 _NEED_TORCH = {
     "evaluate": "evaluation.protocol",
-    "load_model": "loading",
+    "load_model": "workflows.loading",
+    "open_records": "imputation.tables",
     "register": "models.registry",
     "train": "training.fit",
 }

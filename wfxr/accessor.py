@@ -11,13 +11,18 @@ import pandas as pd
 import xarray as xr
 
 from wfxr import palette
-from wfxr.cube import corruption, covariates, crops, features, hotspots, occlusion
+from wfxr.cube import corruption, covariates, crops, encoding, occlusion, weather
+from wfxr.cube.clock import Day, Time
 from wfxr.cube.covariates import CovariateKind
-from wfxr.cube.days import Day
+from wfxr.cube.features import Feature
 from wfxr.cube.masks import MaskKind
-from wfxr.io import cog, contours, covers, zarr_store
-from wfxr.io.covers import CoverLike
-from wfxr.io.sources import Source
+from wfxr.incidents import ranking
+from wfxr.products import archive, contours, zarr_store
+from wfxr.sources import inputs, masks
+from wfxr.sources.gfs import GFS
+from wfxr.sources.masks import MaskLike
+from wfxr.sources.paths import Source
+from wfxr.workflows import by_content
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,13 +37,27 @@ if TYPE_CHECKING:
 
 @xr.register_dataset_accessor("fire")
 class FireAccessor:
-    """Methods return a new object, north up, and stay lazy on Dask."""
+    """Methods return a new object, north up, and stay lazy on Dask.
+
+    In the examples, `ds` is `wfxr.simulate(seed=0, days=6, size=48)`.
+    """
 
     def __init__(self, ds: xr.Dataset) -> None:
         self._ds = ds
 
     def hide(self, mask: xr.DataArray | np.ndarray) -> xr.Dataset:
-        """Make the fire and its detection time unseen where `mask` is true, detections included."""
+        """Make the fire unseen, detections included, with all that is observed along with it.
+
+        Args:
+            mask: True where to hide, over any of the cube's dimensions.
+
+        Returns:
+            The cube with NaN there. Covariates stay.
+
+        Examples:
+            >>> int(ds.fire.hide(ds.active_fire == 1).active_fire.max())
+            0
+        """
         return corruption.hide(self._ds, mask)
 
     def corrupt(
@@ -49,15 +68,25 @@ class FireAccessor:
         seed: int | None = None,
         on_fire: bool = False,
     ) -> xr.Dataset:
-        """Hide a share `eta` of each day's fire map, as single pixels, blocks or cloud.
+        """Hide part of each day's fire map at random.
 
-        A seed gives the same masks whatever the chunking. With `on_fire`, blocks are centred on
-        burning pixels until a share `eta` of those is hidden: a stress test.
+        Args:
+            eta: The share of pixels to hide.
+            kind: `pixel`, `block` or `cloud`.
+            seed: Gives the same masks whatever the chunking.
+            on_fire: Centre blocks on burning pixels until `eta` of those are hidden: a stress test.
+
+        Returns:
+            The cube, as `hide` leaves it.
+
+        Examples:
+            >>> round(float(ds.fire.corrupt(0.3, seed=0).active_fire.isnull().mean()), 1)
+            0.3
         """
         return corruption.corrupt(self._ds, eta, kind=kind, seed=seed, on_fire=on_fire)
 
     def occlude(
-        self, *sources: CoverLike, day: Day | None = None, fire_mask: bool | None = None
+        self, *sources: MaskLike, day: Day | None = None, fire_mask: bool | None = None
     ) -> xr.Dataset:
         """Mark unseen what lay under real cloud or smoke. Detections stay seen.
 
@@ -67,55 +96,180 @@ class FireAccessor:
                 failing that the cube's last.
             fire_mask: Whether rasters hold VNP14A1 or MOD14A1 `FireMask` classes, rather than 1
                 for unseen. By default the name decides.
+
+        Returns:
+            The cube with NaN under the masks.
+
+        Examples:
+            >>> import shapely
+            >>> smoke = shapely.box(-125, 40, -120, 50)
+            >>> bool(ds.fire.occlude(smoke, day="2021-08-02").active_fire[1].isnull().any())
+            True
         """
-        return occlusion.occlude(
-            self._ds, covers.read_covers(sources, day=day, fire_mask=fire_mask)
-        )
+        return occlusion.occlude(self._ds, masks.read_masks(sources, day=day, fire_mask=fire_mask))
 
     def occlude_by_reflectance(self) -> xr.Dataset:
-        """Mark unseen where WSTS's reflectance bands show cloud or smoke. Detections stay seen."""
+        """Mark unseen where WSTS's reflectance bands show cloud or smoke. Detections stay seen.
+
+        Returns:
+            The cube with NaN there.
+
+        Examples:
+            >>> int(ds.fire.occlude_by_reflectance().active_fire.isnull().sum())  # a clear sky
+            0
+        """
         return occlusion.occlude_by_reflectance(self._ds)
 
     def lose_days(self, days: Iterable[Day]) -> xr.Dataset:
-        """Mark whole days unseen. Detections stay seen."""
+        """Mark whole days unseen. Detections stay seen.
+
+        Args:
+            days: UTC days.
+
+        Returns:
+            The cube with NaN in place of 0 on those days.
+
+        Examples:
+            >>> int(ds.fire.lose_days(["2021-08-03"]).active_fire[2].min())
+            1
+        """
         return occlusion.lose_days(self._ds, days)
 
     def add_covariate(
         self, raster: Source | xr.DataArray, name: str, *, kind: CovariateKind | None = None
     ) -> xr.Dataset:
-        """Regrid a static or daily raster onto the cube, as `name`.
+        """Regrid a static or daily raster onto the cube.
 
-        `kind` may be left out for floating-point values that are not angles.
+        Args:
+            raster: A file, or a variable with a CRS or with longitude and latitude.
+            name: What to call it, in snake_case.
+            kind: `continuous`, `classes` or `bearing`. It may be left out for floating-point
+                values that are not angles.
+
+        Returns:
+            The cube with the covariate. A day that the raster lacks is NaN, and is noted.
+
+        Examples:
+            >>> fuel = ds.land_cover.isel(time=0, drop=True)
+            >>> ds.fire.add_covariate(fuel, "fuel", kind="classes").fuel.dims
+            ('y', 'x')
         """
-        return covariates.add_covariate(self._ds, covers.open_raster(raster), name, kind=kind)
+        return covariates.add_covariate(self._ds, masks.open_raster(raster), name, kind=kind)
 
     def add_terrain(self, elevation: Source | xr.DataArray) -> xr.Dataset:
-        """Add `elevation`, `slope` and `aspect` from a raster of heights in metres."""
-        return covariates.add_terrain(self._ds, covers.open_raster(elevation))
+        """Work out the terrain on the cube's grid.
+
+        Args:
+            elevation: A raster of heights in metres.
+
+        Returns:
+            The cube with `elevation`, `slope` and `aspect`.
+
+        Examples:
+            >>> heights = ds.elevation.isel(time=0, drop=True)
+            >>> list(ds[["active_fire"]].fire.add_terrain(heights))
+            ['active_fire', 'elevation', 'slope', 'aspect']
+        """
+        return covariates.add_terrain(self._ds, masks.open_raster(elevation))
+
+    def add_weather(self, source: Source | xr.Dataset | GFS) -> xr.Dataset:
+        """Give the cube the wind, and any other weather, at its own steps and resolution.
+
+        Args:
+            source: A NetCDF, GRIB or Zarr file or a dataset, with `u10` and `v10`. Or `"gfs"`, or
+                a `wfxr.GFS`, to fetch the newest run that had appeared by the end of the data.
+
+        Returns:
+            The cube with the weather's fields, in place of any weather that it had.
+
+        Examples:
+            >>> axes = {"time": pd.date_range("2021-08-06", "2021-08-11"), "lat": [45, 50]}
+            >>> calm = xr.DataArray(np.zeros((6, 2, 2)), axes | {"lon": [-130, -120]})
+            >>> ds.fire.add_weather(xr.Dataset({"u10": calm + 5, "v10": calm})).u10.dims
+            ('weather_step', 'weather_lat', 'weather_lon')
+        """
+        return inputs.with_weather(self._ds, source)
+
+    def assume_wind(self, speed: float, direction: float) -> xr.Dataset:
+        """Ask what if: one steady wind, everywhere and at all hours.
+
+        Args:
+            speed: In m/s, at 10 m.
+            direction: Whence it blows, in degrees clockwise from true north.
+
+        Returns:
+            The cube with that wind.
+
+        Examples:
+            >>> ds.fire.assume_wind(speed=12, direction=45).fire.outlook().attrs["weather"]
+            'assumed: 12 m/s from 45 degrees'
+        """
+        return weather.assume_wind(self._ds, speed, direction)
 
     def crop_centroid(self, size: int = 64, *, history: int = crops.HISTORY) -> xr.Dataset:
-        """Cut a square round the fire last seen within `history` days, or else round the centre."""
+        """Cut a square round the fire, as the two-stage paper does.
+
+        Args:
+            size: Pixels a side.
+            history: The last days in which to look for fire. With none, the centre is taken.
+
+        Returns:
+            The square round the last fire seen. Beyond the scene it is unseen.
+
+        Examples:
+            >>> ds.fire.crop_centroid(16).active_fire.shape
+            (6, 16, 16)
+        """
         return crops.crop_centroid(self._ds, size, history=history)
 
     def scenarios(self, *, history: int = crops.HISTORY) -> xr.DataArray:
-        """For each day but the first: fire_continues, fire_extinguished, new_fire or no_fire."""
+        """Sort the days into the two-stage paper's four scenarios.
+
+        Args:
+            history: The days before each that count.
+
+        Returns:
+            For each day but the first: fire_continues, fire_extinguished, new_fire or no_fire.
+
+        Examples:
+            >>> ds.fire.scenarios()[0].item()
+            'fire_continues'
+        """
         return crops.scenarios(self._ds, history=history)
 
-    def features(self, variables: Sequence[str | features.Feature] | None = None) -> xr.DataArray:
-        """Encode variables as (time, channel, y, x): for WSTS, the paper's 42 channels.
+    def features(self, variables: Sequence[str | Feature] | None = None) -> xr.DataArray:
+        """Encode the cube as a network reads it.
 
-        Names are standardised by this cube's statistics, which reads them. A model's own
-        `features` carry its training statistics.
+        Args:
+            variables: By default, all covariates. Names are standardised by this cube's
+                statistics, which reads them; a model's `features` carry those of its training.
+
+        Returns:
+            (time, channel, y, x), ending in visibility and visible fire.
+
+        Examples:
+            >>> ds.fire.features().sizes["channel"]  # the paper's, for WSTS's variables
+            42
         """
-        return features.encode_cube(self._ds, variables)
+        return encoding.encode_cube(self._ds, variables)
 
     def reconstruct(
         self, model: ModelLike | None = None, *, members: int | None = None, seed: int = 0
     ) -> xr.Dataset:
-        """Put a probability in `active_fire` wherever it is NaN.
+        """Fill in what was not seen.
 
-        Adds `observed`, which is 1 at seen pixels, and the coordinate `fire_threshold`. With
-        `members`, draws that many 0/1 histories along a new dimension `member` instead.
+        Args:
+            model: A model, its file or its name. By default, the bundled one.
+            members: Draw so many 0/1 histories, along a new dimension `member`.
+            seed: For those draws.
+
+        Returns:
+            The cube with a probability in `active_fire` wherever it was NaN; `observed`, which is
+            1 at seen pixels; and the coordinate `fire_threshold`.
+
+        Examples:
+            >>> int(ds.fire.corrupt(0.3, seed=0).fire.reconstruct().active_fire.isnull().sum())
+            0
         """
         from wfxr.inference.reconstruction import reconstruct
 
@@ -129,29 +283,85 @@ class FireAccessor:
         members: int | None = None,
         seed: int = 0,
     ) -> xr.Dataset:
-        """The chance that VIIRS detects fire on each of the `days` UTC days after the last.
+        """Forecast whether VIIRS detects fire on each of the UTC days after the last.
 
-        Returns `fire_probability`, `new_fire_probability` and `days_since_seen`. With `members`,
-        or on drawn histories, `fire_probability` is the mean of `member_probability`, and
-        `fire_probability_std` their spread.
+        Args:
+            model: A model, its file or its name. By default, the bundled one.
+            days: How many days ahead.
+            members: Forecast so many drawn histories.
+            seed: For those draws.
+
+        Returns:
+            `fire_probability`, `new_fire_probability` and `days_since_seen`. With members,
+            `fire_probability` is the mean of `member_probability`, and `fire_probability_std`
+            their spread.
+
+        Examples:
+            >>> ds.fire.forecast(days=2).fire_probability.shape
+            (2, 48, 48)
         """
         from wfxr.inference.forecasting import forecast
 
         return forecast(self._ds, model, days=days, members=members, seed=seed)
 
+    def outlook(
+        self, model: ModelLike | None = None, *, as_of: Time | Sequence[Time] | None = None
+    ) -> xr.Dataset:
+        """Forecast whether VIIRS detects fire within 12, 24, 48 and 72 hours from now.
+
+        Args:
+            model: A model, its file or its name. By default, the bundled one.
+            as_of: An earlier issue time, from which nothing later is read; or several, to
+                hindcast along a dimension `issue_time`. By default, the end of the data.
+
+        Returns:
+            `burn_probability(horizon, y, x)`, which never falls with the horizon, and the
+            coordinate `issue_time`. The grid is widened by as far as a fire can run, unless the
+            cube was opened with a box.
+
+        Examples:
+            >>> outlook = ds.fire.outlook(as_of="2021-08-05T06:00-07:00")
+            >>> str(outlook.issue_time.values)[:16], outlook.sizes["horizon"]
+            ('2021-08-05T13:00', 4)
+        """
+        from wfxr.inference.outlook import outlook
+
+        return outlook(self._ds, model, as_of=as_of)
+
     def hindcast(
         self, start: Day, end: Day | None = None, model: ModelLike | None = None, *, days: int = 1
     ) -> xr.Dataset:
-        """The forecasts that each day from `start` to `end` would have given, as an archive."""
+        """Make the forecasts that past days would have given.
+
+        Args:
+            start: The first day to forecast from.
+            end: The last. By default, the cube's.
+            model: A model, its file or its name. By default, the bundled one.
+            days: How many days ahead.
+
+        Returns:
+            An archive: `fire_probability(forecast_reference_time, forecast_period, y, x)`.
+
+        Examples:
+            >>> ds.fire.hindcast("2021-08-04").fire_probability.shape
+            (3, 1, 48, 48)
+        """
         from wfxr.inference.forecasting import hindcast
 
         return hindcast(self._ds, start, end, model, days=days)
 
     def rank(self) -> pd.DataFrame:
-        """A forecast's fires on its first day, largest first, with place and expected area.
-        Static heat sources follow, ranked apart.
+        """List the fires of a forecast's first day, or of an outlook's first 24 hours.
+
+        Returns:
+            Each fire's place and expected area on the ground, largest first. Static heat sources
+            follow, ranked apart.
+
+        Examples:
+            >>> ds.fire.forecast().fire.rank().kind[0]
+            'fire'
         """
-        return hotspots.rank(self._ds)
+        return ranking.rank(self._ds)
 
     def verify(self, truth: Truth, *, allow_incomplete: bool = False) -> pd.DataFrame:
         """Score a forecast or an archive against later detections, beside two baselines.
@@ -162,13 +372,18 @@ class FireAccessor:
 
         Returns:
             A row for each day and method. `attrs["notes"]` says what was not scored, and why.
+
+        Examples:
+            >>> scores = ds.isel(time=slice(-1)).fire.forecast().fire.verify(ds)
+            >>> scores.index.unique("method").tolist()
+            ['forecast', 'blurred history', 'persistence']
         """
         from wfxr.evaluation.verification import verify
 
         return verify(self._ds, truth, allow_incomplete=allow_incomplete)
 
     def impute(self, model: ImputerLike | None = None, *, seed: int = 0) -> xr.Dataset:
-        """The distribution of each missing value of monthly records, worked out in memory.
+        """Give each missing value of monthly records a distribution, worked out in memory.
 
         Args:
             model: An imputer or its file; `neighbours` (also for None) or `cmiwae`, which are
@@ -178,6 +393,12 @@ class FireAccessor:
         Returns:
             `cnt` and `ba` as given; `cnt_cdf` and `ba_cdf` at their thresholds; and for each its
             `_median`, and `_low` and `_high`, the ends of a 90% interval. A seen value is certain.
+
+        Examples:
+            >>> whole = wfxr.imputation.simulate_records(years=3, size=6)
+            >>> records = wfxr.imputation.hide_values(whole, years=[2001])
+            >>> "cnt_median" in records.fire.impute("climatology")
+            True
         """
         from wfxr.imputation.results import impute
 
@@ -191,14 +412,21 @@ class FireAccessor:
         threshold: float = 0.25,
         seed: int = 0,
     ) -> xr.Dataset:
-        """Paint a burn scar onto the pre-fire image `pre`, as a synthetic `post` with its `mask`.
+        """Paint a burn scar onto the pre-fire image `pre`.
 
         Args:
-            scar: A forecast, a fire cube or a raster, on any grid. Days are joined. By default,
-                the image's own `mask`.
+            scar: A forecast, an outlook, a fire cube or a raster, on any grid. Its days or
+                horizons are joined. By default, the image's own `mask`.
             generator: One from `wfxr.synthesis`, or a painter's file. By default, the bundled one.
             threshold: The probability from which ground is painted.
             seed: For a generator that draws noise.
+
+        Returns:
+            The image with a synthetic `post` and its `mask`.
+
+        Examples:
+            >>> "synthetic" in wfxr.synthesis.simulate_scenes(1)[0].fire.paint_scar().attrs
+            True
         """
         from wfxr.synthesis.scars import paint_scar
 
@@ -212,21 +440,49 @@ class FireAccessor:
         days: int = 5,
         fires: int = 3,
     ) -> Figure:
-        """Draw the largest fires: a cube's last `days`, or a forecast after its `history`, with
-        the detections of `truth` on top. Monthly records and imagery get pictures of their own.
-        """
-        from wfxr.plot.choose import plot
+        """Draw the largest fires of a cube, a forecast or an outlook.
 
-        return plot(self._ds, history, truth=truth, days=days, fires=fires)
+        Monthly records and imagery get pictures of their own.
+
+        Args:
+            history: The cube that a result was made from, to draw before it.
+            truth: A later cube, whose detections are drawn on top of the result.
+            days: How many of the cube's last days to draw.
+            fires: How many fires, each in a row.
+
+        Returns:
+            The figure.
+
+        Examples:
+            >>> ds.fire.forecast().fire.plot(ds, days=2).savefig("forecast.png")
+        """
+        return by_content.plot(self._ds, history, truth=truth, days=days, fires=fires)
 
     def plot_covariates(self, day: Day | None = None) -> Figure:
-        """Draw the fire and every covariate of one day, by default the last."""
+        """Draw the fire and every covariate.
+
+        Args:
+            day: The day to draw. By default, the last.
+
+        Returns:
+            The figure.
+
+        Examples:
+            >>> ds[["active_fire", "ndvi"]].fire.plot_covariates("2021-08-03").savefig("ndvi.png")
+        """
         from wfxr.plot.layers import plot_covariates
 
         return plot_covariates(self._ds, day)
 
     def plot_detection_times(self) -> Figure:
-        """Draw the day on which the largest fire reached each pixel, and the hour it was seen."""
+        """Draw the day on which the largest fire reached each pixel, and the hour it was seen.
+
+        Returns:
+            The figure.
+
+        Examples:
+            >>> ds.fire.plot_detection_times().savefig("times.png")
+        """
         from wfxr.plot.layers import plot_detection_times
 
         return plot_detection_times(self._ds)
@@ -238,7 +494,19 @@ class FireAccessor:
         truth: xr.Dataset | None = None,
         days: int | None = None,
     ) -> Animation:
-        """As `plot`, but for the largest fire, a day a frame. `.save("fire.gif")` writes it."""
+        """Draw the largest fire in motion, a panel of `plot` a frame.
+
+        Args:
+            history: The cube that a result was made from.
+            truth: A later cube.
+            days: How many of the cube's last days to draw. By default, all.
+
+        Returns:
+            An animation, which plays in a notebook.
+
+        Examples:
+            >>> ds.fire.animate(days=2).save("fire.gif", writer="pillow")
+        """
         from wfxr.plot.maps import animate
 
         return animate(self._ds, history, truth=truth, days=days)
@@ -250,17 +518,34 @@ class FireAccessor:
         truth: xr.Dataset | None = None,
         basemap: str | None = palette.BASEMAP,
     ) -> WebMap:
-        """An interactive map of a forecast or a cube's last day. `.save("map.html")` writes it.
+        """Make an interactive map of a result or of a cube's last day. It needs `wfxr[maps]`.
 
-        It needs `wfxr[maps]`. The page fetches nothing but the tiles of its `basemap`, which is
-        a provider's name in xyzservices, or None.
+        Args:
+            history: The cube that a result was made from.
+            truth: A later cube.
+            basemap: A provider's name in xyzservices, or None. Its tiles are all that the page
+                fetches.
+
+        Returns:
+            A map, which shows in a notebook.
+
+        Examples:
+            >>> ds.fire.forecast().fire.explore(ds).save("map.html")
         """
         from wfxr.plot.web import explore
 
         return explore(self._ds, history, truth=truth, basemap=basemap)
 
     def to_zarr(self, store: Source, *, overwrite: bool = False) -> None:
-        """Write a Zarr store that GDAL opens, to a path or an fsspec URL."""
+        """Write a Zarr store that GDAL opens.
+
+        Args:
+            store: A path or an fsspec URL.
+            overwrite: Replace a store that is there.
+
+        Examples:
+            >>> ds.fire.outlook().fire.to_zarr("outlook.zarr")
+        """
         zarr_store.to_zarr(self._ds, store, overwrite=overwrite)
 
     def to_cog(
@@ -270,10 +555,18 @@ class FireAccessor:
         *,
         overwrite: bool = False,
     ) -> None:
-        """Write a COG with a band for each variable and day. Band 1 of a forecast is its
-        probability; a cube's bands are by default its fire maps, and an image's its colours.
+        """Write a Cloud-Optimized GeoTIFF with a band for each variable and day or horizon.
+
+        Args:
+            path: A local file.
+            variables: By default a result's probabilities, a cube's fire maps, or an image's
+                colours.
+            overwrite: Replace a file that is there.
+
+        Examples:
+            >>> ds.fire.forecast().fire.to_cog("forecast.tif")
         """
-        cog.to_cog(self._ds, path, variables, overwrite=overwrite)
+        by_content.to_cog(self._ds, path, variables, overwrite=overwrite)
 
     def to_contours(
         self,
@@ -282,11 +575,26 @@ class FireAccessor:
         *,
         overwrite: bool = False,
     ) -> None:
-        """Write the outlines of a forecast at each probability, as `.gpkg` or `.geojson`."""
+        """Write the outlines of a forecast or an outlook.
+
+        Args:
+            path: A local `.gpkg` or `.geojson` file.
+            levels: The probabilities to outline.
+            overwrite: Replace a file that is there.
+
+        Examples:
+            >>> ds.fire.forecast().fire.to_contours("contours.gpkg", [0.1, 0.5])
+        """
         contours.to_contours(self._ds, path, levels, overwrite=overwrite)
 
     def to_archive(self, store: Source, *, overwrite: bool = False) -> None:
-        """Add a forecast or hindcasts to an archive. A day that is there is replaced if asked."""
-        from wfxr.io.archive import to_archive
+        """Add a forecast, an outlook or hindcasts to an archive.
 
-        to_archive(self._ds, store, overwrite=overwrite)
+        Args:
+            store: A path or an fsspec URL. The first result makes the archive.
+            overwrite: Replace an issue that is there already, rather than keep it.
+
+        Examples:
+            >>> ds.fire.hindcast("2021-08-05").fire.to_archive("archive.zarr")
+        """
+        archive.to_archive(self._ds, store, overwrite=overwrite)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from wfxr.cube import features
+from wfxr.cube.clock import missed_overpasses
 from wfxr.cube.features import Feature
 
 
@@ -39,17 +39,11 @@ def test_a_users_own_masking_cannot_leak_through_detection_time(simulated):
     assert not masked.fire.features(["detection_time"]).any()
 
 
-def test_time_of_day_is_local_solar_time():
-    def encoded(utc, longitude):
-        arrays = {
-            "active_fire": np.ones((1, 1, 1)),
-            "detection_time": np.full((1, 1, 1), utc),
-            "longitude": np.array(longitude),
-        }
-        return features.encode([features.TIMING["detection_time"]], arrays).ravel()
-
-    np.testing.assert_allclose(encoded(20, -120), [0, -1], atol=1e-6)  # noon in California
-    np.testing.assert_allclose(encoded(4, 120), [0, -1], atol=1e-6)  # and in China
+@pytest.mark.parametrize(("utc", "zone"), [(20.2, 32610), (3.8, 32651)])
+def test_time_of_day_is_local_solar_time(make_cube, utc, zone):
+    cube = make_cube(np.ones((1, 1, 1)), west=500_000).rio.write_crs(zone)  # noon at 123 degrees
+    encoded = cube.assign(detection_time=utc * cube.active_fire).fire.features(["detection_time"])
+    np.testing.assert_allclose(encoded[0, :2].squeeze(), [0, -1], atol=0.003)
 
 
 def test_bearings_are_turned_from_true_north_to_the_grids(make_cube):
@@ -64,4 +58,4 @@ def test_bearings_are_turned_from_true_north_to_the_grids(make_cube):
 
 @pytest.mark.parametrize(("longitude", "missed"), [(-75, 0), (-120, 0.5)])
 def test_a_file_that_stops_at_1930_has_the_afternoon_in_the_east_only(longitude, missed):
-    assert features.missed_overpasses(19.5, longitude) == missed
+    assert missed_overpasses(19.5, longitude) == missed

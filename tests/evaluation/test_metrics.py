@@ -10,15 +10,15 @@ from wfxr.evaluation import metrics
 @given(seed=st.integers(0, 999), digits=st.integers(1, 6))
 def test_scores_agree_with_scikit_learn_even_with_ties(seed, digits):
     rng = np.random.default_rng(seed)
-    chance = (rng.random((40, 50)) ** 4).round(digits)
-    truth, where = rng.random(chance.shape) < chance, rng.random(chance.shape) < 0.5
-    expected = reference.average_precision_score(truth.ravel(), chance.ravel())
-    assert metrics.average_precision(chance, truth) == pytest.approx(expected)
-    pool = metrics.Pool()
+    probability = (rng.random((40, 50)) ** 4).round(digits)
+    truth, where = rng.random(probability.shape) < probability, rng.random(probability.shape) < 0.5
+    expected = reference.average_precision_score(truth.ravel(), probability.ravel())
+    assert metrics.average_precision(probability, truth) == pytest.approx(expected)
+    pool = metrics.ScoreHistogram()
     for row in range(40):
-        pool.add(chance[row], truth[row])
+        pool.add(probability[row], truth[row])
     assert pool.average_precision() == pytest.approx(expected, abs=1e-3)
-    guess = chance > 0.3
+    guess = probability > 0.3
     assert metrics.dice(guess, truth, where) == pytest.approx(
         reference.f1_score(truth[where], guess[where])
     )

@@ -7,10 +7,10 @@ import xarray as xr
 from sklearn.metrics import average_precision_score, brier_score_loss
 
 import wfxr
-from wfxr.cube import splits
 from wfxr.cube.fire import Fire
 from wfxr.evaluation.experiment import whole_image_ap
 from wfxr.evaluation.report import write_report
+from wfxr.training import splits
 
 HOSTILE = "=1+1<script>$"
 
@@ -36,13 +36,13 @@ def test_clean_scores_are_those_of_the_public_api_and_scikit_learn(fires, result
         pairs.append(
             (truth.values.ravel(), crop.fire.forecast("blur").fire_probability.values.ravel())
         )
-    truth, chance = np.concatenate(pairs, axis=1)
+    truth, probability = np.concatenate(pairs, axis=1)
     scores = results.sel(model="blur", kind="block", eta=0, subset="all")
     expected = {
         "ap": np.mean([average_precision_score(*pair) for pair in pairs]),
-        "ap_pooled": average_precision_score(truth, chance),
-        "expected_over_burned": chance.sum() / truth.sum(),
-        "brier_skill": 1 - brier_score_loss(truth, chance) / truth.var(),
+        "ap_pooled": average_precision_score(truth, probability),
+        "expected_over_burned": probability.sum() / truth.sum(),
+        "brier_skill": 1 - brier_score_loss(truth, probability) / truth.var(),
     }
     np.testing.assert_allclose(
         scores.value.sel(metric=list(expected)), list(expected.values()), atol=1e-3

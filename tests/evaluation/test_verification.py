@@ -29,11 +29,11 @@ def test_scores_agree_with_scikit_learn_on_the_pixels_seen(simulated):
     burned = truth.active_fire[-1].values
     seen, blurred = ~np.isnan(burned), truth.isel(time=slice(-1)).fire.forecast("blur")
     for name, forecast in (("forecast", result), ("blurred history", blurred)):
-        chance = forecast.fire_probability[0].values[seen]
+        probability = forecast.fire_probability[0].values[seen]
         assert scores.ap[name] == pytest.approx(
-            average_precision_score(burned[seen], chance), abs=2e-3
+            average_precision_score(burned[seen], probability), abs=2e-3
         )
-        assert scores.caught[name] == pytest.approx((chance[burned[seen] == 1] >= 0.1).mean())
+        assert scores.caught[name] == pytest.approx((probability[burned[seen] == 1] >= 0.1).mean())
     assert scores.detected_km2["forecast"] == pytest.approx(np.nansum(burned) * 0.375**2)
 
 

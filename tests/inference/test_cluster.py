@@ -15,9 +15,9 @@ from distributed import Client
 from moto.server import ThreadedMotoServer
 
 import wfxr
-from wfxr.inference.job import run_job
-from wfxr.io.inputs import Inputs
-from wfxr.io.zarr_store import Draft
+from wfxr.products.zarr_store import Draft
+from wfxr.sources.inputs import Inputs
+from wfxr.workflows.forecast import run_forecast
 
 BLOCKS = 8
 
@@ -94,8 +94,8 @@ def test_a_killed_worker_and_then_a_killed_client_cost_only_time(
 def test_the_model_is_one_task_and_a_cluster_gives_the_same_values(client, scattered, small_blocks):
     for model, members in (("default", None), ("two-stage", 2)):
         result = scattered.chunk(time=1).fire.forecast(model, members=members)
-        keys = [key for key in result.__dask_graph__() if str(key).startswith("stage-")]
-        assert len(keys) == len(wfxr.load_model(model).stages)
+        keys = [key for key in result.__dask_graph__() if str(key).startswith("model-")]
+        assert len(keys) == 1
         xr.testing.assert_allclose(
             client.compute(result).result(),
             scattered.fire.forecast(model, members=members),
@@ -115,7 +115,7 @@ def test_a_draft_from_another_input_or_model_is_not_resumed(
     cube.fire.to_zarr(tmp_path / "cube.zarr")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(Draft, "publish", lambda _: 1 / 0)
-        run_job(inputs, model, tmp_path / "out")
+        run_forecast(inputs, model, tmp_path / "out")
     if change == "input":  # in place, so that only the chunks differ
         cube = cube.roll(x=9)
         cube.drop_vars(list(cube.coords)).drop_attrs().to_zarr(
@@ -123,7 +123,7 @@ def test_a_draft_from_another_input_or_model_is_not_resumed(
         )
     else:
         model = replace(wfxr.load_model("persistence"), name="blur")
-    run_job(inputs, model, tmp_path / "out", overwrite=True)
+    run_forecast(inputs, model, tmp_path / "out", overwrite=True)
     np.testing.assert_array_equal(
         xr.open_zarr(tmp_path / "out/forecast.zarr").fire_probability,
         cube.fire.forecast(model).fire_probability,

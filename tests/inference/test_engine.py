@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,22 +9,18 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import wfxr
-from wfxr.cube.detections import BurningPixels
-from wfxr.cube.features import Feature, geometry
-from wfxr.cube.grid import Grid
-from wfxr.inference.forecasting import forecast
+from wfxr.cube.features import Feature
+from wfxr.cube.sparse import SparseMaps
 from wfxr.inference.mosaic import pack
+from wfxr.models.contract import Request, days_ahead, filled_days
 from wfxr.models.model import Model
 from wfxr.models.registry import architecture
-from wfxr.models.stage import Stage
 
 
 def untrained(name, features=()):
     torch.manual_seed(0)
-    stage = Stage.build(
-        name, architecture(name).sizes["small"], features, calibration=((1.0, 1.0, 4.0),)
-    )
-    return Model.of(name, stage)
+    stage = architecture(name).build(architecture(name).sizes["small"], features)
+    return Model.of(name, replace(stage, calibration=((1.0, 1.0, 4.0),)))
 
 
 @wfxr.register("echo", role="forecaster")
@@ -36,22 +34,20 @@ class Echo(torch.nn.Module):
         return (0.25 + x[:, -1, -1:] / 2).logit()
 
 
-def test_the_default_model_equals_one_pass_over_the_scene(scattered, small_blocks):
-    stage = wfxr.load_model().forecaster
-    maps = {name: scattered[name].values for name in scattered} | geometry(Grid.of(scattered))
-    rim = (5, 1), (3, 3)  # to whole cells of the lattice
-    arrays = {
-        name: np.pad(a, [(4 * (len(a) > 1), 0), *rim], constant_values=np.nan)
-        for name, a in maps.items()
-    }
-    whole = stage.predict(stage.encode(arrays)[None])[0, :, 5:-1, 3:-3]
-    for cube in (scattered, scattered.chunk(time=2, y=50, x=33)):
-        for skip in (True, False):
-            np.testing.assert_allclose(
-                forecast(cube, days=3, skip=skip).fire_probability, whole[5:], atol=1e-5
-            )
+@pytest.mark.parametrize("speed", [None, 9])
+def test_the_default_model_equals_one_pass_over_the_scene(scattered, small_blocks, speed):
+    cube = scattered if speed is None else scattered.fire.assume_wind(speed, 250)
+    stage, (fire,) = wfxr.load_model().forecaster, wfxr.open_fires(cube)
+    box, days = fire.grid.box.pad(48).snap(8), fire.day_numbers
+    window = fire.window(stage.reads.variables, days, box, 24 * days.stop)
+    whole = stage.predict([window], Request(filled_days(5) + days_ahead(3)))
+    whole = whole[0, :, *fire.grid.box.within(box)]
+    for same in (cube, cube.chunk(time=2, y=50, x=33)):
+        result = same.fire.forecast(days=3).fire_probability
+        np.testing.assert_allclose(result, whole[5:], atol=stage.network.floor + 1e-5)
+    if speed is None:
         filled = cube.fire.reconstruct().active_fire[1:].values
-        np.testing.assert_allclose(filled, scattered.active_fire[1:].fillna(whole[:5]), atol=1e-5)
+        np.testing.assert_allclose(filled, cube.active_fire[1:].fillna(whole[:5]), atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["maskunet", "maskvit", "maskcvae", "maskd3pm", "random"])
@@ -72,26 +68,21 @@ def test_tiled_and_seeded_models_do_not_depend_on_blocks(scattered, monkeypatch,
 def test_blended_tiles_cover_every_pixel_exactly_once(make_cube, height, width, shift):
     fire = np.random.default_rng(shift).random((5, height, width)) < 0.5
     result = make_cube(fire, west=375.0 * (1600 + shift)).fire.forecast(
-        Model.of("echo", Stage.build("echo", {}))
+        Model.of("echo", architecture("echo").build({}))
     )
     np.testing.assert_allclose(result.fire_probability[0], 0.25 + fire[-1] / 2, atol=1e-6)
 
 
-def test_a_crop_changes_nothing_far_from_its_edge(scattered):
-    inner = {"y": slice(70, 100), "x": slice(70, 130)}
-    expected = scattered.fire.forecast().fire_probability.isel(inner)
-    cropped = scattered.isel(y=slice(3, None), x=slice(6, None)).fire.forecast().fire_probability
-    np.testing.assert_allclose(cropped.sel(y=expected.y, x=expected.x), expected, atol=1e-5)
+def test_the_range_grows_with_the_fire_the_wind_and_the_horizon(make_cube):
+    def reach(side, horizon, speed=0):
+        fire = np.zeros((2, 16, 16))
+        fire[:, 4 : 4 + side, 4 : 4 + side] = 1
+        outlook = make_cube(fire).fire.assume_wind(speed, 270).fire.outlook()
+        reached = outlook.burn_probability.sel(horizon=horizon).max("y") > 0
+        return (outlook.x[reached].max().item() - 600_000) / 375 - 4 - side
 
-
-def test_the_forecast_is_exactly_zero_beyond_28_pixels_and_never_within_8(scattered):
-    distance = ndimage.distance_transform_edt(~(scattered.active_fire == 1).any("time"))
-    chance = scattered.fire.forecast().fire_probability.values[0]
-    assert (
-        (distance > 28).any()
-        and (chance[distance > 28] == 0).all()
-        and (chance[distance <= 8] > 0).all()
-    )
+    assert 4 <= reach(1, "72h") <= 12 < reach(2, "12h") < 48 < reach(6, "12h")
+    assert reach(6, "12h") < reach(6, "12h", 12) < reach(6, "72h") < reach(6, "72h", 12) <= 152
 
 
 def test_seen_pixels_survive_and_reconstructing_first_changes_no_forecast(scattered):
@@ -200,15 +191,16 @@ def test_only_the_days_and_variables_needed_are_read():
 
 def test_detections_are_gridded_only_round_the_fire(firms_csv, small_blocks, monkeypatch):
     cube = wfxr.open_firms(firms_csv, (-120.5, 36.6, -119.5, 37.4), lost_days=["2021-08-17"])
-    dense, areas, grid = cube.compute(), [], BurningPixels.__call__
+    cube = cube.sel(time=slice("2021-08-14", None)).fire.lose_days(["2021-08-15"])
+    dense, areas, grid = cube.compute(), [], SparseMaps.__getitem__
 
     def watched(*arguments):
-        areas.append(grid(*arguments)[0, 0].size)
+        areas.append(np.prod(grid(*arguments).shape[-2:]))
         return grid(*arguments)
 
-    monkeypatch.setattr(BurningPixels, "__call__", watched)
+    monkeypatch.setattr(SparseMaps, "__getitem__", watched)
     xr.testing.assert_allclose(cube.fire.forecast().compute(), dense.fire.forecast(), atol=1e-5)
-    assert 0 < max(areas) <= 64 * 64
+    assert 0 < max(areas) <= 80 * 80
     xr.testing.assert_allclose(
         cube.fire.reconstruct().compute(), dense.fire.reconstruct(), atol=1e-5
     )

@@ -6,14 +6,13 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import wfxr
 from wfxr.models.registry import architecture
-from wfxr.models.stage import Stage
 
 RECONSTRUCTORS = ["maskunet", "maskcvae", "maskvit", "maskd3pm"]
 
 
 def build(name, size="small", channels=2):
     torch.manual_seed(0)
-    return architecture(name).build(channels, **architecture(name).sizes[size]).eval()
+    return architecture(name).network(channels, **architecture(name).sizes[size]).eval()
 
 
 @pytest.mark.parametrize("name", [*RECONSTRUCTORS, "utae"])
@@ -42,7 +41,7 @@ def test_the_cvaes_penalty_is_a_tenth_of_the_kl_from_its_learned_prior():
     for layer, mean in ((network.prior, 1.0), (network.posterior, 3.0)):
         torch.nn.init.zeros_(layer.weight)
         layer.bias.data = torch.tensor([mean] * 16 + [0.0] * 16)
-    _, _, penalty = network.teach(torch.zeros(1, 2, 64, 64), torch.zeros(1, 1, 64, 64))
+    _, _, penalty = network.training_step(torch.zeros(1, 2, 64, 64), torch.zeros(1, 1, 64, 64))
     assert penalty.item() == pytest.approx(0.1 * 16 * (3 - 1) ** 2 / 2)
 
 
@@ -83,15 +82,16 @@ def test_baselines_agree_with_scipy(scattered):
 def test_the_default_model_costs_under_half_a_gigaflop():
     stage = wfxr.load_model().forecaster
     with FlopCounterMode(display=False) as counter:
-        stage.network(torch.zeros(1, stage.network.stem.in_channels, 64, 64))
+        stage.network(torch.zeros(1, stage.inputs, 64, 64))
     assert 0 < counter.get_total_flops() <= 0.5e9
 
 
 def test_the_joint_models_halo_covers_all_that_it_sees():
-    network = Stage.build("joint", wfxr.load_model().forecaster.settings).network.double()
-    for weights in network.parameters():
-        weights.data.abs_()
-    x = torch.ones(1, 20, 168, 168, dtype=torch.double, requires_grad=True)
-    network(x)[0, 0, 80:88, 80:88].sum().backward()
+    stage = architecture("joint").build(wfxr.load_model().forecaster.settings)
+    for weights in stage.network.parameters():
+        weights.data.abs_().mul_(0.3)
+    x = torch.ones(1, stage.inputs, 168, 168, requires_grad=True)
+    stage.network.near(x).filled[0, 0, 80:88, 80:88].sum().backward()
     rows = x.grad[0].abs().sum((0, 2)).nonzero()
-    assert 24 < max(80 - rows.min(), rows.max() - 87) <= network.halo - 16  # 16 for the support
+    # The wind's channels see 7 pixels further, and fire 32 pixels off decides the support.
+    assert 24 < max(80 - rows.min(), rows.max() - 87) <= stage.network.halo - 7 - 32

@@ -29,9 +29,9 @@ def page():
 
 
 def test_the_map_draws_the_forecast_at_its_place_without_a_network(page, make_cube, tmp_path):
-    chance = np.zeros((1, 40, 40))
-    chance[0, 4:16, 22:38] = 0.375
-    result = make_cube(chance).rename(active_fire="fire_probability")
+    probability = np.zeros((1, 40, 40))
+    probability[0, 4:16, 22:38] = 0.375
+    result = make_cube(probability).rename(active_fire="fire_probability")
     result.attrs["source"] = "</script><script>window.ran = 1</script>"
     (web_map := result.fire.explore()).save(path := tmp_path / "map.html")
     errors = []

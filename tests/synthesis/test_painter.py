@@ -30,9 +30,9 @@ def test_blocks_leave_no_seams(scenes):
 
 
 def test_a_forecast_is_painted_where_it_lies_on_the_ground(scenes, make_cube, tmp_path, no_compute):
-    chance = np.zeros((1, 20, 20))
-    chance[0, 4:8, 10:14] = 0.8
-    result = make_cube(chance).rename(active_fire="fire_probability")
+    probability = np.zeros((1, 20, 20))
+    probability[0, 4:8, 10:14] = 0.8
+    result = make_cube(probability).rename(active_fire="fire_probability")
     image = scenes[0][["pre"]].isel(y=slice(None, None, -1))
     with no_compute():
         painted = image.chunk().fire.paint_scar(result, threshold=0.4)

@@ -7,9 +7,9 @@ import xarray as xr
 from scipy.special import expit
 
 import wfxr
-from wfxr.cube.splits import split_by_ground
 from wfxr.training import calibration
-from wfxr.training.task import Task
+from wfxr.training.module import TrainingModule
+from wfxr.training.splits import split_by_ground
 
 TINY = wfxr.Recipe(
     learning_rate=1e-2, batch_size=2, epochs=3, max_steps=30, validation_windows=4, workers=0
@@ -66,7 +66,7 @@ def test_a_killed_run_resumes_to_the_model_that_its_seed_gives(
     options = {"recipe": replace(TINY, optimiser=optimiser), "model": "mine"}
     if optimiser == "muon":
         options |= {"model": "joint", "settings": {"widths": [16] * 4}}
-    undisturbed, step, steps = train(fires, **options), Task.training_step, []
+    undisturbed, step, steps = train(fires, **options), TrainingModule.training_step, []
 
     def mortal(task, batch):
         steps.append(task.global_step)
@@ -74,7 +74,7 @@ def test_a_killed_run_resumes_to_the_model_that_its_seed_gives(
             raise MemoryError
         return step(task, batch)
 
-    monkeypatch.setattr(Task, "training_step", mortal)
+    monkeypatch.setattr(TrainingModule, "training_step", mortal)
     with pytest.raises(MemoryError):
         train(fires, run_dir=tmp_path, **options)
     assert train(fires, run_dir=tmp_path, **options).digest == undisturbed.digest
@@ -106,7 +106,7 @@ def test_new_channels_start_from_the_bundled_forecast_and_then_learn(fires):
     xr.testing.assert_allclose(fires[0].fire.forecast(same), fires[0].fire.forecast(), atol=1e-5)
     learned = train(fires, "joint", **options).forecaster
     assert learned.network.stem.weight[:, bundled.network.stem.in_channels :].any()
-    assert len(learned.variables) == 24
+    assert len(learned.features) == 22
 
 
 def test_calibration_recovers_a_known_distortion():

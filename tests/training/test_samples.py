@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -7,28 +8,28 @@ from torch.utils.data import DataLoader
 
 import wfxr
 from wfxr.cube.covariates import slope_and_aspect
-from wfxr.cube.features import TIMING, Feature
 from wfxr.cube.fire import Fire
 from wfxr.cube.grid import Grid
+from wfxr.models.contract import days_ahead, horizons
+from wfxr.models.joint_inputs import CHANNELS
+from wfxr.models.joint_stage import JointStage
 from wfxr.models.registry import architecture
-from wfxr.models.stage import Stage
-from wfxr.training import occlusion
-from wfxr.training.augment import turn
+from wfxr.training import augment, occlusion
 from wfxr.training.losses import pixel_losses
-from wfxr.training.samples import Samples, Stretch
+from wfxr.training.samples import EpochSampler, Samples
+from wfxr.training.targets import targets
 from wfxr.training.windows import Windows
 
 
-def windows_of(cube, history=5, leads=1, placement="centroid"):
-    fires = [Fire.from_cube(cube, name="a")]
-    return Windows(
-        fires,
-        ["active_fire", "detection_time"],
-        history=history,
-        leads=leads,
-        size=64,
-        placement=placement,
-    )
+def windows_of(data, history=5, leads=1, size=64):
+    (fire,) = wfxr.open_fires(data)
+    names = [*fire.variables, *fire.coverage]
+    return Windows([fire], names, history=history, leads=leads, size=size, placement="centroid")
+
+
+def whole(cube):
+    fire = Fire.from_cube(cube, name="a")
+    return fire.window(fire.variables, fire.day_numbers, fire.grid.box, 24 * fire.day_numbers.stop)
 
 
 @pytest.mark.parametrize("size", [40, 100])
@@ -42,38 +43,82 @@ def test_a_window_is_the_papers_crop_and_its_next_day(size):
     assert np.isnan(windows_of(cube).read(0)["active_fire"][:4]).all()
 
 
-@given(mirror=st.booleans(), quarters=st.integers(0, 3))
-def test_turned_directions_still_point_down_the_turned_slope(mirror, quarters):
-    def directions(elevation):
-        _, aspect = slope_and_aspect(elevation[0], Grid(None, 0, 0, 6, 6))
-        return aspect[None], np.degrees(np.arctan(1 / np.tan(np.radians(aspect))))[None]
+@pytest.mark.parametrize("hour", [0, 13, 21.5])
+def test_training_and_inference_hand_the_network_the_same_tensor(
+    firms_table, firms_csv, monkeypatch, hour
+):
+    firms_table.assign(frp=np.arange(54.0)).to_csv(firms_csv, index=False)
+    cube = wfxr.open_firms(firms_csv, lost_days=["2021-08-15"]).fire.assume_wind(6, 200)
+    stage, (fire,) = wfxr.load_model().forecaster, wfxr.open_fires(cube)
+    shown, encode = [], JointStage.encode
 
-    elevation = np.random.default_rng(0).random((1, 8, 8))
-    aspect, axis = directions(elevation)
-    arrays = {
-        "elevation": elevation,
-        "aspect": aspect - 7,
-        "axis": axis,
-        "true_north": np.full((1, 1, 1), 7),
-    }
-    turned = turn(
-        arrays,
-        [Feature("aspect", "bearing"), Feature("axis", "axis")],
-        mirror=mirror,
-        quarters=quarters,
+    def watched(stage, history):
+        shown.append((history.box, encode(stage, history)))
+        return shown[-1][1]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(JointStage, "encode", watched)
+        cube.fire.outlook(as_of=pd.Timestamp("2021-08-17") + pd.Timedelta(hours=hour)).compute()
+    ((box, inferred),) = shown
+    windows = Windows(
+        [fire], stage.reads.variables, history=10, leads=3, size=96, placement="centroid"
     )
-    aspect, axis = directions(turned["elevation"])
-    np.testing.assert_allclose(
-        np.cos(np.radians(turned["aspect"] + turned["true_north"] - aspect)), 1
-    )
-    np.testing.assert_allclose(turned["axis"], axis, atol=1e-6)
+    window = windows.read(windows.index["day"].tolist().index(4), hour=hour)
+    trained = stage.encode(window.history(10))[:, *box.within(window.box)]
+    assert inferred[CHANNELS["power"]].any() and inferred[CHANNELS["east"]].all()
+    np.testing.assert_array_equal(trained, inferred)
+
+
+@given(mirror=st.booleans(), quarters=st.integers(0, 3))
+def test_turned_directions_still_point_down_the_turned_slope(make_cube, mirror, quarters):
+    def directions(elevation):
+        _, aspect = slope_and_aspect(np.pad(elevation, 1, "edge"), Grid(None, 0, 0, 6, 6))
+        east, north = np.sin(np.radians(aspect)), np.cos(np.radians(aspect))
+        axis = np.degrees(np.arctan(north / east))
+        return {"aspect": aspect, "forecast_wind_direction": axis, "u10": east, "v10": north}
+
+    elevation = np.random.default_rng(0).random((6, 6))
+    maps = {"elevation": elevation, **directions(elevation)}
+    cube = make_cube(np.zeros((1, 6, 6))).assign({k: (("y", "x"), v) for k, v in maps.items()})
+    turned = augment.turn(whole(cube), mirror=mirror, quarters=quarters)
+    for name, expected in directions(turned["elevation"][0]).items():
+        np.testing.assert_allclose((turned[name][0] - expected + 180) % 360, 180, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_redrawn_fire_still_creeps_downwind(creeping, seed):
+    stage, windows = wfxr.load_model().forecaster, creeping
+    place = windows.place(len(windows) - 1, (0, 0), 0)
+    window = augment.redraw(windows.fires[0], *place, np.array([True]), np.random.default_rng(seed))
+    x = stage.encode(window.history(10))
+    new, old = (np.argwhere(x[CHANNELS["fire"]][n]).mean(axis=0) for n in (0, 8))
+    wind = x[CHANNELS["south"]][0, 0, 0], x[CHANNELS["east"]][0, 0, 0]
+    assert np.dot(new - old, wind) / np.linalg.norm(new - old) > 0.97
+
+
+@pytest.fixture
+def creeping(firms_csv):
+    weather = wfxr.open_firms(firms_csv).fire.assume_wind(5, 270)
+    return windows_of(wfxr.open_fires(firms_csv, weather=weather), history=10, size=48)
+
+
+def test_targets_count_the_detections_within_each_horizon(firms_csv):
+    windows = windows_of(firms_csv, history=10, leads=3)
+    truth = windows.read(windows.index["day"].tolist().index(3), hour=13)
+    outputs = horizons([12, 24, 48, 72]) + days_ahead(2)[1:]
+    found = targets(outputs, truth, truth.history(10))
+    cube = wfxr.open_firms(firms_csv)
+    afternoon = cube.afternoon_time.notnull().sel(time=["2021-08-16", "2021-08-17"])
+    night = cube.night_time.notnull().sel(time=["2021-08-17", "2021-08-18"])
+    steps = [afternoon[0].values, night[0].values, afternoon[1].values, night[1].values]
+    expected = [np.any(part, axis=0).sum() for part in (steps[:1], steps[:2], steps, steps[2:])]
+    assert found[[0, 1, 2, 4]].sum(axis=(1, 2)).tolist() == expected and min(expected) > 0
+    assert np.isnan(found[3]).all()  # the file ends before 72 hours have passed
 
 
 def samples_for(name, cube):
-    stage = Stage.build(
-        name, architecture(name).sizes["small"], TIMING.values() if name == "joint" else ()
-    )
-    return Samples(windows_of(cube, stage.traits.history, stage.traits.leads), stage, seed=0)
+    stage = architecture(name).build(architecture(name).sizes["small"])
+    return Samples(windows_of(cube[["active_fire"]], stage.reads.days, 0), stage, seed=0)
 
 
 def test_workers_and_processes_neither_repeat_nor_drop_a_sample(simulated):
@@ -82,13 +127,13 @@ def test_workers_and_processes_neither_repeat_nor_drop_a_sample(simulated):
     for start in (0, count):
         assert sorted(samples.window_of(start + n) for n in range(count)) == list(range(count))
     alone, shared = (
-        torch.cat([x for x, _ in DataLoader(samples, 3, sampler=Stretch(14, int), num_workers=n)])
+        torch.cat(
+            [x for x, _ in DataLoader(samples, 3, sampler=EpochSampler(14, int), num_workers=n)]
+        )
         for n in (0, 2)
     )
-    assert (
-        torch.equal(alone, shared) and len(alone[:, 0].unique(dim=0)) == 14
-    )  # all masks are fresh
-    ranks = [Stretch(12, lambda: 24, rank, 3) for rank in range(3)]
+    assert torch.equal(alone, shared) and len(alone[:, 0].unique(dim=0)) == 14  # all are fresh
+    ranks = [EpochSampler(12, lambda: 24, rank, 3) for rank in range(3)]
     assert sorted(n for sampler in ranks for n in sampler) == list(range(24, 36))
 
 
@@ -97,30 +142,30 @@ def test_a_reconstructor_is_scored_on_hidden_pixels_only(simulated):
     np.testing.assert_array_equal(np.isfinite(target[0]), x[0] == 0)
 
 
-def test_training_masks_imitate_real_cloud_lost_days_and_short_histories():
+def test_training_masks_imitate_real_cloud_and_lost_days(make_cube):
     fire = np.zeros((10, 32, 32), "float32")
     fire[:, ::2, ::2] = 1
-    rng, arrays = (
-        np.random.default_rng(0),
-        {"active_fire": fire, "whole": np.ones((10, 1, 1), bool)},
-    )
-    seen = np.stack([occlusion.of_every_kind(arrays, rng)["active_fire"] for _ in range(200)])
+    rng, window = np.random.default_rng(0), whole(make_cube(fire))
+    seen = np.stack([occlusion.of_every_kind(window, rng)["active_fire"] for _ in range(200)])
     no_zeros, some_ones = ~(seen == 0).any(axis=(2, 3)), (seen == 1).any(axis=(2, 3))
     assert (no_zeros & some_ones).any() and (no_zeros & ~some_ones)[:, -1].any()
-    assert no_zeros[:, :7].all(axis=1).any() and np.isfinite(seen).all(axis=(1, 2, 3)).any()
+    assert np.isfinite(seen).all(axis=(1, 2, 3)).any()
 
 
-def test_a_day_cut_short_keeps_its_night_detections():
+def test_a_day_cut_short_keeps_its_night_detections(make_cube):
     nan = np.nan
-    arrays = {
-        "active_fire": np.array([[[1, 1, 1, 0.0]]]),
-        "first_detection_time": np.array([[[9, 9, 21, nan]]]),
-        "detection_time": np.array([[[9, 21, 21, nan]]]),
-        "observed_until": np.full((1, 1, 1), 24.0),
+    layers = {
+        "night_time": [9, 9, nan, nan],
+        "detection_time": [9, 21, 21, nan],
+        "frp": [2, 40, 7, nan],
+        "night_frp_share": [1, 0.1, nan, nan],
     }
-    cut = occlusion.cut_short(arrays, 0, 15)
+    cube = make_cube([[[1, 1, 1, 0]]])
+    cube = cube.assign({name: cube.active_fire.copy(data=[[row]]) for name, row in layers.items()})
+    cut = whole(cube).cut_off(15)
     np.testing.assert_array_equal(cut["active_fire"].ravel(), [1, 1, 0, 0])
     np.testing.assert_array_equal(cut["detection_time"].ravel(), [9, 9, nan, nan])
+    np.testing.assert_allclose(cut["frp"].ravel(), [2, 4, nan, nan])
 
 
 def test_focal_loss_worked_by_hand():

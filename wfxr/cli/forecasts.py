@@ -17,8 +17,8 @@ from wfxr.cli.options import (
     import_plugins,
     progress_bar,
 )
-from wfxr.io.inputs import Inputs
-from wfxr.io.sources import public_name, reading
+from wfxr.sources.inputs import Inputs
+from wfxr.sources.paths import public_name, reading
 
 LostDays = Annotated[list[str] | None, Option(help="A day that was not seen. Repeatable.")]
 FireMasks = Annotated[
@@ -34,11 +34,13 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Forecast a simulated fire under cloud. Needs no network."""
-    from wfxr.inference.job import holds_only_simulation, run_job
+    from wfxr.workflows.forecast import holds_only_simulation, run_forecast
 
     cube = wfxr.simulate(seed=0, days=9).fire.corrupt(0.4, kind="cloud", seed=3)
     _show(
-        run_job(cube, wfxr.load_model(), out, overwrite=overwrite or holds_only_simulation(out)),
+        run_forecast(
+            cube, wfxr.load_model(), out, overwrite=overwrite or holds_only_simulation(out)
+        ),
         out,
     )
 
@@ -71,7 +73,7 @@ def forecast(
     plugin: Plugins = None,
 ) -> None:
     """Forecast tomorrow's fire, as Zarr, COG, contours and a picture."""
-    from wfxr.inference.job import run_job
+    from wfxr.workflows.forecast import run_forecast
 
     given = Inputs(
         inputs,
@@ -86,16 +88,19 @@ def forecast(
     )
     import_plugins(plugin)
     loaded = wfxr.load_model(model or [])
-    options: Any = {
-        "days": days,
-        "members": members,
-        "archive": archive,
-        "since": since,
-        "html": html,
-        "overwrite": overwrite,
-    }
     with _cluster(scheduler), progress_bar("Forecasting") as progress:
-        outcome = run_job(given, loaded, out, progress=progress, **options)
+        outcome = run_forecast(
+            given,
+            loaded,
+            out,
+            days=days,
+            members=members,
+            archive=archive,
+            since=since,
+            html=html,
+            overwrite=overwrite,
+            progress=progress,
+        )
     _show(outcome, out)
 
 
@@ -108,7 +113,7 @@ def info(
     plugin: Plugins = None,
 ) -> None:
     """Say what an input holds, which days look incomplete, and which model fits it."""
-    from wfxr.describing import describe
+    from wfxr.workflows.describe import describe
 
     import_plugins(plugin)
     typer.echo("\n".join(describe(Inputs(inputs, date, bbox, None, date_format), model or ())))
@@ -132,20 +137,32 @@ def verify(
     overwrite: Overwrite = False,
 ) -> None:
     """Score a past forecast against later detections, beside the blurred history."""
-    from wfxr.evaluation.job import run_job
+    from wfxr.workflows.verify import run_verification
 
-    covers: Any = {"masks": mask or (), "fire_masks": fire_mask or (), "lost_days": lost_day or ()}
-    truth = Inputs(inputs, date_format=date_format, **covers)
-    options = {"allow_incomplete": allow_incomplete, "overwrite": overwrite}
+    truth = Inputs(
+        inputs,
+        date_format=date_format,
+        masks=mask or (),
+        fire_masks=fire_mask or (),
+        lost_days=lost_day or (),
+    )
     with progress_bar("Scoring"):
-        text = run_job(forecast, truth, bbox=bbox, table=out, picture=picture, **options)
+        text = run_verification(
+            forecast,
+            truth,
+            bbox=bbox,
+            table=out,
+            picture=picture,
+            allow_incomplete=allow_incomplete,
+            overwrite=overwrite,
+        )
     typer.echo(text)
 
 
 def _show(outcome: Any, out: str | Path) -> None:
-    from wfxr.inference.summary import summarise
+    from wfxr.workflows.summary import summarise
 
-    typer.echo("\n".join(summarise(outcome.result, outcome.survey)))
+    typer.echo("\n".join(summarise(outcome.result, outcome.census)))
     typer.echo(f"Wrote to {public_name(out)}: {', '.join(outcome.files)}")
 
 

@@ -19,8 +19,8 @@ from wfxr.cli.options import (
     progress_bar,
 )
 from wfxr.errors import InputError
-from wfxr.io.fetch import WSTS_URL
-from wfxr.io.wildfires import BRIEF_BURNS
+from wfxr.sources.firms.wildfires import BRIEF_BURNS
+from wfxr.sources.wsts_download import WSTS_URL
 from wfxr.staging import check_free
 
 Data = Annotated[list[str], Argument(help="WSTS folders, converted stores, cubes or FIRMS files.")]
@@ -83,6 +83,7 @@ def train(
     start_from: Annotated[
         str | None, Option(help="A model to start from, such as default.")
     ] = None,
+    weather: Annotated[str | None, Option(help="A file of u10, v10 and other fields.")] = None,
     seed: Seed = 0,
     gaps: Gaps = None,
     date_format: DateFormat = None,
@@ -93,19 +94,23 @@ def train(
     import_plugins(plugin)
     check_free(out, overwrite=overwrite)
     run_dir = out.with_suffix(".run")
-    everything = wfxr.open_fires(data, gaps=gaps, brief_burns=BRIEF_BURNS, date_format=date_format)
+    everything = wfxr.open_fires(
+        data, gaps=gaps, brief_burns=BRIEF_BURNS, date_format=date_format, weather=weather
+    )
     fires = _of_years(everything, year).filter(
         lambda fire: fire.year not in (validation_year or ())
     )
     validation = _of_years(everything, validation_year) if validation_year else None
-    options: Any = {
-        "variables": variable,
-        "start_from": start_from,
-        "max_steps": max_steps,
-        "seed": seed,
-    }
     trained = wfxr.train(
-        fires, model, size=size.value, validation=validation, run_dir=run_dir, **options
+        fires,
+        model,
+        size=size.value,
+        validation=validation,
+        variables=variable,
+        start_from=start_from,
+        max_steps=max_steps,
+        seed=seed,
+        run_dir=run_dir,
     )
     trained.save(out, overwrite=overwrite)
     typer.echo(f"{trained}\nWrote {out}; logs and loss curves are in {run_dir}.")
@@ -143,14 +148,24 @@ def evaluate(
         ),
         year,
     )
-    options: Any = {"max_windows": max_windows}
     if folds:
-        options |= {"folds": folds.value, "size": size.value, "max_steps": max_steps}
-        results = experiment.cross_validate(fires, model, out / "runs", **options)
+        results = experiment.cross_validate(
+            fires,
+            model,
+            out / "runs",
+            folds=folds.value,
+            size=size.value,
+            max_steps=max_steps,
+            max_windows=max_windows,
+        )
     else:
         with progress_bar("Scoring") as progress:
             results = wfxr.evaluate(
-                fires, model, allow_trained=allow_trained, progress=progress, **options
+                fires,
+                model,
+                max_windows=max_windows,
+                allow_trained=allow_trained,
+                progress=progress,
             )
     report.write_report(results, out, overwrite=overwrite)
     typer.echo(f"{report.headline(results)}\nWrote {', '.join(report.FILES)} to {out}.")

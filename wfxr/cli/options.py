@@ -12,8 +12,8 @@ import rich.console
 import rich.progress
 from typer import Option
 
-from wfxr.io.sources import reading
 from wfxr.scheduling import Progress
+from wfxr.sources.paths import reading
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")]
 DateFormat = Annotated[str | None, Option(help="How FIRMS files spell dates, as in %d/%m/%Y.")]

@@ -1,7 +1,7 @@
 """The command for monthly records."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -34,12 +34,22 @@ def impute(
     overwrite: Overwrite = False,
 ) -> None:
     """Fill the gaps in monthly fire counts and burnt areas. Run it again to resume."""
-    from wfxr.imputation.job import run_job
+    from wfxr.imputation.job import run_imputation
 
-    options: Any = {"truth": truth or (), "submission": submission, "overwrite": overwrite}
-    options |= {"table": table, "size": size.value, "members": members, "covariates": covariate}
     with progress_bar("Training") as progress:
-        lines = run_job(
-            tables, out, model, max_steps=max_steps, seed=seed, progress=progress, **options
+        lines = run_imputation(
+            tables,
+            out,
+            model,
+            size=size.value,
+            members=members,
+            covariates=covariate,
+            max_steps=max_steps,
+            seed=seed,
+            truth=truth or (),
+            table=table,
+            submission=submission,
+            overwrite=overwrite,
+            progress=progress,
         )
     typer.echo("\n".join(lines))

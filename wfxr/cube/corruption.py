@@ -7,26 +7,54 @@ import numpy as np
 import xarray as xr
 
 from wfxr.cube import masks
+from wfxr.cube.clock import day_numbers
 from wfxr.cube.grid import north_up
 from wfxr.cube.masks import MaskKind
 from wfxr.cube.schema import DIMS, standardise
+from wfxr.cube.variables import Role, variables_of
 from wfxr.errors import CubeError, InputError
 
 
 def hide(ds: xr.Dataset, mask: xr.DataArray | np.ndarray) -> xr.Dataset:
-    """Make the fire, and its detection time, unseen wherever `mask` is true."""
+    """Make the fire, and all that is observed with it, unseen wherever `mask` is true."""
     cube = standardise(ds)
     if not isinstance(mask, xr.DataArray):  # laid out like the caller's own data
         dims = [dim for dim in ds.active_fire.dims if np.ndim(mask) == 3 or dim != "time"]
         if np.shape(mask) != (shape := tuple(ds.sizes[dim] for dim in dims)):
             raise CubeError(f"The mask's shape is {np.shape(mask)}, but the cube's is {shape}.")
         mask = xr.DataArray(mask, dims=dims, coords={dim: ds[dim].values for dim in dims})
-    keep = ~_aligned(mask, ds, cube)
-    fire = [name for name in cube if name == "active_fire" or str(name).endswith("detection_time")]
-    hidden = {name: cube[name].copy(data=cube[name].variable.where(keep).data) for name in fire}
+    hidden = _aligned(mask, ds, cube)
+    observed = [name for name, row in variables_of(cube).items() if row.role is Role.OBSERVED]
+    layers = {name: _without(cube, name, hidden) for name in observed}
+    return mark_unseen(cube.assign(layers), hidden)
+
+
+def mark_unseen(cube: xr.Dataset, hidden: xr.Variable) -> xr.Dataset:
+    """Bring the cube's coverage into line with pixels that have been hidden."""
     if "observed" in cube:
-        hidden["observed"] = cube.observed.copy(data=cube.observed.variable.where(keep, 0).data)
-    return cube.assign(hidden)
+        cube = cube.assign(
+            observed=_kept(cube["observed"], cube["observed"].variable.where(~hidden, 0))
+        )
+    if (
+        "missing_overpass" in cube.variables
+    ):  # on those days it no longer explains all that is unseen
+        on_day = hidden.any([dim for dim in hidden.dims if dim != "time"])
+        missing = cube["missing_overpass"]
+        cube = cube.assign(missing_overpass=_kept(missing, missing.variable.where(~on_day, 0)))
+    return cube
+
+
+def _without(cube: xr.Dataset, name: str, hidden: xr.Variable) -> xr.Variable:
+    layer = cube[name].variable
+    if name == "burn_day":  # it goes with the detection that it names
+        hidden = (hidden & (layer == xr.Variable("time", day_numbers(cube["time"])))).any("time")
+    elif "time" not in layer.dims and "time" in hidden.dims:
+        hidden = hidden.any("time")
+    return _kept(cube[name], layer.where(~hidden))
+
+
+def _kept(old: xr.DataArray, new: xr.Variable) -> xr.Variable:
+    return old.variable.copy(data=new.transpose(*old.dims).data)
 
 
 def corrupt(
@@ -47,14 +75,15 @@ def corrupt(
     cube = standardise(ds)
     fire = cube.active_fire.isel(member=0, drop=True, missing_dims="ignore")
     seed = int(np.random.default_rng().integers(2**63)) if seed is None else seed
-    days = fire["time"].values.astype("datetime64[D]").astype(int).tolist()
-    options: Any = {"kind": kind, "eta": eta, "seeds": [(seed, day) for day in days]}
+    seeds = [(seed, day) for day in day_numbers(fire["time"]).tolist()]
     draw, data = _draw_on_fire if on_fire else _draw, fire.data
     if not isinstance(data, da.Array):
-        hidden = draw(data, **options)
+        hidden = draw(data, kind, eta, seeds)
     else:  # a mask that ignores the fire need not read it
         like = data.rechunk({1: -1, 2: -1}) if on_fire else da.empty_like(data, dtype=bool)
-        hidden = like.map_blocks(draw, meta=np.empty((0, 0, 0), bool), **options)
+        hidden = like.map_blocks(
+            draw, kind=kind, eta=eta, seeds=seeds, meta=np.empty((0, 0, 0), bool)
+        )
     return hide(cube, xr.DataArray(hidden, dims=DIMS, coords={dim: fire[dim] for dim in DIMS}))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from wfxr.cube.grid import Grid
-from wfxr.cube.schema import as_seen, standardise
+from wfxr.cube.schema import IN_BOX, as_seen, standardise
 from wfxr.errors import CubeError, InputError
 
 HISTORY = 5  # days, as in the paper
@@ -39,8 +39,9 @@ def crop_centroid(ds: xr.Dataset, size: int = 64, *, history: int = HISTORY) -> 
     counts = xr.Dataset({"per_row": burning.sum("x"), "per_col": burning.sum("y")}).compute()
     row, col = centroid(counts.per_row.values, counts.per_col.values)
     top, left = window_start(row, size, grid.height), window_start(col, size, grid.width)
+    cube = cube.drop_vars(IN_BOX.values(), errors="ignore")
     crop = cube.isel(y=slice(max(top, 0), top + size), x=slice(max(left, 0), left + size))
-    window = grid.window(top, left, size, size)
+    window = grid.over(grid.box.part(slice(top, top + size), slice(left, left + size)))
     if min(grid.shape) < size:
         near = min(grid.dx, grid.dy) / 4
         crop = crop.reindex(

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, overload
-from weakref import WeakValueDictionary
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
-from xarray.backends import BackendArray
-from xarray.core import indexing
+from dask.base import tokenize
 
-from wfxr.cube.features import covariates_of
-from wfxr.cube.grid import Grid
-from wfxr.cube.schema import DIMS, FIRE_ATTRS, UNTIL_ATTRS, observed_until, standardise
+from wfxr.cube.box import Box
+from wfxr.cube.clock import day_numbers
+from wfxr.cube.forcing import Forcing, forcing_of
+from wfxr.cube.grid import CHUNK, Grid
+from wfxr.cube.schema import DIMS, as_seen, standardise
+from wfxr.cube.sparse import SparseMaps
+from wfxr.cube.survey import Survey
+from wfxr.cube.variables import COVERAGE, Role, Variable, variables_of
+from wfxr.cube.window import Window
 
-# Given variable names and in-range slices of days, rows and columns: float32 (time, band, y, x).
-Reader = Callable[[Sequence[str], slice, slice, slice], np.ndarray]
-CHUNK = 1024  # pixels
+# Given names, and slices of days, rows and columns that lie inside the fire: a (day, y, x) each.
+Reader = Callable[[Sequence[str], slice, slice, slice], Mapping[str, np.ndarray]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,54 +35,100 @@ class Fire:
     year: int
     grid: Grid
     days: pd.DatetimeIndex
-    variables: Mapping[str, Mapping[str, Any]]  # name to attributes
+    variables: Mapping[str, Mapping[str, Any]]  # the name and attributes of each map
     read: Reader
-    observed_until: Mapping[pd.Timestamp, float] = field(default_factory=dict)  # where under 24
+    coverage: Mapping[str, np.ndarray] = field(default_factory=dict)  # one number a day each
     attrs: Mapping[str, Any] = field(default_factory=dict)
     lost: Collection[pd.Timestamp] = ()  # days with detections missing, which are never targets
+    weather: xr.Dataset | None = None
 
     @classmethod
     def from_cube(cls, ds: xr.Dataset, *, name: str, year: int | None = None) -> Fire:
-        cube = standardise(ds)
-        names = [key for key in FIRE_ATTRS if key in cube] + covariates_of(cube)
-        days = pd.DatetimeIndex(cube["time"].values)
+        cube = as_seen(standardise(ds))
+        days, names = cube.indexes["time"], variables_of(cube).keys() - {"static_source"}
+        maps = [str(key) for key in cube.variables if key in names and "x" in cube[key].dims]
+        coverage = {key: np.broadcast_to(cube[key], len(days)) for key in names.difference(maps)}
         return cls(
             name,
             year or days[len(days) // 2].year,
             Grid.of(cube),
             days,
-            {key: cube[key].attrs for key in names},
-            _CubeReader(cube),
-            {d: h for d, h in zip(days, observed_until(cube).tolist(), strict=True) if h < 24},
+            {key: cube[key].attrs for key in maps},
+            Layers({key: cube.variables[key] for key in maps}),
+            coverage,
             cube.attrs,
+            weather=forcing_of(cube),
         )
 
-    @property
-    def hours_observed(self) -> np.ndarray:
-        return np.array([self.observed_until.get(day, 24) for day in self.days], "float32")
+    @cached_property
+    def day_numbers(self) -> range:
+        first = int(day_numbers(self.days[:1])[0])
+        return range(first, first + len(self.days))
+
+    @cached_property
+    def hours_trusted(self) -> np.ndarray:
+        """For each day, the UTC hour up to which it may serve as the truth."""
+        until = np.nan_to_num(self.coverage.get("observed_until", 24.0), nan=24)
+        if "observed_until" in self.variables:
+            everywhere = (slice(0, size) for size in (len(self.days), *self.grid.shape))
+            until = self.read(["observed_until"], *everywhere)["observed_until"].min(axis=(1, 2))
+        until = np.where(self.coverage.get("missing_overpass", 0) > 0, 0, until)
+        return np.where(self.days.isin(self.lost), 0, until).astype("float32")
 
     @property
     def whole_days(self) -> np.ndarray:
-        return (self.hours_observed == 24) & ~self.days.isin(self.lost)
+        return self.hours_trusted == 24
 
-    def stack(self, names: Sequence[str], *, before: int = 0, after: int = 0) -> xr.Variable:
-        """The variables as a lazy (time, band, y, x), with unseen days before and after."""
-        lazy = indexing.LazilyIndexedArray(_Stack(self, list(names), before, after))
-        return xr.Variable(("time", "band", "y", "x"), lazy)
+    @cached_property
+    def forcing(self) -> Forcing | None:
+        return None if self.weather is None else Forcing.of(self.weather)
+
+    @cached_property
+    def table(self) -> dict[str, Variable]:
+        """Its rows of the table of variables."""
+        described = {**COVERAGE, **self.variables}
+        table = {name: Variable.of(name, attrs) for name, attrs in described.items()}
+        return {**(self.forcing.variables if self.forcing else {}), **table}
+
+    def window(self, names: Iterable[str], days: range, box: Box, issued: float) -> Window:
+        """Those of the named variables that it has. Beyond its days and box, all is unseen."""
+        names, own = list(names), self.day_numbers
+        first = min(max(days.start, own.start), own.stop - 1)
+        known = range(first, max(min(days.stop, own.stop), first + 1))
+        span, inside = slice(first - own.start, known.stop - own.start), box & self.grid.box
+        maps = [name for name in names if name in self.variables]
+        layers = dict(self.read(maps, span, *inside.within(self.grid.box)))
+        by_day = {**self.coverage, "trusted_until": self.hours_trusted}
+        for name in by_day.keys() & names:
+            layers[name] = by_day[name][span, None, None].astype("float32")
+        survey = Survey.of(self.grid.over(box), self.forcing, issued).crop(inside)
+        return Window(layers, self.table, known, inside, survey, issued).crop(box, days)
 
     def cube(self) -> xr.Dataset:
-        """The fire cube, on Dask."""
+        """Open the fire.
+
+        Returns:
+            Its cube, on Dask.
+
+        Examples:
+            >>> wfxr.open_fires(wfxr.simulate(days=3, size=32))[0].cube().active_fire.shape
+            (3, 32, 32)
+        """
         ds = xr.Dataset(coords={"time": self.days.values}, attrs=dict(self.attrs))
-        names = [name for name in self.variables if name != "first_detection_time"]
-        # Reading the fire leaves the covariates on disk; covariates share one read.
-        for group in ([n for n in names if (n in FIRE_ATTRS) == fire] for fire in (True, False)):
-            if group:
-                stack = self.stack(group).chunk({"time": 1, "y": CHUNK, "x": CHUNK}).data
-                for band, name in enumerate(group):
-                    ds[name] = DIMS, stack[:, band], dict(self.variables[name])
-                    _ORIGINS[ds[name].data.name] = self
-        if self.observed_until:
-            ds.coords["observed_until"] = "time", self.hours_observed, UNTIL_ATTRS
+        if isinstance(self.read, Layers):
+            arrays = {name: self.read.on_dask(name) for name in self.variables}
+        else:  # reading the fire leaves the covariates on disk; covariates share one read
+            observed = [n for n in self.variables if self.table[n].role is Role.OBSERVED]
+            arrays = _on_dask(self, observed)
+            arrays |= _on_dask(self, [name for name in self.variables if name not in observed])
+        for name, attrs in self.variables.items():
+            data = arrays[name]
+            data = data[0] if name == "burn_day" and data.ndim == 3 else data
+            ds[name] = DIMS[-data.ndim :], data, dict(attrs)
+        for name, values in self.coverage.items():
+            ds.coords[name] = "time", values.astype("float32"), COVERAGE[name]
+        if self.weather is not None:
+            ds = ds.merge(self.weather, compat="override")
         return self.grid.label(ds)
 
     def __repr__(self) -> str:
@@ -87,19 +138,56 @@ class Fire:
         )
 
 
-# A Dask array's name changes with any change to its values, so a name found here is proof that the
-# array still is what the fire's reader gives.
-_ORIGINS: WeakValueDictionary[str, Fire] = WeakValueDictionary()
+@dataclass(frozen=True, eq=False)
+class Layers:
+    """A reader of maps that are sparse, or that xarray holds."""
+
+    maps: Mapping[str, SparseMaps | xr.Variable]
+
+    def __call__(
+        self, names: Sequence[str], days: slice, rows: slice, cols: slice
+    ) -> dict[str, np.ndarray]:
+        found = {}
+        for name in names:
+            maps = self.maps[name]
+            if isinstance(maps, SparseMaps):
+                found[name] = maps[days if len(maps) > 1 else slice(1), rows, cols]
+            else:
+                part = maps.isel(time=days, y=rows, x=cols, missing_dims="ignore").values
+                found[name] = part.astype("float32", copy=False)[(None,) * (3 - part.ndim)]
+        return found
+
+    def on_dask(self, name: str) -> da.Array:
+        maps = self.maps[name]
+        if isinstance(maps, SparseMaps):
+            return maps.to_dask()
+        return maps.chunk({dim: 1 if dim == "time" else CHUNK for dim in maps.dims}).data
 
 
-def origin_of(cube: xr.Dataset, names: Sequence[str]) -> Fire | None:
-    """The fire that these variables were opened from, if they have not been touched since."""
-    origins = {_ORIGINS.get(getattr(cube[name].data, "name", "")) for name in names}
-    return origins.pop() if len(origins) == 1 else None
+def _on_dask(fire: Fire, names: list[str]) -> dict[str, da.Array]:
+    chunks = da.core.normalize_chunks(
+        (-1, 1, CHUNK, CHUNK), (len(names), len(fire.days), *fire.grid.shape)
+    )
+    key = f"fire-{tokenize(fire.read, names, fire.days, fire.grid)}"
+    meta = np.empty((0, 0, 0, 0), "float32")
+    stack = da.map_blocks(_read_chunk, fire.read, tuple(names), name=key, chunks=chunks, meta=meta)
+    return {name: stack[band] for band, name in enumerate(names)}
+
+
+def _read_chunk(read: Reader, names: Sequence[str], block_info: Any) -> np.ndarray:
+    _, *spans = (slice(*span) for span in block_info[None]["array-location"])
+    maps = read(names, *spans)
+    return np.stack([maps[name] for name in names])
 
 
 class Fires(Sequence[Fire]):
-    """A collection of fires, indexed by position or name. No pixel is read until it is needed."""
+    """A collection of fires, indexed by position or name. No pixel is read until it is needed.
+
+    Examples:
+        >>> fires = wfxr.open_fires([wfxr.simulate(seed, days=3, size=32) for seed in (0, 1)])
+        >>> fires.years, fires["simulated_1"].name
+        ([2021], 'simulated_1')
+    """
 
     def __init__(self, fires: Sequence[Fire] | Iterator[Fire] = ()) -> None:
         self._fires = tuple(fires)
@@ -121,58 +209,42 @@ class Fires(Sequence[Fire]):
 
     @property
     def years(self) -> list[int]:
+        """The years that the fires belong to, in order."""
         return sorted({fire.year for fire in self})
 
     def filter(
         self, keep: Callable[[Fire], bool] | None = None, *, years: Sequence[int] | None = None
     ) -> Fires:
-        """The fires of the given years that pass the test `keep`."""
+        """Choose some of the fires.
+
+        Args:
+            keep: A test that each must pass.
+            years: The years that they must belong to.
+
+        Returns:
+            Those that pass both.
+
+        Examples:
+            >>> fires = wfxr.open_fires([wfxr.simulate(days=n, size=32) for n in (3, 6)])
+            >>> len(fires.filter(lambda fire: len(fire.days) > 4, years=[2021]))
+            1
+        """
         of_years = (fire for fire in self if years is None or fire.year in years)
         return Fires(filter(keep, of_years))
 
     def to_dataframe(self) -> pd.DataFrame:
+        """List the fires.
+
+        Returns:
+            Each one's year, first and last day, height and width, by name.
+
+        Examples:
+            >>> int(wfxr.open_fires(wfxr.simulate(size=32)).to_dataframe().height.iloc[0])
+            32
+        """
         columns = ["name", "year", "first_day", "last_day", "height", "width"]
         rows = [(f.name, f.year, f.days[0], f.days[-1], *f.grid.shape) for f in self]
         return pd.DataFrame(rows, columns=columns).set_index("name")
 
     def __repr__(self) -> str:
         return f"<Fires: {len(self)}>\n{self.to_dataframe().to_string(max_rows=10)}"
-
-
-class _Stack(BackendArray):
-    def __init__(self, fire: Fire, names: list[str], before: int, after: int) -> None:
-        self.fire, self.names, self.before, self.days = fire, names, before, len(fire.days)
-        self.shape = (before + self.days + after, len(names), *fire.grid.shape)
-        self.dtype = np.dtype("float32")
-
-    def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
-        support = indexing.IndexingSupport.BASIC
-        return indexing.explicit_indexing_adapter(key, self.shape, support, self._get)
-
-    def _get(self, key: tuple[Any, ...]) -> np.ndarray:
-        days, bands, rows, cols = (
-            slice(*k.indices(size)[:2]) if isinstance(k, slice) else slice(k, k + 1)
-            for k, size in zip(key, self.shape, strict=True)
-        )
-        shape = [max(span.stop - span.start, 0) for span in (days, bands, rows, cols)]
-        start, stop = days.start - self.before, days.stop - self.before
-        real = slice(max(start, 0), min(stop, self.days))
-        if real == slice(start, stop) and all(shape):
-            block = self.fire.read(self.names[bands], real, rows, cols)
-        else:
-            block = np.full(shape, np.nan, "float32")
-            if real.start < real.stop and all(shape):
-                part = self.fire.read(self.names[bands], real, rows, cols)
-                block[real.start - start : real.stop - start] = part
-        return block[tuple(slice(None, None, k.step) if isinstance(k, slice) else 0 for k in key)]
-
-
-@dataclass(frozen=True, eq=False)
-class _CubeReader:
-    cube: xr.Dataset
-
-    def __call__(self, names: Sequence[str], days: slice, rows: slice, cols: slice) -> np.ndarray:
-        window = {"time": days, "y": rows, "x": cols}
-        parts = [self.cube.variables[name].isel(window, missing_dims="ignore") for name in names]
-        shape = [span.stop - span.start for span in window.values()]
-        return np.stack([np.broadcast_to(p.values, shape) for p in parts], axis=1, dtype="float32")

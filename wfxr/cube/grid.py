@@ -13,11 +13,14 @@ import rioxarray  # noqa: F401  (registers ds.rio)
 import xarray as xr
 from affine import Affine
 from numpy.typing import ArrayLike
+from odc.geo.geobox import GeoBox
 
+from wfxr.cube.box import Box
 from wfxr.errors import CubeError
 
 PIXEL = 375.0  # metres: the VIIRS I-band footprint at nadir
 LONLAT = "EPSG:4326"
+CHUNK = 1024  # pixels a side
 
 Labelled = TypeVar("Labelled", xr.Dataset, xr.DataArray)
 
@@ -43,7 +46,7 @@ class Grid:
     def of(cls, data: xr.Dataset | xr.DataArray) -> Grid:
         """Read the grid from the coordinates, which stay right after a stride or a crop."""
         dx, dy = _spacing(data, "x"), _spacing(data, "y")
-        x, y, crs = data["x"].values, data["y"].values, data.rio.crs
+        x, y, crs = data["x"].values, data["y"].values, _with_crs(data).rio.crs  # type: ignore[type-var]
         west, north = float(x.min()) - dx / 2, float(y.max()) + dy / 2
         return cls(crs.to_wkt() if crs else None, west, north, len(y), len(x), dx, dy)
 
@@ -82,20 +85,28 @@ class Grid:
         return transformer(self.require_crs(), LONLAT).transform_bounds(*self.bounds)
 
     @property
-    def origin(self) -> tuple[int, int]:
-        """The first pixel's row and column, counted from the CRS's origin."""
+    def box(self) -> Box:
+        """Its pixels, counted from the CRS's origin."""
         # 0.51 rather than 0.5 keeps grids that are centred on the origin off a rounding edge.
-        return math.floor(0.51 - self.north / self.dy), math.floor(0.51 + self.west / self.dx)
+        top, left = math.floor(0.51 - self.north / self.dy), math.floor(0.51 + self.west / self.dx)
+        return Box(top, left, self.height, self.width)
 
     @property
-    def pixel_km2(self) -> float:
-        """A pixel's area; on a grid in degrees, that of the middle one."""
+    def geobox(self) -> GeoBox:
+        return GeoBox(self.shape, self.transform, self.require_crs())
+
+    def pixel_km2(self, rows: ArrayLike, cols: ArrayLike) -> np.ndarray:
+        """The area of pixels on the ground; their nominal area if the CRS keeps close to that."""
         crs = pyproj.CRS(self.require_crs())
-        size = crs.axis_info[0].unit_conversion_factor / 1000
         if crs.is_geographic:
-            latitude = math.radians(self.north - self.height * self.dy / 2)
-            return self.dx * self.dy * 111.2**2 * math.cos(latitude)
-        return self.dx * self.dy * size**2
+            latitude = self.north - (np.asarray(rows) + 0.5) * self.dy
+            return self.dx * self.dy * 111.2**2 * np.cos(np.radians(latitude))
+        nominal = self.dx * self.dy * (crs.axis_info[0].unit_conversion_factor / 1000) ** 2
+        factors = pyproj.Proj(crs).get_factors
+        lattice = np.meshgrid(*(np.linspace(0, size - 1, 5) for size in self.shape))
+        if not np.size(rows) or np.allclose(factors(*self.lonlat(*lattice)).areal_scale, 1, 0.025):
+            return np.full(np.shape(rows), nominal)
+        return nominal / np.asarray(factors(*self.lonlat(rows, cols)).areal_scale)
 
     def require_crs(self) -> str:
         if self.crs is None:
@@ -111,9 +122,11 @@ class Grid:
         cols = np.floor((np.asarray(x) - self.west) / self.dx)
         return rows.astype(np.int64), cols.astype(np.int64)
 
-    def window(self, top: int, left: int, height: int, width: int) -> Grid:
-        west, north = self.west + left * self.dx, self.north - top * self.dy
-        return replace(self, west=west, north=north, height=height, width=width)
+    def over(self, box: Box) -> Grid:
+        """The same pixels over another box, which may reach past this grid."""
+        rows, cols = box.within(self.box)
+        west, north = self.west + cols.start * self.dx, self.north - rows.start * self.dy
+        return replace(self, west=west, north=north, height=box.height, width=box.width)
 
     def lonlat(self, rows: ArrayLike, cols: ArrayLike) -> tuple[Any, Any]:
         x = self.west + (np.asarray(cols) + 0.5) * self.dx
@@ -152,7 +165,26 @@ def north_up(data: Labelled) -> Labelled:
             )
         if sign * (data[dim].values[-1:] - data[dim].values[:1]).sum() < 0:
             data = data.isel({dim: slice(None, None, -1)})
-    return data.transpose(..., "y", "x")
+    return _with_crs(data).transpose(..., "y", "x")
+
+
+def _with_crs(data: Labelled) -> Labelled:
+    """Put the CRS back where rioxarray looks for it. Saving and reopening makes it a data
+    variable, and arithmetic drops the attribute that names it.
+    """
+    variables = data.variables if isinstance(data, xr.Dataset) else data.coords.variables
+    holders = [
+        name
+        for name, variable in variables.items()
+        if not variable.dims and {"crs_wkt", "spatial_ref", "grid_mapping_name"} & {*variable.attrs}
+    ]
+    if len(holders) != 1 or (holders == ["spatial_ref"] and "spatial_ref" in data.coords):
+        return data
+    data = data.set_coords(holders) if isinstance(data, xr.Dataset) else data
+    data = data.rename({holders[0]: "spatial_ref"}).copy(deep=False)
+    for layer in data.variables.values() if isinstance(data, xr.Dataset) else [data]:
+        layer.attrs.pop("grid_mapping", None)
+    return data.rio.write_grid_mapping("spatial_ref", inplace=True)
 
 
 def refresh_transform(data: Labelled) -> Labelled:
@@ -174,8 +206,10 @@ def on_grid_of(target: xr.Dataset, ds: xr.Dataset) -> xr.Dataset:
             "The forecast and the cube beside it are in different CRSs or have different pixels. "
             "Open the cube with crs=forecast.rio.crs."
         )
-    if (ours.bounds, ours.shape) == (theirs.bounds, theirs.shape):
-        return ds
+    ds = ds.drop_vars(["y_in_box", "x_in_box"], errors="ignore")
+    if ours.box & theirs.box == ours.box:  # a plain slice, which keeps sparse maps sparse
+        ds = ds.isel(dict(zip("yx", ours.box.within(theirs.box), strict=True)))
+        return ds.assign_coords(y=target["y"].variable, x=target["x"].variable)
     return ds.reindex(y=ours.y, x=ours.x, method="nearest", tolerance=ours.dx / 10)
 
 

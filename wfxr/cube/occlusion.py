@@ -2,20 +2,20 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import dask.array as da
 import numpy as np
 import pandas as pd
 import shapely
 import xarray as xr
-from rasterio.enums import Resampling
-from rasterio.features import rasterize
 
 from wfxr.cube import regrid
-from wfxr.cube.corruption import hide
-from wfxr.cube.days import Day, among, list_days
-from wfxr.cube.grid import Grid, transformer
+from wfxr.cube.clock import Day, among, list_days
+from wfxr.cube.corruption import mark_unseen
+from wfxr.cube.grid import Grid
 from wfxr.cube.schema import DIMS, as_seen, standardise, with_notes
+from wfxr.cube.sparse import sparse_source
 from wfxr.errors import CubeError
 
 FIRE_MASK_UNSEEN = (0, 1, 2, 4, 6)  # not processed (three ways), cloud, unknown
@@ -30,7 +30,7 @@ class Polygons:
 
 
 @dataclass(frozen=True, eq=False)
-class Cover:
+class OcclusionMask:
     """What hid the ground on one day, or on the cube's last if `day` is None."""
 
     name: str
@@ -39,7 +39,7 @@ class Cover:
     fire_mask: bool = False  # whether the raster holds FireMask classes rather than 0 and 1
 
 
-def occlude(ds: xr.Dataset, covers: Sequence[Cover]) -> xr.Dataset:
+def occlude(ds: xr.Dataset, covers: Sequence[OcclusionMask]) -> xr.Dataset:
     if not covers:
         raise CubeError("No raster or polygon was given.")
     cube = standardise(ds)
@@ -48,7 +48,7 @@ def occlude(ds: xr.Dataset, covers: Sequence[Cover]) -> xr.Dataset:
     for cover in covers:
         if (day := cover.day or days[-1]) in days:
             try:
-                hidden[day] = covered_by(cover, grid) | hidden.get(day, False)
+                hidden[day] = _covered_by(cover, grid) | hidden.get(day, False)
             except CubeError as error:
                 raise CubeError(f"{cover.name}: {error}") from None
     names = ", ".join(dict.fromkeys(cover.name for cover in covers))
@@ -89,18 +89,24 @@ def occlude_by_reflectance(ds: xr.Dataset) -> xr.Dataset:
 
 
 def _unless_detected(cube: xr.Dataset, mask: xr.DataArray, note: str) -> xr.Dataset:
+    """What is observed with the fire stays as it is, since it lies where fire was detected."""
     if "time" in mask.dims:
         mask = mask.reindex(time=cube["time"].values, fill_value=False)
-    return with_notes(hide(cube, mask & (as_seen(cube).active_fire != 1)), note)
+    fire: Any = cube["active_fire"].variable
+    hidden = mask.variable & (as_seen(cube)["active_fire"].variable != 1)
+    if mask.dims == ("time",) and (listed := sparse_source(fire.data)):
+        data, hidden = listed.unseen_on(mask.values).to_dask(), mask.variable
+    else:
+        data = fire.where(~hidden).transpose(*fire.dims).data
+    return with_notes(mark_unseen(cube.assign(active_fire=fire.copy(data=data)), hidden), note)
 
 
-def covered_by(cover: Cover, grid: Grid) -> da.Array:
+def _covered_by(cover: OcclusionMask, grid: Grid) -> da.Array:
     if isinstance(cover.extent, Polygons):
-        project = transformer(cover.extent.crs, grid.require_crs()).transform
-        # Long straight edges bend when they are projected.
-        dense = [shapely.segmentize(s, s.length / 256) for s in cover.extent.shapes if s.length]
-        shapes = shapely.transform(np.array(dense, object), project, interleaved=False)
-        return regrid.by_tile(_rasterize, grid, shapes, dtype="bool")
+        shapes = [
+            regrid.project(s, cover.extent.crs, grid) for s in cover.extent.shapes if s.length
+        ]
+        return regrid.by_tile(_inside, grid, shapes, dtype="bool")
     raster = regrid.clip_to(cover.extent, grid)
     values = raster.values
     found = np.unique(values[np.isfinite(values)])
@@ -120,10 +126,9 @@ def covered_by(cover: Cover, grid: Grid) -> da.Array:
 
 
 def _mostly(hidden: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
-    method = Resampling.average if regrid.is_finer(source, target) else Resampling.nearest
+    method = "average" if regrid.is_finer(source, target) else "nearest"
     return regrid.warp(hidden, source, target, method) >= 0.5
 
 
-def _rasterize(shapes: np.ndarray, grid: Grid) -> np.ndarray:
-    with regrid.RASTERIO:
-        return rasterize(list(shapes), grid.shape, transform=grid.transform, dtype="uint8") > 0
+def _inside(shapes: list[shapely.Geometry], grid: Grid) -> np.ndarray:
+    return regrid.number_shapes(shapes, grid) >= 0

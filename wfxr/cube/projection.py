@@ -8,14 +8,14 @@ import shapely
 
 from wfxr.errors import InputError
 
-Box = tuple[float, float, float, float]  # west, south, east, north, in degrees
+Bounds = tuple[float, float, float, float]  # west, south, east, north, in degrees
 
 GOOD, TOLERABLE = 0.03, 0.10  # greatest relative error of scale
 # Equal-area systems that GIS users know: contiguous US, Alaska, Europe, Australia.
 REGIONAL = ("EPSG:5070", "EPSG:3338", "EPSG:3035", "EPSG:3577")
 
 
-def box_around(lon: np.ndarray, lat: np.ndarray) -> Box:
+def box_around(lon: np.ndarray, lat: np.ndarray) -> Bounds:
     """The narrowest box that holds the points, across the 180th meridian if need be."""
     ordered = np.unique(lon)
     widest_gap = np.argmax(np.diff(ordered, append=ordered[0] + 360))
@@ -23,14 +23,14 @@ def box_around(lon: np.ndarray, lat: np.ndarray) -> Box:
     return float(west), float(lat.min()), float(east), float(lat.max())
 
 
-def outline(box: Box) -> shapely.Geometry:
+def outline(box: Bounds) -> shapely.Geometry:
     """In two parts if it crosses the 180th meridian."""
     west, south, east, north = box
     spans = [(west, east)] if west <= east else [(west, 180), (-180, east)]
     return shapely.union_all([shapely.box(w, south, e, north) for w, e in spans])
 
 
-def check_box(box: Box) -> None:
+def check_box(box: Bounds) -> None:
     west, south, east, north = box
     if not (abs(west) <= 180 and abs(east) <= 180 and -90 <= south < north <= 90 and west != east):
         raise InputError(
@@ -39,12 +39,12 @@ def check_box(box: Box) -> None:
         )
 
 
-def inside(box: Box, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+def inside(box: Bounds, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
     west, south, east, north = box
     return ((lon - west) % 360 <= (east - west) % 360) & (lat >= south) & (lat <= north)
 
 
-def sample_box(box: Box, count: int = 65) -> tuple[np.ndarray, np.ndarray]:
+def sample_box(box: Bounds, count: int = 65) -> tuple[np.ndarray, np.ndarray]:
     """Longitudes and latitudes of a lattice over the box, edges included."""
     west, south, east, north = box
     width = east - west if east >= west else east - west + 360
@@ -52,13 +52,13 @@ def sample_box(box: Box, count: int = 65) -> tuple[np.ndarray, np.ndarray]:
     return (lon.ravel() + 180) % 360 - 180, lat.ravel()
 
 
-def scale_error(crs: str, box: Box) -> float:
+def scale_error(crs: str, box: Bounds) -> float:
     factors = pyproj.Proj(crs).get_factors(*sample_box(box, 7))
     scales = np.array([factors.tissot_semimajor, factors.tissot_semiminor])
     return float(np.nan_to_num(np.abs(scales - 1), nan=np.inf).max())
 
 
-def fitting_crs(box: Box) -> str:
+def fitting_crs(box: Bounds) -> str:
     """A UTM zone for a small area; else a regional or a made-to-measure equal-area CRS."""
     errors = {}
     for crs, allowed in _candidates(box):
@@ -74,7 +74,7 @@ def fitting_crs(box: Box) -> str:
     return best
 
 
-def checked_crs(crs: object, box: Box) -> str:
+def checked_crs(crs: object, box: Bounds) -> str:
     """The user's CRS, if it is fit to grid the box in."""
     try:
         parsed = pyproj.CRS.from_user_input(crs)
@@ -94,7 +94,7 @@ def utm_zone(lon: float, lat: float) -> str:
     return f"EPSG:{(32600 if lat >= 0 else 32700) + int((lon + 180) % 360 // 6) + 1}"
 
 
-def _candidates(box: Box) -> Iterator[tuple[str, float]]:
+def _candidates(box: Bounds) -> Iterator[tuple[str, float]]:
     _, south, _, north = box
     lon, lat = (values[4:5] for values in sample_box(box, 3))  # the centre
     yield utm_zone(lon[0], lat[0]), 0.01
@@ -109,5 +109,5 @@ def _candidates(box: Box) -> Iterator[tuple[str, float]]:
     yield f"+proj=laea {centre}", GOOD
 
 
-def _describe(box: Box) -> str:
+def _describe(box: Bounds) -> str:
     return "longitudes {0:.0f} to {2:.0f} and latitudes {1:.0f} to {3:.0f}".format(*box)

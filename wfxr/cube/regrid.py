@@ -1,18 +1,19 @@
 """Bring a raster on any grid onto a cube's grid, lazily."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
+import shapely
 import xarray as xr
-from rasterio.enums import Resampling
-from rasterio.warp import reproject
+from odc.geo.geom import Geometry
+from odc.geo.warp import rio_reproject
+from rasterio.features import rasterize
 
-from wfxr.cube.fire import CHUNK
-from wfxr.cube.grid import LONLAT, Grid, north_up, transformer
+from wfxr.cube.grid import CHUNK, LONLAT, Grid, north_up, transformer
 from wfxr.errors import CubeError
 
 # rasterio silences its own warnings about arrays in a way that fails between threads.
@@ -35,9 +36,7 @@ def clip_to(raster: xr.DataArray, grid: Grid) -> xr.DataArray:
     raster = north_up(raster.rio.set_spatial_dims("x", "y").rio.write_crs(crs or LONLAT))
     source = Grid.of(raster)
     to_source = transformer(grid.require_crs(), source.require_crs())
-    west, south, east, north = to_source.transform_bounds(
-        *grid.window(-2, -2, *np.add(grid.shape, 4)).bounds
-    )
+    west, south, east, north = to_source.transform_bounds(*grid.over(grid.box.pad(2)).bounds)
     if raster.rio.crs.is_geographic:  # longitudes may run from 0 to 360, or the grid across 180
         east += 360 * (east < west)
         middle = (west + east) / 2
@@ -50,21 +49,28 @@ def clip_to(raster: xr.DataArray, grid: Grid) -> xr.DataArray:
     return (part if nodata is None else part.where(part != nodata)).astype("float32")
 
 
-def warp(values: np.ndarray, source: Grid, target: Grid, method: Resampling) -> np.ndarray:
+def warp(values: np.ndarray, source: Grid, target: Grid, method: str) -> np.ndarray:
     out = np.full(target.shape, np.nan, "float32")
-    places: Any = {"src_transform": source.transform, "dst_transform": target.transform}
-    places |= {"src_crs": source.crs, "dst_crs": target.crs}
     with RASTERIO:
-        reproject(values, out, src_nodata=np.nan, dst_nodata=np.nan, resampling=method, **places)
-    return out
+        return rio_reproject(values, out, source.geobox, target.geobox, method, np.nan, np.nan)
 
 
 def is_finer(source: Grid, target: Grid) -> bool:
     """Whether several of the source's pixels fall into one of the target's."""
-    pixel = target.window(target.height // 2, target.width // 2, 1, 1)
-    to_source = transformer(target.require_crs(), source.require_crs())
-    west, south, east, north = to_source.transform_bounds(*pixel.bounds)
-    return abs((east - west) * (north - south)) > 2 * source.dx * source.dy
+    pixel = target.geobox.center_pixel.extent.to_crs(source.require_crs())
+    return pixel.area > 2 * source.dx * source.dy
+
+
+def project(shape: shapely.Geometry, crs: str, grid: Grid) -> shapely.Geometry:
+    """Into the grid's CRS, with long straight edges bending as they should."""
+    return Geometry(shape, crs).to_crs(grid.require_crs(), shape.length / 256).geom
+
+
+def number_shapes(shapes: Sequence[shapely.Geometry], grid: Grid) -> np.ndarray:
+    """For each pixel, the place in the list of the last shape that covers it, or -1."""
+    numbered = [(shape, number) for number, shape in enumerate(shapes)]
+    with RASTERIO:
+        return rasterize(numbered, grid.shape, fill=-1, transform=grid.transform, dtype="int32")
 
 
 def by_tile(function: Callable[..., np.ndarray], grid: Grid, *args: Any, dtype: str) -> da.Array:
@@ -80,5 +86,5 @@ def by_tile(function: Callable[..., np.ndarray], grid: Grid, *args: Any, dtype: 
 
 
 def _tile(function: Callable[..., Any], grid: Grid, *args: Any, block_info: Any) -> np.ndarray:
-    (top, bottom), (left, right) = block_info[None]["array-location"]
-    return function(*args, grid.window(top, left, bottom - top, right - left))
+    rows, cols = (slice(*span) for span in block_info[None]["array-location"])
+    return function(*args, grid.over(grid.box.part(rows, cols)))

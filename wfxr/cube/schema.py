@@ -12,16 +12,8 @@ DAY = np.timedelta64(1, "D")
 MAX_DAYS = 30 * 366
 MAX_PIXELS = 10**9  # seven times the contiguous US
 
-FIRE_ATTRS = {
-    "active_fire": {
-        "long_name": "active fire: 1 burning, 0 seen and not burning, NaN not seen",
-        "units": "1",
-    },
-    "detection_time": {"long_name": "UTC hour of the day's last detection", "units": "h"},
-}
-UNTIL_ATTRS = {"long_name": "UTC hour up to which the day's data run", "units": "h"}
-# What describes the fire rather than its surroundings.
-NOT_COVARIATES = {*FIRE_ATTRS, "first_detection_time", "observed", "static_source"}
+# A cube made for a box has a margin, in which these coordinates are 0.
+IN_BOX = {"y": "y_in_box", "x": "x_in_box"}
 
 
 def standardise(ds: xr.Dataset) -> xr.Dataset:
@@ -38,7 +30,7 @@ def standardise(ds: xr.Dataset) -> xr.Dataset:
             f"The grid is {ds.sizes['y']:,} x {ds.sizes['x']:,} pixels, over the limit of "
             f"{MAX_PIXELS:,}. Select a part of it."
         )
-    ds = north_up(_daily(ds)).transpose(..., *DIMS)
+    ds = _daily(north_up(ds)).transpose(..., *DIMS)
     if ds.active_fire.dtype != "float32":
         ds = ds.assign(active_fire=ds.active_fire.astype("float32"))
     nodata = ds.active_fire.attrs.get("_FillValue")
@@ -48,12 +40,18 @@ def standardise(ds: xr.Dataset) -> xr.Dataset:
     return ds
 
 
-def observed_until(ds: xr.Dataset) -> np.ndarray:
-    """The UTC hour up to which each day's data run."""
-    if "observed_until" not in ds.variables:
-        return np.full(ds.sizes["time"], 24, "float32")
-    hours = np.broadcast_to(ds.observed_until.values, ds.sizes["time"])
-    return np.nan_to_num(hours, nan=24).astype("float32")
+def has_box(cube: xr.Dataset) -> bool:
+    return all(name in cube.coords for name in IN_BOX.values())
+
+
+def without_margin(cube: xr.Dataset) -> xr.Dataset:
+    """The part that was asked for. A slice that holds none of it is taken whole."""
+    if not has_box(cube):
+        return cube
+    inside = {dim: np.flatnonzero(cube[name].values) for dim, name in IN_BOX.items()}
+    if all(map(len, inside.values())):
+        cube = cube.isel({dim: slice(at[0], at[-1] + 1) for dim, at in inside.items()})
+    return cube.drop_vars(IN_BOX.values())
 
 
 def as_seen(ds: xr.Dataset) -> xr.Dataset:

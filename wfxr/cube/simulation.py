@@ -6,11 +6,11 @@ import xarray as xr
 from scipy import ndimage
 
 from wfxr.cube import noise
-from wfxr.cube.bands import COVARIATES
+from wfxr.cube.clock import Day, parse_day
 from wfxr.cube.covariates import slope_and_aspect
-from wfxr.cube.days import Day, parse_day
 from wfxr.cube.grid import PIXEL, Grid
-from wfxr.cube.schema import DIMS, FIRE_ATTRS
+from wfxr.cube.schema import DIMS
+from wfxr.cube.variables import ATTRS
 from wfxr.errors import InputError
 
 STEPS = 6  # of spread, each day
@@ -23,9 +23,21 @@ COVER, COVER_EDGES, FUEL = [16, 10, 7, 8, 1], [-0.9, -0.45, 0.0, 0.45], [0.02, 1
 def simulate(
     seed: int = 0, *, days: int = 12, size: int = 128, start: Day = "2021-08-01"
 ) -> xr.Dataset:
-    """A simulated fire that spreads with wind, slope and fuel, with all WSTS's variables.
+    """Simulate a fire that spreads with wind, slope and fuel.
 
-    Its attribute `simulated` follows it into every product and picture.
+    Args:
+        seed: Each has a landscape and weather of its own.
+        days: How many it burns for.
+        size: Pixels a side.
+        start: The first day.
+
+    Returns:
+        A cube with all WSTS's variables. Its attribute `simulated` follows it into every product
+        and picture.
+
+    Examples:
+        >>> wfxr.simulate(seed=0, days=3, size=32).active_fire.shape
+        (3, 32, 32)
     """
     if days < 1 or size < 16:
         raise InputError(f"A simulation needs a day and 16 pixels, not {days} and {size}.")
@@ -46,8 +58,8 @@ def simulate(
     ignited = _spread(np.take(FUEL, cover), elevation, wind_from, wind_speed, rng)
 
     age = np.arange(1, days + 1)[:, None, None] - ignited  # days, at the end of each day
-    chance = np.where(age > 0, np.where(age <= 1, 0.85, 0.25 * (age <= 2)), 0)
-    burning = rng.random(age.shape) < chance
+    probability = np.where(age > 0, np.where(age <= 1, 0.85, 0.25 * (age <= 2)), 0)
+    burning = rng.random(age.shape) < probability
     scar = age > 1
 
     def daily(values: np.ndarray) -> np.ndarray:
@@ -84,8 +96,8 @@ def simulate(
         "forecast_specific_humidity": humidity,
     }
     variables = {
-        name: (DIMS, np.broadcast_to(maps[name], age.shape).astype("float32"), dict(attrs))
-        for name, attrs in (FIRE_ATTRS | COVARIATES).items()
+        name: (DIMS, np.broadcast_to(values, age.shape).astype("float32"), dict(ATTRS[name]))
+        for name, values in maps.items()
     }
     time = pd.date_range(parse_day(start), periods=days)
     label = {"name": f"simulated_{seed}", "simulated": f"by wfxr.simulate(seed={seed})"}

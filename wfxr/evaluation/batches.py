@@ -1,31 +1,31 @@
-"""A batch of windows, its masks, and networks run on it."""
+"""A batch of windows and its masks."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from wfxr.cube import masks
-from wfxr.cube.crops import HISTORY
-from wfxr.cube.features import Arrays
+from wfxr.cube.window import Window
 from wfxr.errors import InputError
-from wfxr.models.stage import TILE, Stage
+from wfxr.models.contract import TILE, Output, Predictor, Reads, Request
 
 
 @dataclass
 class Batch:
-    windows: list[dict[str, np.ndarray]]
+    windows: list[Window]
     days: int  # of history
     keys: tuple[int, int]
 
     def __post_init__(self) -> None:
         fire = np.stack([window["active_fire"] for window in self.windows])
         self.burning = fire == 1
-        self.known = np.isfinite(fire) & np.stack([window["whole"] for window in self.windows])
-        self.past = [{name: a[: self.days] for name, a in w.items()} for w in self.windows]
+        whole = [np.broadcast_to(w["trusted_until"] == 24, w.shape) for w in self.windows]
+        self.known = np.isfinite(fire) & whole
+        self.past = [window.history(self.days) for window in self.windows]
         self.shape = len(self.windows), self.days, TILE, TILE
         self.clean: dict[str, np.ndarray] = {}  # each forecaster's output with nothing hidden
 
@@ -55,27 +55,27 @@ class Batch:
         raise InputError(f"The kind of mask is pixel, block, cloud or last_day, not {kind!r}.")
 
 
-def run_stage(stage: Stage, pasts: Sequence[Arrays]) -> np.ndarray:
-    days = stage.traits.history
-    return stage.predict(
-        np.stack([stage.encode({k: a[-days:] for k, a in p.items()}) for p in pasts])
-    )
+@dataclass(frozen=True)
+class Remembered:
+    """A `Predictor` for one batch under one mask, which several pipelines can share."""
 
+    stage: Predictor
+    answers: dict[float, np.ndarray] = field(default_factory=dict)
 
-def fill_frames(stage: Stage, pasts: Sequence[Arrays], batch: Batch) -> np.ndarray:
-    """The last five days, each on its own."""
-    days = range(batch.days - HISTORY, batch.days)
-    frames = [{k: a[: day + 1][-1:] for k, a in past.items()} for past in pasts for day in days]
-    x = np.stack([stage.encode(frame) for frame in frames])
-    noise = (
-        batch.rng(2).random((len(x), 2, TILE, TILE), "float32")
-        if stage.traits.always_samples
-        else None
-    )
-    return stage.predict(x, noise).reshape(len(pasts), HISTORY, TILE, TILE)
+    @property
+    def reads(self) -> Reads:
+        return self.stage.reads
 
+    @property
+    def gives(self) -> tuple[Output, ...]:
+        return self.stage.gives
 
-def filled_in(past: Arrays, guess: np.ndarray) -> Arrays:
-    fire = past["active_fire"].copy()
-    np.copyto(fire[-len(guess) :], guess, where=np.isnan(fire[-len(guess) :]))
-    return {**past, "active_fire": fire}
+    def receptive_field(self, outputs: Sequence[Output]) -> int:
+        return self.stage.receptive_field(outputs)
+
+    def predict(self, windows: Sequence[Window], request: Request) -> np.ndarray:
+        if (issued := windows[0].issued) not in self.answers:
+            self.answers[issued] = self.stage.predict(
+                windows, Request(self.gives, seed=request.seed)
+            )
+        return self.answers[issued][:, [self.gives.index(output) for output in request.outputs]]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,16 +11,16 @@ import xarray as xr
 
 from wfxr.cube.crops import HISTORY
 from wfxr.cube.fire import Fire
-from wfxr.cube.splits import Fold, leave_one_year_out, wsts_folds
-from wfxr.evaluation.metrics import Pool
+from wfxr.evaluation.metrics import ScoreHistogram
 from wfxr.evaluation.protocol import CONDITIONS, Condition, score_windows, windows_for
 from wfxr.evaluation.scores import Scores
 from wfxr.inference.forecasting import forecast
-from wfxr.io.collections import Data, open_fires
 from wfxr.models.files import load_model
 from wfxr.models.model import Model
 from wfxr.models.registry import architecture
+from wfxr.sources.collections import Data, open_fires
 from wfxr.training.fit import train
+from wfxr.training.splits import Fold, leave_one_year_out, wsts_folds
 
 PAPER_MODELS = ("maskunet", "maskcvae", "maskvit", "maskd3pm", "utae")
 
@@ -30,7 +30,7 @@ def cross_validate(
     architectures: Sequence[str],
     runs: str | os.PathLike[str],
     *,
-    folds: Literal["year", "wsts"] = "year",
+    folds: str = "year",
     conditions: Sequence[Condition] = CONDITIONS,
     max_windows: int | None = None,
     **training: Any,
@@ -64,8 +64,8 @@ def whole_image_ap(fires: Sequence[Fire], models: Sequence[Model]) -> dict[str, 
     """
     everyone = [*models, load_model("persistence"), load_model("blur")]
     forecasters = {m.name: Model(m.name, forecaster=m.forecaster) for m in everyone if m.forecaster}
-    names = {name for model in forecasters.values() for name in model.stages[0].variables}
-    pools = {name: Pool() for name in forecasters}
+    names = {name for model in forecasters.values() for name in model.stages[0].reads.variables}
+    pools = {name: ScoreHistogram() for name in forecasters}
     for fire in fires:
         spans = (slice(size % 32 // 2, size - (size % 32 + 1) // 2) for size in fire.grid.shape)
         cube = fire.cube()
@@ -80,9 +80,9 @@ def whole_image_ap(fires: Sequence[Fire], models: Sequence[Model]) -> dict[str, 
             if not (known := np.isfinite(truth)).any():
                 continue
             for name, model in forecasters.items():
-                past = cube if model.stages[0].traits.takes_unseen else zero_filled
-                chance = forecast(past.isel(time=slice(day)), model).fire_probability.values[0]
-                pools[name].add(chance[known], truth[known] == 1)
+                past = cube if model.stages[0].reads.takes_unseen else zero_filled
+                probability = forecast(past.isel(time=slice(day)), model).fire_probability.values[0]
+                pools[name].add(probability[known], truth[known] == 1)
     return {name: pool.average_precision() for name, pool in pools.items()}
 
 

@@ -35,7 +35,7 @@ def average_precision(score: np.ndarray, truth: np.ndarray) -> float:
     return float(np.mean(hits / guesses))
 
 
-class Pool:
+class ScoreHistogram:
     """Counts of pixels by probability, in bins so fine that pooled scores need no pixels kept."""
 
     BINS, SPAN = 8192, 16.0  # over logits from -SPAN to SPAN
@@ -44,13 +44,13 @@ class Pool:
         self.pixels, self.burned = np.zeros((2, self.BINS))
         self.reliability = np.zeros((3, len(RELIABILITY_EDGES) - 1))  # pixels, expected, burned
 
-    def add(self, chance: np.ndarray, truth: np.ndarray) -> None:
-        place = (np.clip(logit(chance), -self.SPAN, self.SPAN) + self.SPAN) / (2 * self.SPAN)
+    def add(self, probability: np.ndarray, truth: np.ndarray) -> None:
+        place = (np.clip(logit(probability), -self.SPAN, self.SPAN) + self.SPAN) / (2 * self.SPAN)
         bins = (place * (self.BINS - 1)).astype(int)
         self.pixels += np.bincount(bins, minlength=self.BINS)
         self.burned += np.bincount(bins[truth], minlength=self.BINS)
-        coarse = np.searchsorted(RELIABILITY_EDGES[1:-1], chance, side="right")
-        for row, weights in zip(self.reliability, (None, chance, truth), strict=True):
+        coarse = np.searchsorted(RELIABILITY_EDGES[1:-1], probability, side="right")
+        for row, weights in zip(self.reliability, (None, probability, truth), strict=True):
             row += np.bincount(coarse, weights, len(row))
 
     def average_precision(self) -> float:

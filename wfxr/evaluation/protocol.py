@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,19 +10,21 @@ import xarray as xr
 
 from wfxr.cube.crops import HISTORY, scenario_index
 from wfxr.cube.fire import Fire
-from wfxr.cube.splits import seen_before
+from wfxr.cube.window import Window
 from wfxr.errors import InputError, ModelError
 from wfxr.evaluation import metrics
-from wfxr.evaluation.batches import Batch, fill_frames, filled_in, run_stage
+from wfxr.evaluation.batches import Batch, Remembered
 from wfxr.evaluation.ratios import PAST, fill_ratios, forecast_ratios
 from wfxr.evaluation.scores import Scores
 from wfxr.inference.checks import check_fit
-from wfxr.io.collections import Data, open_fires
+from wfxr.models.contract import TILE, Predictor, Question, Request, answering
 from wfxr.models.files import ModelLike, load_model
 from wfxr.models.model import Model
-from wfxr.models.stage import TILE
+from wfxr.models.pipeline import Pipeline, fill_last
+from wfxr.models.stage import Stage
 from wfxr.scheduling import Progress
-from wfxr.training.occlusion import hide
+from wfxr.sources.collections import Data, open_fires
+from wfxr.training.splits import seen_before
 from wfxr.training.windows import Windows
 
 Condition = tuple[str, float]  # pixel, block, cloud or last_day; and eta
@@ -53,8 +55,14 @@ def evaluate(
         seed: Of the masks.
         progress: Is told the windows done, and their total.
 
-    Returns `value` with its 95% bootstrap interval over fires (`low`, `high`), its paired `gain`
-    over dilation or the blurred history, and the counts of `windows` and `fires`.
+    Returns:
+        `value` with its 95% bootstrap interval over fires (`low`, `high`), its paired `gain` over
+        dilation or the blurred history, and the counts of `windows` and `fires`.
+
+    Examples:
+        >>> scores = wfxr.evaluate(wfxr.simulate(days=6, size=64), conditions=[("pixel", 0.3)])
+        >>> scores.model.values.tolist()
+        ['default', 'random', 'dilation', 'persistence', 'blur']
     """
     listed = list(models) if isinstance(models, list | tuple) else [models]
     fires, loaded = open_fires(data), [load_model(model) for model in listed]
@@ -83,9 +91,11 @@ def windows_for(
     stages = [stage for model in models for stage in model.stages]
     for model in models:
         for stage in model.stages:
-            check_fit(fires[0].cube(), stage, model.name)
-    names = dict.fromkeys(["active_fire", *(name for stage in stages for name in stage.variables)])
-    history = max([PAST, *(stage.traits.history for stage in stages)])
+            check_fit(fires[0].cube(), stage.reads, model.name)
+    names = dict.fromkeys(
+        ["active_fire", *(name for stage in stages for name in stage.reads.variables)]
+    )
+    history = max([PAST, *(stage.reads.days for stage in stages)])
     windows = Windows(
         fires, list(names), history=history, leads=AHEAD, size=TILE, placement="centroid"
     )
@@ -145,93 +155,72 @@ def _score_condition(
     example: int | None,
 ) -> None:
     hidden = batch.mask(*condition)
-    masked = [hide(past, mask) for past, mask in zip(batch.past, hidden, strict=True)]
-    outputs = {
-        m.name: run_stage(m.forecaster, masked)
-        for m in models
-        if m.forecaster and m.forecaster.role == "joint"
-    }
+    masked = [past.hide(mask) for past, mask in zip(batch.past, hidden, strict=True)]
+    request, days = Request((), seed=batch.keys[0]), slice(batch.days - HISTORY, batch.days)
+    shared = {stage: Remembered(stage) for model in models for stage in model.stages}
     recovered = {}
     for model in models:
-        if stage := model.reconstructor:
-            if not hidden.any():
-                continue
-            fill = (
-                outputs[model.name][:, : stage.traits.filled]
-                if stage.role == "joint"
-                else fill_frames(stage, masked, batch)
-            )
-            days = slice(batch.days - min(fill.shape[1], HISTORY), batch.days)
-            ratios = fill_ratios(
-                stage,
-                fill[:, -HISTORY:],
-                batch.burning[:, days],
-                (hidden & batch.known[:, : batch.days])[:, days],
-            )
+        if (stage := model.reconstructor) and hidden.any():
+            recovered[model.name] = fill = fill_last(shared[stage], masked, HISTORY, request)
+            scored = (hidden & batch.known[:, : batch.days])[:, days]
+            ratios = fill_ratios(stage, fill, batch.burning[:, days], scored)
             scores.add((model.name, *condition), ratios)
-            if model.name != "random":
-                recovered[model.name] = [
-                    filled_in(past, guess) for past, guess in zip(masked, fill, strict=True)
-                ]
 
-    panels: dict[str, np.ndarray] = {}
+    forecasts: dict[str, np.ndarray] = {}
     for model in models:
-        if not (stage := model.forecaster):
-            continue
-        for method, inputs in _inputs(model, models, masked, recovered):
-            if stage.role == "joint":
-                chance = outputs[model.name][:, stage.traits.filled :]
-            elif hidden.any():
-                chance = run_stage(stage, inputs)
+        for method, predictor in _methods(model, models, shared):
+            assert model.forecaster
+            if hidden.any():
+                probability = _forecast(predictor, masked, request.seed)
             else:
-                if model.name not in batch.clean:
-                    batch.clean[model.name] = run_stage(stage, masked)
-                chance = batch.clean[model.name]
-            scores.add((method, *condition), forecast_ratios(stage, chance, batch))
-            known = batch.known[:, batch.days]
-            scores.pools[method, *condition].add(
-                chance[:, 0][known], batch.burning[:, batch.days][known]
-            )
-            panels[method] = chance[example or 0, 0]
+                if method not in batch.clean:
+                    batch.clean[method] = _forecast(predictor, masked, request.seed)
+                probability = batch.clean[method]
+            scores.add((method, *condition), forecast_ratios(model.forecaster, probability, batch))
+            known, burned = batch.known[:, batch.days], batch.burning[:, batch.days]
+            scores.pools[method, *condition].add(probability[:, 0][known], burned[known])
+            forecasts[method] = probability[example or 0, 0]
     if example is not None and condition[1] in (0.8, 1):
-        scores.examples[f"{condition[0]} {condition[1]:g}"] = _example(
-            batch, example, models, masked, recovered, panels
-        )
+        panels = _example(batch, example, models, masked, recovered, forecasts)
+        scores.examples[f"{condition[0]} {condition[1]:g}"] = panels
 
 
-def _inputs(
-    model: Model, models: Sequence[Model], masked: list, recovered: dict[str, list]
-) -> Iterator[tuple[str, list]]:
+def _forecast(predictor: Predictor, windows: Sequence[Window], seed: int = 0) -> np.ndarray:
+    return predictor.predict(windows, Request(answering(Question.DAY, predictor.gives), seed=seed))
+
+
+def _methods(
+    model: Model, models: Sequence[Model], shared: Mapping[Stage, Predictor]
+) -> Iterator[tuple[str, Predictor]]:
     """A forecaster that cannot take unseen pixels gets them as 0, and as each reconstruction."""
-    assert model.forecaster
-    if model.forecaster.traits.takes_unseen:
-        yield model.name, masked
+    if (stage := model.forecaster) is None:
         return
-    yield f"{model.name}, masked", masked
-    for other in models:
-        if (
-            other.reconstructor
-            and other.name != "random"
-            and (other is model or not model.reconstructor)
-        ):
-            yield (
-                f"{model.name}, recovered" + f" by {other.name}" * (other is not model),
-                recovered.get(other.name, masked),
-            )
+    if stage.reads.takes_unseen:
+        pipeline = model.fills_first and model.reconstructor
+        yield model.name, Pipeline(shared[pipeline], stage) if pipeline else shared[stage]
+        return
+    yield f"{model.name}, masked", shared[stage]
+    for other in [model] if model.reconstructor else models:
+        if other.reconstructor and other.name != "random":
+            by = "" if other is model else f" by {other.name}"
+            yield f"{model.name}, recovered{by}", Pipeline(shared[other.reconstructor], stage)
 
 
 def _example(
-    batch: Batch, n: int, models: Sequence[Model], masked: list, recovered: dict, forecasts: dict
+    batch: Batch,
+    n: int,
+    models: Sequence[Model],
+    masked: Sequence[Window],
+    recovered: Mapping[str, np.ndarray],
+    forecasts: Mapping[str, np.ndarray],
 ) -> dict[str, np.ndarray]:
     panels = {"last day": batch.past[n]["active_fire"][-1], "masked": masked[n]["active_fire"][-1]}
-    for name in list(recovered)[:1]:
-        panels[f"recovered by {name}"] = recovered[name][n]["active_fire"][-1]
+    for name in [name for name in recovered if name != "random"][:1]:
+        panels[f"recovered by {name}"] = recovered[name][n, -1]
     model = next(model for model in models if model.forecaster)
-    assert model.forecaster
     own = [method for method in forecasts if method.partition(", ")[0] == model.name][:2]
     panels |= {f"forecast: {method}": forecasts[method] for method in own}
-    clean = run_stage(model.forecaster, batch.past[n : n + 1])[0, model.forecaster.traits.filled]
     return panels | {
-        f"forecast: {model.name}, clean": clean,
+        f"forecast: {model.name}, clean": _forecast(model.predictor(), [batch.past[n]])[0, 0],
         "next day": batch.windows[n]["active_fire"][batch.days],
     }

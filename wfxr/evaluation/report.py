@@ -13,8 +13,8 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from wfxr.evaluation.scores import LEVELS, METRICS
-from wfxr.io.sheets import write_csv
 from wfxr.plot import charts
+from wfxr.products.sheets import write_csv
 from wfxr.staging import check_free, staged
 from wfxr.version import __version__
 
@@ -46,6 +46,17 @@ def check_report_free(folder: str | os.PathLike[str], *, overwrite: bool) -> Non
 def write_report(
     results: xr.Dataset, folder: str | os.PathLike[str], *, overwrite: bool = False
 ) -> None:
+    """Write `results.zarr`, `results.csv` and `report.html`.
+
+    Args:
+        results: What `wfxr.evaluate` returned.
+        folder: Where to put them.
+        overwrite: Replace those that are there.
+
+    Examples:
+        >>> results = wfxr.evaluate(wfxr.simulate(days=6, size=64), conditions=[("pixel", 0.8)])
+        >>> write_report(results, "report")
+    """
     store, csv, html = (staged(Path(folder, name), overwrite=overwrite) for name in FILES)
     with store as store_draft, csv as csv_draft, html as html_draft:
         results.to_zarr(store_draft, zarr_format=2)
@@ -54,6 +65,19 @@ def write_report(
 
 
 def as_table(results: xr.Dataset) -> pd.DataFrame:
+    """Flatten an evaluation.
+
+    Args:
+        results: What `wfxr.evaluate` returned.
+
+    Returns:
+        A row for each model, kind of mask, eta, subset and metric that has a value.
+
+    Examples:
+        >>> results = wfxr.evaluate(wfxr.simulate(days=6, size=64), conditions=[("pixel", 0)])
+        >>> as_table(results).columns[:6].tolist()
+        ['model', 'kind', 'eta', 'subset', 'metric', 'value']
+    """
     names = [name for name, variable in results.items() if set(variable.dims) == set(LEVELS)]
     table = results[names].to_dataframe(dim_order=LEVELS).dropna(subset="value").reset_index()
     return table.astype({"windows": int, "fires": int})
@@ -81,7 +105,7 @@ def _page(results: xr.Dataset) -> str:
             table, "ap", "fire_continues"
         ),
         "The window with the most fire (the paper's Figure 7)": charts.examples(results),
-        "Reliability: how often fire was detected, by the chance forecast": charts.reliability(
+        "Reliability: how often fire was detected, by the probability forecast": charts.reliability(
             results
         ),
     }

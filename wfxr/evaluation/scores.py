@@ -9,7 +9,7 @@ import xarray as xr
 from scipy import sparse
 
 from wfxr.cube.crops import SCENARIOS
-from wfxr.evaluation.metrics import RELIABILITY_EDGES, Pool
+from wfxr.evaluation.metrics import RELIABILITY_EDGES, ScoreHistogram
 
 Key = tuple[str, str, float]  # method, kind of mask, eta
 Ratio = tuple[np.ndarray, np.ndarray]  # for each window; a score is the ratio of their sums
@@ -35,7 +35,7 @@ class Scores:
     def __init__(self) -> None:
         self.windows: list[pd.DataFrame] = []  # fire, scenario, recent
         self.ratios: dict[tuple[Key, str], list[Ratio]] = defaultdict(list)
-        self.pools: dict[Key, Pool] = defaultdict(Pool)
+        self.pools: dict[Key, ScoreHistogram] = defaultdict(ScoreHistogram)
         self.examples: dict[str, dict[str, np.ndarray]] = {}
         self.attrs: dict[str, str] = {}
 

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 import dask
 import numpy as np
@@ -10,21 +11,21 @@ import pandas as pd
 import xarray as xr
 from sklearn.metrics import average_precision_score
 
+from wfxr.cube.clock import list_days, missed_overpasses
 from wfxr.cube.crops import HISTORY
-from wfxr.cube.days import list_days
-from wfxr.cube.fire import CHUNK
 from wfxr.cube.gaps import Gaps, incomplete_days
-from wfxr.cube.grid import Grid, north_up, on_grid_of
+from wfxr.cube.grid import CHUNK, Grid, north_up, on_grid_of
+from wfxr.cube.results import FORECAST, kind_of
 from wfxr.cube.schema import DAY, as_seen, standardise
 from wfxr.errors import CubeError
 from wfxr.inference.forecasting import forecast
-from wfxr.io.archive import ISSUED, as_archive
-from wfxr.io.inputs import Inputs
-from wfxr.io.sources import Source
+from wfxr.sources.inputs import Inputs
+from wfxr.sources.paths import Source
 
 Truth = xr.Dataset | Inputs | Source | Sequence[Source]
+ISSUED = FORECAST.issued
 LIKELY = 0.1  # the lowest contour
-NEGLIGIBLE = 1e-4  # smaller chances count as 0, so that a continent fits in memory
+NEGLIGIBLE = 1e-4  # smaller probabilities count as 0, so that a continent fits in memory
 NO_HISTORY = "the baselines need the days before it. Give the forecast's own input too"
 METHODS = ("forecast", "blurred history", "persistence")
 
@@ -35,25 +36,29 @@ class Unfit(Exception):
 
 def verify(result: xr.Dataset, truth: Truth, *, allow_incomplete: bool = False) -> pd.DataFrame:
     """See `ds.fire.verify`."""
-    archive = north_up(as_archive(result))
-    cube = truth_for(archive, truth)
+    if kind_of(result) is not FORECAST:
+        raise CubeError("This scores forecasts of whole days, which have fire_probability.")
+    archive = north_up(FORECAST.as_archive(result))
+    cube = _as_truth(truth_for(archive, truth), allow_incomplete)
     gaps, rows, notes = incomplete_days(cube), [], _doubts(archive, cube)
     skipped: dict[str, list[pd.Timestamp]] = defaultdict(list)
-    for issued, day, chance in _forecasts(archive):
+    for issued, day, probability in _forecasts(archive):
         try:
             _check_days(cube, issued, day, {} if allow_incomplete else gaps)
-            pixels, blank = _pixels(chance, cube, issued, day)
+            pixels, blank = _pixels(probability, cube, issued, day)
             notes += _check_views(pixels, day, allow_incomplete)
         except Unfit as reason:
             skipped[str(reason)].append(day)
             continue
-        scores = _scores(pixels.dropna(subset="burned"), blank, Grid.of(cube).pixel_km2)
+        scores = _scores(pixels.dropna(subset="burned"), blank)
         rows.append(
             scores.assign(day=day, days_ahead=(day - issued).days, complete=day not in gaps)
         )
-        notes += [f"{day:%Y-%m-%d} is scored, but INCOMPLETE: {gaps.get(day)}."] * (day in gaps)
+        if day in gaps:
+            notes.append(f"{day:%Y-%m-%d} is scored, but INCOMPLETE: {gaps[day]}.")
         lacking = pd.date_range(end=issued, periods=HISTORY).difference(cube.indexes["time"])
-        notes += [f"The blurred history lacks {list_days(lacking)}."] * bool(len(lacking))
+        if len(lacking):
+            notes.append(f"The blurred history lacks {list_days(lacking)}.")
     refusals = [
         f"Not scored: {list_days(pd.DatetimeIndex(days).unique())}, as {reason}."
         for reason, days in skipped.items()
@@ -78,39 +83,60 @@ def _forecasts(archive: xr.Dataset) -> Iterator[tuple[pd.Timestamp, pd.Timestamp
     issued = archive.indexes[ISSUED]
     for number in np.argsort(issued.values)[: issued.notna().sum()]:
         for step, period in enumerate(archive["forecast_period"].values):
-            chance = archive.fire_probability.isel({ISSUED: number, "forecast_period": step})
-            yield issued[number], issued[number] + int(period / DAY) * DAY, chance
+            probability = archive.fire_probability.isel({ISSUED: number, "forecast_period": step})
+            yield issued[number], issued[number] + int(period / DAY) * DAY, probability
 
 
 def _pixels(
-    chance: xr.DataArray, cube: xr.Dataset, issued: pd.Timestamp, day: pd.Timestamp
+    probability: xr.DataArray, cube: xr.Dataset, issued: pd.Timestamp, day: pd.Timestamp
 ) -> tuple[pd.DataFrame, int]:
     """A row for each pixel that burned or was thought to; and the number of others seen."""
     past = cube[["active_fire"]].sel(time=slice(issued - (HISTORY - 1) * DAY, issued)).chunk()
-    maps = {"forecast": chance}
+    maps = {"forecast": probability}
     maps |= {"blurred history": forecast(past, "blur").fire_probability[0]}
     maps |= {"persistence": past.active_fire[-1], "old": (past.active_fire == 1).any("time")}
     maps |= {"burned": cube.active_fire.sel(time=day)}
     blocks = [layer.variable.chunk(CHUNK).data.to_delayed().ravel() for layer in maps.values()]
-    parts = dask.compute(*(dask.delayed(_of_note)(*block) for block in zip(*blocks, strict=True)))
-    table = pd.DataFrame(np.concatenate([rows for rows, _ in parts]), columns=list(maps))
+    grid = Grid.of(cube)
+    corners = product(*(range(0, size, CHUNK) for size in grid.shape))
+    parts = dask.compute(
+        *(dask.delayed(_of_note)(grid, *block) for block in zip(corners, *blocks, strict=True))
+    )
+    table = pd.DataFrame(np.concatenate([rows for rows, _ in parts]), columns=[*maps, "km2"])
     return table, sum(blank for _, blank in parts)
 
 
-def _of_note(*layers: np.ndarray) -> tuple[np.ndarray, int]:
+def _of_note(grid: Grid, corner: tuple[int, int], *layers: np.ndarray) -> tuple[np.ndarray, int]:
     kept = np.logical_or.reduce([layer > NEGLIGIBLE for layer in layers])
-    rows = np.column_stack([layer[kept].astype("float32") for layer in layers])
-    return rows, int((~kept & (layers[-1] == 0)).sum())
+    rows, cols = np.nonzero(kept)
+    km2 = grid.pixel_km2(rows + corner[0], cols + corner[1]) if grid.crs else rows * np.nan
+    table = np.column_stack([*(layer[kept] for layer in layers), km2]).astype("float32")
+    return table, int((~kept & (layers[-1] == 0)).sum())
 
 
-def _scores(pixels: pd.DataFrame, blank: int, km2: float) -> pd.DataFrame:
+def _as_truth(cube: xr.Dataset, allow_incomplete: bool) -> xr.Dataset:
+    """Where one file's data stop early and another's go on, the first's ground is unseen."""
+    fire, until = cube["active_fire"], cube.get("observed_until")
+    if allow_incomplete and "missing_overpass" in cube.variables:
+        fire = fire.where(fire.notnull() | ~(cube["missing_overpass"] > 0), 0)
+    elif until is not None and "x" in until.dims:
+        grid = Grid.of(cube)
+        longitude = xr.Variable("x", grid.orientation(grid.height // 2, np.arange(grid.width))[0])
+        late = xr.apply_ufunc(
+            missed_overpasses, until, longitude, dask="parallelized", output_dtypes=["f4"]
+        )
+        fire = fire.where((late == 0) | (fire == 1))
+    return cube.assign(active_fire=fire)
+
+
+def _scores(pixels: pd.DataFrame, blank: int) -> pd.DataFrame:
     def precision(rows: pd.DataFrame, method: str) -> float:
         if not rows["burned"].any():
             return np.nan
-        chance = rows[method].where(rows[method] > NEGLIGIBLE, 0)
+        probability = rows[method].where(rows[method] > NEGLIGIBLE, 0)
         return average_precision_score(
             np.append(rows["burned"] > 0, False),
-            np.append(chance, 0),
+            np.append(probability, 0),
             sample_weight=np.append(np.ones(len(rows)), blank),
         )
 
@@ -120,8 +146,8 @@ def _scores(pixels: pd.DataFrame, blank: int, km2: float) -> pd.DataFrame:
         method: {
             "ap": precision(pixels, method),
             "ap_new_ground": precision(pixels[pixels["old"] == 0], method),
-            "expected_km2": pixels[method].sum() * km2,
-            "detected_km2": burned.sum() * km2,
+            "expected_km2": (pixels[method] * pixels["km2"]).sum(),
+            "detected_km2": (burned * pixels["km2"]).sum(),
             "caught": (pixels[method][burned > 0] >= LIKELY).mean(),
             "came_true": burned[pixels[method] >= LIKELY].mean(),
         }
@@ -156,8 +182,11 @@ def _check_views(pixels: pd.DataFrame, day: pd.Timestamp, allow_incomplete: bool
         )
     if before > 0.99 and not pixels["persistence"].any() and not allow_incomplete:
         raise Unfit(NO_HISTORY)
-    notes = [f"{then:.0%} of the forecast was not seen, and is left out."] * int(then >= 0.005)
-    notes += [f"the baselines did not see {before:.0%} of the last day used."] * int(before > 0.5)
+    notes = []
+    if then >= 0.005:
+        notes.append(f"{then:.0%} of the forecast was not seen, and is left out.")
+    if before > 0.5:
+        notes.append(f"the baselines did not see {before:.0%} of the last day used.")
     return [f"{day:%Y-%m-%d}: {note}" for note in notes]
 
 

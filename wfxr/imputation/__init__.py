@@ -1,9 +1,9 @@
 """Fill the gaps in monthly records of fire counts and burnt area."""
 
-from wfxr.cube.monthly import simulate_records
 from wfxr.imputation.challenge import score, submission, write_submission
 from wfxr.imputation.fit import train
 from wfxr.imputation.imputer import Imputer
+from wfxr.imputation.monthly import simulate_records
 from wfxr.imputation.record import hide_values
 
 __all__ = [

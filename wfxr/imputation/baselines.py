@@ -5,7 +5,7 @@ import xarray as xr
 from scipy import stats
 from sklearn.linear_model import PoissonRegressor, Ridge
 
-from wfxr.cube.monthly import record_covariates
+from wfxr.imputation.monthly import record_covariates
 from wfxr.imputation.record import Record, fit_scaling
 
 
@@ -25,8 +25,8 @@ def climatology(ds: xr.Dataset, thresholds: np.ndarray) -> np.ndarray:
 
 
 def glm(ds: xr.Dataset, thresholds: np.ndarray) -> np.ndarray:
-    """The challenge's benchmark: a Poisson regression for counts, which also gives the chance of
-    no burnt area, and a log-normal one for positive areas.
+    """The challenge's benchmark: a Poisson regression for counts, which also gives the
+    probability of no burnt area, and a log-normal one for positive areas.
     """
     ds = ds.assign(calendar_month=ds["time"].dt.month)
     record = Record.of(ds, fit_scaling(ds, record_covariates(ds)))

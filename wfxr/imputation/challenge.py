@@ -5,9 +5,9 @@ import os
 import numpy as np
 import xarray as xr
 
-from wfxr.cube.monthly import VARIABLES, as_records
 from wfxr.errors import CubeError
-from wfxr.io.r_files import write_matrices
+from wfxr.imputation.monthly import VARIABLES, as_records
+from wfxr.imputation.r_files import write_matrices
 
 THRESHOLDS = np.array(
     [

@@ -16,15 +16,15 @@ import xarray as xr
 from torch import Tensor
 
 from wfxr.cube.grid import Grid
-from wfxr.cube.monthly import as_records, record_covariates
 from wfxr.errors import CubeError, ModelError
 from wfxr.imputation.challenge import fitting_thresholds
 from wfxr.imputation.imputer import NETWORKS, Imputer, checked_thresholds
+from wfxr.imputation.monthly import as_records, record_covariates
 from wfxr.imputation.record import Record, fit_scaling
 from wfxr.scheduling import Progress
-from wfxr.training.lesson import Lesson
 from wfxr.training.loop import run
 from wfxr.training.recipe import Recipe, amended
+from wfxr.training.task import TrainingTask
 
 VALIDATION_MASKS = 3  # for each validation month
 
@@ -83,7 +83,7 @@ def train(
         torch.manual_seed(own.seed)
         networks.append(blank.build())
         folder = run_dir and Path(run_dir, f"member_{number}")
-        run(_lesson(networks[-1], record, years, own.seed, chosen), own, folder, progress=False)
+        run(_task(networks[-1], record, years, own.seed, chosen), own, folder, progress=False)
     summary = (
         f"{record.region.sum():,} {'simulated ' * ('simulated' in ds.attrs)}cells, "
         f"{record.years.min()} to {record.years.max()}"
@@ -122,14 +122,14 @@ class Months:
         return x, np.array(self.record.months[step] % 12), visible, np.where(hidden, values, np.nan)
 
 
-def _lesson(network: Any, record: Record, years: list[int], seed: int, settings: Any) -> Lesson:
+def _task(network: Any, record: Record, years: list[int], seed: int, settings: Any) -> TrainingTask:
     seen, held_out = ~np.isnan(record.values).all((1, 2, 3)), np.isin(record.years, years)
     training = Months(record, np.flatnonzero(seen & ~held_out), network, seed, True)
     validation = Months(record, np.flatnonzero(seen & held_out), network, seed, False)
     data = [
         hashlib.sha256(part.tobytes()).hexdigest() for part in (record.values, record.covariates)
     ]
-    return Lesson(
+    return TrainingTask(
         network,
         network.loss,
         partial(_score, network),

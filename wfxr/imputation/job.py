@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from wfxr.cube.monthly import VARIABLES
 from wfxr.errors import InputError, needing
 from wfxr.imputation.baselines import BASELINES
 from wfxr.imputation.challenge import THRESHOLDS, score, thresholds_of, write_submission
 from wfxr.imputation.fit import train
 from wfxr.imputation.imputer import NETWORKS
+from wfxr.imputation.monthly import VARIABLES
+from wfxr.imputation.plot import plot_records
 from wfxr.imputation.results import as_table, impute
-from wfxr.io.records import open_records
-from wfxr.io.sheets import write_csv
-from wfxr.io.sources import Source
-from wfxr.io.zarr_store import to_zarr
+from wfxr.imputation.tables import open_records
 from wfxr.plot.canvas import save
-from wfxr.plot.records import plot_records
+from wfxr.products.sheets import write_csv
+from wfxr.products.zarr_store import to_zarr
+from wfxr.sources.paths import Source
 from wfxr.staging import check_free
 
 
-def run_job(
+def run_imputation(
     tables: Sequence[Source],
     out: Path,
     model: str,

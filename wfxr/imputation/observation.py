@@ -1,4 +1,4 @@
-"""The zero-modified observation models: a chance of no fire, and a law for positive values.
+"""The zero-modified observation models: a probability of no fire, and a law for positive values.
 
 Values are (..., variable, y, x) with NaN where unseen, and parameters (..., channel, y, x).
 """
@@ -38,7 +38,7 @@ class Observation(nn.Module):
         return (coin * seen.any(-3) + (sizes * positive).sum(-3)).sum((-2, -1))
 
     def cdf(self, zero: Tensor, parameters: Tensor) -> Tensor:
-        """As (..., variable, threshold, y, x), given each variable's chance of being 0."""
+        """As (..., variable, threshold, y, x), given each variable's probability of being 0."""
         zero = zero.unsqueeze(-3)
         return zero + (1 - zero) * self.positive_cdf(parameters)
 
@@ -89,7 +89,7 @@ class Binned(Observation):
 OBSERVATIONS = {"lognormal": LogNormal, "binned": Binned}
 
 
-def settle_zero(chance: Tensor, visible: Tensor) -> Tensor:
+def settle_zero(probability: Tensor, visible: Tensor) -> Tensor:
     """A cell has no burnt area exactly when it has no fire, so a seen value settles the other."""
     other = visible.flip(-3)
-    return torch.where(other.isnan(), chance, (other == 0).float())
+    return torch.where(other.isnan(), probability, (other == 0).float())

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
-from wfxr.cube.monthly import VARIABLES, as_records
 from wfxr.errors import CubeError
+from wfxr.imputation.monthly import VARIABLES, as_records
 
 Scaling = Mapping[str, Sequence[float]]  # each covariate's mean, deviation, least and greatest
 LEAST_HIDDEN = 0.15  # share of a month's seen values

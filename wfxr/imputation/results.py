@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.monthly import ATTRS, VARIABLES, as_records
 from wfxr.errors import ModelError
 from wfxr.imputation.baselines import BASELINES
 from wfxr.imputation.challenge import fitting_thresholds
 from wfxr.imputation.fit import train
 from wfxr.imputation.imputer import NETWORKS, Imputer
+from wfxr.imputation.monthly import ATTRS, VARIABLES, as_records
 from wfxr.imputation.record import values_of
 from wfxr.version import __version__
 
@@ -71,7 +71,7 @@ def _labelled(ds: xr.Dataset, cdfs: np.ndarray, thresholds: np.ndarray, model: s
         result[f"{name}_cdf"] = (
             ("time", dim, "y", "x"),
             np.where(missing[:, None], cdf, step),
-            {"long_name": f"chance that the {what} is at most the threshold", "units": "1"},
+            {"long_name": f"probability that the {what} is at most the threshold", "units": "1"},
         )
         for label, level in QUANTILES.items():
             guess = quantile(cdf, edges, level, np.nan_to_num(values).max())

@@ -1,34 +1,42 @@
-"""Refuse a cube that a stage was not made for, and name the fix."""
+"""Refuse a cube that a model was not made for, and name the fix."""
 
 import numpy as np
 import pyproj
 import xarray as xr
 
 from wfxr.cube.grid import Grid
-from wfxr.errors import ModelError
-from wfxr.models.stage import Stage
+from wfxr.errors import CubeError, InputError, ModelError
+from wfxr.models.contract import Reads
 
 
-def check_fit(cube: xr.Dataset, stage: Stage, name: str) -> None:
-    needed = [feature for feature in stage.features if feature.required]
+def check_fit(cube: xr.Dataset, reads: Reads, name: str) -> None:
+    needed = [feature for feature in reads.features if feature.required]
     if missing := [feature.name for feature in needed if feature.name not in cube]:
         raise ModelError(
             f"The model {name} reads {', '.join(missing)}, which the cube lacks. Add them with "
-            "ds.fire.add_covariate, or use the default model, which reads fire maps alone."
+            "ds.fire.add_covariate or add_weather, or use the default model, which needs fire "
+            "maps alone."
         )
     units = {f.name: (cube[f.name].attrs.get("units"), f.units) for f in needed}
     if wrong := [f"{n} in {b}, not {a}" for n, (a, b) in units.items() if a and b and a != b]:
         raise ModelError(f"The model {name} reads {'; '.join(wrong)}. Convert the cube's values.")
-    if stage.pixel_size is None:
+    if reads.pixel_size is None:
         return
     grid = Grid.of(cube)
     crs = pyproj.CRS(grid.crs) if grid.crs else None
     metres = crs.axis_info[0].unit_conversion_factor if crs else 1
     geographic = crs and crs.is_geographic
-    if geographic or not np.allclose([grid.dx, grid.dy], stage.pixel_size / metres, rtol=0.02):
+    if geographic or not np.allclose([grid.dx, grid.dy], reads.pixel_size / metres, rtol=0.02):
         unit = crs.axis_info[0].unit_name if crs else "metre"
         raise ModelError(
-            f"The model {name} is for pixels of {stage.pixel_size:g} m, but the cube's are "
+            f"The model {name} is for pixels of {reads.pixel_size:g} m, but the cube's are "
             f"{grid.dx:g} x {grid.dy:g} {unit}s. Regrid it, as with "
-            f"ds.rio.reproject(ds.rio.estimate_utm_crs(), resolution={stage.pixel_size:g})."
+            f"ds.rio.reproject(ds.rio.estimate_utm_crs(), resolution={reads.pixel_size:g})."
         )
+
+
+def check_members(cube: xr.Dataset, members: int | None) -> None:
+    if members is not None and members < 1:
+        raise InputError(f"members must be at least 1, not {members}.")
+    if members is not None and "member" in cube.dims:
+        raise CubeError("The cube already holds drawn histories; start from the one as seen.")

@@ -1,18 +1,64 @@
 """The part of a Dask graph that hands each block the edges of its neighbours."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
 import dask
 import dask.array as da
 import numpy as np
 from dask.core import flatten
 from dask.task_spec import Alias, List, Task, TaskRef
 
+from wfxr.cube.box import Box
 
-def source_of_halos(core: da.Array) -> da.Array:
+
+@dataclass(frozen=True, eq=False)
+class Chunks:
+    """A (day, y, x) array, rechunked so that chunks end where blocks do."""
+
+    own: da.Array
+    rim: da.Array  # the same values, for halos
+    rows: list[int]  # where the chunks meet, counted from the CRS's origin
+    cols: list[int]
+
+    @classmethod
+    def of(cls, array: da.Array, scene: Box, cores: Sequence[Box], halo: int) -> Chunks:
+        tops, lefts = (sorted({getattr(core, side) for core in cores}) for side in ("top", "left"))
+        rows = [tops[0] - halo, *tops[1:], cores[-1].bottom + halo]
+        cols = [lefts[0] - halo, *lefts[1:], cores[-1].right + halo]
+        rows = np.unique(np.clip(rows, scene.top, scene.bottom)).tolist()
+        cols = np.unique(np.clip(cols, scene.left, scene.right)).tolist()
+        read = Box(rows[0], cols[0], rows[-1] - rows[0], cols[-1] - cols[0])
+        sizes = (tuple(np.diff(edges).tolist()) for edges in (rows, cols))
+        own = array[:, *read.within(scene)].rechunk((-1, *sizes))
+        return cls(own, _read_again(own) if halo else own, rows, cols)
+
+    def gather(self, core: Box, box: Box, graph: dict) -> Task:
+        """The task that joins what lies in `box`. The strips that it needs go into `graph`."""
+        nested = []
+        for i, (top, bottom) in enumerate(pairwise(self.rows)):
+            row = []
+            for j, (left, right) in enumerate(pairwise(self.cols)):
+                chunk = Box(top, left, bottom - top, right - left)
+                if part := chunk & box:
+                    source = self.own if chunk & core else self.rim
+                    key = f"halo-{source.name}", part.top, part.left, *part.shape
+                    graph[key] = Task(key, _strip, TaskRef((source.name, 0, i, j)), part, chunk)
+                    row.append(TaskRef(key))
+            if row:
+                nested.append(List(*row))
+        return Task(None, np.block, List(*nested))
+
+
+def _read_again(core: da.Array) -> da.Array:
     """The same array, read a second time. Halos cut from the one read would keep a whole row of
     blocks in memory until the next row is read, which is worth it only to spare a network's work.
     """
     if min(core.numblocks[1:]) <= 2 or any(
-        name.startswith("stage-") for name in map(str, core.dask)
+        name.startswith("model-") for name in map(str, core.dask)
     ):
         return core
     (optimised,) = dask.optimize(core)
@@ -31,24 +77,6 @@ def source_of_halos(core: da.Array) -> da.Array:
     return da.Array(graph, f"again-{core.name}", core.chunks, meta=core)
 
 
-def pieces(core: da.Array, rim: da.Array, index: tuple[int, int], halo: int, graph: dict) -> List:
-    """A block and the strips of its neighbours, nested for `np.block`."""
-    cuts = {-1: slice(-halo, None), 0: slice(None), 1: slice(halo)}
-    steps = [
-        [step for step in cuts if 0 <= at + step < count and (halo or not step)]
-        for at, count in zip(index, core.numblocks[1:], strict=True)
-    ]
-
-    def piece(down: int, right: int) -> TaskRef:
-        if not (down or right):
-            return TaskRef((core.name, 0, *index))
-        neighbour = rim.name, 0, index[0] + down, index[1] + right
-        key = f"halo-{halo}-{rim.name}", *neighbour[2:], down, right
-        graph[key] = Task(key, _strip, TaskRef(neighbour), cuts[down], cuts[right])
-        return TaskRef(key)
-
-    return List(*(List(*(piece(down, right) for right in steps[1])) for down in steps[0]))
-
-
-def _strip(block: np.ndarray, rows: slice, cols: slice) -> np.ndarray:
-    return block[:, rows, cols].copy()
+def _strip(values: np.ndarray, part: Box, chunk: Box) -> np.ndarray:
+    """A copy, so that the rest of the chunk can be let go."""
+    return values if part == chunk else values[:, *part.within(chunk)].copy()

@@ -1,86 +1,110 @@
 """Run a network that exists only near fire on those patches alone, packed side by side."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 from scipy import ndimage
 
-from wfxr.inference.histories import History
+from wfxr.cube.box import Box
+from wfxr.cube.window import Window
 from wfxr.inference.mosaic import pack
-from wfxr.models.stage import Stage
+from wfxr.models.contract import Output
+from wfxr.models.gated import CELL, GatedStage
+from wfxr.models.runs import QUAD, Sources
 
-STRIP = 2**19  # values
+STRIP = 2**16  # pixels that are encoded at once; more would leave the processor's cache
 
 
 @dataclass(frozen=True)
 class Patch:
-    top: int  # in the block's pixels
-    left: int
-    support: np.ndarray  # in cells
+    cells: Box
+    support: np.ndarray
 
 
 def run_patches(
-    stage: Stage, block: History, outputs: slice, *, skip: bool
-) -> Iterator[tuple[int, int, np.ndarray]]:
-    """Yield each patch's corner and probabilities, which are zero off its support."""
-    cell, patches = stage.traits.cell, _patches(stage, block, skip)
-    for shape, corners in pack([patch.support.shape for patch in patches]):
+    stage: GatedStage, window: Window, area: Box, outputs: Sequence[Output]
+) -> np.ndarray:
+    """Probabilities over `area`. They equal those of one pass over all of the window."""
+    if not (patches := _patches(stage, window, area, outputs)):
+        return np.zeros((len(outputs), *area.shape), "float32")
+    placed, runs = None, []
+    for shape, corners in pack([patch.cells.shape for patch in patches]):
+        canvas = Box(0, 0, *shape)
+        spots = {Box(*corner, *patches[n].cells.shape): patches[n] for n, corner in corners.items()}
         # Channels last, as the network wants them.
-        canvas = np.zeros((*np.multiply(shape, cell), stage.inputs), "float32").transpose(2, 0, 1)
-        support, spots = np.zeros(shape, "float32"), []
-        for number, (row, col) in corners.items():
-            patch = patches[number]
-            height, width = patch.support.shape
-            spot = np.s_[:, row * cell : (row + height) * cell, col * cell : (col + width) * cell]
-            _encode(stage, block, patch, canvas[spot])
-            support[row : row + height, col : col + width] = patch.support
-            spots.append((patch, spot))
-        chance = stage.predict(canvas[None], outputs=outputs, support=support[None, None])[0]
-        yield from ((patch.top, patch.left, chance[spot]) for patch, spot in spots)
+        x = np.zeros((*canvas.scale(CELL).shape, stage.inputs), "float32").transpose(2, 0, 1)
+        support, shift = np.zeros(shape, "float32"), np.zeros((*shape, 2), "int64")
+        for spot, patch in spots.items():
+            _encode(stage, window, patch.cells.scale(CELL), x[:, *spot.scale(CELL).within(canvas)])
+            support[spot.within(canvas)] = patch.support
+            shift[spot.within(canvas)] = patch.cells.top - spot.top, patch.cells.left - spot.left
+        with stage.running() as device:
+            inputs, within = (torch.as_tensor(a, device=device) for a in (x, support[None]))
+            near, sources = stage.near(inputs[None], within[None], outputs)
+        maps = near.cpu().numpy()
+        if placed is None:
+            placed = np.zeros((len(maps), *area.shape), "float32")
+        for spot, patch in spots.items():
+            common = (pixels := patch.cells.scale(CELL)) & area
+            if common:
+                own = maps[:, *spot.scale(CELL).within(canvas)]
+                placed[:, *common.within(area)] += own[:, *common.within(pixels)]
+        if sources:
+            sources, quads = sources.cpu(), CELL // QUAD
+            moves = quads * torch.from_numpy(shift)[sources.row // quads, sources.col // quads]
+            runs.append(sources.moved(*moves.T))
+    assert placed is not None
+    with torch.inference_mode():
+        return stage.finish(placed, Sources.join(runs) if runs else None, area, outputs)
 
 
-def _encode(stage: Stage, block: History, patch: Patch, out: np.ndarray) -> None:
-    """In strips that fit in the cache, since moving the channels last is slow otherwise."""
-    _, height, width = out.shape
-    step = max(STRIP // (width * len(out)), 8)
-    for row in range(0, height, step):
-        strip = out[:, row : row + step]
-        strip[...] = stage.encode(block.read(patch.top + row, patch.left, *strip.shape[1:]))
+def _encode(stage: GatedStage, window: Window, box: Box, out: np.ndarray) -> None:
+    step = max(STRIP // box.width, CELL)
+    for top in range(box.top, box.bottom, step):
+        strip = Box(top, box.left, step, box.width) & box
+        out[:, *strip.within(box)] = stage.encode(window.history(stage.reads.days, strip))
 
 
-def _patches(stage: Stage, block: History, skip: bool) -> list[Patch]:
-    """The parts of the support that reach into the block's core. One that lies within a larger
-    one's box goes along with it for nothing.
+def _patches(
+    stage: GatedStage, window: Window, area: Box, outputs: Sequence[Output]
+) -> list[Patch]:
+    """The parts of the support that touch the area, or from which fire can run into it.
+
+    A patch inside a larger patch's bounding box is run with it.
     """
-    cell = stage.traits.cell
-    top, left, height, width = block.place.in_cells(cell)
-    burning = np.zeros((1, 1, height // cell, width // cell), "float32")
-    rows, cols = np.divmod(np.flatnonzero(block.burning()), block.place.grid.width)
-    burning[0, 0, (rows - top) // cell, (cols - left) // cell] = 1
-    support = stage.network.support(torch.from_numpy(burning))[0, 0].numpy()  # type: ignore[operator]
-    core = [
-        ((span.start - at) // cell, (span.stop - 1 - at) // cell + 1)
-        for span, at in zip(block.place.core, (top, left), strict=True)
-    ]
-    sight: Any = stage.network.sight
-    near = tuple(slice(max(start - sight, 0), stop + sight) for start, stop in core)
-    support, top, left = support[near], top + near[0].start * cell, left + near[1].start * cell
-    if not skip:
-        return [Patch(top, left, support)]
+    (rows, cols), halo = window.burning(stage.reads.days), stage.traits.halo or 0
+    cells = (area.pad(stage.receptive_field(outputs)) & window.box.pad(stage.overhang)).cells(CELL)
+    quads = cells.scale(CELL // QUAD)
+    rows, cols = rows // QUAD - quads.top, cols // QUAD - quads.left
+    inside = (rows >= 0) & (rows < quads.height) & (cols >= 0) & (cols < quads.width)
+    if not inside.any():
+        return []
+    counts = np.zeros((1, 1, *quads.shape), "float32")
+    np.add.at(counts[0, 0], (rows[inside], cols[inside]), 1)
+    support = stage.network.support(torch.from_numpy(counts))[0, 0].numpy() > 0
+    run_length = stage.run_length(torch.from_numpy(counts), outputs)[0, 0].numpy()
+
+    core = area.cells(CELL)
+    down, across = (
+        np.maximum(np.maximum(start - at, at + 1 - stop), 0)
+        for at, start, stop in (
+            (np.arange(cells.top, cells.bottom), core.top, core.bottom),
+            (np.arange(cells.left, cells.right), core.left, core.right),
+        )
+    )
+    distance = np.maximum(down[:, None], across)  # in cells
+    needed = support & (distance <= np.ceil(run_length / CELL))
+    support &= ndimage.maximum_filter(needed, 2 * (halo // CELL) + 1)
+
     labels, _ = ndimage.label(support, np.ones((3, 3)))
-    inner = tuple(slice(a - s.start, b - s.start) for (a, b), s in zip(core, near, strict=True))
     boxes, sizes = ndimage.find_objects(labels), np.bincount(labels.ravel())
-    waiting = np.isin(np.arange(len(sizes)), labels[inner])
-    waiting[0], patches = False, []
+    waiting, patches = np.isin(np.arange(len(sizes)), labels[needed]), []
     for label in sorted(np.flatnonzero(waiting), key=lambda label: -sizes[label]):
         if waiting[label]:
             box = boxes[label - 1]
             within = waiting & (np.bincount(labels[box].ravel(), minlength=len(sizes)) == sizes)
-            patches.append(
-                Patch(top + box[0].start * cell, left + box[1].start * cell, within[labels[box]])
-            )
+            patches.append(Patch(cells.part(*box), within[labels[box]]))
             waiting &= ~within
     return patches

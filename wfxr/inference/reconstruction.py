@@ -6,18 +6,22 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from wfxr.cube.box import Box
+from wfxr.cube.forcing import without_forcing
 from wfxr.cube.grid import refresh_transform
-from wfxr.cube.schema import DIMS, as_seen, standardise
-from wfxr.errors import CubeError, InputError, ModelError
-from wfxr.inference.checks import check_fit
-from wfxr.inference.histories import History
-from wfxr.inference.scenes import map_blocks
-from wfxr.inference.tiles import Request, draws, run_block
+from wfxr.cube.schema import DAY, DIMS, as_seen, standardise
+from wfxr.cube.variables import COVERAGE
+from wfxr.cube.window import Window
+from wfxr.errors import CubeError, ModelError
+from wfxr.inference.checks import check_fit, check_members
+from wfxr.inference.scenes import Scene
+from wfxr.inference.tiles import Tiled
+from wfxr.models.contract import Output, Request
 from wfxr.models.files import ModelLike, load_model
-from wfxr.models.stage import Stage
+from wfxr.models.model import Model
+from wfxr.models.pipeline import fill, passes
 
 FILLED_ATTRS = {"long_name": "active fire: as seen, or else its probability", "units": "1"}
-OBSERVED_ATTRS = {"long_name": "1 where active_fire was seen, 0 where it was reconstructed"}
 THRESHOLD_ATTRS = {"long_name": "cut-off for a 0/1 map, chosen on validation fires"}
 
 
@@ -35,54 +39,45 @@ def reconstruct(
         raise ModelError(f"The model {loaded.name} forecasts, but does not reconstruct.")
     if "member" in cube.dims:
         raise CubeError("The cube already holds drawn histories; start from the one as seen.")
-    if members is not None and members < 1:
-        raise InputError(f"members must be at least 1, not {members}.")
-    check_fit(cube, stage, loaded.name)
+    check_members(cube, members)
+    check_fit(cube, stage.reads, loaded.name)
     cube = as_seen(cube)
-    first = max(cube.sizes["time"] - last_days, 0) if last_days else 0
+    count = min(last_days or cube.sizes["time"], cube.sizes["time"])
     if members is None:
-        guess = xr.Variable(DIMS, _from_day(first, cube, stage, seed, None))
+        filled = xr.Variable(DIMS, _filled(cube, loaded, count, seed, None))
     else:
-        drawn = [_from_day(first, cube, stage, seed, member) for member in range(members)]
-        guess = xr.Variable(("member", *DIMS), np.stack(drawn))
+        drawn = [_filled(cube, loaded, count, seed, member) for member in range(members)]
+        filled = xr.Variable(("member", *DIMS), np.stack(drawn))
         cube = cube.assign_coords(member=np.arange(members))
-    cube = cube.isel(time=slice(first, None))
+    cube = cube.isel(time=slice(-count, None))
     fire = cube.active_fire.variable
-    guess = guess.chunk(fire.chunksizes) if fire.chunks else guess
-    filled = fire.fillna(guess).transpose(..., *DIMS)
+    filled = filled.chunk(fire.chunksizes) if fire.chunks else filled
     result = cube.assign(
         active_fire=(filled.dims, filled.data, FILLED_ATTRS),
-        observed=(DIMS, fire.notnull().data.astype("uint8"), OBSERVED_ATTRS),
+        observed=(DIMS, fire.notnull().data.astype("uint8"), COVERAGE["observed"]),
     )
     result.coords["fire_threshold"] = (), stage.threshold, THRESHOLD_ATTRS
     return refresh_transform(result)
 
 
-def _from_day(first: int, cube: xr.Dataset, stage: Stage, seed: int, member: int | None) -> Any:
-    """Work back from the last day. Runs of days overlap, so that each can draw on a later one."""
-    dates = cube["time"].values.astype("datetime64[D]").astype(int).tolist()
-    filled, runs, stop = stage.traits.filled, [], len(dates)
-    while stop > first:
-        later = int(filled > 1 and stop < len(dates))
-        count = min(filled - later, stop - first)
-        outputs = slice(filled - later - count, filled - later)
-        sampled = member is not None or stage.traits.always_samples
-        keys = [(seed, member or 0, date) for date in dates[stop - count : stop]]
-        request = Request(outputs, keys[-1] if sampled else None)
-        function = partial(_block, request=request, draw=keys if member is not None else None)
-        runs.append(map_blocks(function, count, cube, stage, stop - 1 + later))
-        stop -= count
-    return np.concatenate(runs[::-1])
+def _filled(cube: xr.Dataset, model: Model, days: int, seed: int, member: int | None) -> Any:
+    """The last `days` of the fire, as seen or else as guessed."""
+    stage, cube, parts = model.stages[0], without_forcing(cube), []
+    for back, outputs in passes(stage, days):
+        scene = Scene.of(cube, stage.reads, cube.indexes["time"][-1 - back] + DAY)
+        block = partial(_fill, outputs=outputs, seed=seed, member=member)
+        halo = stage.receptive_field(outputs)
+        parts.append(scene.map_blocks(block, model, len(outputs), scene.grid.box, halo))
+    return np.concatenate(parts[::-1])
 
 
-def _block(stage: Stage, history: History, *, request: Request, draw: list | None) -> np.ndarray:
-    (rows, cols), (top, left) = history.place.core, history.place.grid.origin
-    shape = rows.stop - rows.start, cols.stop - cols.start
-    days = slice(request.outputs.start - stage.traits.filled, None)
-    if not history.unseen()[days].any():
-        return np.zeros((request.outputs.stop - request.outputs.start, *shape), "float32")
-    chance = run_block(stage, history, request)
-    if draw is None:
-        return chance
-    luck = [draws(keys, top + rows.start, left + cols.start, *shape)[0] for keys in draw]
-    return (np.stack(luck) < chance).astype("float32")
+def _fill(
+    model: Model,
+    window: Window,
+    core: Box,
+    *,
+    outputs: tuple[Output, ...],
+    seed: int,
+    member: int | None,
+) -> np.ndarray:
+    return fill(Tiled(model.stages[0]), [window], 0, Request(outputs, core, seed, member))[0]

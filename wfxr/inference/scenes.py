@@ -3,142 +3,215 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import copy
+from dataclasses import dataclass
 from itertools import pairwise, product
 from typing import Any
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import torch
 import xarray as xr
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import DataNode, List, Task, TaskRef
 
-from wfxr.cube.detections import BurningPixels
-from wfxr.cube.fire import CHUNK, origin_of
-from wfxr.cube.grid import Grid
-from wfxr.cube.schema import observed_until
-from wfxr.inference.halos import pieces, source_of_halos
-from wfxr.inference.histories import DetectedHistory, GriddedHistory, History, Place
-from wfxr.inference.tiles import halo_of
+from wfxr.cube.box import Box
+from wfxr.cube.clock import day_numbers, end_of_data, hours_of, last_day_before
+from wfxr.cube.forcing import AVAILABLE, STEP, Forcing, forcing_of
+from wfxr.cube.grid import CHUNK, Grid
+from wfxr.cube.sparse import SparseMaps, sparse_source
+from wfxr.cube.survey import SQUARE, Survey
+from wfxr.cube.variables import Variable, is_covariate, variables_of
+from wfxr.cube.window import Maps, Window
+from wfxr.errors import CubeError
+from wfxr.inference.halos import Chunks
+from wfxr.models.contract import Reads
 from wfxr.models.model import Model
-from wfxr.models.stage import Stage
 
-BlockFunction = Callable[[Stage, History], np.ndarray]
-MANY_MAPS = 32  # with more days times variables than this, blocks are halved to spare memory
+# Given the model, a block with its halo, and the block's core: (plane, y, x) over the core.
+BlockFunction = Callable[[Model, Window, Box], np.ndarray]
+MANY_MAPS = 48  # with more dense maps than this, blocks are halved to spare memory
 _TORCH_THREADS = torch.get_num_threads()
 
 
-def map_blocks(
-    function: BlockFunction, planes: int, cube: xr.Dataset, stage: Stage, last_day: int
-) -> np.ndarray | da.Array:
-    """Join `function(stage, history)` of every block into (planes, y, x).
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """What a model reads of a cube at one issue time. Nothing is read until a block needs it."""
 
-    Only the stage's variables, on its days up to `last_day`, are read.
-    """
-    grid, halo = Grid.of(cube), halo_of(stage)
-    days = slice(last_day + 1 - stage.traits.history, last_day + 1)
-    until = np.pad(observed_until(cube), (stage.traits.history, 0), constant_values=24)
-    until = until[last_day + 1 :][: stage.traits.history]
-    names = [name for name in stage.variables if name in cube]
-    # A joint network reads its features on fewer days than the fire.
-    context = slice(days.stop - (stage.traits.context_days or stage.traits.history), days.stop)
-    spans = {name: days if name == "active_fire" else context for name in names}
-    many = sum(span.stop - span.start for span in spans.values()) > MANY_MAPS
-    edges = [_edges(size, max(CHUNK // 2 if many else CHUNK, halo), halo) for size in grid.shape]
-    places = {
-        (i, j): _place(grid, rows, cols, halo, days, until)
-        for (i, rows), (j, cols) in product(*(enumerate(pairwise(e)) for e in edges))
-    }
-    chunks = tuple(tuple(np.diff(e).tolist()) for e in edges)
+    grid: Grid
+    days: range
+    issued: float
+    layers: Mapping[str, Maps | da.Array]
+    variables: Mapping[str, Variable]
+    weather: xr.Dataset | None
+    lazy: bool
+    near_fire: bool
 
-    if not any(cube[name].chunks for name in names):
-        maps = {name: _days_of(cube, name, spans[name]) for name in names}
-        out = np.empty((planes, *grid.shape), "float32")
-        for (i, j), place in places.items():
-            cut = {name: values[:, *place.window] for name, values in maps.items()}
-            core = slice(*edges[0][i : i + 2]), slice(*edges[1][j : j + 2])
-            out[:, *core] = function(stage, GriddedHistory(place, cut))
+    @classmethod
+    def of(cls, cube: xr.Dataset, reads: Reads, issued: pd.Timestamp) -> Scene:
+        stop = cube.indexes["time"].get_loc(last_day_before(issued)) + 1
+        table, layers = variables_of(cube), {}
+        for name in (name for name in reads.variables if name in table):
+            count = reads.context_days if is_covariate(name) else reads.days
+            layers[name] = _days_of(cube.variables[name], slice(max(stop - count, 0), stop))
+        first = int(day_numbers(cube["time"][:1])[0])
+        weather = forcing_of(cube[[name for name in reads.variables if name in cube.data_vars]])
+        if weather is not None:  # a forecast's day starts after the data end
+            later = weather[AVAILABLE].values > end_of_data(cube).to_datetime64()
+            weather = weather.isel({STEP: ~later})
+        return cls(
+            Grid.of(cube),
+            range(first + max(stop - reads.days, 0), first + stop),
+            hours_of(issued),
+            layers,
+            table,
+            weather,
+            any(isinstance(maps, da.Array | SparseMaps) for maps in layers.values()),
+            reads.near_fire,
+        )
+
+    def map_blocks(
+        self, function: BlockFunction, model: Model, planes: int, area: Box, halo: int
+    ) -> np.ndarray | da.Array:
+        """Join `function` of every block of `area` into (plane, y, x)."""
+        dense = sum(len(maps) for maps in self.layers.values() if _is_dense(maps))
+        step = CHUNK // 2 if dense > MANY_MAPS else CHUNK
+        rows, cols = ([*range(0, size, step), size] for size in area.shape)
+        cores = {
+            (i, j): area.part(slice(*down), slice(*across))
+            for (i, down), (j, across) in product(
+                enumerate(pairwise(rows)), enumerate(pairwise(cols))
+            )
+        }
+        if self.lazy:
+            chunks = (planes,), *(tuple(np.diff(edges).tolist()) for edges in (rows, cols))
+            return self._on_dask(function, model, cores, chunks, area, halo)
+        forcing = None if self.weather is None else Forcing.of(self.weather)
+        out = np.empty((planes, *area.shape), "float32")
+        for core in cores.values():
+            block = self._block(core, halo)
+            layers = {
+                name: _part(maps, block.box.within(self.grid.box))
+                for name, maps in self.layers.items()
+            }
+            out[:, *core.within(area)] = function(model, block.window(layers, forcing), core)
         return out
 
-    stage_key = f"stage-{Model.of('', stage).digest}"  # one key, so one copy a worker
-    graph: dict[Any, Any] = {stage_key: DataNode(stage_key, stage)}
-    if pixels := detections_behind(cube, stage):
-        sources: list[Any] = []
-        histories: dict[Any, Any] = {
-            index: DetectedHistory(place, pixels, names) for index, place in places.items()
+    def _block(self, core: Box, halo: int) -> _Block:
+        box, surveyed = core.pad(halo) & self.grid.box, self.grid.over(core.pad(halo + SQUARE))
+        return _Block(self.days, box, surveyed, self.issued, self.variables)
+
+    def _on_dask(
+        self,
+        function: BlockFunction,
+        model: Model,
+        cores: Mapping[tuple[int, int], Box],
+        chunks: tuple[tuple[int, ...], ...],
+        area: Box,
+        halo: int,
+    ) -> da.Array:
+        identities = {k: v.name if isinstance(v, da.Array) else v for k, v in self.layers.items()}
+        facts = identities, self.grid, self.issued, self.weather, area, halo, chunks
+        name = f"wfxr-{tokenize(function, model.digest, *facts)}"
+        model_key, forcing_key = f"model-{model.digest}", f"forcing-{tokenize(self.weather)}"
+        forcing = None if self.weather is None else Forcing.of(self.weather)
+        # One key each, so one copy a worker.
+        graph: dict[Any, Any] = {
+            model_key: DataNode(model_key, model),
+            forcing_key: DataNode(forcing_key, forcing),
         }
-    else:
-        cores = {n: da.asarray(_days_of(cube, n, spans[n])).rechunk((-1, *chunks)) for n in names}
-        rims = {name: source_of_halos(core) if halo else core for name, core in cores.items()}
-        sources = [*cores.values(), *rims.values()]
-        histories = {
-            index: Task(
-                None,
-                _assemble,
-                place,
-                names,
-                *(pieces(cores[n], rims[n], index, halo, graph) for n in names),
+        dense = {
+            key: Chunks.of(da.asarray(maps), self.grid.box, list(cores.values()), halo)
+            for key, maps in self.layers.items()
+            if _is_dense(maps)
+        }
+        for index, core in cores.items():
+            block = self._block(core, halo)
+            spans = block.box.within(self.grid.box)
+            layers = {k: _part(maps, spans) for k, maps in self.layers.items() if k not in dense}
+            fire = layers.get("active_fire")
+            if not (self.near_fire and isinstance(fire, SparseMaps) and not len(fire.values)):
+                layers |= {
+                    k: chunked.gather(core, block.box, graph) for k, chunked in dense.items()
+                }
+            key, shared = (name, 0, *index), (TaskRef(model_key), TaskRef(forcing_key))
+            graph[key] = Task(
+                key,
+                _run,
+                function,
+                *shared,
+                block,
+                list(layers),
+                List(*layers.values()),
+                core,
+                len(cores) > 1,
             )
-            for index, place in places.items()
-        }
-    inputs = [cube[name].data for name in names]
-    name = f"wfxr-{tokenize(function, stage_key, inputs, grid, days, until)}"
-    for index, history in histories.items():
-        key = name, 0, *index
-        graph[key] = Task(key, _run, function, TaskRef(stage_key), history, len(places) > 1)
-    layers = HighLevelGraph.from_collections(name, graph, dependencies=sources)
-    return da.Array(layers, name, ((planes,), *chunks), meta=np.empty((0, 0, 0), "float32"))
+        sources: list[Any] = [
+            array for chunked in dense.values() for array in (chunked.own, chunked.rim)
+        ]
+        layered = HighLevelGraph.from_collections(name, graph, dependencies=sources)
+        return da.Array(layered, name, chunks, meta=np.empty((0, 0, 0), "float32"))
 
 
-def detections_behind(cube: xr.Dataset, stage: Stage) -> BurningPixels | None:
-    """The detections that the cube grids, if all that the stage reads is still just them."""
-    origin = origin_of(cube, [name for name in stage.variables if name in cube])
-    return origin.read if origin and isinstance(origin.read, BurningPixels) else None
+@dataclass(frozen=True, eq=False)
+class _Block:
+    """All of a block's window but its maps."""
+
+    days: range
+    box: Box
+    surveyed: Grid
+    issued: float
+    variables: Mapping[str, Variable]
+
+    def window(self, layers: Mapping[str, Maps], forcing: Forcing | None) -> Window:
+        if isinstance(fire := layers["active_fire"], np.ndarray):
+            low, high = (extreme.reduce(fire, axis=None) for extreme in (np.fmin, np.fmax))
+            if low < 0 or high > 1:
+                raise CubeError(
+                    f"active_fire runs from {low:g} to {high:g}. It must be 1 for burning, 0 for "
+                    "not burning and NaN for not seen."
+                )
+        survey = Survey.of(self.surveyed, forcing, self.issued).crop(self.box)
+        return Window(layers, self.variables, self.days, self.box, survey, self.issued)
 
 
-def _edges(size: int, step: int, halo: int) -> list[int]:
-    """Where blocks meet. A last block thinner than the halo joins the one before."""
-    return [0, *range(step, size - max(halo, 1) + 1, step), size]
+def _days_of(variable: xr.Variable, days: slice) -> Maps | da.Array:
+    """As float32 (day, y, x), with axes of size 1 for the dimensions that it lacks."""
+    variable = variable.isel(time=days, missing_dims="ignore")
+    if "x" not in variable.dims:
+        return variable.values.astype("float32").reshape(-1, 1, 1)
+    if listed := sparse_source(data := variable.data):
+        return listed
+    return (data if data.ndim == 3 else data[None]).astype("float32", copy=False)
 
 
-def _place(
-    grid: Grid,
-    rows: tuple[int, int],
-    cols: tuple[int, int],
-    halo: int,
-    days: slice,
-    until: np.ndarray,
-) -> Place:
-    top, left = max(rows[0] - halo, 0), max(cols[0] - halo, 0)
-    bottom, right = min(rows[1] + halo, grid.height), min(cols[1] + halo, grid.width)
-    core = slice(rows[0] - top, rows[1] - top), slice(cols[0] - left, cols[1] - left)
-    window = slice(top, bottom), slice(left, right)
-    return Place(grid.window(top, left, bottom - top, right - left), window, core, days, until)
+def _is_dense(maps: Maps | da.Array) -> bool:
+    return isinstance(maps, da.Array) or (isinstance(maps, np.ndarray) and maps.shape[1:] != (1, 1))
 
 
-def _days_of(cube: xr.Dataset, name: str, days: slice) -> Any:
-    """A variable as (time, y, x), with one step if it is static."""
-    variable = cube[name].variable
-    if "time" not in variable.dims:
-        return variable.data[None]
-    return variable.isel(time=slice(max(days.start, 0), days.stop)).data
+def _part(maps: Any, spans: Sequence[slice]) -> Any:
+    if isinstance(maps, SparseMaps):
+        return maps.part(slice(None), *spans)
+    return maps[:, *spans] if _is_dense(maps) else maps
 
 
-def _assemble(place: Place, names: list[str], *nested: list) -> GriddedHistory:
-    return GriddedHistory(
-        place, {name: np.block(parts) for name, parts in zip(names, nested, strict=True)}
-    )
-
-
-def _run(function: BlockFunction, stage: Stage, history: History, one_of_many: bool) -> np.ndarray:
+def _run(
+    function: BlockFunction,
+    model: Model,
+    forcing: Forcing | None,
+    block: _Block,
+    names: Sequence[str],
+    maps: Sequence[Maps],
+    core: Box,
+    one_of_many: bool,
+) -> np.ndarray:
     """Dask's threads share out the cores, so torch takes one each unless it is alone."""
     alone = threading.current_thread() is threading.main_thread() or not one_of_many
     with _torch_threads(_TORCH_THREADS if alone and not _on_a_worker() else 1):
-        return function(stage, copy(history))  # what it caches must not live on in the graph
+        return function(model, block.window(dict(zip(names, maps, strict=True)), forcing), core)
 
 
 def _on_a_worker() -> bool:

@@ -1,5 +1,6 @@
 """The model file: safetensors, with a JSON description in the header. Nothing in it is run."""
 
+import hashlib
 import json
 import os
 from collections import defaultdict
@@ -16,7 +17,7 @@ from torch import Tensor, nn
 from wfxr.errors import ModelError
 from wfxr.staging import staged
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KINDS = {
     "stages": "a reconstructor or forecaster",
     "imputer": "an imputer of monthly records",
@@ -42,7 +43,7 @@ def write(
         for number, network in enumerate(networks)
         for name, weights in network.state_dict().items()
     }
-    header = {"format_version": FORMAT_VERSION, kind: description}
+    header = {"format_version": FORMAT_VERSION, "sha256": _checksum(tensors), kind: description}
     with staged(path, overwrite=overwrite) as draft:
         draft.write_bytes(save(tensors, {"wfxr": json.dumps(header, separators=(",", ":"))}))
 
@@ -54,9 +55,12 @@ def read(path: str | os.PathLike[str], kind: str) -> Iterator[tuple[Any, dict[in
         raise ModelError(f"{path}: it holds {KINDS[found]}, not {KINDS[kind]}.")
     with _opened(path) as (file, header):
         weights: dict[int, Weights] = defaultdict(dict)
-        for key in file.keys():  # noqa: SIM118
+        tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        if header["format_version"] > 1 and header["sha256"] != _checksum(tensors):
+            raise ModelError("it is damaged: its weights do not match their checksum.")
+        for key, tensor in tensors.items():
             number, _, name = key.partition(".")
-            weights[int(number)][name] = tensor = file.get_tensor(key)
+            weights[int(number)][name] = tensor
             if not tensor.isfinite().all():
                 raise ModelError("it is damaged: some weights are not finite.")
         yield header[kind], weights
@@ -86,6 +90,13 @@ def local(source: object) -> str:
     if "://" in str(source):
         raise ModelError("A model is loaded from a local file, not from a URL. Download it first.")
     return str(source)
+
+
+def _checksum(tensors: Weights) -> str:
+    digest = hashlib.sha256()
+    for _, tensor in sorted(tensors.items()):
+        digest.update(tensor.flatten().view(torch.uint8).numpy().tobytes())
+    return digest.hexdigest()
 
 
 @contextmanager

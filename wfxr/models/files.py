@@ -13,10 +13,17 @@ from wfxr.errors import ModelError
 from wfxr.models import container
 from wfxr.models.baselines import Baseline
 from wfxr.models.model import Model
-from wfxr.models.registry import ARCHITECTURES
-from wfxr.models.stage import Stage
+from wfxr.models.registry import ARCHITECTURES, architecture
+from wfxr.models.stage import Stage, Traits
 
 BUNDLED = Path(__file__).parent / "weights"
+# Format 1 left out the settings that were at their defaults, which were these.
+FORMAT_1_DEFAULTS: dict[str, dict[str, Any]] = {
+    "daily-joint": {"history": 10, "context_days": 4, "filled": 5, "leads": 3, "spread": 2},
+    "maskcvae": {"beta": 0.1},
+    "maskd3pm": {"steps": 100},
+    "utae": {"heads": 4, "dropout": 0.1},
+}
 
 ModelLike = Model | str | os.PathLike[str]
 
@@ -44,6 +51,7 @@ def save_model(model: Model, path: str | os.PathLike[str], *, overwrite: bool = 
             "role": stage.role,
             "architecture": stage.architecture,
             "settings": stage.settings,
+            "traits": asdict(stage.traits),
             "features": [asdict(feature) for feature in stage.features],
             "pixel_size": stage.pixel_size,
             "calibration": stage.calibration,
@@ -64,7 +72,7 @@ def is_model(name: str) -> bool:
 
 
 def names() -> list[str]:
-    classes = {name: spec.build for name, spec in ARCHITECTURES.items()}
+    classes = {name: spec.network for name, spec in ARCHITECTURES.items()}
     baselines = [name for name, cls in classes.items() if Baseline in getattr(cls, "__mro__", ())]
     return ["default", "two-stage", *baselines]
 
@@ -72,7 +80,7 @@ def names() -> list[str]:
 @cache
 def _by_name(name: str) -> Model:
     if name in ARCHITECTURES:
-        return Model.of(name, Stage.build(name, {}))
+        return Model.of(name, architecture(name).build({}))
     return _read(BUNDLED / f"{name}.safetensors")
 
 
@@ -85,14 +93,20 @@ def _read(path: Path) -> Model:
 def _stage(entry: dict[str, Any], weights: container.Weights) -> Stage:
     features = [Feature(**{**f, "classes": tuple(f["classes"])}) for f in entry["features"]]
     name, settings = entry["architecture"], dict(entry["settings"])
-    network = container.restore(
-        lambda: Stage.build(name, settings, features).network, settings, weights
-    )
-    return Stage(
+    if "traits" not in entry:  # format 1
+        name = "daily-joint" if name == "joint" else name
+        settings = FORMAT_1_DEFAULTS.get(name, {}) | settings
+    spec = architecture(name)
+    network = container.restore(lambda: spec.build(settings, features).network, settings, weights)
+    traits = Traits.of(network)
+    if Traits(**entry.get("traits", asdict(traits))) != traits:
+        raise ModelError(f"it was saved with {entry['traits']}, but {name} now states {traits}.")
+    return spec.stage(
         name,
-        settings,
+        dict(sorted(settings.items())),
         tuple(features),
         network,
+        traits,
         pixel_size=entry["pixel_size"] and float(entry["pixel_size"]),
         calibration=tuple((float(a), float(b), float(c)) for a, b, c in entry["calibration"]),
         threshold=float(entry["threshold"]),

@@ -1,57 +1,47 @@
-"""The joint model: one U-Net that reads ten days with their holes, fills them, and forecasts.
+"""The joint network, which is the default model: it reconstructs, forecasts and gives outlooks.
 
-It exists only near fire. Every layer is multiplied by a `support` of 8 x 8 pixel cells round the
-seen fire, so the output elsewhere is exactly zero, and patches of support that do not touch can
-be worked out apart from each other with no halo.
+It forecasts a hazard for each period: the number of times that fire is expected to reach a pixel.
+Hazards add, so the probability within a horizon, 1 - exp(-hazard), never falls with the horizon.
+Near the front the hazard comes from a gated U-Net; further off, from `runs`.
+
+The U-Net is told the wind's direction but not its speed. Speed can only raise the hazard.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from itertools import pairwise
-from math import ceil
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from wfxr.models.blocks import conv, head
-from wfxr.models.registry import register
+from wfxr.models import runs
+from wfxr.models.gated import CELL, GatedUNet, count_by_quad, widen
+from wfxr.models.joint_inputs import CHANNELS, COUNT, SPANS
+from wfxr.models.runs import QUAD, Sources
 
-CELL = 8  # pixels; the coarsest level has one value a cell
-SPREAD = 2  # cells of support round a cell with fire
-
-
-class GatedStack(nn.Module):
-    """Residual convolutions that keep all features at zero outside the support."""
-
-    def __init__(self, width: int, depth: int) -> None:
-        super().__init__()
-        self.convs = nn.ModuleList(conv(width, width) for _ in range(depth))
-
-    def forward(self, x: Tensor, gate: Tensor) -> Tensor:
-        x = x.mul_(gate).relu_()
-        for layer in self.convs:
-            change = layer(x).relu_()
-            x = torch.addcmul(x, change, gate, out=None if torch.is_grad_enabled() else change)
-        return x
+# Periods: up to 12, 24, 48 and 72 hours, each on ground that the earlier ones did not reach; then
+# the second and the third day, on any ground. Each has the wind of one span.
+SPAN_OF_PERIOD = (0, 1, 2, 3, 2, 3)
+PERIODS = len(SPAN_OF_PERIOD)
+FILLED = 5
+RADIUS = 7  # pixels, within which the stem is told where the fire lies
 
 
-@register(
-    "joint",
-    role="joint",
-    sizes={
-        "small": {"widths": [32, 48, 64, 96], "down": [1, 1, 2, 2], "up": [1, 1, 1]},
-    },
-)
-class Joint(nn.Module):
-    """Maps (batch, channel, y, x) to logits of the last `filled` days, then of `leads` more.
+@dataclass(frozen=True)
+class Near:
+    """What the U-Net says within the support. Maps are (batch, map, y, x), and zero off it."""
 
-    The channels are each day's visible fire, then each day's hidden mask, then each feature on
-    the last `context_days`.
-    """
+    gate: Tensor
+    filled: Tensor  # logits, from the oldest day
+    hazard: Tensor  # by period
+    shelter: Tensor  # the share of runs that a pixel is spared, as one that has burned out is
+    sources: Sources
 
-    takes_unseen = True
-    focal = False
-    cell = CELL
+
+class Joint(GatedUNet):
+    filled, leads = FILLED, 3
 
     def __init__(
         self,
@@ -61,43 +51,127 @@ class Joint(nn.Module):
         down: Sequence[int],
         up: Sequence[int],
         history: int = 10,
-        context_days: int = 4,
-        filled: int = 5,
-        leads: int = 3,
+        context_days: int = 2,
+        support_from: Sequence[int] = (3, 10, 40),  # pixels burning, for 1, 2 and 3 cells of it
+        limits: Sequence[int] = (80, 96, 128, 144),  # pixels that a run can go, by horizon
+        full_size: int = 20,  # pixels burning, from which runs have their whole limit
+        calm_share: float = 0.7,
+        doubling_speed: float = 4.5,  # m/s
+        least_gain: float = 0.1,  # of the hazard near the front, with the logarithm of the speed
+        least_growth: float = 0.3,  # the power of its ellipse's area with which a run grows
+        floor: float = 2e-5,  # the least probability within range of a run
     ) -> None:
-        super().__init__()
+        stem = nn.Conv2d(6 + COUNT - SPANS + channels * context_days, widths[0], 1)
+        super().__init__(stem, FILLED + 2 * PERIODS + 1, widths, down, up, stem_radius=RADIUS)
         self.history, self.context_days = history, context_days
-        self.filled, self.leads = filled, leads
-        going_down, going_up = (sum(n * 2**i for i, n in enumerate(half)) for half in (down, up))
-        self.sight = ceil((1 + going_down) / CELL) + ceil(going_up / CELL)  # in cells
-        self.halo = CELL * (self.sight + SPREAD)  # with the fire that decides the support there
+        self.support_from, self.limits, self.full_size = support_from, limits, full_size
+        self.calm_share, self.doubling_speed = calm_share, doubling_speed
+        self.least_gain, self.least_growth, self.floor = least_gain, least_growth, floor
+        self.halo = CELL * (self.receptive_cells + len(support_from) + 1)
+        self.thrower = nn.Linear(widths[2] + widths[0], 3 * PERIODS)
+        self.rim = nn.Parameter(torch.zeros(widths[0], 1, 1))
+        with torch.no_grad():  # fire is sparse, and would start out drowned by the rest
+            sparse = slice(6, 6 + CHANNELS["lateness"].stop - SPANS)
+            self.stem.weight[:, sparse] *= 4
+            self.stem.weight[:, sparse.stop :] /= 2
+            self.head.bias[FILLED + PERIODS :] = -2  # type: ignore[index]
+            self.thrower.bias[:PERIODS] = -6
 
-        self.stem = conv(2 * history + channels * context_days, widths[0])
-        self.encoder = nn.ModuleList(GatedStack(*level) for level in zip(widths, down, strict=True))
-        self.halvings = nn.ModuleList(nn.Conv2d(a, b, 2, 2) for a, b in pairwise(widths))
-        self.doublings = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2) for a, b in pairwise(widths))
-        self.decoder = nn.ModuleList(GatedStack(*level) for level in zip(widths, up, strict=False))
-        self.head = head(widths[0], filled + leads)
-        with torch.no_grad():  # fire is sparse, and would start out drowned by the masks
-            self.stem.weight[:, :history] *= 4
-            self.stem.weight[:, history : 2 * history] /= 4
+    def support(self, counts: Tensor) -> Tensor:
+        """A speck gets the cells within a quad of it; larger fires get more."""
+        support = F.max_pool2d(F.max_pool2d((counts > 0).float(), 3, 1, 1), 2)
+        size = self.fire_size(counts)
+        for radius, least in enumerate(self.support_from, start=1):
+            large = (size >= least).float()
+            support = support.maximum(
+                widen(large, radius) if radius > 1 else F.max_pool2d(large, 3, 1, 1)
+            )
+        return support
 
-    def support(self, burning_cells: Tensor) -> Tensor:
-        """Widen (batch, 1, y, x) cells with seen fire to a 5 x 5 square without its corners."""
-        wide = F.max_pool2d(burning_cells, (3, 5), 1, (1, 2))
-        return torch.maximum(wide, F.max_pool2d(burning_cells, (5, 3), 1, (2, 1)))
+    def fire_size(self, counts: Tensor) -> Tensor:
+        """For each cell with fire, the pixels burning in it and the eight round it."""
+        cells = F.avg_pool2d(counts, 2, divisor_override=1)
+        return F.avg_pool2d(F.pad(cells, (1, 1, 1, 1)), 3, 1, divisor_override=1) * (cells > 0)
 
-    def forward(self, x: Tensor, support: Tensor | None = None) -> Tensor:
-        if support is None:
-            burning = x[:, : self.history].amax(dim=1, keepdim=True)
-            support = self.support((F.max_pool2d(burning, CELL) > 0).to(x.dtype))
-        gates = [F.interpolate(support, scale_factor=scale) for scale in (8, 4, 2, 1)]
-        x = self.stem(x * gates[0])
-        gates = [gate.to(x.dtype) for gate in gates]  # under mixed precision
-        skips = [self.encoder[0](x, gates[0])]
-        for level, halve in enumerate(self.halvings, start=1):
-            skips.append(self.encoder[level](halve(skips[-1]), gates[level]))
-        x = skips.pop()
-        for level in reversed(range(len(skips))):
-            x = self.decoder[level](self.doublings[level](x).add_(skips.pop()), gates[level])
-        return self.head(x).masked_fill_(gates[0] == 0, -torch.inf)
+    def run_share(self, counts: Tensor) -> Tensor:
+        """For each cell, the share of the limits that its runs can go."""
+        size = self.fire_size(counts)
+        return (size / self.full_size).clamp(max=1).sqrt() * (size >= self.support_from[0])
+
+    def near(self, x: Tensor, within: Tensor | None = None) -> Near:
+        """`within` holds the cells of a canvas that belong to its patches."""
+        fire = x[:, CHANNELS["fire"]]
+        if within is not None:
+            fire = fire * F.interpolate(within, scale_factor=CELL)
+        counts = count_by_quad(fire)
+        support = self.support(counts) if within is None else self.support(counts) * within
+        gate = F.interpolate(support, scale_factor=CELL)
+        start = self.stem(torch.cat([_downwind(fire, x), x[:, SPANS:]], dim=1))
+        if within is None:  # fire can come from beyond a window, as it cannot from off the support
+            start = start + self.rim * F.pad(0 * gate[..., 1:-1, 1:-1], (1, 1, 1, 1), value=1)
+        levels = self.levels(start, support)
+        maps = self.head(levels[0]).float().contiguous()
+        filled, base, gain, shelter = maps.split([FILLED, PERIODS, PERIODS, 1], dim=1)
+        push = ((1 + x[:, CHANNELS["speed"]] / 4) / 1.5).log() * x[:, CHANNELS["has_wind"]]
+        push = push.contiguous()[:, SPAN_OF_PERIOD]
+        hazard = F.softplus(base + (self.least_gain + 2 * gain.sigmoid()) * push)
+        sources = self._sources(x, fire, counts, levels)
+        return Near(gate, filled, hazard * gate, shelter.sigmoid() * gate, sources)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Logits of the filled days, the days ahead, and the horizons, over whole windows."""
+        near = self.near(x)
+        rows, cols = (torch.arange(size // QUAD, device=x.device) for size in x.shape[-2:])
+        thrown = near.sources.hazard(rows, cols, self.calm_share)
+        far = thrown.new_zeros(len(x), *thrown.shape[1:]).index_add(0, near.sources.batch, thrown)
+        far = F.interpolate(far, scale_factor=QUAD, mode="bilinear")
+        hazard = near.hazard + far * (1 - near.shelter)
+        within = hazard[:, :SPANS].cumsum(dim=1)
+        hazard = torch.cat([within[:, 1:2], hazard[:, SPANS:], within], dim=1)
+        filled = near.filled.masked_fill(near.gate == 0, -torch.inf)
+        return torch.cat([filled, logit_of_hazard(hazard)], dim=1)
+
+    def _sources(self, x: Tensor, fire: Tensor, counts: Tensor, levels: list[Tensor]) -> Sources:
+        """The quads that burned in the last five days, unless they are specks."""
+        share = F.interpolate(self.run_share(counts), scale_factor=2)[:, 0]
+        batch, row, col = ((count_by_quad(fire[:, :-1])[:, 0] > 0) & (share > 0)).nonzero().T
+        features = (
+            F.avg_pool2d(levels[0], QUAD)[batch, :, row, col],
+            levels[2][batch, :, row, col],
+        )
+        strength, length, growth = self.thrower(torch.cat(features, dim=1)).float().chunk(3, dim=1)
+        wind = x[batch, :, QUAD * row, QUAD * col]
+        speed, south, east = (
+            wind[:, CHANNELS[name]][:, SPAN_OF_PERIOD] for name in ("speed", "south", "east")
+        )
+        eccentricity = runs.eccentricity(speed, self.doubling_speed)
+        stretch = eccentricity / torch.hypot(south, east).clamp(1e-6)
+        thinning = runs.area(eccentricity) ** ((self.least_growth - 1) * growth.sigmoid())
+        limit = share[batch, row, col, None] * x.new_tensor(self.limits)[[*SPAN_OF_PERIOD]]
+        length = 2 + 14 * (length - 1.5).sigmoid()
+        strength = F.softplus(strength) * (4 / length) ** 2 * thinning
+        return Sources(batch, row, col, strength, length, limit, stretch * south, stretch * east)
+
+
+def logit_of_hazard(hazard: Tensor) -> Tensor:
+    safe = hazard.clamp(min=1e-20)
+    return (safe + (-(-safe).expm1()).log()).masked_fill(hazard == 0, -torch.inf)
+
+
+@torch.no_grad()
+def _downwind(fire: Tensor, x: Tensor) -> Tensor:
+    """At two distances and in three spans: 1 downwind of the last day's fire, and -1 upwind."""
+    steps = torch.arange(-RADIUS, RADIUS + 1, device=x.device, dtype=torch.float32)
+    down, right = torch.meshgrid(steps, steps, indexing="ij")
+    distance = torch.hypot(down, right)
+    weights = [(1 - distance / reach).clamp(min=0) ** 2 for reach in (RADIUS / 2, RADIUS + 1)]
+    unit = (1, -down / distance.clamp(min=1), -right / distance.clamp(min=1))
+    kernels = torch.stack([weight * part for part in unit for weight in weights])[:, None]
+    recent = fire[:, :2].amax(dim=1, keepdim=True).contiguous()
+    total, south, east = F.conv2d(recent, kernels, padding=RADIUS).chunk(3, dim=1)
+    south, east = (south / (total + 0.2))[:, :, None], (east / (total + 0.2))[:, :, None]
+    along = (
+        south * x[:, None, CHANNELS["south"]][:, :, :3]
+        + east * x[:, None, CHANNELS["east"]][:, :, :3]
+    )
+    return (2 * along.flatten(1, 2)).contiguous(memory_format=torch.channels_last)

@@ -8,8 +8,6 @@ from torch import Tensor, nn
 from wfxr.models.blocks import RARE, Decoder, Encoder, ResidualStack, sinusoids
 from wfxr.models.registry import register
 
-STEPS = 100
-
 
 @register(
     "maskd3pm",
@@ -20,16 +18,23 @@ STEPS = 100
     },
 )
 class MaskD3PM(nn.Module):
-    """By step s a hidden pixel has become MASK with chance s / 100. Seen pixels never do."""
+    """By step s a hidden pixel has become MASK with probability s / steps. Seen pixels never do."""
 
     focal = False  # categorical cross-entropy
     always_samples = True
 
     def __init__(
-        self, channels: int, *, widths: Sequence[int], depth: int, embedding: int, strides: int
+        self,
+        channels: int,
+        *,
+        widths: Sequence[int],
+        depth: int,
+        embedding: int,
+        strides: int,
+        steps: int = 100,
     ) -> None:
         super().__init__()
-        self.embedding, self.strides = embedding, strides
+        self.embedding, self.strides, self.steps = embedding, strides, steps
         self.embed_step = nn.Sequential(nn.Linear(embedding, embedding), nn.SiLU())
         self.encoder = Encoder(channels + 3, widths, depth, embedding)
         self.bottleneck = ResidualStack(widths[-1], widths[-1], depth, embedding)
@@ -45,10 +50,10 @@ class MaskD3PM(nn.Module):
         classes = self.head(self.decoder(self.bottleneck(code, embedding), skips, embedding))
         return classes[:, 1:] - classes[:, :1] + RARE
 
-    def teach(self, x: Tensor, truth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def training_step(self, x: Tensor, truth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Denoise from a random step; only pixels that are MASK there are scored."""
-        step = torch.randint(1, STEPS + 1, (len(x),), device=x.device)
-        absorbed = torch.rand_like(truth) < step[:, None, None, None] / STEPS
+        step = torch.randint(1, self.steps + 1, (len(x),), device=x.device)
+        absorbed = torch.rand_like(truth) < step[:, None, None, None] / self.steps
         masked = (x[:, -2:-1] == 0) & (absorbed | truth.isnan())
         logits = self(x, x[:, -1:] + truth.nan_to_num(), masked, step)
         return logits, truth.where(masked, torch.nan), x.new_zeros(())
@@ -56,8 +61,8 @@ class MaskD3PM(nn.Module):
     def sample(self, x: Tensor, noise: Tensor) -> Tensor:
         """Run the chain back in strides. Returns each pixel's log-odds when it was drawn."""
         fire, hidden = x[:, -1:], x[:, -2:-1] == 0
-        absorbed_at, logits = noise[:, 1:] * STEPS, torch.zeros_like(fire)
-        for step in torch.linspace(STEPS, 0, self.strides + 1)[:-1].round().tolist():
+        absorbed_at, logits = noise[:, 1:] * self.steps, torch.zeros_like(fire)
+        for step in torch.linspace(self.steps, 0, self.strides + 1)[:-1].round().tolist():
             masked = hidden & (absorbed_at <= step)
             now = self(x, fire, masked, x.new_full((len(x),), step)).float()
             logits = now.where(masked, logits)

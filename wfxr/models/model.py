@@ -4,16 +4,25 @@ from __future__ import annotations
 
 import hashlib
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from wfxr.cube.variables import is_covariate
 from wfxr.errors import ModelError
+from wfxr.models.contract import Predictor, Question, answering
+from wfxr.models.pipeline import Pipeline
 from wfxr.models.stage import Stage
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """What `load_model` and `train` return. A joint network is both of its stages."""
+    """What `load_model` and `train` return. A joint network is both of its stages.
+
+    Examples:
+        >>> wfxr.load_model("two-stage").forecaster.architecture
+        'utae'
+    """
 
     name: str
     reconstructor: Stage | None = None
@@ -21,34 +30,87 @@ class Model:
 
     @classmethod
     def of(cls, name: str, *stages: Stage) -> Model:
-        """A joint stage fills whichever role no other stage does."""
-        roles = {stage.role: stage for stage in stages}
-        if len(roles) < len(stages) or len(stages) > 2:
+        """Make a model of stages.
+
+        Args:
+            name: What reports and products call it.
+            stages: One or two. A joint stage fills whichever role no other stage does.
+
+        Returns:
+            The model.
+
+        Examples:
+            >>> Model.of("mine", *wfxr.load_model("two-stage").stages).name
+            'mine'
+        """
+        if len({stage.role for stage in stages}) < len(stages) or len(stages) > 2:
             raise ModelError(f"{name} would have two reconstructors or two forecasters.")
-        joint = roles.get("joint")
-        return cls(name, roles.get("reconstructor", joint), roles.get("forecaster", joint))
+
+        def best_at(question: Question) -> Stage | None:
+            able = [stage for stage in stages if answering(question, stage.gives)]
+            return min(able, key=lambda s: len({out.question for out in s.gives}), default=None)
+
+        return cls(name, best_at(Question.FILLED), best_at(Question.DAY))
 
     def __add__(self, other: Model) -> Model:
-        """Join a reconstructor and a forecaster into the paper's two-stage pipeline."""
+        """Join a reconstructor and a forecaster into the paper's two-stage pipeline.
+
+        Args:
+            other: The model with the stage that this one lacks.
+
+        Returns:
+            A model that does both.
+
+        Examples:
+            >>> (wfxr.load_model("dilation") + wfxr.load_model("blur")).name
+            'dilation+blur'
+        """
         return Model.of(f"{self.name}+{other.name}", *self.stages, *other.stages)
 
     @property
     def stages(self) -> list[Stage]:
         return list(dict.fromkeys(filter(None, [self.reconstructor, self.forecaster])))
 
+    @property
+    def fills_first(self) -> bool:
+        """Whether it is a pipeline, whose forecaster is handed the reconstructor's guesses."""
+        if self.reconstructor is None or self.forecaster is None:
+            return False
+        return not answering(Question.FILLED, self.forecaster.gives)
+
+    def predictor(
+        self, run: Callable[[Stage], Predictor] = lambda stage: stage, *, draws: bool = False
+    ) -> Predictor:
+        """What forecasts, with each stage wrapped by `run`. To draw members takes a pipeline."""
+        if self.forecaster is None:
+            raise ModelError(f"The model {self.name} reconstructs, but does not forecast.")
+        if not (draws or self.fills_first):
+            return run(self.forecaster)
+        if self.reconstructor is None:
+            raise ModelError(f"Members are drawn by a reconstructor. Give one beside {self.name}.")
+        return Pipeline(run(self.reconstructor), run(self.forecaster))
+
     @cached_property
     def digest(self) -> str:
         """A SHA-256 of everything that decides its output."""
         digest = hashlib.sha256()
         for stage in self.stages:
-            facts = stage.architecture, stage.settings, stage.features, stage.calibration
-            digest.update(repr((*facts, stage.threshold)).encode())
+            facts = stage.architecture, stage.settings, stage.traits, stage.features
+            digest.update(repr((*facts, stage.calibration, stage.threshold)).encode())
             for _, weights in sorted(stage.network.state_dict().items()):
                 digest.update(weights.cpu().numpy().tobytes())
         return digest.hexdigest()
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write a safetensors model file."""
+        """Write a safetensors model file.
+
+        Args:
+            path: A local file.
+            overwrite: Replace one that is there.
+
+        Examples:
+            >>> wfxr.load_model().save("copy.safetensors")
+        """
         from wfxr.models.files import save_model
 
         save_model(self, path, overwrite=overwrite)
@@ -57,8 +119,9 @@ class Model:
         lines = [f"<Model {self.name}>"]
         for stage in self.stages:
             count = sum(weights.numel() for weights in stage.network.parameters())
+            covariates = filter(is_covariate, stage.reads.variables)
             lines += [f"  {stage.role}: {stage.architecture}, {count:,} parameters"]
-            lines += [f"    reads: {', '.join(stage.variables)}"]
+            lines += [f"    reads: {', '.join(['active_fire', *covariates])}"]
             if stage.trained_on:
                 lines += [f"    trained on: {stage.trained_on['summary']}"]
         return "\n".join(lines)

@@ -1,49 +1,83 @@
 """The architectures that a model file may name. Loading never imports anything else."""
 
-from collections.abc import Callable, Mapping
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, TypeVar
 
 from torch import nn
 
+from wfxr.cube.features import Feature
 from wfxr.errors import ModelError
+from wfxr.models.stage import DailyJoint, Forecaster, Reconstructor, Stage, Traits
 
-Role = Literal["reconstructor", "forecaster", "joint"]
 Network = TypeVar("Network", bound=type[nn.Module])
+Sizes = Mapping[str, Mapping[str, Any]]
+STAGES = {stage.role: stage for stage in (Reconstructor, Forecaster, DailyJoint)}
 
 
 @dataclass(frozen=True)
 class Architecture:
     name: str
-    role: Role
-    build: Callable[..., nn.Module]
-    sizes: Mapping[str, Mapping[str, Any]]
+    stage: type[Stage]
+    network: Callable[..., nn.Module]
+    sizes: Sizes
+
+    def build(self, settings: Mapping[str, Any], features: Sequence[Feature] = ()) -> Stage:
+        """A stage with fresh weights. It keeps the defaulted settings too, so that a later
+        change of a default leaves its file as it was.
+        """
+        parameters = list(inspect.signature(self.network).parameters.values())[1:]
+        plain = (bool, int, float, str, list, tuple)
+        settings = {p.name: p.default for p in parameters if type(p.default) in plain} | {
+            **settings
+        }
+        settings = {k: list(v) if isinstance(v, tuple) else v for k, v in sorted(settings.items())}
+        channels = sum(len(feature.channels) for feature in features) + self.stage.fire_channels
+        network = self.network(channels, **settings)
+        return self.stage(self.name, settings, tuple(features), network, Traits.of(network))
 
 
 ARCHITECTURES: dict[str, Architecture] = {}
 
 
 def register(
-    name: str, *, role: Role, sizes: Mapping[str, Mapping[str, Any]] | None = None
+    name: str, *, role: Literal["reconstructor", "forecaster", "joint"], sizes: Sizes | None = None
 ) -> Callable[[Network], Network]:
-    """Make a `torch.nn.Module` trainable, savable and loadable under `name`.
-
-    The class is built as `cls(channels, **sizes[size])`, and returns logits:
-
-    - a reconstructor maps (batch, channels, y, x) to (batch, 1, y, x); its last two channels
-      are visibility and visible fire;
-    - a forecaster maps (batch, day, channels, y, x) to (batch, lead, y, x); its last channel is
-      fire.
+    """Make a `torch.nn.Module` trainable, savable and loadable.
 
     `wfxr.models.stage.Traits` lists the attributes by which a network can say more of itself.
-    """
-    if role not in get_args(Role):
-        raise ModelError(f"The role is one of {get_args(Role)}, not {role!r}.")
 
+    Args:
+        name: What `train` and model files call it.
+        role: What it takes and returns, which is always logits. A reconstructor maps (batch,
+            channels, y, x) to (batch, 1, y, x); its last two channels are visibility and visible
+            fire. A forecaster maps (batch, day, channels, y, x) to (batch, lead, y, x); its last
+            channel is fire. A joint network maps each day's fire, each day's hidden mask and the
+            features, as (batch, channels, y, x), to the filled days and then the days ahead.
+        sizes: Named settings. The class is built as `cls(channels, **sizes[size])`.
+
+    Returns:
+        A decorator for the class.
+
+    Examples:
+        >>> @wfxr.register("pointwise", role="reconstructor")
+        ... class Pointwise(torch.nn.Conv2d):
+        ...     def __init__(self, channels):
+        ...         super().__init__(channels, 1, 1)
+    """
+    if role not in STAGES:
+        raise ModelError(f"The role is one of {tuple(STAGES)}, not {role!r}.")
+    return register_stage(name, STAGES[role], sizes)
+
+
+def register_stage(
+    name: str, stage: type[Stage], sizes: Sizes | None
+) -> Callable[[Network], Network]:
     def add(cls: Network) -> Network:
-        if name in ARCHITECTURES and ARCHITECTURES[name].build.__module__.startswith("wfxr."):
+        if name in ARCHITECTURES and ARCHITECTURES[name].network.__module__.startswith("wfxr."):
             raise ModelError(f"{name!r} is a built-in architecture; choose another name.")
-        ARCHITECTURES[name] = Architecture(name, role, cls, sizes or {"small": {}, "paper": {}})
+        ARCHITECTURES[name] = Architecture(name, stage, cls, sizes or {"small": {}, "paper": {}})
         return cls
 
     return add

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, field, fields
-from functools import cached_property
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -16,11 +16,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wfxr.cube import features as encoding
-from wfxr.cube.features import Arrays, Feature
+from wfxr.cube.features import Feature
+from wfxr.cube.window import Window
 from wfxr.errors import ModelError
-from wfxr.models.registry import Role, architecture
-
-TILE = 64  # pixels: the size of training windows, and of the tiles that most networks run on
+from wfxr.models.contract import TILE, Output, Reads, Request, days_ahead, filled_days
 
 _MOVING = threading.Lock()
 _DEVICES: WeakKeyDictionary[nn.Module, str] = WeakKeyDictionary()
@@ -28,7 +27,16 @@ _DEVICES: WeakKeyDictionary[nn.Module, str] = WeakKeyDictionary()
 
 @dataclass(frozen=True)
 class Traits:
-    """What a network may say of itself, in attributes of these names."""
+    """What a network may say of itself, in attributes of these names.
+
+    They are read once, when the network is built, and are saved in its model file.
+
+    Examples:
+        >>> class Mine(torch.nn.Module):
+        ...     history, halo = 3, 4
+        >>> Traits.of(Mine()).history
+        3
+    """
 
     history: int = 5  # days that a forecaster reads
     leads: int = 1  # days ahead that it forecasts
@@ -40,109 +48,178 @@ class Traits:
     filled: int = 1  # days that it reconstructs at once
     context_days: int = 0  # days on which a joint network reads the features
 
+    @classmethod
+    def of(cls, network: nn.Module) -> Traits:
+        return cls(
+            **{f.name: getattr(network, f.name) for f in fields(cls) if hasattr(network, f.name)}
+        )
+
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class Stage(ABC):
+    """A `Predictor` of one network. Its subclasses differ in how a window becomes a tensor."""
+
     architecture: str
     settings: Mapping[str, Any]
     features: tuple[Feature, ...]
     network: nn.Module
-    pixel_size: float | None = None  # metres; None suits any
+    traits: Traits
+    pixel_size: float | None = None
     calibration: tuple[tuple[float, float, float], ...] = ()  # for each output; see `calibrate`
     threshold: float = 0.5
     trained_on: Mapping[str, Any] = field(default_factory=dict)
 
-    @classmethod
-    def build(
-        cls, name: str, settings: Mapping[str, Any], features: Sequence[Feature] = (), **more: Any
-    ) -> Stage:
-        """A stage with fresh weights."""
-        spec = architecture(name)
-        channels = sum(len(feature.channels) for feature in features)
-        channels += {"reconstructor": 2, "forecaster": 1, "joint": 0}[spec.role]
-        return cls(name, dict(settings), tuple(features), spec.build(channels, **settings), **more)
-
-    @cached_property
-    def role(self) -> Role:
-        return architecture(self.architecture).role
-
-    @cached_property
-    def traits(self) -> Traits:
-        said = {f.name: getattr(self.network, f.name, f.default) for f in fields(Traits)}
-        said |= {"history": 1, "leads": 0} if self.role == "reconstructor" else {}
-        said |= {"filled": 0} if self.role == "forecaster" else {}
-        return Traits(**said)  # type: ignore[arg-type]
+    role: ClassVar[str]  # as `wfxr.register` and model files name it
+    fire_channels: ClassVar[int]  # that are counted with the features' when the network is built
+    own_features: ClassVar[tuple[Feature, ...]] = ()  # that it is always trained with
+    own_variables: ClassVar[tuple[str, ...]] = ("active_fire",)
 
     @property
-    def variables(self) -> list[str]:
-        """The maps that it reads, whether required or not."""
-        names = (feature.name for feature in self.features if feature.name != "observed_until")
-        return ["active_fire", *names]
+    @abstractmethod
+    def gives(self) -> tuple[Output, ...]: ...
+
+    @abstractmethod
+    def encode(self, history: Window) -> np.ndarray:
+        """The network's input, from `window.history(self.reads.days)`."""
 
     @property
-    def inputs(self) -> int:
-        """The channels of a joint network's input."""
-        channels = sum(len(feature.channels) for feature in self.features)
-        return 2 * self.traits.history + channels * self.traits.context_days
+    def reads(self) -> Reads:
+        names = dict.fromkeys([*self.own_variables, *(feature.name for feature in self.features)])
+        return Reads(
+            self.traits.history,
+            tuple(names),
+            self.features,
+            self.traits.context_days or self.traits.history,
+            self.traits.takes_unseen,
+            pixel_size=self.pixel_size,
+        )
 
-    def encode(self, arrays: Arrays) -> np.ndarray:
-        """One sample's input from its `history` days of arrays, each (time, y, x)."""
-        fire = arrays["active_fire"]
-        if self.role == "reconstructor":
-            return encoding.encode_frames(self.features, arrays)[:, 0]
-        if self.role == "forecaster":
-            x = encoding.encode(self.features, arrays, spare=1)
-            np.fmax(fire, 0, out=x[-1])
-            return x.swapaxes(0, 1)
-        recent = {name: array[-self.traits.context_days :] for name, array in arrays.items()}
-        context = encoding.encode(self.features, recent).reshape(-1, *fire.shape[1:])
-        return np.concatenate([np.fmax(fire, 0), np.isnan(fire), context], dtype="float32")
+    def longest_run(self, outputs: Sequence[Output]) -> int:
+        """How many pixels past its network's view it can forecast fire."""
+        return 0
 
-    def logits(self, x: Tensor, noise: Tensor | None = None, **more: Tensor) -> Tensor:
-        """The filled days, then the days ahead: (batch, output, y, x).
+    def receptive_field(self, outputs: Sequence[Output]) -> int:
+        halo = TILE if self.traits.halo is None else self.traits.halo + self.traits.cell - 1
+        return halo + self.longest_run(outputs)
 
-        With uniform `noise`, (batch, 2, y, x), a network that can sample does so.
-        """
+    def predict(self, windows: Sequence[Window], request: Request) -> np.ndarray:
+        histories = [window.history(self.reads.days) for window in windows]
+        x, noise = np.stack([self.encode(history) for history in histories]), None
+        if request.member is not None or self.traits.always_samples:
+            noise = np.stack([request.noise(each.days[-1], each.box) for each in histories])
+        return self.probabilities(x, request.outputs, noise)
+
+    def probabilities(
+        self, x: np.ndarray, outputs: Sequence[Output], noise: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Of a batch that is encoded already."""
+        with self.running() as device:
+            draws = None if noise is None else torch.as_tensor(noise, device=device)
+            logits = self.logits(channels_last(torch.as_tensor(x, device=device)), draws)
+            return self.calibrate(logits[:, self.places(outputs)], outputs).cpu().numpy()
+
+    def logits(self, x: Tensor, noise: Tensor | None = None) -> Tensor:
+        """(batch, output, y, x). With `noise`, a network that can sample does so."""
         sample = getattr(self.network, "sample", None)
-        logits = sample(x, noise) if sample and noise is not None else self.network(x, **more)
-        expected = (len(x), self.traits.filled + self.traits.leads, *x.shape[-2:])
-        if logits.shape != expected:
+        logits = sample(x, noise) if sample and noise is not None else self.network(x)
+        if logits.shape != (expected := (len(x), len(self.gives), *x.shape[-2:])):
             raise ModelError(
                 f"{self.architecture} returned the shape {tuple(logits.shape)}, not {expected}."
             )
         return logits.float()
 
-    def calibrate(self, logits: Tensor, outputs: slice = slice(None)) -> Tensor:
+    def loss_weights(self, x: Tensor) -> Tensor | float:
+        """Broadcastable to the logits. Weights that depend on the input alone leave the loss
+        proper, and so the probabilities honest.
+        """
+        return 1.0
+
+    def calibrate(self, logits: Tensor, outputs: Sequence[Output]) -> Tensor:
         """Beta calibration: the probability's logit is a log(p) - b log(1 - p) + c."""
         if self.calibration:
-            a, b, c = logits.new_tensor(self.calibration[outputs]).T[..., None, None]
+            a, b, c = logits.new_tensor(self.calibration)[self.places(outputs)].T[..., None, None]
             logits = a * logits + (b - a) * F.softplus(logits) + c
         return logits.sigmoid()
 
-    def predict(
-        self,
-        x: np.ndarray,
-        noise: np.ndarray | None = None,
-        outputs: slice = slice(None),
-        **more: np.ndarray,
-    ) -> np.ndarray:
-        """Calibrated probabilities for a batch, worked out on the GPU if there is one."""
-        device = self._ready()
-        # TF32 would make the result depend on the shape of the batch.
-        precise = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
-        with torch.inference_mode(), precise if device == "cuda" else nullcontext():
-            draws = None if noise is None else torch.as_tensor(noise, device=device)
-            extras = {name: torch.as_tensor(value, device=device) for name, value in more.items()}
-            logits = self.logits(channels_last(torch.as_tensor(x, device=device)), draws, **extras)
-            return self.calibrate(logits[:, outputs], outputs).cpu().numpy()
+    def places(self, outputs: Sequence[Output]) -> list[int]:
+        return [self.gives.index(output) for output in outputs]
 
-    def _ready(self) -> str:
+    @contextmanager
+    def running(self) -> Iterator[str]:
+        """Make the network ready to predict, on the GPU if there is one, and yield the device."""
         device = "cuda" if torch.cuda.is_available() else "cpu"
         with _MOVING:
             if self.network.training or _DEVICES.get(self.network) != device:
                 self.network.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
                 _DEVICES[self.network] = device
-        return device
+        # TF32 would make the result depend on the shape of the batch.
+        precise = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+        with torch.inference_mode(), precise if device == "cuda" else nullcontext():
+            yield device
+
+
+class Reconstructor(Stage):
+    """The paper's Stage I: one day, as (channel, y, x)."""
+
+    role, fire_channels = "reconstructor", 2
+
+    @property
+    def reads(self) -> Reads:
+        return replace(super().reads, days=1, context_days=1, takes_unseen=True)
+
+    @property
+    def gives(self) -> tuple[Output, ...]:
+        return filled_days(1)
+
+    def encode(self, history: Window) -> np.ndarray:
+        return encoding.encode_frames(self.features, history)[:, 0]
+
+
+class Forecaster(Stage):
+    """The paper's Stage II: several days, as (day, channel, y, x). Unseen reads as unburned."""
+
+    role, fire_channels = "forecaster", 1
+
+    @property
+    def gives(self) -> tuple[Output, ...]:
+        return days_ahead(self.traits.leads)
+
+    def encode(self, history: Window) -> np.ndarray:
+        x = encoding.encode(self.features, history, spare=1)
+        np.fmax(history["active_fire"], 0, out=x[-1])
+        return x.swapaxes(0, 1)
+
+
+class DailyJoint(Stage):
+    """Both at once: each day's visible fire, each day's hidden mask, then each feature on the
+    last `context_days`, as (channel, y, x).
+    """
+
+    role, fire_channels = "joint", 0
+    own_features: ClassVar[tuple[Feature, ...]] = (
+        Feature("detection_time", "solar_time"),
+        Feature("observed_until", "missed_overpasses"),
+    )
+
+    @property
+    def gives(self) -> tuple[Output, ...]:
+        return filled_days(self.traits.filled) + days_ahead(self.traits.leads)
+
+    def encode(self, history: Window) -> np.ndarray:
+        fire = history["active_fire"]
+        parts = [np.fmax(fire, 0), np.isnan(fire), self.context(history)]
+        return np.concatenate(parts, dtype="float32")
+
+    def context(self, history: Window) -> np.ndarray:
+        recent = history.crop(days=history.days[-self.traits.context_days :])
+        return encoding.encode(self.features, recent).reshape(-1, *history.box.shape)
+
+    def loss_weights(self, x: Tensor) -> Tensor:
+        """Tomorrow counts most, and large fires are kept from drowning small ones."""
+        traits = self.traits
+        outputs = x.new_tensor([0.4] * traits.filled + [1] + [0.15] * (traits.leads - 1))
+        seen_fire = x[:, traits.history - traits.filled : traits.history].sum(dim=(1, 2, 3))
+        return (outputs * (1 + seen_fire[:, None] / 30) ** -0.5)[..., None, None]
 
 
 def channels_last(x: Tensor) -> Tensor:

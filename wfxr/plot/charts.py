@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from wfxr import palette
 from wfxr.plot.canvas import canvas, plain
-from wfxr.plot.maps import CHANCE, STEPS, draw_states
+from wfxr.plot.maps import PROBABILITY_COLOURS, STEPS, draw_states
 
 # Okabe and Ito's colours, which colour-blind eyes can tell apart.
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999"]
@@ -67,7 +67,7 @@ def reliability(results: xr.Dataset) -> Figure | None:
                 bins.bin_expected / bins.bin_pixels, bins.bin_burned / bins.bin_pixels, **style
             )
         title = f"{counts['kind'].item()} masks, eta {eta:g}"
-        axes.set(title=title, xlabel="chance forecast", ylabel="share detected", aspect=1)
+        axes.set(title=title, xlabel="probability forecast", ylabel="share detected", aspect=1)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper", frameon=False)
     return figure
 
@@ -81,13 +81,13 @@ def examples(results: xr.Dataset) -> Figure | None:
     for (row, column), axes in np.ndenumerate(figure.subplots(rows, columns, squeeze=False)):
         values, name = maps.values[row, column], str(maps["panel"].values[column])
         draw_states(axes, np.floor(values))
-        axes.imshow(np.where(values < 1, values, np.nan), cmap=CHANCE, norm=STEPS)
+        axes.imshow(np.where(values < 1, values, np.nan), cmap=PROBABILITY_COLOURS, norm=STEPS)
         axes.set(xticks=[], yticks=[], facecolor=palette.GROUND)
         axes.set_title(
             plain(name).replace(": ", ":\n").replace(" by ", "\nby ") * (row == 0), fontsize=9
         )
         axes.set_ylabel(str(maps["example"].values[row]) * (column == 0))
-    figure.colorbar(axes.images[1], ax=figure.axes, label="chance of fire", fraction=0.03)
+    figure.colorbar(axes.images[1], ax=figure.axes, label="probability of fire", fraction=0.03)
     return figure
 
 

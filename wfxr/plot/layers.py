@@ -10,10 +10,11 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from wfxr import palette
-from wfxr.cube.days import Day, parse_day
-from wfxr.cube.features import Feature, covariates_of
+from wfxr.cube.clock import Day, parse_day
+from wfxr.cube.features import Feature
 from wfxr.cube.grid import Grid
 from wfxr.cube.schema import as_seen, standardise
+from wfxr.cube.variables import covariates_of
 from wfxr.errors import CubeError
 from wfxr.plot.canvas import add_scale, panel, panels, plain
 from wfxr.plot.maps import draw_states
@@ -41,7 +42,7 @@ def plot_covariates(ds: xr.Dataset, day: Day | None) -> Figure:
 
 def plot_detection_times(ds: xr.Dataset) -> Figure:
     cube = as_seen(standardise(ds)).isel(member=0, missing_dims="ignore")
-    (window,) = frames(Subject.of(cube, None, None, None).hotspots(), Grid.of(cube), 1)
+    (window,) = frames(Subject.of(cube, None, None, None).incidents(), Grid.of(cube), 1)
     cube, days = cube.isel(window), cube.indexes["time"]
     burning = (cube.active_fire == 1).compute()
     figure, maps = panels(1 + ("detection_time" in cube), 2, size=(5, 4.2))

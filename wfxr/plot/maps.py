@@ -16,8 +16,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from wfxr import palette
-from wfxr.cube.hotspots import Hotspot
 from wfxr.errors import InputError
+from wfxr.incidents.ranking import Incident
 from wfxr.plot.canvas import add_scale, canvas, panel
 from wfxr.plot.subjects import Subject, frames
 
@@ -26,8 +26,8 @@ def _ramp(colours: Mapping[float, str]) -> Colormap:
     return ListedColormap(list(colours.values())).with_extremes(under=(0, 0, 0, 0))
 
 
-CHANCE, FILLED = _ramp(palette.PROBABILITY), _ramp(palette.RECONSTRUCTED)
-STEPS = BoundaryNorm([*palette.PROBABILITY, 1.0001], CHANCE.N)
+PROBABILITY_COLOURS, FILLED = _ramp(palette.PROBABILITY), _ramp(palette.RECONSTRUCTED)
+STEPS = BoundaryNorm([*palette.PROBABILITY, 1.0001], PROBABILITY_COLOURS.N)
 STATES = ListedColormap(list(palette.STATES.values()))
 MAX_PANELS, MAX_FRAMES = 120, 366
 
@@ -39,12 +39,12 @@ def plot_days(
     truth: xr.Dataset | None = None,
     days: int = 5,
     fires: int = 3,
-    hotspots: list[Hotspot] | None = None,
+    incidents: list[Incident] | None = None,
 ) -> Figure:
     """A row for each of the largest fires: the last days, then the forecast."""
     whole = Subject.of(ds, history, truth, days)
-    windows = frames(whole.hotspots() if hotspots is None else hotspots, whole.grid, fires)
-    steps = len(whole.seen) + len(whole.chance)
+    windows = frames(whole.incidents() if incidents is None else incidents, whole.grid, fires)
+    steps = len(whole.seen) + len(whole.probability)
     if steps * len(windows) > MAX_PANELS:
         raise InputError(f"That would be over {MAX_PANELS} panels. Draw fewer, or use animate.")
     columns = steps if steps <= 8 else 6
@@ -73,7 +73,7 @@ def animate(
     whole = Subject.of(ds, history, truth, days)
     if len(whole.seen) > MAX_FRAMES:
         raise InputError(f"That would be over {MAX_FRAMES} frames. Pass days=, or select some.")
-    (fire,) = whole.within(frames(whole.hotspots(), whole.grid, 1))
+    (fire,) = whole.within(frames(whole.incidents(), whole.grid, 1))
     figure = canvas(6.4, 5.4)
     axes = figure.subplots()
     _explain(figure, whole, columns=4)
@@ -94,7 +94,7 @@ def draw_states(axes: Axes, seen: np.ndarray) -> None:
 
 def _drawings(fire: Subject) -> list[Callable[[Axes], None]]:
     past = [partial(_draw_past, fire, step) for step in range(len(fire.seen))]
-    return [*past, *(partial(_draw_forecast, fire, step) for step in range(len(fire.chance)))]
+    return [*past, *(partial(_draw_forecast, fire, step) for step in range(len(fire.probability)))]
 
 
 def _draw_past(fire: Subject, step: int, axes: Axes) -> None:
@@ -103,12 +103,12 @@ def _draw_past(fire: Subject, step: int, axes: Axes) -> None:
 
 
 def _draw_forecast(fire: Subject, step: int, axes: Axes) -> None:
-    day, chance = fire.chance.indexes["time"][step], fire.chance.values[step]
-    panel(axes, f"Forecast for {day:%Y-%m-%d}", bold=True)
-    axes.imshow(chance, cmap=CHANCE, norm=STEPS, interpolation="nearest")
+    day, probability = fire.probability.indexes["time"][step], fire.probability.values[step]
+    panel(axes, fire.titles[step], bold=True)
+    axes.imshow(probability, cmap=PROBABILITY_COLOURS, norm=STEPS, interpolation="nearest")
     if day in fire.burned.indexes["time"]:
         rows, cols = np.nonzero(fire.burned.sel(time=day).values == 1)
-        width = max(130 / len(chance), 1.3)  # points
+        width = max(130 / len(probability), 1.3)  # points
         look: Any = {"edgecolors": "white", "linewidths": width / 8}
         axes.scatter(cols, rows, width**2, palette.OUTLINE, **look)
 
@@ -121,8 +121,11 @@ def _explain(figure: Figure, subject: Subject, *, columns: int) -> None:
         keys += [Line2D([], [], color=palette.OUTLINE, marker=".", ls="", label="then detected")]  # type: ignore[list-item]
     if keys:
         figure.legend(handles=keys, loc="outside lower center", ncols=columns, frameon=False)
-    scales = [("chance of fire, forecast", CHANCE)] * bool(len(subject.chance))
-    scales += [("chance of fire, reconstructed", FILLED)] * subject.has_filled
+    scales = []
+    if len(subject.probability):
+        scales.append(("probability of fire, forecast", PROBABILITY_COLOURS))
+    if subject.has_filled:
+        scales.append(("probability of fire, reconstructed", FILLED))
     share = 0.16 / figure.get_figwidth()
     for label, colours in scales:
         look = {"fraction": share, "aspect": 40, "pad": share, "format": PercentFormatter(1, 0)}

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import dask
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from wfxr.cube.clock import last_day_before
 from wfxr.cube.crops import window_start
 from wfxr.cube.grid import Grid, north_up, on_grid_of
-from wfxr.cube.hotspots import Hotspot, survey
+from wfxr.cube.results import detected_between, kind_of
 from wfxr.cube.schema import as_seen, standardise
-from wfxr.errors import CubeError
+from wfxr.incidents.ranking import Incident, census
 
 SMALLEST, LARGEST = 48, 512  # pixels a side that a panel shows
 Window = dict[str, slice]
@@ -24,8 +26,9 @@ class Subject:
 
     seen: xr.DataArray  # 1, 0 or NaN
     filled: xr.DataArray  # a probability where it was reconstructed, and NaN elsewhere
-    chance: xr.DataArray
-    burned: xr.DataArray  # on the days forecast
+    probability: xr.DataArray
+    burned: xr.DataArray  # within each step of the result, as far as the truth reaches
+    titles: list[str]  # of the steps
     has_filled: bool
     static: xr.DataArray | None
     simulated: bool
@@ -36,49 +39,69 @@ class Subject:
     ) -> Subject:
         """From a cube's last `days`, or a forecast after the last days of its `history`."""
         ds = north_up(ds)
-        if "fire_probability" not in ds:
-            past = standardise(ds)
-            chance = past.active_fire.isel(member=0, missing_dims="ignore")[:0]
-        elif "time" not in ds.fire_probability.coords:
-            raise CubeError("To plot an archive, select one forecast_reference_time first.")
-        else:
-            chance = ds.fire_probability
-            chance = chance if "time" in chance.dims else chance.expand_dims("time")
-            past = xr.Dataset({"active_fire": chance[:0]})
+        if kind := kind_of(ds):
+            spans, titles = kind.spans(ds), kind.titles(ds)
+            probability = kind.maps(ds).reset_coords(drop=True).rename({kind.step: "time"})
+            probability = probability.assign_coords(time=[end for _, end in spans])
+            probability = Grid.of(ds).label(probability)
+            past = xr.Dataset({"active_fire": probability[:0]})
             if history is not None:
-                past = on_grid_of(ds, standardise(history))
-                past = past.sel(time=past["time"] < chance["time"].values[0])
+                past = _until(on_grid_of(ds, standardise(history)), spans[0][0])
+        else:
+            past, spans, titles = standardise(ds), [], []
+            probability = past.active_fire.isel(member=0, missing_dims="ignore")[:0]
         past = past.isel(member=0, missing_dims="ignore").isel(time=slice(days and -days, None))
-        seen, burned = as_seen(past).active_fire, chance[:0]
+        seen, burned = as_seen(past).active_fire, probability[:0]
         if truth is not None:
-            burned = on_grid_of(ds, as_seen(standardise(truth))).active_fire
-            burned = burned.sel(time=burned["time"].isin(chance["time"].values))
+            later = on_grid_of(ds, as_seen(standardise(truth)))
+            found = {end: detected_between(later, start, end) for start, end in spans}
+            found = {end: maps.any("time") for end, maps in found.items() if len(maps)}
+            if found:
+                burned = xr.concat(list(found.values()), pd.Index(list(found), name="time"))
         filled = past.active_fire.where(seen.isnull())
         static, simulated = ds.get("static_source"), "simulated" in ds.attrs
-        return cls(seen, filled, chance, burned, "observed" in past, static, simulated)
+        return cls(seen, filled, probability, burned, titles, "observed" in past, static, simulated)
 
     @property
     def grid(self) -> Grid:
-        return Grid.of(self.chance)
+        return Grid.of(self.probability)
 
-    def hotspots(self, *, with_truth: bool = True) -> list[Hotspot]:
+    def incidents(self, *, with_truth: bool = True) -> list[Incident]:
         """What then burned counts too, so that a run past the forecast stays in the picture."""
-        fire = self.chance[0] if len(self.chance) else (self.seen >= 0.5).any("time")
+        fire = (
+            self.probability.max("time")
+            if len(self.probability)
+            else (self.seen >= 0.5).any("time")
+        )
         if with_truth and len(self.burned):
             fire = fire.copy(data=np.fmax(fire.data, (self.burned == 1).any("time").data))
-        return survey(fire.astype("float32"), self.static).hotspots
+        return census(fire.astype("float32"), self.static).incidents
 
     def within(self, windows: list[Window]) -> list[Subject]:
         """Read all the windows at once, so that no block is computed twice."""
-        layers = self.seen, self.filled, self.chance, self.burned
+        layers = self.seen, self.filled, self.probability, self.burned
         (parts,) = dask.compute([[layer.isel(window) for layer in layers] for window in windows])
-        return [Subject(a, b, c, d, self.has_filled, None, self.simulated) for a, b, c, d in parts]
+        return [
+            replace(self, seen=seen, filled=filled, probability=probability, burned=burned)
+            for seen, filled, probability, burned in parts
+        ]
 
 
-def frames(hotspots: list[Hotspot], grid: Grid, count: int) -> list[Window]:
+def _until(cube: xr.Dataset, time: pd.Timestamp) -> xr.Dataset:
+    """The days before `time`, without the fire that was first detected after it."""
+    last = last_day_before(time)
+    cube = cube.sel(time=slice(None, last))
+    if time == time.normalize() or last not in cube.indexes["time"] or "detection_time" not in cube:
+        return cube
+    earlier = detected_between(cube, last, time).any("time")
+    later = (cube["time"] == last) & (cube["active_fire"] == 1) & ~earlier
+    return cube.assign(active_fire=cube["active_fire"].where(~later, 0))
+
+
+def frames(incidents: list[Incident], grid: Grid, count: int) -> list[Window]:
     """Square windows round the largest fires that are not in one already."""
     windows: list[Window] = []
-    fires = [spot for spot in hotspots if not spot.static]
+    fires = [spot for spot in incidents if not spot.static]
     for spot in fires:
         row, col = spot.centre
         if len(windows) == count or spot.pixels < fires[0].pixels / 50:
@@ -108,4 +131,4 @@ def round_the_largest_fire(cube: xr.Dataset) -> xr.Dataset:
     grid = Grid.of(cube)
     if max(grid.shape) <= LARGEST:
         return cube
-    return cube.isel(frames(Subject.of(cube, None, None, None).hotspots(), grid, 1)[0])
+    return cube.isel(frames(Subject.of(cube, None, None, None).incidents(), grid, 1)[0])

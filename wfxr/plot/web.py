@@ -4,18 +4,18 @@ import html
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from rasterio.enums import Resampling
 
 from wfxr import palette
 from wfxr.cube import regrid
 from wfxr.cube.grid import LONLAT, Grid, transformer
-from wfxr.cube.hotspots import Hotspot, ranking
 from wfxr.errors import needing
+from wfxr.incidents.ranking import Incident, ranking
 from wfxr.plot.subjects import LARGEST, Subject, Window
 from wfxr.staging import staged
 
@@ -51,10 +51,10 @@ def explore(
     basemap: str | None = palette.BASEMAP,
 ) -> WebMap:
     whole = Subject.of(ds, history, truth, days=1)
-    grid, hotspots = whole.grid, whole.hotspots()
-    fires = whole.within(_windows(hotspots[:DRAWN], grid))
+    grid, incidents = whole.grid, whole.incidents()
+    fires = whole.within(_windows(incidents[:DRAWN], grid))
     targets = [_in_mercator(fire.grid) for fire in fires]
-    title = "SIMULATED. " * whole.simulated + (CAUTION if len(whole.chance) else "Active fire")
+    title = "SIMULATED. " * whole.simulated + (CAUTION if len(whole.probability) else "Active fire")
     page = _blank(title, basemap)
 
     def add(
@@ -64,7 +64,7 @@ def explore(
         **look: Any,
     ) -> Any:
         maps = [
-            regrid.warp(pick(fire).values.astype("f4"), fire.grid, to, Resampling.nearest)[::-1]
+            regrid.warp(pick(fire).values.astype("f4"), fire.grid, to, "nearest")[::-1]
             for fire, to in zip(fires, targets, strict=True)
         ]
         west, south, east, north = np.array([target.bounds for target in targets]).T
@@ -84,36 +84,45 @@ def explore(
         )
         return page.image(source=models.ColumnDataSource(data), **look)
 
-    chances = []
+    probabilities = []
     for day in whole.seen.indexes["time"]:
         faint = {"global_alpha": 0.5}
         add(f"not seen on {day:%m-%d}", lambda f: f.seen[0].isnull(), {1: palette.UNSEEN}, **faint)
         if whole.has_filled:
-            label, shown = f"reconstructed for {day:%m-%d}", not len(whole.chance)
-            chances.append(add(label, lambda f: f.filled[0], palette.RECONSTRUCTED, visible=shown))
-    for step, day in enumerate(whole.chance.indexes["time"]):
-        label, look = f"forecast for {day:%Y-%m-%d}", {"visible": step == 0, "global_alpha": 0.85}
-        chances.append(add(label, lambda f, n=step: f.chance[n], palette.PROBABILITY, **look))  # type: ignore[misc]
+            label, shown = f"reconstructed for {day:%m-%d}", not len(whole.probability)
+            probabilities.append(
+                add(label, lambda f: f.filled[0], palette.RECONSTRUCTED, visible=shown)
+            )
+    for step, title in enumerate(whole.titles):
+        label, look = title.lower(), {"visible": step == 0, "global_alpha": 0.85}
+        probabilities.append(add(label, partial(_step, step), palette.PROBABILITY, **look))
     for day in whole.seen.indexes["time"]:
-        look = {"global_alpha": 0.45 if len(whole.chance) else 1}
+        look = {"global_alpha": 0.45 if len(whole.probability) else 1}
         add(f"seen burning on {day:%m-%d}", lambda f: f.seen[0], {0.5: palette.BURNING}, **look)
-    for step, day in enumerate(whole.burned.indexes["time"]):
+    for step, end in enumerate(whole.burned.indexes["time"]):
         _dot(
-            page, [fire.burned[step] for fire in fires], f"then detected on {day:%m-%d}", step == 0
+            page,
+            [fire.burned[step] for fire in fires],
+            f"then detected, by {end:%m-%d %H:%M} UTC",
+            step == 0,
         )
-    if chances:
-        _explain_chance(page, chances)
-    ranked = whole.hotspots(with_truth=False) if len(whole.burned) else hotspots
-    _mark(page, ranking(ranked, grid), "expected" if len(whole.chance) else "seen")
+    if probabilities:
+        _explain_chance(page, probabilities)
+    ranked = whole.incidents(with_truth=False) if len(whole.burned) else incidents
+    _mark(page, ranking(ranked, grid), "expected" if len(whole.probability) else "seen")
     page.legend.update(click_policy="hide", label_text_font_size="11px", ncols=3, location="left")
     page.add_layout(page.legend[0], "below")
     return WebMap(embed.file_html(page, resources.INLINE, "wfxr"))
 
 
-def _windows(hotspots: list[Hotspot], grid: Grid) -> list[Window]:
-    if max(grid.shape) <= LARGEST or not hotspots:
+def _step(step: int, fire: Subject) -> xr.DataArray:
+    return fire.probability[step]
+
+
+def _windows(incidents: list[Incident], grid: Grid) -> list[Window]:
+    if max(grid.shape) <= LARGEST or not incidents:
         return [{"y": slice(LARGEST), "x": slice(LARGEST)}]
-    return [{"y": spot.rows, "x": spot.cols} for spot in hotspots]
+    return [{"y": spot.rows, "x": spot.cols} for spot in incidents]
 
 
 def _in_mercator(grid: Grid) -> Grid:
@@ -156,7 +165,7 @@ def _explain_chance(page: Any, layers: list[Any]) -> None:
     page.add_tools(models.HoverTool(renderers=layers, tooltips="$name: @image%"))
     bar = ColorBar(
         color_mapper=layers[-1].glyph.color_mapper,
-        title="chance of fire",
+        title="probability of fire",
         width=12,
         ticker=models.FixedTicker(ticks=[100 * step for step in (*palette.PROBABILITY, 1)]),
         formatter=models.PrintfTickFormatter(format="%d%%"),

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from wfxr.errors import InputError
-from wfxr.io.images import as_bytes
 from wfxr.synthesis.imagery import Imagery
+from wfxr.synthesis.images import as_bytes
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,15 +13,15 @@ import xarray as xr
 from dask.base import tokenize
 
 from wfxr.errors import ModelError
-from wfxr.io.images import open_image, write_image
-from wfxr.io.sheets import write_csv
-from wfxr.io.sources import fingerprint
+from wfxr.products.sheets import write_csv
 from wfxr.scheduling import Progress
+from wfxr.sources.paths import fingerprint
 from wfxr.staging import staged
 from wfxr.synthesis import figures, metrics, prompts
 from wfxr.synthesis.colour import Palette
 from wfxr.synthesis.diffusion import Diffusion
 from wfxr.synthesis.imagery import Imagery
+from wfxr.synthesis.images import open_image, write_image
 from wfxr.synthesis.writer import WRITER, ask, from_reply, panel
 
 PALETTE_TILES = 40

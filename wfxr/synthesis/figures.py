@@ -8,9 +8,9 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from wfxr.plot.canvas import canvas, plain
-from wfxr.plot.imagery import show_image
 from wfxr.synthesis.imagery import burn_ratio
 from wfxr.synthesis.metrics import METRICS
+from wfxr.synthesis.plot import show_image
 
 SMALLER_IS_BETTER = ("colour_distance", "scar_mae")
 

@@ -11,10 +11,10 @@ import xarray as xr
 from scipy.cluster.hierarchy import DisjointSet
 
 from wfxr.cube.grid import Grid
-from wfxr.cube.splits import overlaps
 from wfxr.errors import InputError
-from wfxr.io.images import open_image, open_mask, write_image
 from wfxr.synthesis.imagery import Imagery
+from wfxr.synthesis.images import open_image, open_mask, write_image
+from wfxr.training.splits import overlaps
 
 INDEX = "synthetic.csv"  # marks a folder that `wfxr synthesize` wrote
 ENDING = r"\.(png|tiff?)"

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from wfxr.errors import InputError, OutputError
-from wfxr.io.sheets import write_csv
+from wfxr.products.sheets import write_csv
 from wfxr.scheduling import Progress
 from wfxr.staging import check_free, staged
 from wfxr.synthesis import figures, metrics, painter, prompts

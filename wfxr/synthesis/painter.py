@@ -13,10 +13,10 @@ import torch
 from torch import Tensor, nn
 
 from wfxr.errors import InputError
-from wfxr.io.images import as_bytes
 from wfxr.models import container
 from wfxr.synthesis import unet
 from wfxr.synthesis.imagery import Imagery
+from wfxr.synthesis.images import as_bytes
 from wfxr.synthesis.painting import by_blocks
 from wfxr.training.recipe import Recipe, amended
 
@@ -92,7 +92,7 @@ def train(
     ]
     torch.manual_seed(recipe.seed)
     network, crops = Recolouring(), unet.Crops(pools, _arrange, recipe.window, recipe.seed, 1.0)
-    unet.teach(network, _loss, crops, recipe, run_dir)
+    unet.fit_network(network, _loss, crops, recipe, run_dir)
     summary = f"{len(real)} {'simulated ' * real.simulated}tiles of {', '.join(real.fires)}"
     return Painter(network, {"summary": summary, "fires": real.fires})
 

@@ -3,13 +3,12 @@
 import os
 
 import xarray as xr
-from rasterio.enums import Resampling
 
 from wfxr.cube import regrid
 from wfxr.cube.grid import Grid, north_up, place_name
 from wfxr.errors import CubeError
-from wfxr.io.covers import open_raster
-from wfxr.io.sources import Source
+from wfxr.sources.masks import open_raster
+from wfxr.sources.paths import Source
 from wfxr.synthesis.painter import BUNDLED, Painter
 from wfxr.synthesis.painting import Generator, paint
 
@@ -39,21 +38,24 @@ def _with_scar(image: xr.Dataset, scar: Scar | None, threshold: float) -> xr.Dat
             raise CubeError("The image has no mask, so give the scar to paint.")
         return image.assign(mask=image["mask"].astype(bool))
     if isinstance(scar, xr.Dataset):
-        names = [name for name in ("fire_probability", "mask", "active_fire") if name in scar]
+        names = [
+            name
+            for name in ("fire_probability", "burn_probability", "mask", "active_fire")
+            if name in scar
+        ]
         if not names:
             raise CubeError(f"A scar is a forecast, a fire cube or a mask; this has {list(scar)}.")
         scar = scar[names[0]]
     scar, grid = open_raster(scar), Grid.of(image)
     try:
-        scar = regrid.clip_to(
-            scar.fillna(0).max("time", keep_attrs=True) if "time" in scar.dims else scar, grid
-        )
+        steps = [dim for dim in scar.dims if dim in ("time", "horizon")]
+        scar = regrid.clip_to(scar.fillna(0).max(steps, keep_attrs=True) if steps else scar, grid)
     except CubeError as error:
         place = place_name(*grid.lonlat(grid.height // 2, grid.width // 2))
         raise CubeError(
             f"The scar does not fit the image, which lies at {place}: {error}"
         ) from None
-    mask = regrid.warp(scar.values, Grid.of(scar), grid, Resampling.bilinear) >= threshold
+    mask = regrid.warp(scar.values, Grid.of(scar), grid, "bilinear") >= threshold
     if "valid" in image:
         mask &= image["valid"].values.astype(bool)
     if not mask.any():

@@ -75,7 +75,7 @@ def usefulness(
             torch.manual_seed(seed)
             network = unet.UNet(3, 1)
             crops = unet.Crops(pools, _arrange, own.window, seed, on_scar=0.5)
-            unet.teach(network, _loss, crops, own, folder)
+            unet.fit_network(network, _loss, crops, own, folder)
             rows.append((fire, seed, name, iou(network, test.with_post())))
     return pd.DataFrame(rows, columns=["fire", "seed", "training", "iou"])
 

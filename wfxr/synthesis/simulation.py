@@ -5,8 +5,8 @@ import xarray as xr
 from scipy.ndimage import gaussian_filter
 
 from wfxr.cube.grid import Grid
-from wfxr.io.images import BANDS, as_bytes
 from wfxr.synthesis.imagery import Imagery
+from wfxr.synthesis.images import BANDS, as_bytes
 
 FOREST, FIELD, CHAR = np.array([[38, 62, 36], [140, 118, 86], [58, 40, 36]])[..., None, None]
 

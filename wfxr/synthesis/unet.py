@@ -12,9 +12,9 @@ from torch.nn import functional as F
 
 from wfxr.models.blocks import conv
 from wfxr.synthesis.imagery import turned
-from wfxr.training.lesson import Lesson
 from wfxr.training.loop import run
 from wfxr.training.recipe import Recipe
+from wfxr.training.task import TrainingTask
 
 CELL, HALO = 16, 128  # pixels: the coarsest level's stride, and more than the network can see
 RECIPE = Recipe("muon", 1e-2, epochs=1, max_steps=400, warmup_steps=20, window=96, workers=0)
@@ -82,7 +82,7 @@ class Crops:
         return self.arrange(*(scaled(a * light) for a in parts[:-1]), parts[-1][None].astype("f4"))
 
 
-def teach(
+def fit_network(
     network: nn.Module,
     loss: Callable[..., Tensor],
     crops: Crops,
@@ -91,8 +91,8 @@ def teach(
 ) -> None:
     """For a fixed number of steps: a few fires leave none to spare for stopping early."""
     of_batch, tiles = partial(loss, network), sum(map(len, crops.pools))
-    lesson = Lesson(network, of_batch, of_batch, crops, crops, 4 * tiles, 64, facts=tiles)
-    run(lesson, recipe, run_dir, progress=False)
+    task = TrainingTask(network, of_batch, of_batch, crops, crops, 4 * tiles, 64, facts=tiles)
+    run(task, recipe, run_dir, progress=False)
 
 
 def apply(network: nn.Module, x: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import torch
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
+from wfxr.models.contract import Question, answering
 from wfxr.models.stage import Stage
 from wfxr.training.samples import Samples
 
@@ -19,14 +20,14 @@ def calibrated(stage: Stage, samples: Samples, count: int) -> Stage:
     """The stage with a beta calibration (Kull et al., 2017) for each output, and the threshold
     that gives the best mean Dice on frames in which fire was hidden.
     """
-    raw, filled = replace(stage, calibration=()), stage.traits.filled
-    pixels, burned = np.zeros((2, filled + stage.traits.leads, len(BINS)))
+    raw, filled = replace(stage, calibration=()), len(answering(Question.FILLED, stage.gives))
+    pixels, burned = np.zeros((2, len(stage.gives), len(BINS)))
     frames = []
     for start in range(0, count, BATCH):
         batch = [samples[number] for number in range(start, min(start + BATCH, count))]
         x, target = (np.stack(part) for part in zip(*batch, strict=True))
         noise = np.random.default_rng(start).random((len(x), 2, *x.shape[-2:]), "float32")
-        p = raw.predict(x, noise if stage.traits.always_samples else None)
+        p = raw.probabilities(x, stage.gives, noise if stage.traits.always_samples else None)
         bins = np.searchsorted(BINS[:-1], torch.from_numpy(p).logit().numpy())
         for output in range(len(pixels)):
             scored = np.isfinite(target[:, output]) & (p[:, output] > 0)
@@ -39,8 +40,10 @@ def calibrated(stage: Stage, samples: Samples, count: int) -> Stage:
     stage = replace(stage, calibration=tuple(map(_fit, pixels, burned)))
     if not frames:
         return stage
-    chances = stage.calibrate(torch.tensor(BINS).expand(len(pixels), 1, -1))[:, 0].numpy()
-    dice = [_dice(chances[output, found], truth) for output, found, truth in frames]
+    probabilities = stage.calibrate(torch.tensor(BINS).expand(len(pixels), 1, -1), stage.gives)[
+        :, 0
+    ].numpy()
+    dice = [_dice(probabilities[output, found], truth) for output, found, truth in frames]
     return replace(stage, threshold=float(THRESHOLDS[np.mean(dice, axis=0).argmax()]))
 
 
@@ -58,7 +61,7 @@ def _fit(pixels: np.ndarray, burned: np.ndarray) -> tuple[float, float, float]:
     return float(a), float(b), float(c)
 
 
-def _dice(chance: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    likely = chance >= THRESHOLDS[0]
-    guess = chance[likely] >= THRESHOLDS[:, None]
+def _dice(probability: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    likely = probability >= THRESHOLDS[0]
+    guess = probability[likely] >= THRESHOLDS[:, None]
     return 2 * (guess @ truth[likely]) / (guess.sum(axis=1) + truth.sum())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -12,23 +13,25 @@ import numpy as np
 import torch
 
 from wfxr.cube import features as encoding
-from wfxr.cube.features import TIMING, Feature
+from wfxr.cube.features import Feature
 from wfxr.cube.fire import Fire
-from wfxr.cube.schema import NOT_COVARIATES
-from wfxr.cube.splits import footprint, split_by_ground
+from wfxr.cube.variables import Role, is_covariate
 from wfxr.errors import InputError, ModelError
-from wfxr.io.collections import Data, open_fires
-from wfxr.io.wildfires import BRIEF_BURNS, by_satellite
+from wfxr.models.contract import TILE, Question, answering
 from wfxr.models.files import ModelLike, load_model
+from wfxr.models.gated import GatedStage
 from wfxr.models.model import Model
 from wfxr.models.registry import architecture
-from wfxr.models.stage import TILE, Stage
+from wfxr.models.stage import Stage
+from wfxr.sources.collections import Data, open_fires
+from wfxr.sources.firms.wildfires import BRIEF_BURNS
 from wfxr.training.calibration import calibrated
-from wfxr.training.lesson import Lesson
 from wfxr.training.loop import run
 from wfxr.training.losses import batch_loss
 from wfxr.training.recipe import PAPER, SMALL, Recipe, amended
 from wfxr.training.samples import Samples
+from wfxr.training.splits import footprint, split_by_ground
+from wfxr.training.task import TrainingTask
 from wfxr.training.windows import Windows
 
 
@@ -55,7 +58,8 @@ def train(
         size: `small`, or `paper` for the paper's network and optimiser.
         validation: Fires for early stopping and calibration. By default, 15% of `data`, on
             ground of their own.
-        variables: The covariates to read. By default, all that the fires share.
+        variables: The covariates and fields of weather to read. By default, all the covariates
+            that the fires share.
         start_from: A model whose weights to start from. A joint one can learn new variables.
         recipe: The optimiser's settings. By default, those of `size`.
         max_steps: Replaces the recipe's.
@@ -63,6 +67,15 @@ def train(
         settings: Replace the size's arguments to the network.
         run_dir: Where to keep logs and checkpoints. The same call again resumes from there.
         progress: Show progress bars.
+
+    Returns:
+        The model, with the weights that did best on the validation fires.
+
+    Examples:
+        >>> fires = [wfxr.simulate(seed, days=6, size=32) for seed in range(2)]
+        >>> model = wfxr.train(fires, "maskvit", variables=[], max_steps=1, progress=False)
+        >>> model.reconstructor.architecture
+        'maskvit'
     """
     recipe = recipe or (PAPER if size == "paper" else SMALL)
     recipe = amended(recipe, max_steps=max_steps, seed=seed)
@@ -72,40 +85,52 @@ def train(
     fires = open_fires(data, brief_burns=BRIEF_BURNS)
     fires, held_out = (fires, open_fires(validation)) if validation else split_by_ground(fires)
     base = None if start_from is None else _base(start_from, model)
-    features = _features(fires, model, variables, base)
+    spec = architecture(base.architecture if base else model)
+    features = _features(fires, variables, base.features if base else spec.stage.own_features)
     torch.manual_seed(recipe.seed)
-    chosen = {**(base.settings if base else sizes[size]), **(settings or {})}
-    stage = Stage.build(model, chosen, features, pixel_size=_pixel_size([*fires, *held_out]))
+    stage = spec.build({**(base.settings if base else sizes[size]), **(settings or {})}, features)
+    stage = replace(stage, pixel_size=_pixel_size([*fires, *held_out]))
+    _check_covariates(held_out, features)
     if not list(stage.network.parameters()):
         raise ModelError(f"{model} has nothing to learn; use it by name.")
     if base:
         _inherit(stage, base)
     stage = replace(stage, trained_on=_provenance(fires, held_out, recipe, base))
 
-    training = Samples(_windows(fires, stage, recipe.window), stage, recipe.seed, recipe.augment)
-    checking = Samples(_windows(held_out, stage, TILE), stage, 0, recipe.augment)
-    run(_lesson(stage, training, checking), recipe, run_dir, progress=progress)
+    training = Samples(windows_for(fires, stage, recipe.window), stage, recipe.seed, recipe.augment)
+    checking = Samples(windows_for(held_out, stage, TILE), stage, 0, recipe.augment)
+    run(_task(stage, training, checking), recipe, run_dir, progress=progress)
     checking = replace(checking, windows=_after_whole_days(checking.windows))
     count = min(2 * len(checking.windows), 3 * recipe.validation_windows)
     return Model.of(model, calibrated(stage, checking, count))
 
 
-def _lesson(stage: Stage, training: Samples, checking: Samples) -> Lesson:
+def _task(stage: Stage, training: Samples, checking: Samples) -> TrainingTask:
     loss, index = partial(batch_loss, stage), training.windows.index
     epoch = len(index[["fire", "day"]].drop_duplicates())  # the paper's: each day of each fire
     windows = [samples.windows.index.to_numpy().tobytes() for samples in (training, checking)]
     facts = Model.of("", stage).digest, stage.trained_on, windows
-    return Lesson(
+    return TrainingTask(
         stage.network, loss, loss, training, checking, epoch, len(checking.windows), facts
     )
 
 
-def _windows(fires: Sequence[Fire], stage: Stage, size: int) -> Windows:
-    views = [view for fire in fires for view in (fire, *by_satellite(fire))]
-    names = stage.variables + ["first_detection_time"] * ("detection_time" in stage.variables)
-    history, leads = stage.traits.history, stage.traits.leads
-    windows = Windows(views, names, history=history, leads=leads, size=size, placement="front")
-    if stage.role == "joint":  # it has nothing to say where no fire was seen
+def windows_for(fires: Sequence[Fire], stage: Stage, size: int) -> Windows:
+    """Those that a stage learns from."""
+    outlooks = bool(answering(Question.WITHIN, stage.gives))
+    names = [*stage.reads.variables]
+    if "detection_time" in names:  # a day is cut short by its earlier detections
+        names += ["first_detection_time", "night_time", "afternoon_time"]
+    windows = Windows(
+        fires,
+        list(dict.fromkeys(names)),
+        history=stage.reads.days,
+        leads=len(answering(Question.DAY, stage.gives)),
+        size=size,
+        placement="front",
+        part_days=outlooks,
+    )
+    if isinstance(stage, GatedStage):  # it has nothing to say where no fire was seen
         windows = windows.subset(windows.index[windows.index["recent"] > 0])
     if not len(windows):
         raise InputError(
@@ -124,32 +149,63 @@ def _after_whole_days(windows: Windows) -> Windows:
 
 
 def _features(
-    fires: Sequence[Fire], model: str, variables: Sequence[str] | None, base: Stage | None
+    fires: Sequence[Fire], variables: Sequence[str] | None, kept: Sequence[Feature]
 ) -> tuple[Feature, ...]:
-    """The base's features as they are, then the new ones, with the training fires' statistics."""
+    """The kept features as they are, then the new ones, with the training fires' statistics."""
     shared = [name for name in fires[0].variables if all(name in f.variables for f in fires)]
+    weather = {name: f.weather[name] for f in fires if f.forcing for name in f.forcing.fields}  # type: ignore[index]
     if variables is None:
-        variables = [name for name in shared if name not in NOT_COVARIATES]
-    if missing := [name for name in variables if name not in shared and name not in TIMING]:
-        raise InputError(f"Not every fire has {', '.join(missing)}; all have {', '.join(shared)}.")
-    timing = TIMING.values() if architecture(model).role == "joint" else ()
-    kept = {feature.name: feature for feature in (base.features if base else timing)}
-    names = [name for name in variables if name not in kept and name != "active_fire"]
-    new = [Feature.of(name, fires[0].variables.get(name, {})) for name in names]
-    return (*kept.values(), *encoding.fit(new, _days(fires, [f.name for f in new if f.required])))
+        variables = list(filter(is_covariate, shared))
+    known = {"active_fire", *(feature.name for feature in kept)}
+    names = [name for name in variables if name not in known]
+    forcing = [name for name in names if name in weather and name not in shared]
+    maps = [
+        Feature.of(name, fires[0].variables.get(name, {})) for name in names if name not in forcing
+    ]
+    _check_covariates(fires, [*kept, *maps])
+    fields = [replace(Feature.of(name, weather[name].attrs), kind="forcing") for name in forcing]
+    return (
+        *kept,
+        *encoding.fit(maps, _days(fires, [feature.name for feature in maps if feature.required])),
+        *encoding.fit(fields, [{name: weather[name].values for name in forcing}]),
+    )
 
 
-def _days(fires: Sequence[Fire], names: list[str]) -> Iterator[dict[str, np.ndarray]]:
+def _check_covariates(fires: Sequence[Fire], features: Sequence[Feature]) -> None:
+    needed = [f.name for f in features if f.required and f.kind != "forcing"]
     for fire in fires:
-        stack = fire.stack(names)
+        if missing := [name for name in needed if name not in fire.variables]:
+            raise InputError(
+                f"{fire.name} lacks {', '.join(missing)}; it has {', '.join(fire.variables)}."
+            )
+
+
+def _days(fires: Sequence[Fire], names: list[str]) -> Iterator[Mapping[str, np.ndarray]]:
+    """Every day of every fire. A covariate that most of them lack is refused at the end."""
+    days, empty = 0, Counter[str]()
+    for fire in fires:
+        rows, cols = (slice(0, size) for size in fire.grid.shape)
         for day in range(len(fire.days)):
-            yield dict(zip(names, stack[day].values, strict=True))
+            yield (maps := fire.read(names, slice(day, day + 1), rows, cols))
+            days += 1
+            empty.update(
+                name
+                for name in names
+                if fire.table[name].role is not Role.OBSERVED and np.isnan(maps[name]).all()
+            )
+    for name, count in empty.items():
+        if count > days / 2:
+            raise InputError(
+                f"{name} is missing on {count:,} of the {days:,} days, so a model would learn "
+                "little from it. Fill it in, or leave it out with --variable (variables=)."
+            )
 
 
 def _base(source: ModelLike, model: str) -> Stage:
+    """A stage of that architecture; or else, for `joint`, any joint stage."""
     loaded = load_model(source)
     for stage in loaded.stages:
-        if stage.architecture == model:
+        if model in (stage.architecture, stage.role):
             return stage
     held = " and ".join(stage.architecture for stage in loaded.stages)
     raise ModelError(f"{model} cannot start from {loaded.name}, which holds {held}.")
@@ -159,7 +215,7 @@ def _inherit(stage: Stage, base: Stage) -> None:
     """Copy the base's weights. New channels start at zero, so at first nothing changes."""
     weights = base.network.state_dict()
     if stage.features != base.features:
-        if stage.architecture != "joint":
+        if not isinstance(stage, GatedStage):
             raise ModelError("Only the joint model can start from weights and add variables.")
         old, new = (
             weights["stem.weight"],

@@ -1,4 +1,4 @@
-"""Run a lesson in Lightning, from its last checkpoint if it has one."""
+"""Run a task in Lightning, from its last checkpoint if it has one."""
 
 import logging
 import os
@@ -18,38 +18,38 @@ from lightning.pytorch import callbacks
 from lightning.pytorch.loggers import CSVLogger
 
 from wfxr.plot.charts import loss_curves
-from wfxr.training.lesson import Lesson
+from wfxr.training.module import TrainingModule
 from wfxr.training.recipe import Recipe
-from wfxr.training.task import Task
+from wfxr.training.task import TrainingTask
 
 
 def run(
-    lesson: Lesson, recipe: Recipe, run_dir: str | os.PathLike[str] | None, *, progress: bool
+    task: TrainingTask, recipe: Recipe, run_dir: str | os.PathLike[str] | None, *, progress: bool
 ) -> None:
     """Leave the best weights in the network, and `history.csv` and `loss.png` in `run_dir`."""
     with tempfile.TemporaryDirectory() as scratch:
-        _run(Task(lesson, recipe), Path(run_dir or scratch), progress)
-    lesson.network.eval()
+        _run(TrainingModule(task, recipe), Path(run_dir or scratch), progress)
+    task.network.eval()
 
 
-def _run(task: Task, run_dir: Path, progress: bool) -> None:
+def _run(module: TrainingModule, run_dir: Path, progress: bool) -> None:
     # A run has a folder of its own, so that another run's checkpoint is never resumed.
-    folder = run_dir / task.lesson.identity(replace(task.recipe, workers=None))
+    folder = run_dir / module.task.identity(replace(module.recipe, workers=None))
     last, finished = folder / "last.ckpt", folder / "finished"
     if not finished.exists():
         with _quiet_lightning():
-            trainer = _trainer(task, folder, progress)
-            trainer.fit(task, ckpt_path=last if last.exists() else None, weights_only=True)
+            trainer = _trainer(module, folder, progress)
+            trainer.fit(module, ckpt_path=last if last.exists() else None, weights_only=True)
         finished.touch()
-    task.load_state_dict(torch.load(folder / "best.ckpt", "cpu", weights_only=True)["state_dict"])
+    module.load_state_dict(torch.load(folder / "best.ckpt", "cpu", weights_only=True)["state_dict"])
     logs = pd.concat(map(pd.read_csv, sorted(folder.glob("version_*/metrics.csv"))))
     history = logs.groupby("step", as_index=False).last().drop(columns="epoch")
     history.to_csv(run_dir / "history.csv", index=False)
     loss_curves(history).savefig(run_dir / "loss.png")
 
 
-def _trainer(task: Task, folder: Path, progress: bool) -> lightning.Trainer:
-    recipe, gpus = task.recipe, torch.cuda.device_count()
+def _trainer(module: TrainingModule, folder: Path, progress: bool) -> lightning.Trainer:
+    recipe, gpus = module.recipe, torch.cuda.device_count()
     saving: Any = {"save_on_train_epoch_end": True, "enable_version_counter": False}
     hooks = [
         callbacks.EarlyStopping("validation_loss", patience=recipe.patience, strict=False),
@@ -63,11 +63,11 @@ def _trainer(task: Task, folder: Path, progress: bool) -> lightning.Trainer:
     parallel = "ddp_notebook" if "ipykernel" in sys.modules else "ddp_spawn"
     return lightning.Trainer(
         accelerator="cuda" if gpus else "cpu",
-        devices=task.devices,
-        strategy=parallel if task.devices > 1 else "auto",
+        devices=module.devices,
+        strategy=parallel if module.devices > 1 else "auto",
         precision=recipe.precision or (mixed if gpus else "32-true"),
         max_epochs=-1,
-        max_steps=task.steps,
+        max_steps=module.steps,
         callbacks=hooks,
         logger=CSVLogger(folder, name=""),
         enable_progress_bar=progress,

@@ -6,8 +6,6 @@ from torch.nn import functional as F
 
 from wfxr.models.stage import Stage
 
-FILL_WEIGHT, LATER_LEAD_WEIGHT = 0.4, 0.15  # of the joint model's outputs, beside tomorrow's 1
-
 
 def pixel_losses(
     logits: Tensor, target: Tensor, *, focal: bool, alpha: float = 0.75, gamma: float = 2.0
@@ -25,16 +23,9 @@ def pixel_losses(
 def batch_loss(stage: Stage, x: Tensor, target: Tensor) -> Tensor:
     """The loss a window, summed over its pixels so that a KL term keeps its weight."""
     penalty = x.new_zeros(())
-    if teach := getattr(stage.network, "teach", None):
-        logits, target, penalty = teach(x, target)
+    if training_step := getattr(stage.network, "training_step", None):
+        logits, target, penalty = training_step(x, target)
     else:
         logits = stage.logits(x)
-    losses = pixel_losses(logits, target, focal=stage.traits.focal).sum(dim=(2, 3))
-    if stage.role == "joint":
-        traits = stage.traits
-        weights = [FILL_WEIGHT] * traits.filled + [1] + [LATER_LEAD_WEIGHT] * (traits.leads - 1)
-        # Large fires would drown small ones. A weight that depends on the input alone leaves
-        # the loss proper, and so the probabilities honest.
-        seen_fire = x[:, traits.history - traits.filled : traits.history].sum(dim=(1, 2, 3))
-        losses = losses * x.new_tensor(weights) * (1 + seen_fire[:, None] / 30) ** -0.5
+    losses = pixel_losses(logits, target, focal=stage.traits.focal) * stage.loss_weights(x)
     return (losses.sum() + penalty) / len(x)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from wfxr.cube import masks
-from wfxr.cube.features import Arrays
+from wfxr.cube.window import Window
 
 SHEET = 1024  # pixels; masks are cut from large sheets, which is far quicker than laying blocks
 
@@ -19,16 +19,16 @@ def draw(kind: masks.MaskKind, eta: float, size: int, rng: np.random.Generator) 
     return np.rot90(_sheet(kind)[top : top + size, left : left + size] < eta, int(rng.integers(4)))
 
 
-def as_in_the_paper(arrays: Arrays, rng: np.random.Generator) -> dict[str, np.ndarray]:
+def as_in_the_paper(window: Window, rng: np.random.Generator) -> Window:
     """Each day draws pixels or blocks, and an eta from 0.1 to 0.8."""
-    days, size, _ = arrays["active_fire"].shape
+    days, size, _ = window.shape
     kinds = rng.choice(["pixel", "block"], days)
-    return hide(arrays, np.stack([draw(k, rng.integers(1, 9) / 10, size, rng) for k in kinds]))
+    return window.hide(np.stack([draw(k, rng.integers(1, 9) / 10, size, rng) for k in kinds]))
 
 
-def of_every_kind(arrays: Arrays, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """The paper's masks, cloud, lost days and short histories, alone and together."""
-    days, size, _ = arrays["active_fire"].shape
+def of_every_kind(window: Window, rng: np.random.Generator) -> Window:
+    """The paper's masks, cloud and lost days, alone and together."""
+    days, size, _ = window.shape
     kind = rng.choice(["none", "pixel", "block", "cloud", "mixed"], p=[0.3, 0.2, 0.25, 0.15, 0.1])
     hidden = np.zeros((days, size, size), bool)
     if kind != "none":
@@ -43,33 +43,8 @@ def of_every_kind(arrays: Arrays, rng: np.random.Generator) -> dict[str, np.ndar
     if rng.random() < (0.7 if kind in ("cloud", "mixed") else 0.3 * (kind == "none")):
         # Under real cloud and on days with lost overpasses, whatever was detected stays seen.
         detected = rng.random(hidden.shape, "float32") < rng.random((days, 1, 1))
-        hidden &= ~(detected & (arrays["active_fire"] == 1))
-    occluded = hide(arrays, hidden)
-    if rng.random() < 0.1:
-        before_the_start = (np.arange(days) < rng.integers(1, days))[:, None, None]
-        occluded = hide(occluded, before_the_start)
-        occluded["whole"] = arrays["whole"] & ~before_the_start
-    if rng.random() < 0.05:  # detection times are optional
-        occluded.pop("detection_time", None)
-    return occluded
-
-
-def cut_short(arrays: Arrays, day: int, hour: float) -> dict[str, np.ndarray]:
-    """End a day's data at a UTC hour, as the last day of a recent FIRMS file ends."""
-    cut = {
-        name: arrays[name].copy() for name in ("active_fire", "detection_time", "observed_until")
-    }
-    last = arrays["detection_time"][day]
-    first = arrays.get("first_detection_time", arrays["detection_time"])[day]
-    cut["active_fire"][day][first > hour] = 0
-    cut["detection_time"][day] = np.where(first > hour, np.nan, np.where(last > hour, first, last))
-    cut["observed_until"][day] = np.minimum(cut["observed_until"][day], hour)
-    return {**arrays, **cut}
-
-
-def hide(arrays: Arrays, hidden: np.ndarray) -> dict[str, np.ndarray]:
-    names = [name for name in ("active_fire", "detection_time") if name in arrays]
-    return {**arrays, **{name: np.where(hidden, np.float32("nan"), arrays[name]) for name in names}}
+        hidden &= ~(detected & (window["active_fire"] == 1))
+    return window.hide(hidden) if hidden.any() else window
 
 
 @cache

@@ -8,7 +8,12 @@ from wfxr.errors import InputError
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are the paper's: AdamW with cosine decay, for up to 100 epochs."""
+    """How `train` optimises. The defaults are the paper's: AdamW with cosine decay.
+
+    Examples:
+        >>> wfxr.Recipe(optimiser="muon", learning_rate=3e-3, max_steps=2000).batch_size
+        16
+    """
 
     optimiser: Literal["adamw", "muon", "one-cycle"] = "adamw"
     learning_rate: float = 1e-4

@@ -7,13 +7,20 @@ from functools import lru_cache
 import numpy as np
 from torch.utils.data import Dataset, Sampler
 
-from wfxr.cube.features import Arrays
+from wfxr.cube.variables import OVERPASSES
+from wfxr.cube.window import Window
+from wfxr.models.contract import Question, answering
 from wfxr.models.stage import Stage
-from wfxr.training import occlusion
-from wfxr.training.augment import turn
+from wfxr.sources.firms.wildfires import DetectedFire
+from wfxr.training import augment, occlusion
+from wfxr.training.targets import targets
 from wfxr.training.windows import Windows
 
 SHIFT = 0.32  # of a window's size; without it a network learns that the middle of a window burns
+TRIES = 4  # to draw a window whose future is known
+OUTLOOKS = 0.55  # the share of samples that are issued within a day, if a model gives outlooks
+# What FIRMS files give and other cubes lack.
+FROM_POINTS = (*(n for pair in OVERPASSES.values() for n in pair), "satellite_count", "burn_day")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,35 +40,77 @@ class Samples(Dataset):
         return int(_order(self.seed, passes, len(self.windows))[place])
 
     def __getitem__(self, number: int) -> tuple[np.ndarray, np.ndarray]:
-        rng, stage = np.random.default_rng([self.seed, number]), self.stage
-        shift = int(SHIFT * self.windows.size)
-        arrays = self.windows.read(
-            self.window_of(number), rng.integers(-shift, shift + 1, 2).tolist()
-        )
-        if self.augment:
-            mirror, quarters = rng.random() < 0.5, int(rng.integers(4))
-            arrays = turn(arrays, stage.features, mirror=mirror, quarters=quarters)
-        days, filled = stage.traits.history, stage.traits.filled
-        timed = "detection_time" in arrays and any(
-            f.name == "observed_until" for f in stage.features
-        )
-        if timed and rng.random() < 0.12:
-            arrays = occlusion.cut_short(arrays, days - 1, rng.uniform(0, 24))
-        past = first_days(arrays, days)
-        if stage.role != "forecaster":
-            occlude = (
-                occlusion.of_every_kind if stage.role == "joint" else occlusion.as_in_the_paper
+        rng = np.random.default_rng([self.seed, number])
+        window, filled = self.window_of(number), len(answering(Question.FILLED, self.stage.gives))
+        for _ in range(TRIES):
+            shown, target = self.draw(window, rng)
+            if len(target) == filled or np.isfinite(target[filled:]).any():
+                break
+            window = int(rng.integers(len(self.windows)))
+        return self.stage.encode(shown), target
+
+    def draw(self, window: int, rng: np.random.Generator) -> tuple[Window, np.ndarray]:
+        """What the model is shown, and its targets."""
+        stage = self.stage
+        hour = self._issue_hour(window, rng)
+        bare = hour == 0 and rng.random() < 0.6  # as a cube that was not made from points
+        truth = self._read(window, hour, 0.85 if bare else 0.5, rng)
+        shown = truth.history(stage.reads.days)
+        if answering(Question.FILLED, stage.gives):
+            forecasts = answering(Question.DAY, stage.gives)
+            shown = (
+                _degraded(shown, bare, rng) if forecasts else occlusion.as_in_the_paper(shown, rng)
             )
-            past = occlude(past, rng)
-        hidden = np.isnan(past["active_fire"]) & past["whole"]
-        ahead = np.broadcast_to(arrays["whole"], arrays["active_fire"].shape)[days:]
-        scored = np.concatenate([hidden[days - filled :], ahead])
-        target = np.where(scored, arrays["active_fire"][days - filled :], np.float32("nan"))
-        return stage.encode(past), target
+        return shown, targets(stage.gives, truth, shown)
+
+    def _issue_hour(self, window: int, rng: np.random.Generator) -> float:
+        """Midnight UTC for a forecast. An outlook is most often issued about 06:00 or 18:00."""
+        fire = self.windows.fire(window)
+        if not answering(Question.WITHIN, self.stage.gives) or "night_time" not in fire.variables:
+            return 0
+        trusted = fire.hours_trusted[self.windows.day(window)]
+        if rng.random() > OUTLOOKS and trusted == 24:
+            return 0
+        longitude, _ = fire.grid.lonlat(0, 0)
+        solar = rng.normal(6, 1) if rng.random() < 0.75 else rng.uniform(0, 12)
+        later = 12 * rng.integers(2) if trusted == 24 else 0
+        return max(round(60 * ((solar - longitude / 15) % 12 + later)), 1) / 60
+
+    def _read(self, window: int, hour: float, single: float, rng: np.random.Generator) -> Window:
+        windows, most = self.windows, int(SHIFT * self.windows.size)
+        fire, shift = windows.fire(window), rng.integers(-most, most + 1, 2).tolist()
+        if not self.augment:
+            return windows.read(window, shift, hour)
+        if isinstance(fire, DetectedFire):
+            satellites = augment.some_satellites(fire.at_work[windows.day(window)], single, rng)
+            truth = augment.redraw(fire, *windows.place(window, shift, hour), satellites, rng)
+        else:
+            truth = windows.read(window, shift, hour)
+            truth = augment.turn(truth, mirror=rng.random() < 0.5, quarters=int(rng.integers(4)))
+        return augment.with_wind_errors(truth, rng)
+
+
+def _degraded(history: Window, bare: bool, rng: np.random.Generator) -> Window:
+    """A history with the holes and wants that a joint model must cope with."""
+    midnight = history.issued % 24 == 0
+    if midnight and "detection_time" in history and rng.random() < 0.12:
+        history = history.cut_off(rng.uniform(0, 24))
+    if rng.random() < (1 if bare else 0.4 if midnight else 0.1):
+        history = occlusion.of_every_kind(history, rng)
+    if rng.random() < 0.1:  # a short history
+        recent = (
+            history.days[rng.integers(1, len(history.days)) :] if len(history.days) > 1 else None
+        )
+        history = history.drop("burn_day").crop(days=recent).crop(days=history.days)
+    if bare:
+        history = history.drop(*FROM_POINTS)
+    if rng.random() < (0.85 if bare else 0.05):
+        history = history.drop("frp")
+    return history.drop("detection_time") if bare and rng.random() < 0.1 else history
 
 
 @dataclass(frozen=True)
-class Stretch(Sampler[int]):
+class EpochSampler(Sampler[int]):
     """An epoch: the next `length` samples, dealt out among the processes."""
 
     length: int
@@ -75,10 +124,6 @@ class Stretch(Sampler[int]):
     def __iter__(self) -> Iterator[int]:
         start = self.samples_done()
         yield from range(start + self.rank, start + self.length, self.processes)
-
-
-def first_days(arrays: Arrays, days: int) -> dict[str, np.ndarray]:
-    return {name: array[:days] for name, array in arrays.items()}
 
 
 @lru_cache(maxsize=4)

@@ -1,4 +1,4 @@
-"""Cut fires into windows of a few days round the burning front."""
+"""Where and when to cut windows from fires: a few days round the burning front."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ import pandas as pd
 import xarray as xr
 from xbatcher import BatchGenerator
 
+from wfxr.cube.box import Box
 from wfxr.cube.crops import HISTORY, centroid, window_start
 from wfxr.cube.fire import Fire
-from wfxr.errors import InputError
+from wfxr.cube.window import Window
 
 Placement = Literal["centroid", "front"]
 COLUMNS = ["fire", "day", "row", "col", "recent"]
-TIMES = ("detection_time", "first_detection_time")
 
 
 class Windows:
@@ -26,6 +26,7 @@ class Windows:
     With `placement="centroid"` each whole day is the target of one window, centred as in the
     paper. With `"front"`, windows are centred on burning pixels drawn at random, and their number
     grows with the length of front that burns on from day to day. Both look at the history alone.
+    With `part_days`, a day that stops early is a target too.
     """
 
     def __init__(
@@ -37,12 +38,22 @@ class Windows:
         leads: int,
         size: int,
         placement: Placement,
+        part_days: bool = False,
     ) -> None:
-        self.fires, self.history, self.leads, self.size = list(fires), history, leads, size
-        self.streams = [_Stream(fire, variables, history, leads) for fire in fires]
-        places = [(n, *place) for n, fire in enumerate(fires) for place in _places(fire, placement)]
+        self.fires, self.variables = list(fires), list(variables)
+        self.history, self.leads, self.size = history, leads, size
+        places = [
+            (number, *place)
+            for number, fire in enumerate(fires)
+            for place in _places(fire, placement, fire.hours_trusted >= (1 if part_days else 24))
+        ]
         self.index = pd.DataFrame(places, columns=COLUMNS, dtype="int32")
         self._rows = self.index.to_numpy()
+        # xbatcher's runs of days, counted from a fire's first; the nth is for the target day n.
+        longest = max(len(fire.days) for fire in fires)
+        days = xr.DataArray(np.arange(-history, longest + leads), dims="time")
+        runs = BatchGenerator(days, {"time": history + leads}, {"time": history + leads - 1})
+        self._runs = [range(int(run[0]), int(run[-1]) + 1) for run in runs]
 
     def __len__(self) -> int:
         return len(self.index)
@@ -53,59 +64,38 @@ class Windows:
         chosen.index, chosen._rows = index.reset_index(drop=True), index.to_numpy()
         return chosen
 
-    def read(self, number: int, shift: Sequence[int] = (0, 0)) -> dict[str, np.ndarray]:
-        """A window's arrays; `whole` marks the days that may serve as truth."""
-        fire, day, row, col, _ = self._rows[number].tolist()
-        height, width = self.fires[fire].grid.shape
-        top = window_start(row + shift[0], self.size, height)
-        left = window_start(col + shift[1], self.size, width)
-        return self.streams[fire].read(day, top, left, self.size, self.size)
+    def fire(self, number: int) -> Fire:
+        return self.fires[self._rows[number, 0]]
+
+    def day(self, number: int) -> int:
+        """Counted from the fire's first."""
+        return int(self._rows[number, 1])
+
+    def place(self, number: int, shift: Sequence[int], hour: float) -> tuple[range, Box, float]:
+        """A window's days, box and issue time, which is `hour` hours into its target day."""
+        fire, (_, day, row, col, _) = self.fire(number), self._rows[number].tolist()
+        top = window_start(row + shift[0], self.size, fire.grid.height)
+        left = window_start(col + shift[1], self.size, fire.grid.width)
+        box = fire.grid.box.part(slice(top, top + self.size), slice(left, left + self.size))
+        first, run = fire.day_numbers.start, self._runs[day + (hour > 0)]
+        return range(first + run.start, first + run.stop), box, 24 * (first + day) + hour
+
+    def read(self, number: int, shift: Sequence[int] = (0, 0), hour: float = 0) -> Window:
+        days, box, issued = self.place(number, shift, hour)
+        return self.fire(number).window([*self.variables, "trusted_until"], days, box, issued)
 
 
-class _Stream:
-    """xbatcher's runs of days over one fire, kept lazy until they are cropped."""
-
-    def __init__(self, fire: Fire, variables: Sequence[str], history: int, leads: int) -> None:
-        if missing := [v for v in variables if v not in fire.variables and v not in TIMES]:
-            raise InputError(f"{fire.name} lacks {', '.join(missing)}.")
-        self.names = [name for name in variables if name in fire.variables]
-        self.length = history + leads
-        stack = xr.DataArray(fire.stack(self.names, before=history, after=leads))
-        sizes = {**stack.sizes, "time": self.length}
-        self.runs = BatchGenerator(stack, sizes, {"time": self.length - 1}, preload_batch=False)
-        self.shape = fire.grid.shape
-        self.until = np.pad(fire.hours_observed, (history, leads), constant_values=24)
-        self.whole = np.pad(fire.whole_days, (history, leads))
-        longitude, north = fire.grid.orientation(self.shape[0] // 2, self.shape[1] // 2)
-        self.geometry = {"longitude": longitude, "true_north": north}
-
-    def read(self, day: int, top: int, left: int, height: int, width: int) -> dict[str, np.ndarray]:
-        rows, cols = slice(max(top, 0), top + height), slice(max(left, 0), left + width)
-        block = self.runs[day].variable[..., rows, cols].values
-        if block.shape[2:] != (height, width):  # the scene is smaller than the window
-            padded = np.full((*block.shape[:2], height, width), np.nan, "float32")
-            inner = padded[..., rows.start - top :, cols.start - left :]
-            inner[..., : block.shape[2], : block.shape[3]] = block
-            block = padded
-        days = slice(day, day + self.length)
-        return {
-            **{name: block[:, band] for band, name in enumerate(self.names)},
-            **{name: np.full((1, 1, 1), v, "float32") for name, v in self.geometry.items()},
-            "observed_until": self.until[days, None, None],
-            "whole": self.whole[days, None, None],
-        }
-
-
-def _places(fire: Fire, placement: Placement) -> Iterator[tuple[int, int, int, int]]:
+def _places(
+    fire: Fire, placement: Placement, usable: np.ndarray
+) -> Iterator[tuple[int, int, int, int]]:
     """Each window's target day, centre, and the pixel-days that burned in the fire just before."""
     rng = np.random.default_rng(list(fire.name.encode()))
     height, width = fire.grid.shape
     recent: list[np.ndarray] = []
-    for day, whole in enumerate(fire.whole_days):
-        fire_map = fire.read(
-            ["active_fire"], slice(day, day + 1), slice(0, height), slice(0, width)
-        )
-        if day and whole and not np.isnan(fire_map).all():
+    for day in range(len(fire.days)):
+        maps = fire.read(["active_fire"], slice(day, day + 1), slice(0, height), slice(0, width))
+        fire_map = maps["active_fire"]
+        if day and usable[day] and not np.isnan(fire_map).all():
             burned = np.concatenate(recent)
             if placement == "centroid":
                 latest = next((pixels for pixels in recent[::-1] if len(pixels)), burned)

@@ -1,0 +1,66 @@
+"""Rectangles of pixels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    """Rows and columns counted from the CRS's origin, so that a box means the same ground in
+    every cube, block and window with the same pixels.
+    """
+
+    top: int
+    left: int
+    height: int
+    width: int
+
+    @property
+    def bottom(self) -> int:
+        return self.top + self.height
+
+    @property
+    def right(self) -> int:
+        return self.left + self.width
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    def __bool__(self) -> bool:
+        return self.height > 0 and self.width > 0
+
+    def __and__(self, other: Box) -> Box:
+        """The pixels that both hold; there may be none."""
+        top, left = max(self.top, other.top), max(self.left, other.left)
+        bottom, right = min(self.bottom, other.bottom), min(self.right, other.right)
+        return Box(top, left, max(bottom - top, 0), max(right - left, 0))
+
+    def pad(self, pixels: int) -> Box:
+        return Box(
+            self.top - pixels, self.left - pixels, self.height + 2 * pixels, self.width + 2 * pixels
+        )
+
+    def cells(self, size: int) -> Box:
+        """The cells of `size` x `size` pixels that it touches, as a box counted in cells."""
+        top, left = self.top // size, self.left // size
+        return Box(top, left, -(-self.bottom // size) - top, -(-self.right // size) - left)
+
+    def scale(self, size: int) -> Box:
+        """A box that is counted in cells of `size`, in pixels."""
+        return Box(self.top * size, self.left * size, self.height * size, self.width * size)
+
+    def snap(self, size: int) -> Box:
+        """Widened to whole cells."""
+        return self.cells(size).scale(size)
+
+    def part(self, rows: slice, cols: slice) -> Box:
+        """What these slices select from an array that covers the box."""
+        height, width = rows.stop - rows.start, cols.stop - cols.start
+        return Box(self.top + rows.start, self.left + cols.start, height, width)
+
+    def within(self, outer: Box) -> tuple[slice, slice]:
+        """The slices that select it from an array that covers `outer`."""
+        top, left = self.top - outer.top, self.left - outer.left
+        return slice(top, top + self.height), slice(left, left + self.width)

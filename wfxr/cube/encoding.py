@@ -1,0 +1,67 @@
+"""A whole cube as the channels that a network would read."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from wfxr.cube.features import Feature, encode_frames, fit
+from wfxr.cube.grid import Grid
+from wfxr.cube.schema import DIMS, standardise
+from wfxr.cube.survey import Survey
+from wfxr.cube.variables import Variable, covariates_of, variables_of
+from wfxr.cube.window import Window
+from wfxr.errors import CubeError
+
+
+def encode_cube(ds: xr.Dataset, variables: Sequence[str | Feature] | None = None) -> xr.DataArray:
+    """The cube as (time, channel, y, x). Variables given by name take the cube's statistics."""
+    cube = standardise(ds)
+    if "member" in cube.dims:
+        each = [encode_cube(cube.isel(member=n), variables) for n in range(cube.sizes["member"])]
+        return xr.concat(each, "member")
+    table = variables_of(cube)
+    listed = covariates_of(cube) if variables is None else variables
+    features = [_described(cube, item) if isinstance(item, str) else item for item in listed]
+    if missing := [f.name for f in features if f.required and f.name not in table]:
+        raise CubeError(f"The cube lacks {', '.join(missing)}; it has {', '.join(table)}.")
+    names = [name for name in ("active_fire", *(f.name for f in features)) if name in table]
+    layers = [cube[name].variable.set_dims(cube.active_fire.sizes).data for name in names]
+    channels = [*(name for feature in features for name in feature.channels), "visibility", "fire"]
+    encode = partial(_encode, features, {name: table[name] for name in names}, Grid.of(cube), names)
+    if any(isinstance(layer, da.Array) for layer in layers):
+        _, layers = da.unify_chunks(*(x for layer in layers for x in (da.asarray(layer), "tyx")))
+        days, *plane = layers[0].chunks
+        chunks, meta = (days, (len(channels),), *plane), np.empty((0, 0, 0, 0), "float32")
+        encoded = da.map_blocks(encode, *layers, new_axis=1, chunks=chunks, meta=meta)
+    else:
+        encoded = encode(*layers)
+    coords = {**cube.active_fire.coords, "channel": channels}
+    return xr.DataArray(encoded, coords, ("time", "channel", *DIMS[1:]), name="features")
+
+
+def _encode(
+    features: list[Feature],
+    table: dict[str, Variable],
+    grid: Grid,
+    names: list[str],
+    *layers: np.ndarray,
+    block_info: Any = None,
+) -> np.ndarray:
+    if block_info:
+        _, rows, cols = (slice(*span) for span in block_info[0]["array-location"])
+        grid = grid.over(grid.box.part(rows, cols))
+    maps, days = dict(zip(names, layers, strict=True)), range(len(layers[0]))
+    window = Window(maps, table, days, grid.box, Survey.of(grid), 24 * days.stop)
+    return encode_frames(features, window).swapaxes(0, 1)
+
+
+def _described(cube: xr.Dataset, name: str) -> Feature:
+    if name not in cube.variables:
+        return Feature.of(name, {})
+    feature = Feature.of(name, cube[name].attrs)
+    days = cube[name].data if feature.required else []
+    return fit([feature], ({name: np.asarray(day)} for day in days))[0]

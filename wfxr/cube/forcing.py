@@ -1,0 +1,112 @@
+"""Weather as a cube carries it: at its own steps and resolution, on past the issue time."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import xarray as xr
+
+from wfxr.cube.clock import EPOCH, HOUR
+from wfxr.cube.variables import WIND, Variable
+
+STEP, LAT, LON = DIMS = ("weather_step", "weather_lat", "weather_lon")
+VALID, AVAILABLE = "weather_time", "weather_available"  # coordinates along the steps
+HORIZONS = (12, 24, 48, 72)  # hours
+LAG = 3  # hours; what an overpass finds has mostly spread in the hours before it
+LONGEST_GAP = 24  # hours between steps, beyond which nothing is interpolated
+_SAMPLED = np.arange(1.5, HORIZONS[-1], 3) - LAG  # hours after the issue time
+_SPAN_OF_SAMPLE = np.searchsorted(HORIZONS, _SAMPLED + LAG)
+
+
+@dataclass(frozen=True, eq=False)
+class Forcing:
+    """Fields over (step, latitude, longitude). Times are hours since 1970."""
+
+    fields: Mapping[str, np.ndarray]
+    variables: Mapping[str, Variable]
+    valid: np.ndarray
+    available: np.ndarray  # when each step's run had appeared; -inf for an analysis
+    latitude: np.ndarray  # ascending
+    longitude: np.ndarray  # ascending, perhaps past 180
+
+    @classmethod
+    def of(cls, ds: xr.Dataset) -> Forcing | None:
+        if not (names := forcing_names(ds)):
+            return None
+        fields = {name: np.asarray(ds[name].transpose(*DIMS), "float32") for name in names}
+        variables = {name: Variable.of(name, ds[name].attrs) for name in names}
+        return replace(cls.of_steps(ds), fields=fields, variables=variables)
+
+    @classmethod
+    def of_steps(cls, ds: xr.Dataset) -> Forcing:
+        """Its times and places, with no field read."""
+        valid, available = (
+            (ds[name].values - EPOCH.to_datetime64()) / HOUR.to_timedelta64()
+            for name in (VALID, AVAILABLE)
+        )
+        return cls(
+            {}, {}, valid, np.nan_to_num(available, nan=-np.inf), ds[LAT].values, ds[LON].values
+        )
+
+    def ahead(self, issued: float, lon: np.ndarray, lat: np.ndarray) -> dict[str, np.ndarray]:
+        """Each field's mean up to each horizon from the one before, as (span, *places).
+
+        Only runs that had appeared by the issue time count. A span is NaN where the weather
+        covers under half of it.
+        """
+        steps, weights = self.in_time(issued)
+        lon = self.longitude[0] + (lon - self.longitude[0]) % 360
+        (row, down), (col, right) = _between(self.latitude, lat), _between(self.longitude, lon)
+        means = {}
+        for name, field in self.fields.items():
+            corners = (
+                field[steps[:, None], (row + i).ravel(), (col + j).ravel()] * (a * b).ravel()
+                for i, a in ((0, 1 - down), (1, down))
+                for j, b in ((0, 1 - right), (1, right))
+            )
+            values = sum(corners)
+            known = weights @ np.isfinite(values)
+            mean = weights @ np.nan_to_num(values) / np.where(known > 0.499, known, np.nan)
+            means[name] = mean.reshape(-1, *lon.shape).astype("float32")
+        return means
+
+    def in_time(self, issued: float) -> tuple[np.ndarray, np.ndarray]:
+        """The steps to use, and their weights (span, step), which sum to the share covered."""
+        near = np.abs(self.valid - issued - _SAMPLED.mean()) <= np.ptp(_SAMPLED) / 2 + LONGEST_GAP
+        steps = np.flatnonzero(near & (self.available <= issued))
+        steps = steps[np.lexsort([-self.available[steps], self.valid[steps]])]
+        times, newest = np.unique(self.valid[steps], return_index=True)
+        weights = np.zeros((len(HORIZONS), len(times)))
+        if len(times) > 1:
+            before, share = _between(times, issued + _SAMPLED)
+            usable = np.isfinite(share) & (times[before + 1] - times[before] <= LONGEST_GAP)
+            for step, weight in ((before, 1 - share), (before + 1, share)):
+                np.add.at(weights, (_SPAN_OF_SAMPLE[usable], step[usable]), weight[usable])
+        return steps[newest], weights / np.bincount(_SPAN_OF_SAMPLE)[:, None]
+
+
+def forcing_names(ds: xr.Dataset) -> list[str]:
+    return [str(name) for name, field in ds.data_vars.items() if set(field.dims) == set(DIMS)]
+
+
+def forcing_of(ds: xr.Dataset) -> xr.Dataset | None:
+    """The weather alone."""
+    names = forcing_names(ds)
+    return ds[names].drop_vars(set(ds[names].coords) - {VALID, AVAILABLE, *DIMS}) if names else None
+
+
+def without_forcing(ds: xr.Dataset) -> xr.Dataset:
+    return ds.drop_dims(DIMS, errors="ignore")
+
+
+def has_wind(ds: xr.Dataset) -> bool:
+    return set(WIND) <= set(forcing_names(ds))
+
+
+def _between(knots: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The knot before each point, and how far it is on to the next: NaN beyond the ends."""
+    place = np.interp(points, knots, np.arange(len(knots)), left=np.nan, right=np.nan)
+    before = np.minimum(np.nan_to_num(place).astype(int), len(knots) - 2)
+    return before, place - before

@@ -1,0 +1,92 @@
+"""A window in steps of twelve hours, counted back from its issue time.
+
+Each step holds one overpass, of the night or of the afternoon, at any longitude. So a fire looks
+the same wherever UTC midnight happens to cut its days.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wfxr.cube.clock import NIGHT, SPREAD, is_night
+from wfxr.cube.variables import MISSING_AFTERNOON, MISSING_NIGHT, OVERPASSES
+from wfxr.cube.window import NAN, Window
+
+STEP = 12  # hours
+
+
+@dataclass(frozen=True)
+class Detections:
+    """One entry for each overpass that found a pixel burning."""
+
+    row: np.ndarray
+    col: np.ndarray
+    age: np.ndarray  # hours before the issue time
+    weight: np.ndarray  # 1, or less if the fire or its time is a guess
+    frp: np.ndarray  # MW, or NaN
+
+    @classmethod
+    def of(cls, window: Window) -> Detections:
+        at = np.unravel_index(np.flatnonzero(window["active_fire"] > 0), window.shape)
+        fire, last, frp = (
+            window.at(name, *at) for name in ("active_fire", "detection_time", "frp")
+        )
+        hours = [window.at(time, *at) for time, _ in OVERPASSES.values()]
+        powers = [frp * window.at(share, *at) for _, share in OVERPASSES.values()]
+        # The last detection adds to these if they are not known, or if the UTC day holds the end
+        # of one overpass and the start of the next of its kind.
+        night = is_night(last, np.broadcast_to(window.longitude, window.shape)[at])
+        first = np.where(night, *hours)
+        powers.append(np.where(np.isnan(first), frp, NAN))
+        hours.append(np.where(last - first <= STEP, NAN, last))
+        untimed = np.logical_and.reduce(np.isnan(hours))
+        hours += [np.where(untimed, hour, NAN) for hour in (6, 18)]
+        powers += [frp, frp]
+        kind, entry = np.nonzero(np.isfinite(hours))
+        day, row, col = (index[entry] for index in at)
+        age = window.issued - 24 * (window.days.start + day) - np.array(hours)[kind, entry]
+        weight = fire[entry] * np.where(untimed[entry], 0.5, 1)
+        return cls(row, col, (60 * age).round() / 60, weight, np.array(powers)[kind, entry])
+
+
+def overpass_times(window: Window, steps: np.ndarray) -> np.ndarray:
+    """When the overpass of each step is due, in hours from the start of the window's first day.
+
+    Step 0 ends at the issue time, and step -1 is the first after it.
+    """
+    end = window.issued - 24 * window.days.start - STEP * steps[:, None, None]
+    return end - (end + np.nan_to_num(window.longitude) / 15 - NIGHT) % STEP
+
+
+def missed_share(window: Window, steps: np.ndarray, until: np.ndarray) -> np.ndarray:
+    """How much of each step's overpass came after the hour `until` of its day."""
+    due = overpass_times(window, steps)
+    hour, until = due % 24, _on_day(window, until, due // 24)
+    missed = np.clip((hour + SPREAD - until) / (2 * SPREAD), 0, 1)
+    return np.where(until < 24, np.where(until > 0, missed, 1), 0)
+
+
+def unseen_share(window: Window, steps: np.ndarray) -> np.ndarray:
+    """(step, y, x): how much of each step went unseen, under cloud or for want of data."""
+    due = overpass_times(window, steps)
+    unseen = _on_day(window, np.isnan(window["active_fire"]), due // 24)
+    if (window["missing_overpass"] > 0).any():
+        missing = _on_day(window, window["missing_overpass"], due // 24)
+        night = is_night(due, window.longitude)
+        unseen = unseen & (missing != np.where(night, MISSING_AFTERNOON, MISSING_NIGHT))
+    until = window["observed_until"].copy()
+    # Overpasses that are still to come at the issue time have not been missed.
+    until[-1][until[-1] > window.issued - 24 * window.days[-1] - 1e-3] = 24
+    if not (until < 24).any():
+        return unseen.astype("float32")
+    return np.maximum(unseen, missed_share(window, steps, until), dtype="float32")
+
+
+def _on_day(window: Window, values: np.ndarray, day: np.ndarray) -> np.ndarray:
+    """Daily `values` on the day that each step falls in, which can vary with longitude."""
+    day = day.astype(int).clip(0, len(values) - 1)
+    if (day == day[:, :1, :1]).all():
+        return values[day[:, 0, 0]]
+    return np.take_along_axis(np.broadcast_to(values, (len(values), *window.box.shape)), day, 0)

@@ -1,0 +1,95 @@
+"""The two kinds of result, which are drawn, written and archived alike."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from wfxr.cube.clock import HOUR, last_day_before
+from wfxr.cube.schema import DAY
+from wfxr.cube.variables import KINDS, variables_of
+from wfxr.errors import CubeError
+
+
+@dataclass(frozen=True)
+class ResultKind:
+    name: str
+    variable: str
+    step: str  # the dimension along which one result runs
+    issued: str  # the two dimensions of an archive
+    period: str
+
+    def as_archive(self, result: xr.Dataset) -> xr.Dataset:
+        """One result's probabilities, with the dimensions of an archive."""
+        if self.issued in result.dims:
+            return result
+        issued = result[self.issued].variable
+        layers = result[[self.variable]].drop_vars(self.issued)
+        if self.step != self.period:
+            layers = layers.swap_dims({self.step: self.period}).drop_vars(self.step)
+        layers = layers.expand_dims({self.issued: issued.values.ravel()[:1]})
+        layers[self.issued].attrs = issued.attrs
+        return layers
+
+    def maps(self, result: xr.Dataset) -> xr.DataArray:
+        """The probabilities of one result, as (step, y, x)."""
+        if self.issued in result.dims or self.step not in result.coords:
+            raise CubeError(f"This is an archive of many. Select one {self.issued} first.")
+        maps = result[self.variable]
+        return maps if self.step in maps.dims else maps.expand_dims(self.step)
+
+    def spans(self, result: xr.Dataset) -> list[tuple[pd.Timestamp, pd.Timestamp]]:
+        """For each step, the UTC times between which fire counts."""
+        steps = np.atleast_1d(result[self.step].values)
+        if self is FORECAST:
+            return [(pd.Timestamp(day), pd.Timestamp(day + DAY)) for day in steps]
+        issued = pd.Timestamp(result[self.issued].values[()])
+        return [(issued, issued + horizon) for horizon in steps]
+
+    def titles(self, result: xr.Dataset) -> list[str]:
+        if self is FORECAST:
+            return [f"Forecast for {start:%Y-%m-%d}" for start, _ in self.spans(result)]
+        return [f"Within {(end - start) / HOUR:g} hours" for start, end in self.spans(result)]
+
+
+FORECAST = ResultKind(
+    "forecast", "fire_probability", "time", "forecast_reference_time", "forecast_period"
+)
+OUTLOOK = ResultKind("outlook", "burn_probability", "horizon", "issue_time", "horizon")
+
+
+def kind_of(ds: xr.Dataset) -> ResultKind | None:
+    return next((kind for kind in (FORECAST, OUTLOOK) if kind.variable in ds), None)
+
+
+def require_kind(ds: xr.Dataset) -> ResultKind:
+    if (kind := kind_of(ds)) is None:
+        raise CubeError(
+            "Expected a forecast, with fire_probability, or an outlook, with burn_probability; "
+            f"this has {', '.join(map(str, ds))}."
+        )
+    return kind
+
+
+def validity(result: xr.Dataset) -> dict[str, str]:
+    spans = require_kind(result).spans(result)
+    start, end = spans[0][0], spans[-1][1]
+    return {"valid_from": f"{start:%Y-%m-%dT%H:%MZ}", "valid_until": f"{end:%Y-%m-%dT%H:%MZ}"}
+
+
+def detected_between(cube: xr.Dataset, start: pd.Timestamp, end: pd.Timestamp) -> xr.DataArray:
+    """For each of the cube's days in that span: whether fire was detected within the span."""
+    days = cube.sel(time=slice(start.normalize(), last_day_before(end)))
+    after, until = (
+        (time.to_datetime64() - days["time"]) / np.timedelta64(1, "h") for time in (start, end)
+    )
+    hours = [days[k] for k, row in variables_of(cube).items() if row.kind is KINDS["hour"]]
+    whole = (after <= 0) & (until >= 24)
+    return (days["active_fire"] == 1) & reduce(
+        or_, ((h > after) & (h <= until) for h in hours), whole
+    )

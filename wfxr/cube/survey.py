@@ -1,0 +1,55 @@
+"""What varies slowly across a window: longitude, the direction of north, and the weather."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from wfxr.cube.box import Box
+from wfxr.cube.forcing import Forcing
+from wfxr.cube.grid import Grid
+
+SQUARE = 64  # pixels
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """One value for each square of a lattice that is anchored to the CRS's origin."""
+
+    squares: Box
+    longitude: np.ndarray  # (1, row, col); NaN without a CRS
+    true_north: np.ndarray  # in degrees clockwise from the grid's north
+    rows: np.ndarray  # the square that each row of pixels lies in
+    cols: np.ndarray
+    forcing: Mapping[str, np.ndarray] = field(default_factory=dict)  # each (span, row, col)
+
+    @classmethod
+    def of(cls, grid: Grid, forcing: Forcing | None = None, issued: float = 0) -> Survey:
+        box = grid.box
+        squares = box.cells(SQUARE)
+        rows = (squares.top + np.arange(squares.height)[:, None] + 0.5) * SQUARE - box.top
+        cols = (squares.left + np.arange(squares.width) + 0.5) * SQUARE - box.left
+        longitude, north = grid.orientation(rows, cols)
+        return cls(
+            squares,
+            longitude.astype("float32")[None],
+            north.astype("float32")[None],
+            np.arange(box.top, box.bottom) // SQUARE - squares.top,
+            np.arange(box.left, box.right) // SQUARE - squares.left,
+            forcing.ahead(issued, *grid.lonlat(rows, cols)) if forcing and grid.crs else {},
+        )
+
+    def crop(self, box: Box) -> Survey:
+        """For another box. Past the last squares, their values hold."""
+        rows = np.arange(box.top, box.bottom) // SQUARE - self.squares.top
+        cols = np.arange(box.left, box.right) // SQUARE - self.squares.left
+        height, width = self.squares.shape
+        return replace(self, rows=rows.clip(0, height - 1), cols=cols.clip(0, width - 1))
+
+    def in_pixels(self, squares: np.ndarray) -> np.ndarray:
+        """(..., row, col) by square, as an array that broadcasts over the pixels."""
+        rows = self.rows[:1] if self.rows[0] == self.rows[-1] else self.rows
+        cols = self.cols[:1] if self.cols[0] == self.cols[-1] else self.cols
+        return squares.take(rows, axis=-2).take(cols, axis=-1)

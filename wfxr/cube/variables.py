@@ -1,0 +1,184 @@
+"""The table of variables: each one's role, and how it is encoded, regridded and turned.
+
+A variable that is not listed here describes itself by its attributes `role` and `kind`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Literal
+
+import xarray as xr
+
+from wfxr.errors import CubeError
+
+
+class Role(StrEnum):
+    OBSERVED = "observed"  # seen with the fire: it is hidden and cut off with it
+    STATIC = "static"  # a covariate that stays as it is
+    FORCING = "forcing"  # a covariate that changes, whether or not the fire is seen
+    COVERAGE = "coverage"  # says what was seen
+
+
+@dataclass(frozen=True)
+class Kind:
+    """How values of one sort are treated."""
+
+    encoding: Literal["continuous", "classes", "bearing", "axis", "solar_time", "missed_overpasses"]
+    average: Literal["mean", "commonest", "angle"] = "mean"  # when regridded, and over a day
+    turning: Literal["scalar", "bearing", "axis", "eastward", "northward"] = "scalar"
+
+
+KINDS = {
+    "continuous": Kind("continuous"),
+    "classes": Kind("classes", "commonest"),
+    "bearing": Kind("bearing", "angle", "bearing"),  # degrees clockwise from true north
+    "axis": Kind("axis", "angle", "axis"),  # degrees anticlockwise from east, either way along
+    "eastward": Kind("continuous", turning="eastward"),
+    "northward": Kind("continuous", turning="northward"),
+    "hour": Kind("solar_time"),  # of a detection, in UTC
+    "until": Kind("missed_overpasses"),
+}
+
+
+def _described(long_name: str, units: str, **more: Any) -> dict[str, Any]:
+    return {"long_name": long_name, "units": units, **more}
+
+
+OBSERVATIONS = {
+    "active_fire": _described("active fire: 1 burning, 0 seen and not burning, NaN not seen", "1"),
+    "detection_time": _described("UTC hour of the day's last detection", "h", kind="hour"),
+    "frp": _described("greatest fire radiative power of the day", "MW"),
+    "night_time": _described("UTC hour of the first detection by night", "h", kind="hour"),
+    "night_frp_share": _described("radiative power at night_time, as a share of frp", "1"),
+    "afternoon_time": _described("UTC hour of the first detection by day", "h", kind="hour"),
+    "afternoon_frp_share": _described("radiative power at afternoon_time, as a share of frp", "1"),
+    "first_detection_time": _described("UTC hour of the day's first detection", "h", kind="hour"),
+    "burn_day": _described("day of the first detection of all, counted from 1970-01-01", "1"),
+}
+# The time and the share of power of each overpass.
+OVERPASSES = {
+    "night": ("night_time", "night_frp_share"),
+    "afternoon": ("afternoon_time", "afternoon_frp_share"),
+}
+COVERAGE = {
+    "observed_until": _described("UTC hour up to which the day's data run", "h", kind="until"),
+    "missing_overpass": _described(
+        "the one overpass that made the day unseen: 1 night, 2 afternoon; otherwise 0", "1"
+    ),
+    "trusted_until": _described("UTC hour up to which the day may serve as the truth", "h"),
+    "satellite_count": _described("VIIRS satellites at work", "1"),
+    "observed": {"long_name": "1 where active_fire was seen, 0 where it was reconstructed"},
+    "static_source": _described("heat source that stays put, such as industry", "1"),
+}
+MISSING_NIGHT, MISSING_AFTERNOON = 1, 2
+WIND = {
+    "u10": _described("eastward wind at 10 m", "m s-1"),
+    "v10": _described("northward wind at 10 m", "m s-1"),
+}
+
+LAND_COVER = (
+    "evergreen_needleleaf_forest evergreen_broadleaf_forest deciduous_needleleaf_forest "
+    "deciduous_broadleaf_forest mixed_forest closed_shrubland open_shrubland woody_savanna "
+    "savanna grassland permanent_wetland cropland urban cropland_mosaic snow_and_ice barren water"
+)
+_GFS = "GFS forecast, for the image's own day, of"
+
+
+WSTS_COVARIATES = {
+    "reflectance_m11": _described("VIIRS M11 (2.25 um) surface reflectance", "1e-4"),
+    "reflectance_i2": _described("VIIRS I2 (near infrared) surface reflectance", "1e-4"),
+    "reflectance_i1": _described("VIIRS I1 (red) surface reflectance", "1e-4"),
+    "ndvi": _described("normalised difference vegetation index", "1e-4"),
+    "evi2": _described("two-band enhanced vegetation index", "1e-4"),
+    "precipitation": _described("total precipitation", "mm"),
+    "wind_speed": _described("wind speed", "m s-1"),
+    "wind_direction": _described(
+        "bearing that the wind blows from, clockwise from true north", "degree", kind="bearing"
+    ),
+    "min_temperature": _described("minimum temperature", "K"),
+    "max_temperature": _described("maximum temperature", "K"),
+    "energy_release_component": _described("energy release component", "1"),
+    "specific_humidity": _described("specific humidity", "kg kg-1"),
+    "slope": _described("slope", "degree"),
+    "aspect": _described(
+        "bearing that the slope faces, clockwise from true north", "degree", kind="bearing"
+    ),
+    "elevation": _described("elevation", "m"),
+    "drought_index": _described("Palmer drought severity index", "1"),
+    "land_cover": _described(
+        "MODIS IGBP land cover class",
+        "1",
+        kind="classes",
+        flag_values=list(range(1, 18)),
+        flag_meanings=LAND_COVER,
+    ),
+    "forecast_precipitation": _described(f"{_GFS} total precipitation", "mm"),
+    "forecast_wind_speed": _described(f"{_GFS} wind speed", "m s-1"),
+    "forecast_wind_direction": _described(
+        f"{_GFS} the wind's axis",
+        "degree",
+        kind="axis",
+        comment="Not a compass bearing: atan(v/u), -90 to 90 from east, with the quadrant lost.",
+    ),
+    "forecast_temperature": _described(f"{_GFS} temperature", "degC"),
+    "forecast_specific_humidity": _described(f"{_GFS} specific humidity", "kg kg-1"),
+}
+ATTRS = OBSERVATIONS | COVERAGE | WIND | WSTS_COVARIATES
+_COMPONENT = re.compile(r"(u|v|eastward|northward)(\d*|\d+m|grd|_\w+)")
+_OPPOSITE = {"u": "v", "v": "u", "eastward": "northward", "northward": "eastward"}
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    role: Role
+    kind: Kind
+    partner: str | None = None  # the other component of a vector
+
+    @classmethod
+    def of(
+        cls, name: str, attrs: Mapping[Any, Any] | None = None, *, daily: bool = True
+    ) -> Variable:
+        """Its row of the table. What `attrs` state replaces what its name suggests."""
+        attrs = {**ATTRS.get(name, {}), **(attrs or {})}
+        kind, partner = "classes" if "flag_values" in attrs else "continuous", None
+        if component := _COMPONENT.fullmatch(name):
+            kind = "eastward" if component[1] in ("u", "eastward") else "northward"
+            partner = _OPPOSITE[component[1]] + component[2]
+        if (kind := attrs.get("kind", kind)) not in KINDS:
+            raise CubeError(f"{name} has kind={kind!r}, which is none of {', '.join(KINDS)}.")
+        return cls(name, _role(name, attrs, daily), KINDS[kind], attrs.get("partner", partner))
+
+
+def _role(name: str, attrs: Mapping[Any, Any], daily: bool) -> Role:
+    if name in COVERAGE:
+        return Role.COVERAGE
+    if attrs.get("role") in tuple(Role):
+        return Role(attrs["role"])
+    of_fire = attrs.get("units") == "MW" or re.search("frp|radiative_power|detection", name, re.I)
+    if name in OBSERVATIONS or (daily and of_fire):
+        return Role.OBSERVED
+    return Role.FORCING if daily else Role.STATIC
+
+
+def variables_of(cube: xr.Dataset) -> dict[str, Variable]:
+    """The cube's maps, and its coverage even where that is one number a day."""
+    found = {}
+    for name, layer in cube.variables.items():
+        is_map = name in cube.data_vars and {"y", "x"} <= set(layer.dims)
+        if is_map or name in COVERAGE:
+            found[str(name)] = Variable.of(str(name), layer.attrs, daily="time" in layer.dims)
+    return found
+
+
+def is_covariate(name: str) -> bool:
+    """Whether a model reads it only if it is trained to: any map but wfxr's own."""
+    return name not in OBSERVATIONS and name not in COVERAGE
+
+
+def covariates_of(cube: xr.Dataset) -> list[str]:
+    return [name for name in variables_of(cube) if is_covariate(name)]

@@ -1,0 +1,128 @@
+"""Give a cube its weather, and say how much of an outlook that covers."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from wfxr.cube.clock import end_of_data, hours_of
+from wfxr.cube.forcing import (
+    AVAILABLE,
+    DIMS,
+    HORIZONS,
+    LAT,
+    LON,
+    STEP,
+    VALID,
+    Forcing,
+    forcing_names,
+    has_wind,
+    without_forcing,
+)
+from wfxr.cube.grid import Grid
+from wfxr.cube.schema import standardise, without_margin
+from wfxr.cube.variables import WIND
+from wfxr.errors import CubeError, InputError
+
+ROOM = 256  # pixels round the cube, into which an outlook may widen
+BEFORE, AFTER = pd.Timedelta(days=1), pd.Timedelta(days=5)
+STRONGEST = 60  # m/s
+
+
+def add_weather(ds: xr.Dataset, weather: xr.Dataset) -> xr.Dataset:
+    """`weather` is in the cube's own form, as `sources.weather.open_weather` gives it."""
+    cube = standardise(ds)
+    days, name = cube.indexes["time"], weather.attrs["source"]
+    if (part := clip(weather, Grid.of(cube), days)) is None:
+        times, lat, lon = (weather[key].values for key in (VALID, LAT, LON))
+        west, south, east, north = Grid.of(cube).lonlat_bounds
+        raise CubeError(
+            f"{name}: the weather misses the fire. It runs from {_hour(times.min())} to "
+            f"{_hour(times.max())}, over {lon.min():g} {lat.min():g} {lon.max():g} {lat.max():g} "
+            f"(W S E N); the cube runs from {_hour(days[0])} to {_hour(end_of_data(cube))}, over "
+            f"{west:.1f} {south:.1f} {east:.1f} {north:.1f}."
+        )
+    cube = without_forcing(cube).drop_vars(list(part.data_vars), errors="ignore")
+    return cube.assign(part.load().data_vars).assign_attrs(weather=name)
+
+
+def assume_wind(ds: xr.Dataset, speed: float, direction: float) -> xr.Dataset:
+    if not (0 <= speed <= STRONGEST and 0 <= direction <= 360):
+        raise InputError(
+            f"The wind's speed is 0 to {STRONGEST} m/s, and it blows from 0 to 360 degrees; "
+            f"not {speed} m/s from {direction}."
+        )
+    cube, angle = standardise(ds), np.radians(direction)
+    Grid.of(cube).require_crs()
+    parts = {"u10": -speed * np.sin(angle), "v10": -speed * np.cos(angle)}
+    if not set(forcing_names(cube)) - set(WIND):  # other fields keep their steps and places
+        days = cube.indexes["time"]
+        times = pd.date_range(days[0] - BEFORE, days[-1] + AFTER, unit="ns")
+        available = np.full(len(times), np.datetime64("NaT", "ns"))
+        coords = {VALID: (STEP, times), AVAILABLE: (STEP, available)}
+        cube = without_forcing(cube).assign_coords(
+            coords | {LAT: [-90.0, 90], LON: np.arange(-180.0, 181, 90)}
+        )
+    shape = [cube.sizes[dim] for dim in DIMS]
+    wind = {name: (DIMS, np.full(shape, parts[name], "f4"), WIND[name]) for name in WIND}
+    return cube.assign(wind).assign_attrs(
+        weather=f"assumed: {speed:g} m/s from {direction:g} degrees"
+    )
+
+
+def clip(weather: xr.Dataset, grid: Grid, days: pd.DatetimeIndex) -> xr.Dataset | None:
+    """The part that a fire can use; None if it misses the fire's time or place."""
+    west, south, east, north = grid.over(grid.box.pad(ROOM)).lonlat_bounds
+    east = west + (east - west) % 360
+    middle, times = (west + east) / 2, weather[VALID].values
+    longitude, order = np.unique((weather[LON].values - middle + 180) % 360 - 180 + middle, True)
+    steps = np.flatnonzero((times >= days[0] - BEFORE) & (times <= days[-1] + AFTER))
+    rows, cols = _round(weather[LAT].values, south, north), _round(longitude, west, east)
+    if min(map(len, (steps, rows, cols))) < 2:
+        return None
+    part = weather.isel({STEP: steps, LAT: rows, LON: order[cols]})
+    part = part.assign_coords({LON: longitude[cols]})
+    return part if _covers(part, grid).any() else None
+
+
+def wind_notes(cube: xr.Dataset, issued: pd.Timestamp) -> tuple[bool, list[str]]:
+    """Whether the wind covers any of the hours after `issued`; and what an analyst should know.
+
+    This reads the weather's coordinates alone.
+    """
+    if not has_wind(cube):
+        return False, ["No wind was given, so the fire may go any way."]
+    name = cube.attrs.get("weather", "the weather")
+    steps, weights = Forcing.of_steps(cube).in_time(hours_of(issued))
+    covered = weights.sum(axis=1) > 0.499
+    if not covered.any():
+        return False, [f"Without wind: {name} has none for the hours after {_hour(issued)}."]
+    notes = [f"Wind: {name}."]
+    if not name.startswith("assumed") and np.isnat(cube[AVAILABLE].values[steps]).any():
+        notes.append(
+            "The weather has no run time, so it is used as given. If it is an analysis, it knows "
+            "more than a forecast would have."
+        )
+    spans = zip((0, *HORIZONS), HORIZONS, covered, strict=False)
+    if lacking := [f"{start} to {stop}" for start, stop, known in spans if not known]:
+        notes.append(f"Without wind for the hours {', '.join(lacking)}, which the weather lacks.")
+    if (share := _covers(cube, Grid.of(without_margin(cube))).mean()) < 1:
+        notes.append(f"Without wind over about {1 - share:.0%} of the area, beyond the weather's.")
+    return True, notes
+
+
+def _covers(weather: xr.Dataset, grid: Grid) -> np.ndarray:
+    """Whether it covers each of a lattice of points over the grid."""
+    rows, cols = (np.linspace(0, size - 1, min(size // 16 + 2, 64)) for size in grid.shape)
+    lon, lat = grid.lonlat(rows[:, None], cols)
+    (west, east), (south, north) = (weather[dim].values[[0, -1]] for dim in (LON, LAT))
+    return ((lon - west) % 360 <= east - west) & (lat >= south) & (lat <= north)
+
+
+def _round(knots: np.ndarray, low: float, high: float) -> np.ndarray:
+    """The knots from `low` to `high`, and one more at each end."""
+    first, last = np.searchsorted(knots, [low, high])
+    return np.arange(max(first - 1, 0), min(last + 1, len(knots)))
+
+
+def _hour(time: object) -> str:
+    return f"{pd.Timestamp(time):%Y-%m-%d %H:%M}"

@@ -1,0 +1,52 @@
+"""R's data files."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wfxr.errors import InputError, needing
+from wfxr.sources import tables
+from wfxr.sources.paths import read_limited
+from wfxr.staging import staged
+
+SUFFIXES = (".rdata", ".rda", ".rds")
+PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
+
+
+def read_records(content: bytes, suffix: str) -> pd.DataFrame:
+    """The data frame of monthly records, among whatever else the file holds."""
+    with needing("rdata"):
+        import rdata
+    for magic, packing in PACKINGS.items():  # here, since rdata would unpack without a limit
+        if content.startswith(magic):
+            content = read_limited(packing.open(io.BytesIO(content)))
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of objects that we have no use for
+            found = rdata.conversion.convert(rdata.parser.parse_data(content, extension=suffix))
+    except (NotImplementedError, AssertionError, LookupError):
+        raise InputError("it is not an R data file, or it is damaged.") from None
+    frames = {
+        name: frame
+        for name, frame in (found if isinstance(found, dict) else {"": found}).items()
+        if isinstance(frame, pd.DataFrame) and "cnt" in map(tables.column_name, frame)
+    }
+    if len(frames) != 1 and "data_train_DF" not in frames:
+        raise InputError(f"expected one data frame with a column CNT, but found {len(frames)}.")
+    return frames.get("data_train_DF", next(iter(frames.values())))
+
+
+def write_matrices(
+    matrices: dict[str, np.ndarray], path: str | os.PathLike[str], *, overwrite: bool = False
+) -> None:
+    """Write named matrices as RData."""
+    with needing("rdata"):
+        import rdata
+    with staged(path, overwrite=overwrite) as draft:
+        rdata.write_rda(draft, matrices)

@@ -1,0 +1,1 @@
+"""What a fire is, and which heat is no fire."""

@@ -1,0 +1,106 @@
+"""Find the separate fires in a forecast or a cube without holding the scene in memory."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import ndimage
+
+from wfxr.cube.grid import CHUNK, Grid, north_up
+from wfxr.cube.results import FORECAST, require_kind
+
+CELL = 8  # pixels
+FAINT = 0.02  # probability below which a pixel belongs to no fire
+
+
+@dataclass(frozen=True)
+class Incident:
+    rows: slice
+    cols: slice
+    centre: tuple[float, float]  # row and column
+    pixels: float  # expected to burn
+    peak: float
+    static: bool  # whether it is mostly a heat source that stays put
+
+
+@dataclass(frozen=True)
+class Census:
+    incidents: list[Incident]  # largest first
+    pixels: float  # expected to burn in the whole scene
+    km2: float  # the same; NaN without a CRS
+
+
+def census(probability: xr.DataArray, static: xr.DataArray | None = None) -> Census:
+    """Group a north-up (y, x) map of probabilities into incidents."""
+    cells = {"total": _pooled(probability, np.add), "peak": _pooled(probability, np.fmax)}
+    if static is not None:
+        cells["static"] = _pooled(static, np.fmax)
+    pooled = xr.Dataset({name: (("y", "x"), data) for name, data in cells.items()}).compute()
+    total, peak = pooled["total"].values, pooled["peak"].values
+    fixed = pooled["static"].values > 0 if static is not None else np.zeros(peak.shape, bool)
+    labels, _ = ndimage.label(peak >= FAINT, np.ones((3, 3)))
+    grid, incidents = Grid.of(probability), []
+    height, width = grid.shape
+    for label, box in enumerate(ndimage.find_objects(labels), start=1):
+        own = total[box] * (labels[box] == label)
+        row, col = (np.add(ndimage.center_of_mass(own), [s.start for s in box]) + 0.5) * CELL - 0.5
+        incidents.append(
+            Incident(
+                slice(box[0].start * CELL, min(box[0].stop * CELL, height)),
+                slice(box[1].start * CELL, min(box[1].stop * CELL, width)),
+                (row, col),
+                float(own.sum()),
+                float(peak[box][labels[box] == label].max()),
+                bool(own[fixed[box]].sum() > own.sum() / 2),
+            )
+        )
+    rows, cols = np.nonzero(total)
+    areas = grid.pixel_km2((rows + 0.5) * CELL, (cols + 0.5) * CELL) if grid.crs else np.nan
+    pixels, km2 = total.sum(dtype="f8"), np.sum(total[rows, cols] * areas)
+    return Census(sorted(incidents, key=lambda spot: -spot.pixels), float(pixels), float(km2))
+
+
+def rank(result: xr.Dataset) -> pd.DataFrame:
+    """See `ds.fire.rank`."""
+    result = north_up(result)
+    probability = leading_map(result)
+    return ranking(census(probability, result.get("static_source")).incidents, Grid.of(probability))
+
+
+def leading_map(result: xr.Dataset) -> xr.DataArray:
+    """What fires are ranked by: a forecast's first day, or an outlook's 24 hours."""
+    kind = require_kind(result)
+    maps = kind.maps(result)
+    return maps[0] if kind is FORECAST else maps.sel(horizon="24h", method="nearest")
+
+
+def ranking(incidents: list[Incident], grid: Grid) -> pd.DataFrame:
+    """Fires from the largest down, then static heat sources."""
+    spots = sorted(incidents, key=lambda spot: spot.static)
+    centres = np.reshape([spot.centre for spot in spots], (-1, 2)).T
+    longitude, latitude = grid.lonlat(*centres)
+    table = pd.DataFrame(
+        {
+            "kind": ["static heat source" if spot.static else "fire" for spot in spots],
+            "latitude": np.round(latitude, 4),
+            "longitude": np.round(longitude, 4),
+            "expected_km2": np.array([spot.pixels for spot in spots]) * grid.pixel_km2(*centres),
+            "peak_probability": np.array([spot.peak for spot in spots]),
+        }
+    )
+    table.insert(1, "rank", table.groupby("kind").cumcount() + 1)
+    return table
+
+
+def _pooled(values: xr.DataArray, how: np.ufunc) -> np.ndarray:
+    data = values.variable.chunk(CHUNK).data
+    chunks = tuple(tuple(-(-size // CELL) for size in sizes) for sizes in data.chunks)
+    return data.map_blocks(_pool, how, chunks=chunks, meta=np.empty((0, 0), "float32"))
+
+
+def _pool(block: np.ndarray, how: np.ufunc) -> np.ndarray:
+    block = np.pad(block, [(0, -size % CELL) for size in block.shape])
+    block[np.isnan(block)] = 0
+    rows = how.reduce(block.reshape(-1, CELL, block.shape[1]), axis=1, dtype="float32")
+    return how.reduce(rows.reshape(len(rows), -1, CELL), axis=2)

@@ -1,0 +1,67 @@
+"""What forecasts and outlooks share: where they lie, and where they came from."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from wfxr.cube.clock import last_day_before
+from wfxr.cube.grid import Grid, refresh_transform
+from wfxr.models.model import Model
+from wfxr.version import __version__
+
+KEPT_ATTRS = ("source", "satellites", "simulated", "notes")
+
+
+def days_used(cube: xr.Dataset, model: Model, issued: pd.Timestamp) -> pd.DatetimeIndex:
+    assert model.forecaster
+    days = cube.indexes["time"]
+    return days[days <= last_day_before(issued)][-model.forecaster.reads.days :]
+
+
+def labelled(
+    layers: Mapping[str, Any],
+    coords: Mapping[str, Any],
+    cube: xr.Dataset,
+    grid: Grid,
+    model: Model,
+    used: pd.DatetimeIndex,
+) -> xr.Dataset:
+    """On `grid`, with the cube's own coordinates if that is the cube's grid."""
+    result = xr.Dataset(layers, coords)
+    if grid == Grid.of(cube):
+        kept = [name for name in ("y", "x", cube.rio.grid_mapping) if name in cube.variables]
+        result = result.assign_coords({name: cube.variables[name] for name in kept})
+        if grid.crs:
+            result = refresh_transform(result.rio.write_grid_mapping(kept[-1], inplace=True))
+    else:
+        result = grid.label(result)
+    if "static_source" in cube:
+        static = cube["static_source"].variable
+        rows, cols = Grid.of(cube).box.within(grid.box)
+        rim = {
+            "y": (rows.start, grid.height - rows.stop),
+            "x": (cols.start, grid.width - cols.stop),
+        }
+        result["static_source"] = (
+            static.pad(rim, constant_values=0, keep_attrs=True) if rows.start else static
+        )
+    result.attrs = {key: cube.attrs[key] for key in KEPT_ATTRS if key in cube.attrs} | {
+        "wfxr_version": __version__,
+        "model": model.name,
+        "model_sha256": model.digest,
+        "days_used": f"{used[0]:%Y-%m-%d}/{used[-1]:%Y-%m-%d}",
+    }
+    return result
+
+
+def stacked(results: list[xr.Dataset], dim: str) -> xr.Dataset:
+    return xr.concat(
+        results,
+        dim,
+        data_vars="minimal",
+        coords="minimal",
+        compat="override",
+        combine_attrs="drop_conflicts",
+    )

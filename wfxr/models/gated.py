@@ -1,0 +1,132 @@
+"""A U-Net that exists only near fire.
+
+Every layer is multiplied by a `support` of cells round the seen fire, so patches of support that
+do not touch can be worked out apart from each other, with no halo.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from math import ceil
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from wfxr.cube.box import Box
+from wfxr.models.blocks import conv, head
+from wfxr.models.contract import Output, Reads
+from wfxr.models.runs import QUAD, Sources
+from wfxr.models.stage import DailyJoint
+
+CELL = 8  # pixels; the coarsest level has one value a cell
+
+
+class GatedStack(nn.Module):
+    """Residual convolutions that keep all features at zero outside the support."""
+
+    def __init__(self, width: int, depth: int) -> None:
+        super().__init__()
+        self.convs = nn.ModuleList(conv(width, width) for _ in range(depth))
+
+    def forward(self, x: Tensor, gate: Tensor) -> Tensor:
+        x = x.mul_(gate).relu_()
+        for layer in self.convs:
+            change = layer(x).relu_()
+            x = torch.addcmul(x, change, gate, out=None if torch.is_grad_enabled() else change)
+        return x
+
+
+class GatedUNet(nn.Module):
+    takes_unseen = True
+    focal = False
+    cell = CELL
+
+    def __init__(
+        self,
+        stem: nn.Conv2d,
+        outputs: int,
+        widths: Sequence[int],
+        down: Sequence[int],
+        up: Sequence[int],
+        stem_radius: int,
+    ) -> None:
+        super().__init__()
+        going_down, going_up = (sum(n * 2**i for i, n in enumerate(half)) for half in (down, up))
+        self.receptive_cells = ceil((stem_radius + going_down) / CELL) + ceil(going_up / CELL)
+        self.stem = stem
+        self.encoder = nn.ModuleList(GatedStack(*level) for level in zip(widths, down, strict=True))
+        self.halvings = nn.ModuleList(nn.Conv2d(a, b, 2, 2) for a, b in pairwise(widths))
+        self.doublings = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2) for a, b in pairwise(widths))
+        self.decoder = nn.ModuleList(GatedStack(*level) for level in zip(widths, up, strict=False))
+        self.head = head(widths[0], outputs)
+
+    @abstractmethod
+    def support(self, counts: Tensor) -> Tensor:
+        """Cells, (batch, 1, y, x), from the burning pixels counted by quad. More fire never
+        gives less support.
+        """
+
+    def levels(self, x: Tensor, support: Tensor) -> list[Tensor]:
+        """From the stem's output to the decoder's, at 1, 2, 4 and 8 pixels."""
+        gates = [F.interpolate(support, scale_factor=scale).to(x.dtype) for scale in (8, 4, 2, 1)]
+        maps = [self.encoder[0](x, gates[0])]
+        for level, halve in enumerate(self.halvings, start=1):
+            maps.append(self.encoder[level](halve(maps[-1]), gates[level]))
+        for level in reversed(range(len(self.decoder))):
+            coarser = self.doublings[level](maps[level + 1])
+            maps[level] = self.decoder[level](coarser.add_(maps[level]), gates[level])
+        return maps
+
+
+def count_by_quad(fire: Tensor) -> Tensor:
+    """The pixels that burn in any of the channels."""
+    burning = (fire.amax(dim=1, keepdim=True) > 0).float()
+    return F.avg_pool2d(burning, QUAD, divisor_override=1)
+
+
+def widen(cells: Tensor, radius: int) -> Tensor:
+    """Each cell becomes a square without its corners."""
+    long, short = 2 * radius + 1, 2 * radius - 1
+    wide = F.max_pool2d(cells, (short, long), 1, (radius - 1, radius))
+    return torch.maximum(wide, F.max_pool2d(cells, (long, short), 1, (radius, radius - 1)))
+
+
+class GatedStage(DailyJoint):
+    """A stage that a scene can be run through in patches: `near` on each, then `finish`."""
+
+    network: GatedUNet
+
+    @property
+    def reads(self) -> Reads:
+        return replace(super().reads, near_fire=True)
+
+    @property
+    def inputs(self) -> int:
+        return self.network.stem.in_channels
+
+    @property
+    def overhang(self) -> int:
+        """How many pixels past a scene's edge the support may reach."""
+        return 0
+
+    def run_length(self, counts: Tensor, outputs: Sequence[Output]) -> Tensor:
+        """For each cell, at most how many pixels past the support its fire is forecast to go."""
+        return torch.zeros_like(F.max_pool2d(counts, 2))
+
+    def near(
+        self, x: Tensor, support: Tensor, outputs: Sequence[Output]
+    ) -> tuple[Tensor, Sources | None]:
+        """Maps of a canvas, (map, y, x), which are zero off the support; and its runs."""
+        logits = self.network(x, support)[0, self.places(outputs)]
+        return self.calibrate(logits, outputs), None
+
+    def finish(
+        self, maps: np.ndarray, runs: Sources | None, area: Box, outputs: Sequence[Output]
+    ) -> np.ndarray:
+        """Probabilities over an area, from its patches' maps put in their places."""
+        return maps

@@ -1,0 +1,142 @@
+"""The joint network as a stage: what it reads, and how its patches become one map."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from wfxr.cube.box import Box
+from wfxr.cube.forcing import HORIZONS
+from wfxr.cube.window import Window
+from wfxr.models import joint_inputs
+from wfxr.models.contract import Output, Question, answering, horizons
+from wfxr.models.daily_joint import SIZES
+from wfxr.models.gated import GatedStage
+from wfxr.models.joint import FILLED, SPAN_OF_PERIOD, Joint, logit_of_hazard
+from wfxr.models.joint_inputs import CHANNELS, SPANS
+from wfxr.models.registry import register_stage
+from wfxr.models.runs import QUAD, Sources
+
+GROUP = 16  # quads a side, whose runs are thrown together
+MOST_PAIRS = 2**18  # of a source and a value, at once; more would leave the processor's cache
+
+
+class JointStage(GatedStage):
+    network: Joint
+    own_features = ()
+    own_variables = joint_inputs.VARIABLES
+
+    @property
+    def gives(self) -> tuple[Output, ...]:
+        return super().gives + horizons(HORIZONS)
+
+    @property
+    def inputs(self) -> int:
+        channels = sum(len(feature.channels) for feature in self.features)
+        return joint_inputs.COUNT + channels * self.traits.context_days
+
+    @property
+    def overhang(self) -> int:
+        return self.network.halo
+
+    def encode(self, history: Window) -> np.ndarray:
+        x = joint_inputs.encode(history, spare=self.inputs - joint_inputs.COUNT)
+        if self.features:
+            x[joint_inputs.COUNT :] = self.context(history)
+        return x
+
+    def loss_weights(self, x: Tensor) -> Tensor:
+        """The first day counts most, and on new ground doubly. Tomorrow is the 24 hours' output
+        over again. Large fires are kept from drowning small ones.
+        """
+        ahead = x.new_tensor([0, 0.1, 0.1, 1, 1, 0.3, 0.5])[:, None, None]
+        ahead = ahead * (1 - x[:, CHANNELS["burned"]] / 2)
+        filled = torch.full_like(ahead[:, :FILLED], 0.3)
+        seen_fire = x[:, CHANNELS["fire"]][:, :6].sum(dim=(1, 2, 3), keepdim=True)
+        return torch.cat([filled, ahead], dim=1) * (1 + seen_fire / 30) ** -0.5
+
+    def run_length(self, counts: Tensor, outputs: Sequence[Output]) -> Tensor:
+        return self.network.run_share(counts) * self.longest_run(outputs)
+
+    def near(
+        self, x: Tensor, support: Tensor, outputs: Sequence[Output]
+    ) -> tuple[Tensor, Sources | None]:
+        """The filled days' probabilities; or else each period's hazard, and then the shelter."""
+        near = self.network.near(x, support)
+        if not (periods := _periods(outputs)):
+            return self.calibrate(near.filled[0, self.places(outputs)], outputs) * near.gate[
+                0
+            ], None
+        by_period = ("strength", "length", "limit", "south", "east")
+        sources = replace(
+            near.sources, **{k: getattr(near.sources, k)[:, periods] for k in by_period}
+        )
+        return torch.cat([near.hazard[0, periods], near.shelter[0]]), sources
+
+    def finish(
+        self, maps: np.ndarray, runs: Sources | None, area: Box, outputs: Sequence[Output]
+    ) -> np.ndarray:
+        if not (periods := _periods(outputs)):
+            return maps
+        hazard, shelter = torch.from_numpy(maps[:-1]), torch.from_numpy(maps[-1])
+        if runs:
+            hazard = torch.addcmul(hazard, self._thrown(runs, area), 1 - shelter)
+        reached = torch.from_numpy(np.flatnonzero(hazard[-1].numpy() != 0))
+        shares = [[period in _periods([output]) for period in periods] for output in outputs]
+        total = torch.tensor(shares, dtype=torch.float32) @ hazard.flatten(1)[:, reached]
+        probability = self.calibrate(logit_of_hazard(total)[:, None], outputs)[:, 0]
+        # Near a fire, a new one can always start: nothing within range is ruled out.
+        probability += self.network.floor * total / (total + 1e-10) * (1 - probability)
+        if answering(Question.WITHIN, outputs):  # each horizon has a calibration of its own
+            probability = probability.cummax(dim=0).values
+        out = np.zeros((len(outputs), *area.shape), "float32")
+        out.reshape(len(outputs), -1)[:, reached.numpy()] = probability.numpy()
+        return out
+
+    def _thrown(self, runs: Sources, area: Box) -> Tensor:
+        """The hazard of all runs over an area, as (period, y, x)."""
+        quads = area.cells(QUAD).pad(1)
+        total = torch.zeros(runs.strength.shape[1], *quads.shape)
+        groups = torch.stack([runs.row, runs.col], dim=1) // GROUP
+        _, group, sizes = groups.unique(dim=0, return_inverse=True, return_counts=True)
+        for members in group.argsort(stable=True).split(sizes.tolist()):
+            sources = runs[members]
+            top, left = int(sources.row.min()), int(sources.col.min())
+            own = Box(
+                top, left, int(sources.row.max()) + 1 - top, int(sources.col.max()) + 1 - left
+            )
+            if not (reach := own.pad(int(sources.limit.max()) // QUAD) & quads):
+                continue
+            rows, cols = (
+                torch.arange(reach.top, reach.bottom),
+                torch.arange(reach.left, reach.right),
+            )
+            step = max(MOST_PAIRS // (len(total) * len(rows) * len(cols)), 1)
+            for some in torch.arange(len(sources)).split(step):
+                thrown = sources[some].hazard(rows, cols, self.network.calm_share)
+                total[:, *reach.within(quads)] += thrown.sum(dim=0)
+        fine = F.interpolate(total[None], scale_factor=QUAD, mode="bilinear")[0]
+        return fine[:, *area.within(quads.scale(QUAD))]
+
+    def longest_run(self, outputs: Sequence[Output]) -> int:
+        limits = [self.network.limits[SPAN_OF_PERIOD[period]] for period in _periods(outputs)]
+        return max(limits) + 2 * QUAD if limits else 0
+
+
+def _periods(outputs: Sequence[Output]) -> list[int]:
+    """Those whose hazards add up to these outputs, with the one that reaches furthest last."""
+    periods: set[int] = set()
+    for question, step in outputs:
+        if question is Question.WITHIN:
+            periods.update(range(HORIZONS.index(step) + 1))
+        elif question is Question.DAY:
+            periods.update([0, 1] if step == 1 else [SPANS + step - 2])
+    return sorted(periods, key=SPAN_OF_PERIOD.__getitem__)
+
+
+register_stage("joint", JointStage, SIZES)(Joint)

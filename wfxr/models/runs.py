@@ -1,0 +1,77 @@
+"""Runs: fire that travels far from a front, in an ellipse that the wind draws out.
+
+The network says how strongly each quad of the front throws fire, and how far in still air. How
+that changes with the wind's speed is fixed here, so that it holds past the winds of the training
+data: the back of the ellipse stays, and its head and flanks grow.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+
+import torch
+from torch import Tensor
+
+QUAD = 4  # pixels a side
+
+
+@dataclass(frozen=True)
+class Sources:
+    """One row for each quad that throws fire. Most columns are (source, period)."""
+
+    batch: Tensor
+    row: Tensor  # in quads
+    col: Tensor
+    strength: Tensor  # the hazard at the source
+    length: Tensor  # pixels, in still air
+    limit: Tensor  # pixels, beyond which no wind carries it
+    south: Tensor  # the ellipse's eccentricity, as a vector that points downwind
+    east: Tensor
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def __getitem__(self, chosen: Tensor) -> Sources:
+        return Sources(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+    @classmethod
+    def join(cls, parts: list[Sources]) -> Sources:
+        return cls(*(torch.cat([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+    def cpu(self) -> Sources:
+        return Sources(*(getattr(self, field.name).cpu() for field in fields(self)))
+
+    def moved(self, down: Tensor, right: Tensor) -> Sources:
+        return replace(self, row=self.row + down, col=self.col + right)
+
+    def hazard(self, rows: Tensor, cols: Tensor, calm_share: float) -> Tensor:
+        """What each throws onto these quads: (source, period, row, col).
+
+        In still air a run goes `calm_share` of its limit.
+        """
+        down = (QUAD * (rows - self.row[:, None]))[:, None, :, None].float()
+        right = (QUAD * (cols - self.col[:, None]))[:, None, None, :].float()
+        strength, length, limit, south, east = (
+            column[..., None, None]
+            for column in (self.strength, self.length, self.limit, self.south, self.east)
+        )
+        distance = torch.hypot(down, right)
+        # The distance that a backing fire would cover in the time that it takes to get there.
+        backing = (distance - south * down - east * right) / (1 + torch.hypot(south, east))
+        extent = torch.maximum(distance, (backing * distance).sqrt() / calm_share) / limit
+        taper = (4 - 4 * extent).clamp(0, 1)
+        return strength * taper / (1 + backing.square() * length**-2).square()
+
+
+def eccentricity(speed: Tensor, doubling_speed: float) -> Tensor:
+    """Of an ellipse whose head outruns its back twofold at `doubling_speed`.
+
+    The head gains with the speed to the power 1.5, about as in Rothermel's (1972) wind factor.
+    """
+    gain = (speed / doubling_speed) ** 1.5
+    return gain / (2 + gain)
+
+
+def area(eccentricity: Tensor) -> Tensor:
+    """Of such an ellipse, over that of the circle in still air."""
+    return (1 + eccentricity) ** 2 / (1 - eccentricity**2) ** 1.5

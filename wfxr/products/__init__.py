@@ -1,0 +1,1 @@
+"""Writers: Zarr, COG, vectors, STAC and the archive."""

@@ -1,0 +1,175 @@
+"""Open any input, whatever its format: as one cube, or as a collection of fires."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import xarray as xr
+
+from wfxr.cube.clock import Day, parse_day
+from wfxr.cube.fire import Fire, Fires
+from wfxr.cube.occlusion import lose_days
+from wfxr.cube.projection import Bounds
+from wfxr.cube.weather import clip
+from wfxr.errors import InputError
+from wfxr.scheduling import Progress
+from wfxr.sources import fire_store, wsts
+from wfxr.sources.firms import files as firms_files
+from wfxr.sources.firms.cubes import open_firms
+from wfxr.sources.firms.wildfires import BRIEF_BURNS, find_wildfires
+from wfxr.sources.paths import Source, public_name, reading, suffix_of
+from wfxr.sources.stores import is_zarr, open_zarr_cube
+from wfxr.sources.weather import open_weather
+from wfxr.staging import check_free
+
+Item = Source | Fire | xr.Dataset
+Data = Item | Iterable[Item]
+
+
+def open_cube(
+    sources: Sequence[Source],
+    *,
+    date: Day | None = None,
+    bbox: Bounds | None = None,
+    crs: object = None,
+    lost_days: Sequence[Day] = (),
+    date_format: str | None = None,
+) -> xr.Dataset:
+    """FIRMS files, a WSTS fire or a Zarr cube, up to and including `date`."""
+    if not (gridded := [source for source in sources if is_gridded(source)]):
+        files = [file for source in sources for file in firms_files_in(source)]
+        return open_firms(files, bbox, crs, date=date, lost_days=lost_days, date_format=date_format)
+    with reading(source := gridded[0]):
+        if len(sources) > 1:
+            raise InputError("only FIRMS files can be combined; give one gridded input alone.")
+        if bbox is not None or crs is not None:
+            raise InputError("it already has a grid, so --bbox and --crs do not apply.")
+    if is_zarr(source) and not fire_store.is_fire_store(Path(source)):
+        cube = open_zarr_cube(source)
+    elif len(fires := open_fires(source)) == 1:
+        cube = fires[0].cube()
+    else:
+        raise InputError(f"{source}: it holds {len(fires)} fires; name one of them.")
+    first, last = cube.indexes["time"][[0, -1]]
+    if date is not None and not first <= (day := parse_day(date)) <= last:
+        raise InputError(
+            f"{public_name(source)}: there is no {day:%Y-%m-%d}; "
+            f"its days run from {first:%Y-%m-%d} to {last:%Y-%m-%d}."
+        )
+    return lose_days(cube if date is None else cube.sel(time=slice(None, day)), lost_days)
+
+
+def open_fires(
+    data: Data,
+    *,
+    gaps: Source | None = None,
+    brief_burns: int = 0,
+    date_format: str | None = None,
+    weather: Source | xr.Dataset | None = None,
+) -> Fires:
+    """Open fires to train on or to score, as one lazy collection.
+
+    Args:
+        data: WSTS folders, converted stores, cubes, and FIRMS files or folders of them. In FIRMS
+            files the wildfires are found, and industry and crop burning are left out.
+        gaps: A table of `file` and `date`: days of FIRMS files on which only the detections count
+            as seen. With an hour in the column `until`, the day is sound up to that hour.
+        brief_burns: For each FIRMS file, add up to so many burns that did not become wildfires.
+        date_format: The `strptime` format of dates that are ambiguous.
+        weather: A file or dataset, as for `ds.fire.add_weather`. Fires that it misses have none.
+
+    Returns:
+        The fires.
+
+    Examples:
+        >>> len(wfxr.open_fires(["fires.csv", wfxr.simulate(days=3, size=32)]))
+        2
+    """
+    items = [data] if isinstance(data, str | os.PathLike | Fire | xr.Dataset) else list(data)
+    fires: list[Fire] = []
+    tables: list[Source] = []
+    for item in items:
+        if isinstance(item, Fire):
+            fires.append(item)
+        elif isinstance(item, xr.Dataset):
+            fires.append(Fire.from_cube(item, name=item.attrs.get("name", f"cube_{len(fires)}")))
+        elif not is_gridded(item):
+            tables += firms_files_in(item)
+        elif fire_store.is_fire_store(path := Path(item)):
+            fires += [
+                f
+                for f in fire_store.open_fire_store(path)
+                if brief_burns or f.attrs.get("wildfire", 1)
+            ]
+        elif is_zarr(item):
+            fires.append(Fire.from_cube(open_zarr_cube(item), name=Path(public_name(item)).stem))
+        else:
+            fires += [wsts.open_fire(path)] if wsts.is_fire(path) else wsts.open_root(path)
+    tables = [
+        table for table in tables if not gaps or Path(table).resolve() != Path(gaps).resolve()
+    ]
+    fires += find_wildfires(tables, gaps=gaps, brief_burns=brief_burns, date_format=date_format)
+    if not fires:
+        names = ", ".join(public_name(item) for item in items if isinstance(item, Source))
+        raise InputError(f"{names or 'The data'}: no wildfire of three days or more was found.")
+    return Fires(fires if weather is None else _with_weather(fires, open_weather(weather)))
+
+
+def _with_weather(fires: list[Fire], weather: xr.Dataset) -> list[Fire]:
+    weather = weather.load()
+    fires = [replace(fire, weather=clip(weather, fire.grid, fire.days)) for fire in fires]
+    if all(fire.weather is None for fire in fires):
+        raise InputError(f"{weather.attrs['source']}: it misses the time or place of every fire.")
+    return fires
+
+
+def convert(
+    data: Data,
+    out: Source,
+    *,
+    gaps: Source | None = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+) -> Fires:
+    """Write fires to the Zarr store that training reads fastest.
+
+    Args:
+        data: Whatever `open_fires` takes.
+        out: The store, at a local path.
+        gaps: As for `open_fires`.
+        overwrite: Replace a store that is there.
+        progress: Is told the fires done, and their total.
+
+    Returns:
+        The fires, opened from the store.
+
+    Examples:
+        >>> len(wfxr.convert(wfxr.simulate(days=3, size=32), "fires.zarr"))
+        1
+    """
+    check_free(out, overwrite=overwrite)
+    fires = open_fires(data, gaps=gaps, brief_burns=BRIEF_BURNS)
+    fire_store.write_fires(fires, out, overwrite=overwrite, progress=progress)
+    return fire_store.open_fire_store(Path(out))
+
+
+def is_gridded(source: Source) -> bool:
+    path = Path(source)
+    if is_zarr(source) or wsts.is_fire(path):
+        return True
+    nested = (p for pattern in ("*", "*/*") for p in path.glob(pattern)) if path.is_dir() else ()
+    return any(map(wsts.is_fire, nested))
+
+
+def firms_files_in(source: Source) -> list[Source]:
+    if not (folder := Path(source)).is_dir():
+        return [source]
+    files = sorted(
+        path
+        for path in folder.iterdir()
+        if suffix_of(path) in firms_files.SUFFIXES and firms_files.is_data(path.name)
+    )
+    if not files:
+        raise InputError(f"{folder}: it holds no FIRMS file, WSTS fire or Zarr store.")
+    return list(files)

@@ -1,0 +1,1 @@
+"""NASA FIRMS detections: their files, what they covered, and their cubes."""

@@ -1,0 +1,210 @@
+"""NASA FIRMS detections as a fire cube."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from wfxr.cube import projection
+from wfxr.cube.clock import Day, Time, day_numbers
+from wfxr.cube.fire import Fire, Layers
+from wfxr.cube.grid import LONLAT, Grid, transformer
+from wfxr.cube.projection import Bounds
+from wfxr.cube.schema import IN_BOX, MAX_PIXELS, with_notes
+from wfxr.cube.sparse import SparseMaps, Zones
+from wfxr.cube.variables import ATTRS
+from wfxr.errors import InputError
+from wfxr.incidents import heat
+from wfxr.sources.firms.coverage import Coverage, zones_of
+from wfxr.sources.firms.detections import Detections
+from wfxr.sources.firms.files import FirmsFile
+from wfxr.sources.firms.gaps import BUSY
+from wfxr.sources.firms.gridding import Points, grid_points
+from wfxr.sources.paths import Source
+
+ROOM = 48  # pixels (18 km) round the detections, for the fire to spread into
+MARGIN = 256  # pixels (96 km) round a box: as far as any bundled model reads
+AS_OF_ATTRS = {"long_name": "UTC time up to which the data run"}
+
+
+def open_firms(
+    sources: Source | Iterable[Source],
+    bbox: Bounds | None = None,
+    crs: object = None,
+    *,
+    date: Day | None = None,
+    as_of: Time | None = None,
+    lost_days: Iterable[Day] = (),
+    date_format: str | None = None,
+    keep_low_confidence: bool = False,
+    keep_static: bool = False,
+) -> xr.Dataset:
+    """Open VIIRS detections from FIRMS as a lazy fire cube of 375 m pixels.
+
+    Args:
+        sources: Paths or URLs of CSV (plain or compressed), JSON, xlsx, shapefile or zip.
+        bbox: West, south, east, north in degrees. The cube reaches 96 km further, so that models
+            see fire that nears the box; their results cover the box alone. By default, the
+            detections plus 18 km.
+        crs: A projected CRS in metres. By default, one that fits the area.
+        date: The last day to use. By default, the files' last.
+        as_of: The issue time, in UTC unless it has an offset. Later rows are dropped, and the
+            files count as complete until then, unless they are too quiet for that to be credible.
+        lost_days: Days on which only the detections count as seen.
+        date_format: The `strptime` format of dates that are ambiguous.
+        keep_low_confidence: Keep the detections that WSTS drops.
+        keep_static: Keep those that FIRMS types as volcano or industry.
+
+    Returns:
+        The cube. What was left out or assumed is listed in `attrs["notes"]`.
+
+    Examples:
+        >>> ds = wfxr.open_firms("fires.csv", as_of="2021-08-17T06:00-07:00")
+        >>> str(ds.as_of.values)[:16], float(ds.frp.max())
+        ('2021-08-17T13:00', 12.0)
+    """
+    listed = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    files = [FirmsFile.read(source, date_format) for source in listed]
+    detections = Detections.of(
+        files,
+        date=date,
+        as_of=as_of,
+        lost_days=lost_days,
+        keep_low_confidence=keep_low_confidence,
+        keep_static=keep_static,
+    )
+    try:
+        if date is None and as_of is None:
+            _refuse_stray_end(detections.seen["day"])
+        if as_of is not None and detections.table.empty:  # only later rows can say where it is
+            everything = pd.concat([file.seen for file in files if len(file.seen)])
+            return _with_margin(detections, grid_for(everything, bbox, crs), bbox is not None)
+        return cube_of(detections, bbox, crs, allow_empty=as_of is not None)
+    except InputError as error:
+        raise InputError(f"{detections.name}: {error}") from None
+
+
+def cube_of(
+    detections: Detections, bbox: Bounds | None, crs: object, *, allow_empty: bool = False
+) -> xr.Dataset:
+    table = detections.table
+    grid = grid_for(table, bbox, crs)
+    if bbox and not allow_empty and not len(Points.of(table, grid.over(grid.box.pad(MARGIN)))):
+        raise InputError(
+            f"there are no detections in the box {bbox} up to {detections.days[-1]:%Y-%m-%d}. They "
+            "lie within {:.2f} {:.2f} {:.2f} {:.2f} (W S E N).".format(*_extent(table))
+        )
+    return _with_margin(detections, grid, bbox is not None)
+
+
+def on_grid(detections: Detections, grid: Grid, *, beyond_is_seen: bool = True) -> xr.Dataset:
+    """Ground beyond all files' areas counts as covered by the last to end, or else as unseen."""
+    table, days = detections.table, detections.days
+    zones, coverages = _zones(detections, grid, beyond_is_seen)
+    numbers = range(first := int(day_numbers(days[:1])[0]), first + len(days))
+    unseen = np.column_stack([coverage.unseen for coverage in coverages])
+    maps = grid_points(
+        Points.of(table, grid), numbers, grid.shape, unseen, _if_varied(zones, unseen)
+    )
+
+    daily, nowhere = {}, np.zeros(0, "int32")
+    for name, absent in {
+        "observed_until": 24,
+        "missing_overpass": 0,
+        "satellite_count": -1,
+    }.items():
+        values = np.column_stack([coverage.by_day[name] for coverage in coverages])
+        if _if_varied(zones, values):
+            shape = (len(days), *grid.shape)
+            maps[name] = SparseMaps(shape, nowhere, nowhere, nowhere, nowhere, values, zones)
+        elif (values != absent).any():
+            daily[name] = values[:, 0]
+
+    attrs = {"source": detections.name, "satellites": " ".join(sorted(set(table["satellite"])))}
+    variables = {name: ATTRS[name] for name in maps}
+    cube = Fire(detections.name, 0, grid, days, variables, Layers(maps), daily, attrs).cube()
+    untyped = table[table["type"].isna()]
+    if len(untyped) and len(static := untyped[heat.is_static(untyped)]):
+        points = Points.of(static.assign(day=days[0]), grid)
+        flags = grid_points(points, numbers[:1], grid.shape, np.zeros((1, 1), bool))["active_fire"]
+        cube["static_source"] = ("y", "x"), flags.to_dask()[0].astype("u1"), ATTRS["static_source"]
+    cube.coords["as_of"] = (), detections.as_of.as_unit("ns"), AS_OF_ATTRS
+    notes = [note for coverage in coverages for note in coverage.notes]
+    return with_notes(grid.label(cube), *dict.fromkeys(notes), *detections.notes)
+
+
+def grid_for(table: pd.DataFrame, bbox: Bounds | None, crs: object) -> Grid:
+    if table.empty:
+        raise InputError(
+            "no detections are left once those of low confidence and from industry are dropped."
+        )
+    if bbox is not None:
+        projection.check_box(bbox)
+    box = _extent(table) if bbox is None else bbox
+    chosen = projection.fitting_crs(box) if crs is None else projection.checked_crs(crs, box)
+    points = table[["lon", "lat"]].to_numpy().T if bbox is None else projection.sample_box(bbox)
+    x, y = transformer(LONLAT, chosen).transform(*points)
+    grid = Grid.covering(chosen, x, y, margin=ROOM if bbox is None else 0)
+    if grid.height * grid.width > MAX_PIXELS:
+        raise InputError(
+            f"the area is {grid.height:,} x {grid.width:,} pixels, over the limit of "
+            f"{MAX_PIXELS:,}. Choose a smaller one with --bbox W S E N."
+        )
+    return grid
+
+
+def _with_margin(detections: Detections, grid: Grid, boxed: bool) -> xr.Dataset:
+    if not boxed:
+        return on_grid(detections, grid)
+    flags = {
+        IN_BOX[dim]: (dim, np.pad(np.ones(size, "uint8"), MARGIN), {"long_name": "1 in the box"})
+        for dim, size in zip("yx", grid.shape, strict=True)
+    }
+    return on_grid(detections, grid.over(grid.box.pad(MARGIN))).assign_coords(flags)
+
+
+def _zones(
+    detections: Detections, grid: Grid, beyond_is_seen: bool
+) -> tuple[Zones | None, list[Coverage]]:
+    """The parts of the grid that different files speak for, and each one's coverage."""
+    files = detections.files
+    if not files:
+        return None, [Coverage.nothing(detections.days)]
+    if len(files) == 1 and beyond_is_seen:
+        return None, [detections.coverage(files[0])]
+    zones = zones_of(files, grid)
+    numbers = np.where(zones.numbers < 0, len(files) - beyond_is_seen, zones.numbers)
+    used, numbers = np.unique(numbers, return_inverse=True)
+    coverages = [detections.coverage(files[n]) for n in used if n < len(files)]
+    if used[-1] == len(files):
+        last = detections.coverage(files[-1])
+        coverages.append(replace(last, unseen=np.ones_like(last.unseen), notes=[]))
+    return replace(zones, numbers=numbers), coverages
+
+
+def _if_varied(zones: Zones | None, values: np.ndarray) -> Zones | None:
+    same = np.array_equal(values, np.broadcast_to(values[:, :1], values.shape), equal_nan=True)
+    return None if same else zones
+
+
+def _refuse_stray_end(days: pd.Series) -> None:
+    """A mistyped date would make the forecast one for a day long after the fire. A lone row of
+    the last few days is a new ignition.
+    """
+    last, usual = days.max(), days.nlargest(3).iloc[-1]
+    longest = 7 if (days == usual).sum() >= BUSY else 180
+    strays = days[days > usual + pd.Timedelta(days=longest)]
+    if len(strays) and len(days) > BUSY and (pd.Timestamp.now() - last).days not in range(-1, 4):
+        raise InputError(
+            f"a stray row is dated {last:%Y-%m-%d}, long after the others end on "
+            f"{days[days < strays.min()].max():%Y-%m-%d}. Remove it, or pass --date."
+        )
+
+
+def _extent(table: pd.DataFrame) -> Bounds:
+    return projection.box_around(table["lon"].to_numpy(), table["lat"].to_numpy())

@@ -1,0 +1,100 @@
+"""Put point detections on a grid, as sparse maps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+import pandas as pd
+
+from wfxr.cube.clock import is_night
+from wfxr.cube.grid import LONLAT, Grid, transformer
+from wfxr.cube.sparse import SparseMaps, Zones
+from wfxr.cube.variables import OVERPASSES
+
+
+@dataclass(frozen=True)
+class Points:
+    """Detections in order of time, placed in pixels from a grid's corner."""
+
+    day: np.ndarray  # since 1970
+    hour: np.ndarray
+    row: np.ndarray  # with its fraction
+    col: np.ndarray
+    night: np.ndarray
+    frp: np.ndarray
+    satellite: np.ndarray  # numbered as in the table's categories
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, grid: Grid) -> Points:
+        """Those that lie on the grid. Of several at one time, the strongest comes first."""
+        lon, hour, frp = (table[name].to_numpy() for name in ("lon", "hour", "frp"))
+        x, y = transformer(LONLAT, grid.require_crs()).transform(lon, table["lat"].to_numpy())
+        day = table["day"].to_numpy().astype("datetime64[D]").astype("int32")
+        points = cls(
+            day,
+            hour.astype("float32"),
+            (grid.north - y) / grid.dy,
+            (x - grid.west) / grid.dx,
+            is_night(hour, lon),
+            frp.astype("float32"),
+            table["satellite"].cat.codes.to_numpy(),
+        )
+        return points[np.lexsort([-frp, hour, day])].within(grid.shape)
+
+    def __len__(self) -> int:
+        return len(self.day)
+
+    def __getitem__(self, chosen: np.ndarray | slice) -> Points:
+        return Points(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+    def within(self, shape: tuple[int, int]) -> Points:
+        rows, cols = (
+            (self.row >= 0) & (self.row < shape[0]),
+            (self.col >= 0) & (self.col < shape[1]),
+        )
+        return self[np.flatnonzero(rows & cols)]
+
+
+def grid_points(
+    points: Points,
+    days: range,
+    shape: tuple[int, int],
+    unseen: np.ndarray,
+    zones: Zones | None = None,
+) -> dict[str, SparseMaps]:
+    """The observations of a cube. On a (day, zone) that is `unseen`, only detections are seen.
+
+    An overpass is recorded by its first detection, so that a later one never alters the record.
+    """
+    pixel = points.row.astype(np.int64) * shape[1] + points.col.astype(np.int64)
+    burned, first = np.unique(pixel, return_index=True)
+    nothing = np.full((len(days), 1), np.nan, "float32")
+    row, col = (index.astype("int32") for index in np.divmod(burned, shape[1]))
+    burn_day = points.day[first].astype("float32")
+    scar = SparseMaps((1, *shape), np.zeros_like(row), row, col, burn_day, nothing[:1])
+
+    on_days = slice(*points.day.searchsorted([days.start, days.stop]))
+    points, pixel = points[on_days], pixel[on_days]
+    keys = (points.day - days.start).astype(np.int64) * (shape[0] * shape[1]) + pixel
+    keys, entry = np.unique(keys, return_inverse=True)
+
+    def greatest(values: np.ndarray) -> np.ndarray:
+        out = np.full(len(keys), np.nan, "float32")
+        np.fmax.at(out, entry, values)
+        return out
+
+    values = {"detection_time": greatest(points.hour), "frp": greatest(points.frp)}
+    for overpass, (time, share) in OVERPASSES.items():
+        own = np.flatnonzero(points.night == (overpass == "night"))
+        found, first = np.unique(entry[own], return_index=True)
+        values[time], values[share] = np.full((2, len(keys)), np.nan, "float32")
+        values[time][found] = points.hour[own[first]]
+        values[share][found] = points.frp[own[first]] / np.maximum(values["frp"][found], 1e-9)
+
+    size = (len(days), *shape)
+    day, row, col = (index.astype("int32") for index in np.unravel_index(keys, size))
+    background = np.where(unseen, np.float32("nan"), np.float32(0))
+    fire = SparseMaps(size, day, row, col, np.ones(len(keys), "float32"), background, zones)
+    others = {name: SparseMaps(size, day, row, col, v, nothing) for name, v in values.items()}
+    return {"active_fire": fire, **others, "burn_day": scar}

@@ -1,0 +1,73 @@
+"""All that a forecast is made from: the files, the last day, and what was hidden."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import xarray as xr
+from dask.base import tokenize
+
+from wfxr.cube import occlusion
+from wfxr.cube.clock import Day, end_of_data
+from wfxr.cube.grid import Grid
+from wfxr.cube.projection import Bounds
+from wfxr.cube.schema import standardise
+from wfxr.cube.weather import add_weather
+from wfxr.sources.collections import firms_files_in, is_gridded, open_cube
+from wfxr.sources.firms.cubes import on_grid
+from wfxr.sources.firms.detections import Detections
+from wfxr.sources.firms.files import FirmsFile
+from wfxr.sources.gfs import GFS
+from wfxr.sources.masks import read_masks
+from wfxr.sources.paths import Source, fingerprint
+from wfxr.sources.weather import open_weather
+
+
+def with_weather(ds: xr.Dataset, source: Source | xr.Dataset | GFS) -> xr.Dataset:
+    """See `ds.fire.add_weather`."""
+    if isinstance(source, str) and source.lower() == "gfs":
+        source = GFS()
+    if isinstance(source, GFS):
+        source = source.open([end_of_data(standardise(ds))])
+    return add_weather(ds, open_weather(source))
+
+
+@dataclass(frozen=True)
+class Inputs:
+    sources: Sequence[Source]
+    date: Day | None = None
+    bbox: Bounds | None = None
+    crs: str | None = None
+    date_format: str | None = None
+    masks: Sequence[Source] = ()
+    fire_masks: Sequence[Source] = ()
+    lost_days: Sequence[Day] = ()
+    reflectance: bool = True
+
+    def open(self, grid: Grid | None = None) -> xr.Dataset:
+        """Detections are put on `grid` if there is one."""
+        if grid and not any(map(is_gridded, self.sources)):
+            paths = [file for source in self.sources for file in firms_files_in(source)]
+            files = [FirmsFile.read(path, self.date_format) for path in paths]
+            detections = Detections.of(files, lost_days=self.lost_days)
+            cube = on_grid(detections, grid, beyond_is_seen=False)
+        else:
+            cube = open_cube(
+                self.sources,
+                date=self.date,
+                bbox=self.bbox,
+                crs=self.crs,
+                lost_days=self.lost_days,
+                date_format=self.date_format,
+            )
+        if self.reflectance and all(name in cube for name in occlusion.REFLECTANCES):
+            cube = occlusion.occlude_by_reflectance(cube)
+        covers = read_masks(self.masks) + read_masks(self.fire_masks, fire_mask=True)
+        return occlusion.occlude(cube, covers) if covers else cube
+
+    def stamp(self) -> str | None:
+        """Changes when any file that is read lazily does; None if that cannot be known.
+
+        All else is in the names of the cube's Dask arrays.
+        """
+        prints = [fingerprint(source) for source in self.sources if is_gridded(source)]
+        return None if None in prints else tokenize(prints)

@@ -1,0 +1,152 @@
+"""Take fires out of WSTS's 48 GB zip by range requests, without the rest."""
+
+import http.client
+import io
+import os
+import re
+import urllib.error
+import urllib.request
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from time import sleep
+from typing import Any
+
+from wfxr.errors import InputError, OutputError
+from wfxr.scheduling import Progress
+from wfxr.sources.paths import public_name
+from wfxr.staging import staged
+
+WSTS_URL = "https://zenodo.org/records/8006177/files/WildfireSpreadTS.zip"
+# Only such names are taken, and paths are built from their parts, so none can leave the folder.
+MEMBER = re.compile(r"(?:\w+/)?(\d{4})/(fire_\w+)/(\d{4}-\d\d-\d\d\.tif)", re.ASCII)
+MAX_IMAGE = 2**28  # bytes; WSTS's are about 3 MB
+TRIES, FIRST_WAIT, LONGEST_WAIT = 8, 1.0, 600.0  # seconds; the wait doubles with each failure
+
+
+def fetch_wsts(
+    folder: str | os.PathLike[str],
+    *,
+    years: Sequence[int] = (),
+    fires: Sequence[str | int] = (),
+    url: str = WSTS_URL,
+    progress: Progress | None = None,
+) -> list[Path]:
+    """Download WSTS, or some years or fires, into `folder/YEAR/fire_ID/`, and list the fires.
+
+    Each image is checked against the zip's CRC-32. Those already there and right are kept, so
+    the same call resumes.
+
+    Args:
+        folder: Where to put it.
+        years: Only the fires of these years.
+        fires: Only these fires, such as 25547912.
+        url: The zip, or a mirror of it.
+        progress: Is told the bytes done, and their total.
+
+    Returns:
+        Each fire's folder.
+
+    Examples:
+        >>> wfxr.fetch_wsts("wsts", years=[2021], url=mirror)[0].name
+        'fire_1'
+    """
+    root, remote = Path(folder), _RemoteFile(url)
+    try:
+        archive = zipfile.ZipFile(remote)
+        wanted = _choose(archive, years, [f"fire_{str(f).removeprefix('fire_')}" for f in fires])
+        total, done = sum(member.compress_size for member in wanted), 0
+        for member, relative in wanted.items():
+            path = root / relative
+            if not path.resolve().is_relative_to(root.resolve()):
+                raise OutputError(f"{path} is a link that leads out of {root}.")
+            if not (path.is_file() and zlib.crc32(path.read_bytes()) == member.CRC):
+                remote.prefetch(member.header_offset, member.compress_size + 1024)
+                with staged(path, overwrite=True) as draft:
+                    draft.write_bytes(archive.read(member))
+            done += member.compress_size
+            if progress:
+                progress(done, total)
+    except (zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{public_name(url)}: the zip is damaged ({error}). Try again.") from None
+    return sorted({root / relative.parent for relative in wanted.values()})
+
+
+def _choose(
+    archive: zipfile.ZipFile, years: Sequence[int], fires: Sequence[str]
+) -> dict[zipfile.ZipInfo, Path]:
+    found = {
+        m: match.groups() for m in archive.infolist() if (match := MEMBER.fullmatch(m.filename))
+    }
+    known = sorted({int(year) for year, _, _ in found.values()})
+    if not found or set(years) - set(known):
+        raise InputError(f"The zip holds WSTS fires of the years {known}, not {list(years)}.")
+    found = {m: parts for m, parts in found.items() if not years or int(parts[0]) in years}
+    if absent := sorted(set(fires) - {fire for _, fire, _ in found.values()}):
+        raise InputError(f"The zip has no {', '.join(absent)} in {list(years or known)}.")
+    if huge := [m.filename for m in found if max(m.file_size, m.compress_size) > MAX_IMAGE]:
+        raise InputError(f"{huge[0]} is over the limit of {MAX_IMAGE >> 20} MiB for one image.")
+    return {m: Path(*parts) for m, parts in found.items() if not fires or parts[1] in fires}
+
+
+class _RemoteFile(io.RawIOBase):
+    """A file over HTTP that picks up dropped connections and waits out rate limits."""
+
+    def __init__(self, url: str) -> None:
+        self.url, self.position, self.size = url, 0, 1
+        if not url.startswith(("http://", "https://")):
+            raise InputError(f"{public_name(url)}: not an http or https address.")
+        self.prefetch(0, 1)
+
+    def prefetch(self, start: int, length: int) -> None:
+        self.start, self.held, failures = start, bytearray(), 0
+        while (before := len(self.held)) < (length := min(length, self.size - start)):
+            try:
+                self._request(start + before, start + length - 1)
+                cause, asked = "the connection closed early", ""
+            except urllib.error.HTTPError as error:
+                cause, asked = f"HTTP {error.code}", error.headers.get("Retry-After", "")
+                error.close()
+                if error.code not in (408, 429) and error.code < 500:
+                    raise InputError(
+                        f"{public_name(self.url)}: the server answered {cause}."
+                    ) from None
+            except (OSError, http.client.HTTPException) as error:
+                cause, asked = str(getattr(error, "reason", "the connection dropped")), ""
+            failures = 0 if len(self.held) > before else failures + 1
+            if failures == TRIES:
+                raise InputError(
+                    f"{public_name(self.url)}: gave up after {TRIES} tries ({cause}). "
+                    "Run the same command again to resume."
+                )
+            if failures:
+                wait = int(asked) if asked.isdigit() else FIRST_WAIT * 2 ** (failures - 1)
+                sleep(min(wait, LONGEST_WAIT))
+
+    def _request(self, first: int, last: int) -> None:
+        request = urllib.request.Request(self.url, headers={"Range": f"bytes={first}-{last}"})
+        with urllib.request.urlopen(request, timeout=60) as response:
+            served = re.fullmatch(
+                rf"bytes {first}-\d+/(\d+)", response.headers.get("Content-Range", "")
+            )
+            if not served:
+                raise InputError(f"{public_name(self.url)}: the server ignores range requests.")
+            self.size = int(served[1])
+            while piece := response.read1(min(2**20, last + 1 - self.start - len(self.held))):
+                self.held += piece
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self.position = max((0, self.position, self.size)[whence] + offset, 0)
+        return self.position
+
+    def read(self, length: Any = -1) -> bytes:
+        stop = self.size if length < 0 else min(self.position + length, self.size)
+        if not self.start <= self.position <= stop <= self.start + len(self.held):
+            self.prefetch(self.position, stop - self.position)
+        piece = bytes(self.held[self.position - self.start : stop - self.start])
+        self.position += len(piece)
+        return piece

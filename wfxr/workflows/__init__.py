@@ -1,0 +1,1 @@
+"""From inputs to published products: the work behind each command."""
