@@ -2,27 +2,17 @@
 
     python pipelines/daily_job.py s3://bucket/cube.zarr s3://bucket/wfxr --scheduler tcp://head:8786
 
-It replaces OUT/latest and adds to OUT/archive.zarr, after hindcasting any days that were missed.
+It replaces OUT/latest and adds to OUT/archive.zarr. Then it hindcasts every day since the
+archive's first that the archive lacks and the input has.
 """
 
 import argparse
 
-import fsspec
-import numpy as np
+import pandas as pd
 import xarray as xr
 from distributed import Client
 
 import wfxr
-from wfxr.sources.inputs import Inputs
-from wfxr.workflows.forecast import run_forecast
-from wfxr.workflows.summary import summarise
-
-
-def last_archived(archive):
-    filesystem, path = fsspec.url_to_fs(archive)
-    if filesystem.exists(f"{path}/.zmetadata"):
-        return np.nanmax(xr.open_zarr(archive).forecast_reference_time.values)
-    return None
 
 
 def main():
@@ -34,13 +24,18 @@ def main():
     parser.add_argument("--scheduler", help="by default, a cluster on this machine")
     args = parser.parse_args()
 
-    inputs, archive = Inputs([args.input], bbox=args.bbox), f"{args.out}/archive.zarr"
-    days, done = inputs.open().time.values, last_archived(archive)
-    missed = [] if done is None else days[days > done]
+    archive, is_cube = f"{args.out}/archive.zarr", args.input.rstrip("/").endswith(".zarr")
     with Client(args.scheduler):
-        options = {"archive": archive, "since": next(iter(missed), None), "overwrite": True}
-        outcome = run_forecast(inputs, wfxr.load_model(args.model), f"{args.out}/latest", **options)
-    print(*summarise(outcome.result, outcome.survey), sep="\n")
+        options = {"model": args.model, "bbox": args.bbox, "archive": archive, "overwrite": True}
+        outcome = wfxr.run_forecast(args.input, f"{args.out}/latest", **options)
+        print(*dict.fromkeys(outcome.summary + outcome.notes), sep="\n")
+
+        archived = wfxr.open_forecast(archive).indexes["forecast_reference_time"]
+        if len(gaps := pd.date_range(archived[0], archived[-1]).difference(archived)):
+            cube = xr.open_zarr(args.input) if is_cube else wfxr.open_firms(args.input, args.bbox)
+            for day in gaps.intersection(cube.indexes["time"]):
+                cube.fire.hindcast(day, day, args.model).fire.to_archive(archive)
+                print(f"Hindcast from {day:%Y-%m-%d}.")
 
 
 if __name__ == "__main__":

@@ -99,10 +99,8 @@ def with_interval(by_fire, score):
     return f"{score(by_fire.sum(axis=0)):.3f} ({low:.3f} to {high:.3f}), {count} fires"
 
 
-def pooled_ap(counts):
-    pooled = ScoreHistogram()
-    pooled.pixels, pooled.burned = counts
-    return pooled.average_precision()
+def ap_ratio(counts):
+    return ScoreHistogram.precision(*counts[0]) / ScoreHistogram.precision(*counts[1])
 
 
 def print_skill(outlooks):
@@ -123,7 +121,7 @@ def print_wind_gain(outlooks):
             [(h.pixels, h.burned) for h in (histogram(own), histogram(own, "windless"))]
             for _, own in rows.groupby("fire")
         ]
-        gain = with_interval(np.array(counts), lambda c: pooled_ap(c[0]) / pooled_ap(c[1]))
+        gain = with_interval(np.array(counts), ap_ratio)
         print(f"  {hours} h: {gain}")
 
 

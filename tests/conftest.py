@@ -10,7 +10,7 @@ import xarray as xr
 from hypothesis import Phase, settings
 
 import wfxr
-from wfxr import cli
+import wfxr_cli
 
 PIPELINES = Path(__file__).parent.parent / "pipelines"
 
@@ -101,7 +101,7 @@ def run(monkeypatch, capsys):
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["wfxr", *map(str, arguments)])
         with pytest.raises(SystemExit) as stop:
-            cli.main()
+            wfxr_cli.main()
         return (stop.value.code, *capsys.readouterr())
 
     return run

@@ -19,7 +19,7 @@ import wfxr
 
 
 def test_help_does_not_import_torch():
-    code = "import sys, wfxr.cli; wfxr.cli.app(['--help'], standalone_mode=False); "
+    code = "import sys, wfxr_cli; wfxr_cli.app(['--help'], standalone_mode=False); "
     code += "print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("False\n")
 

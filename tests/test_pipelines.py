@@ -1,6 +1,8 @@
 import pytest
 import xarray as xr
 
+import wfxr
+
 
 @pytest.mark.parametrize(
     ("options", "folds", "models"), [((), 2, 5), (("--folds", "wsts", "--models", "maskvit"), 6, 1)]
@@ -20,12 +22,10 @@ def test_the_papers_experiment_runs_on_simulated_fires(
     )
 
 
-def test_the_daily_job_catches_up_on_missed_days(run_recipe, tmp_path, simulated):
-    for days in (5, 8):
-        simulated[["active_fire"]].isel(time=slice(days)).fire.to_zarr(
-            tmp_path / "cube.zarr", overwrite=True
-        )
-        run_recipe("daily_job.py", tmp_path / "cube.zarr", tmp_path / "out")
-    assert xr.open_zarr(
-        tmp_path / "out/archive.zarr"
-    ).forecast_reference_time.dt.day.values.tolist() == [5, 6, 7, 8]
+def test_the_daily_job_fills_every_gap(run_recipe, tmp_path, simulated):
+    cube, archive = simulated[["active_fire"]], tmp_path / "out/archive.zarr"
+    for days in (3, 5):
+        cube.isel(time=slice(days)).fire.forecast().fire.to_archive(archive)
+    cube.fire.to_zarr(tmp_path / "cube.zarr")
+    run_recipe("daily_job.py", tmp_path / "cube.zarr", tmp_path / "out")
+    assert wfxr.open_forecast(archive).hindcast.values.tolist() == [0, 1, 0, 1, 1, 0]

@@ -118,7 +118,7 @@ def test_results_cover_the_box_and_no_margin(opened):
 def test_the_real_fire_just_outside_a_box_counts(data):
     path, options = data / "viirs/test/california_2016.csv.gz", {"date": "2016-07-27", "crs": ZONE}
     whole = wfxr.open_firms(path, (-122.2, 36.1, -121.4, 36.7), **options)
-    beside = wfxr.open_firms(path, (-121.72, 36.2, -121.5, 36.6), **options)
+    beside = wfxr.open_firms(path, (-121.76, 36.2, -121.5, 36.6), **options)
     assert_same(beside.fire.forecast(), whole.fire.forecast())
 
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from wfxr.imputation.tables import open_records
     from wfxr.models.registry import register
     from wfxr.training.fit import train
+    from wfxr.workflows.forecast import run_forecast
     from wfxr.workflows.loading import load_model
 
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "open_records",
     "open_wsts",
     "register",
+    "run_forecast",
     "simulate",
     "split_by_ground",
     "train",
@@ -50,6 +52,7 @@ _NEED_TORCH = {
     "load_model": "workflows.loading",
     "open_records": "imputation.tables",
     "register": "models.registry",
+    "run_forecast": "workflows.forecast",
     "train": "training.fit",
 }
 

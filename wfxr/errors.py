@@ -7,13 +7,27 @@ from contextlib import contextmanager
 class WfxrError(Exception):
     """Base class. The message says what was found, what was expected and what to do."""
 
+    exit_status = 1
+
 
 class InputError(WfxrError, ValueError):
     """A file, URL or option cannot be used."""
 
 
+class LateFeedError(InputError):
+    """The data have not arrived, or their server is down. The same call may work later."""
+
+    exit_status = 3
+
+
 class CubeError(WfxrError, ValueError):
     """A dataset lacks what an operation needs."""
+
+
+class NotYetError(CubeError):
+    """A forecast's days have not all been seen yet, so it cannot be scored."""
+
+    exit_status = 4
 
 
 class ModelError(WfxrError, ValueError):
@@ -22,6 +36,12 @@ class ModelError(WfxrError, ValueError):
 
 class OutputError(WfxrError, OSError):
     """A product cannot be written where it was asked for."""
+
+
+class BusyError(OutputError):
+    """Another job holds the output, or a cluster has no workers."""
+
+    exit_status = 5
 
 
 class MissingExtraError(WfxrError, ImportError):

@@ -1,11 +1,17 @@
 """Run many Dask tasks on whatever scheduler is current, with progress."""
 
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import dask
 from dask.callbacks import Callback
 
+from wfxr.errors import BusyError, InputError
+
+PATIENCE = 60  # seconds
+log = logging.getLogger(__name__)
 Progress = Callable[[int, int], None]  # given the tasks done, and all tasks
 
 
@@ -19,27 +25,47 @@ def run_all(
     progress: Progress | None = None,
     receive: Callable[[int, Any], None] | None = None,
 ) -> None:
-    """Compute delayed tasks. On a cluster, hand each one's number and result to `receive`, and
+    """Compute delayed tasks. Hand each one's number and result to `receive`, in this thread, and
     let go of it at once.
     """
-    waiting = {task.key for task in tasks}
+    waiting = {task.key: number for number, task in enumerate(tasks)}
 
-    def finished(key: Any, *_: Any) -> None:
-        if progress and key in waiting:
-            waiting.remove(key)
+    def finished(key: Any, result: Any) -> None:
+        number = waiting.pop(key)
+        if receive:
+            receive(number, result)
+        if progress:
             progress(len(tasks) - len(waiting), len(tasks))
 
-    if not (client := current_client()):
-        with Callback(posttask=finished):
-            dask.compute(*tasks)
-        return
-    from distributed import as_completed
+    def after_task(key: Any, result: Any, _graph: Any, state: Any, _worker: Any) -> None:
+        if key in waiting:
+            finished(key, result)
+            state["cache"][key] = None
 
-    numbers: dict[Any, list[int]] = {}
-    for number, task in enumerate(tasks):
-        numbers.setdefault(task.key, []).append(number)
-    for future in as_completed(client.compute(list(tasks), optimize_graph=False)):
-        result = future.result()
-        for number in numbers[future.key] if receive else ():
-            receive(number, result)  # type: ignore[misc]
-        finished(future.key)
+    if client := current_client():
+        from distributed import as_completed
+
+        for future in as_completed(client.compute(list(tasks), optimize_graph=False)):
+            finished(future.key, future.result())
+    else:
+        with Callback(posttask=after_task):
+            dask.compute(*tasks, optimize_graph=False)
+
+
+@contextmanager
+def cluster(address: str) -> Iterator[None]:
+    """Compute on a scheduler, which must have a worker within a minute."""
+    from distributed import Client
+
+    try:
+        client = Client(address)
+    except (OSError, ValueError) as error:
+        raise InputError(f"The scheduler {address} cannot be reached: {error}") from None
+    with client:
+        if not client.nthreads():
+            log.warning("The scheduler has no workers; waiting %d seconds for one.", PATIENCE)
+        try:
+            client.wait_for_workers(1, PATIENCE)
+        except TimeoutError:
+            raise BusyError(f"The scheduler {address} has no workers. Start one.") from None
+        yield

@@ -49,7 +49,7 @@ def test_an_archive_is_scored_day_by_day(simulated):
         (lambda t: t[t.acq_date < "2021-08-18"], "detections run from"),
         (
             lambda t: t[(t.acq_date < "2021-08-18") | (t.acq_time < "1000")],
-            "0 detections in the afternoon",
+            "next to no detections in the afternoon",
         ),
         (lambda t: t[t.acq_time < "1000"].drop(columns="type"), "data stop at 09:30"),
         (lambda t: t[t.acq_date == "2021-08-18"], "baselines need"),
@@ -64,7 +64,8 @@ def test_an_incomplete_day_is_not_taken_for_the_truth(busy, save, change, messag
 
 def test_the_day_on_which_one_of_several_recent_files_stops_is_not_the_truth(firms_table, save):
     result = wfxr.open_firms(save(firms_table), date="2021-08-17").fire.forecast()
-    files = save(firms_table), save(firms_table[-9:].assign(acq_date="2021-08-19"), "next.csv")
+    morning, later = firms_table[:-9], firms_table[-9:].assign(acq_date="2021-08-19")
+    files = save(pd.concat([morning, firms_table[-9::3]])), save(later, "next.csv")
     with pytest.raises(wfxr.WfxrError, match="nothing was seen"):
         result.fire.verify(files)
 
@@ -87,7 +88,7 @@ def test_info_and_the_forecast_name_a_day_that_lacks_an_overpass(run, busy, save
     text = run("info", path)[1]
     assert text.count("INCOMPLETE") == 1 and "2021-08-17       30  INCOMPLETE" in text
     assert "default: fits" in text
-    assert "--lost-day 2021-08-17" in wfxr.open_firms(path).fire.forecast().attrs["notes"]
+    assert "busy ones: 2021-08-17" in wfxr.open_firms(path).fire.forecast().attrs["notes"]
 
 
 def test_info_says_why_a_model_does_not_fit(run, simulated, tmp_path):

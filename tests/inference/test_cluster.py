@@ -5,13 +5,14 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import fsspec
 import numpy as np
 import pytest
 import xarray as xr
-from distributed import Client
+from distributed import Client, LocalCluster
 from moto.server import ThreadedMotoServer
 
 import wfxr
@@ -52,7 +53,7 @@ def start_job(client, path, out):
         client.scheduler.address,
         "--overwrite",
     ]
-    return subprocess.Popen([sys.executable, "-c", "from wfxr.cli import main; main()", *command])
+    return subprocess.Popen([sys.executable, "-c", "from wfxr_cli import main; main()", *command])
 
 
 def wait_for_chunks(job, out, count):
@@ -114,8 +115,8 @@ def test_a_draft_from_another_input_or_model_is_not_resumed(
     )
     cube.fire.to_zarr(tmp_path / "cube.zarr")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Draft, "publish", lambda _: 1 / 0)
-        run_forecast(inputs, model, tmp_path / "out")
+        patch.setattr(Draft, "count", lambda _: 1 / 0)
+        run_forecast(inputs, tmp_path / "out", model=model)
     if change == "input":  # in place, so that only the chunks differ
         cube = cube.roll(x=9)
         cube.drop_vars(list(cube.coords)).drop_attrs().to_zarr(
@@ -123,7 +124,7 @@ def test_a_draft_from_another_input_or_model_is_not_resumed(
         )
     else:
         model = replace(wfxr.load_model("persistence"), name="blur")
-    run_forecast(inputs, model, tmp_path / "out", overwrite=True)
+    run_forecast(inputs, tmp_path / "out", model=model, overwrite=True)
     np.testing.assert_array_equal(
         xr.open_zarr(tmp_path / "out/forecast.zarr").fire_probability,
         cube.fire.forecast(model).fire_probability,
@@ -147,6 +148,34 @@ def bucket(monkeypatch):
     server.stop()
 
 
+def test_a_mistyped_bucket_is_not_made(bucket, firms_csv, run):
+    for option in (
+        ["--out", "s3://fries/a"],
+        ["--out", f"{bucket}/a", "--archive", "s3://fries/a"],
+    ):
+        status, _, error = run("forecast", firms_csv, *option)
+        assert status == 1 and "s3://fries/a cannot be written" in error
+    assert fsspec.filesystem("s3").ls("", refresh=True) == ["fires"]
+
+
+@pytest.mark.parametrize("on_s3", [False, True])
+def test_two_writers_lose_no_day_of_an_archive(bucket, simulated, tmp_path, on_s3):
+    store = f"{bucket if on_s3 else tmp_path}/both.zarr"
+    days = simulated.fire.hindcast("2021-08-03", model="blur").fire_probability
+    halves = [days[start::2].to_dataset() for start in (0, 1)]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda half: half.fire.to_archive(store), halves))
+    np.testing.assert_array_equal(wfxr.open_forecast(store).fire_probability, days)
+
+
+def test_a_scheduler_with_no_workers_is_named(firms_csv, tmp_path, run, monkeypatch):
+    monkeypatch.setattr("wfxr.scheduling.PATIENCE", 1)
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as empty:
+        address = empty.scheduler_address
+        status, _, error = run("forecast", firms_csv, "--out", tmp_path, "--scheduler", address)
+    assert status == 5 and "no workers" in error
+
+
 def test_input_products_and_archive_on_s3(client, bucket, simulated, run):
     client.run(lambda options: fsspec.config.conf.update(s3=options), fsspec.config.conf["s3"])
     cube = simulated[["active_fire"]]
@@ -163,6 +192,7 @@ def test_input_products_and_archive_on_s3(client, bucket, simulated, run):
     )
     assert run(*command, "--date", "2021-08-07")[0] == 0
     assert run(*command)[0] == 1 and run(*command, "--overwrite")[0] == 0
+    assert "Nothing has changed" in run(*command)[1]
     expected = cube.fire.forecast().fire_probability
     xr.testing.assert_allclose(
         xr.open_zarr(f"{bucket}/out/forecast.zarr").fire_probability, expected, atol=1e-5

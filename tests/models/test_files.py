@@ -96,6 +96,6 @@ def test_importing_wfxr_sets_no_environment_variable():
 
 
 def test_importing_wfxr_and_asking_for_help_need_no_torch():
-    script = "import sys, wfxr.cli; wfxr.cli.app(['--help'], standalone_mode=False);"
+    script = "import sys, wfxr_cli; wfxr_cli.app(['--help'], standalone_mode=False);"
     script += "sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0

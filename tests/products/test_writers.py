@@ -30,7 +30,7 @@ def specks(make_cube):
 def test_zarr_reads_back_the_same_and_gdal_places_it(result, tmp_path):
     result.chunk(y=13).fire.to_zarr(path := tmp_path / "f.zarr")
     back = xr.open_zarr(path)
-    xr.testing.assert_equal(back, result)
+    xr.testing.assert_equal(back.drop_vars("time_bounds"), result)
     assert back.rio.crs == result.rio.crs and back.attrs["wfxr_format_version"] == 1
     with rasterio.open(f'ZARR:"{path}":/fire_probability:0') as raster:
         assert raster.crs == "EPSG:32610" and raster.transform == result.rio.transform()

@@ -40,6 +40,7 @@ def test_a_stored_archive_takes_a_new_day(stored, run):
     assert run("forecast", stored / "cube.zarr", *options)[0] == 0
     after = wfxr.open_forecast(archive).fire_probability
     assert after.forecast_reference_time.dt.day.values.tolist() == [6, 7, 8, 9]
+    assert not after.hindcast.any() and after.issue_time.dt.day.values.tolist() == [7, 8, 9, 10]
     np.testing.assert_array_equal(after[:3], before)
 
 

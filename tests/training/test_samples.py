@@ -88,10 +88,11 @@ def test_turned_directions_still_point_down_the_turned_slope(make_cube, mirror, 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_redrawn_fire_still_creeps_downwind(creeping, seed):
     stage, windows = wfxr.load_model().forecaster, creeping
-    place = windows.place(len(windows) - 1, (0, 0), 0)
+    place = windows.place(windows.index["day"].idxmax(), (0, 0), 0)
     window = augment.redraw(windows.fires[0], *place, np.array([True]), np.random.default_rng(seed))
     x = stage.encode(window.history(10))
-    new, old = (np.argwhere(x[CHANNELS["fire"]][n]).mean(axis=0) for n in (0, 8))
+    steps = [np.argwhere(step) for step in x[CHANNELS["fire"]] if step.any()]
+    new, old = np.vstack(steps[:2]).mean(axis=0), np.vstack(steps[-2:]).mean(axis=0)
     wind = x[CHANNELS["south"]][0, 0, 0], x[CHANNELS["east"]][0, 0, 0]
     assert np.dot(new - old, wind) / np.linalg.norm(new - old) > 0.97
 

@@ -108,6 +108,11 @@ class Grid:
             return np.full(np.shape(rows), nominal)
         return nominal / np.asarray(factors(*self.lonlat(rows, cols)).areal_scale)
 
+    @property
+    def extent(self) -> str:
+        """The bounds as text, for an attribute."""
+        return " ".join(f"{edge:.0f}" for edge in self.bounds)
+
     def require_crs(self) -> str:
         if self.crs is None:
             raise CubeError(
@@ -172,7 +177,7 @@ def _with_crs(data: Labelled) -> Labelled:
     """Put the CRS back where rioxarray looks for it. Saving and reopening makes it a data
     variable, and arithmetic drops the attribute that names it.
     """
-    variables = data.variables if isinstance(data, xr.Dataset) else data.coords.variables
+    variables: Any = data.variables if isinstance(data, xr.Dataset) else data.coords.variables
     holders = [
         name
         for name, variable in variables.items()

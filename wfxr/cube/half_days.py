@@ -57,7 +57,9 @@ def overpass_times(window: Window, steps: np.ndarray) -> np.ndarray:
     Step 0 ends at the issue time, and step -1 is the first after it.
     """
     end = window.issued - 24 * window.days.start - STEP * steps[:, None, None]
-    return end - (end + np.nan_to_num(window.longitude) / 15 - NIGHT) % STEP
+    return window.survey.by_longitude(
+        lambda at: end - (end + np.nan_to_num(at) / 15 - NIGHT) % STEP
+    )
 
 
 def missed_share(window: Window, steps: np.ndarray, until: np.ndarray) -> np.ndarray:

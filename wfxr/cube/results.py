@@ -15,6 +15,8 @@ from wfxr.cube.schema import DAY
 from wfxr.cube.variables import KINDS, variables_of
 from wfxr.errors import CubeError
 
+ISSUE_TIME = "issue_time"  # up to which the data ran
+
 
 @dataclass(frozen=True)
 class ResultKind:
@@ -28,13 +30,19 @@ class ResultKind:
         """One result's probabilities, with the dimensions of an archive."""
         if self.issued in result.dims:
             return result
+        if ISSUE_TIME in result.dims:
+            return result.swap_dims({ISSUE_TIME: self.issued})
         issued = result[self.issued].variable
         layers = result[[self.variable]].drop_vars(self.issued)
-        if self.step != self.period:
+        if self.step != self.period and self.step in layers.dims:
             layers = layers.swap_dims({self.step: self.period}).drop_vars(self.step)
         layers = layers.expand_dims({self.issued: issued.values.ravel()[:1]})
         layers[self.issued].attrs = issued.attrs
-        return layers
+        own = {k: v.values for k, v in layers.coords.items() if not v.dims}
+        if text := layers.attrs.get(ISSUE_TIME):
+            own[ISSUE_TIME] = np.datetime64(text.removesuffix("Z"), "ns")
+        facts = own.keys() & {ISSUE_TIME, "hindcast", "model_sha256", "wfxr_version", "satellites"}
+        return layers.assign_coords({key: (self.issued, np.ravel(own[key])) for key in facts})
 
     def maps(self, result: xr.Dataset) -> xr.DataArray:
         """The probabilities of one result, as (step, y, x)."""
@@ -60,7 +68,7 @@ class ResultKind:
 FORECAST = ResultKind(
     "forecast", "fire_probability", "time", "forecast_reference_time", "forecast_period"
 )
-OUTLOOK = ResultKind("outlook", "burn_probability", "horizon", "issue_time", "horizon")
+OUTLOOK = ResultKind("outlook", "burn_probability", "horizon", ISSUE_TIME, "horizon")
 
 
 def kind_of(ds: xr.Dataset) -> ResultKind | None:

@@ -60,7 +60,7 @@ class SparseMaps:
         (first, last, _), (top, bottom, _), (left, right, _) = (
             span.indices(size) for span, size in zip((days, rows, cols), self.shape, strict=True)
         )
-        start, stop = self.day.searchsorted([first, last])
+        start, stop = self.day.searchsorted(np.array([first, last], self.day.dtype))
         row, col = self.row[start:stop], self.col[start:stop]
         at = start + np.flatnonzero((row >= top) & (row < bottom) & (col >= left) & (col < right))
         return SparseMaps(

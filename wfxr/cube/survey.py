@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -47,6 +47,14 @@ class Survey:
         cols = np.arange(box.left, box.right) // SQUARE - self.squares.left
         height, width = self.squares.shape
         return replace(self, rows=rows.clip(0, height - 1), cols=cols.clip(0, width - 1))
+
+    def by_longitude(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """`function(self.in_pixels(self.longitude))`, worked out once for each square."""
+        top, left = self.rows.min(), self.cols.min()
+        squares = self.longitude[:, top : self.rows.max() + 1, left : self.cols.max() + 1]
+        return replace(self, rows=self.rows - top, cols=self.cols - left).in_pixels(
+            function(squares)
+        )
 
     def in_pixels(self, squares: np.ndarray) -> np.ndarray:
         """(..., row, col) by square, as an array that broadcasts over the pixels."""

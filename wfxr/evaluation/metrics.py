@@ -44,9 +44,13 @@ class ScoreHistogram:
         self.pixels, self.burned = np.zeros((2, self.BINS))
         self.reliability = np.zeros((3, len(RELIABILITY_EDGES) - 1))  # pixels, expected, burned
 
+    @classmethod
+    def bins_of(cls, probability: np.ndarray) -> np.ndarray:
+        place = (np.clip(logit(probability), -cls.SPAN, cls.SPAN) + cls.SPAN) / (2 * cls.SPAN)
+        return (place * (cls.BINS - 1)).astype(int)
+
     def add(self, probability: np.ndarray, truth: np.ndarray) -> None:
-        place = (np.clip(logit(probability), -self.SPAN, self.SPAN) + self.SPAN) / (2 * self.SPAN)
-        bins = (place * (self.BINS - 1)).astype(int)
+        bins = self.bins_of(probability)
         self.pixels += np.bincount(bins, minlength=self.BINS)
         self.burned += np.bincount(bins[truth], minlength=self.BINS)
         coarse = np.searchsorted(RELIABILITY_EDGES[1:-1], probability, side="right")
@@ -54,9 +58,12 @@ class ScoreHistogram:
             row += np.bincount(coarse, weights, len(row))
 
     def average_precision(self) -> float:
-        hits, guesses = np.cumsum(self.burned[::-1]), np.cumsum(self.pixels[::-1])
+        return self.precision(self.pixels, self.burned)
+
+    @staticmethod
+    def precision(pixels: np.ndarray, burned: np.ndarray) -> float:
+        """The average precision, from counts by bin."""
+        hits, guesses = np.cumsum(burned[::-1]), np.cumsum(pixels[::-1])
         return (
-            float(self.burned[::-1] @ (hits / np.maximum(guesses, 1)) / hits[-1])
-            if hits[-1]
-            else np.nan
+            float(burned[::-1] @ (hits / np.maximum(guesses, 1)) / hits[-1]) if hits[-1] else np.nan
         )

@@ -3,31 +3,27 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import product
 
-import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
-from sklearn.metrics import average_precision_score
 
 from wfxr.cube.clock import list_days, missed_overpasses
 from wfxr.cube.crops import HISTORY
 from wfxr.cube.gaps import Gaps, incomplete_days
-from wfxr.cube.grid import CHUNK, Grid, north_up, on_grid_of
+from wfxr.cube.grid import Grid, north_up, on_grid_of
 from wfxr.cube.results import FORECAST, kind_of
 from wfxr.cube.schema import DAY, as_seen, standardise
-from wfxr.errors import CubeError
-from wfxr.inference.forecasting import forecast
+from wfxr.cube.sparse import sparse_source
+from wfxr.errors import CubeError, NotYetError
+from wfxr.evaluation.tally import Tally, burning, tally
 from wfxr.sources.inputs import Inputs
 from wfxr.sources.paths import Source
 
 Truth = xr.Dataset | Inputs | Source | Sequence[Source]
 ISSUED = FORECAST.issued
-LIKELY = 0.1  # the lowest contour
-NEGLIGIBLE = 1e-4  # smaller probabilities count as 0, so that a continent fits in memory
+RUN, BESIDE = 256, 48  # pixels: how far off the grid a run is looked for, and fire beside a box
 NO_HISTORY = "the baselines need the days before it. Give the forecast's own input too"
-METHODS = ("forecast", "blurred history", "persistence")
 
 
 class Unfit(Exception):
@@ -39,18 +35,21 @@ def verify(result: xr.Dataset, truth: Truth, *, allow_incomplete: bool = False) 
     if kind_of(result) is not FORECAST:
         raise CubeError("This scores forecasts of whole days, which have fire_probability.")
     archive = north_up(FORECAST.as_archive(result))
-    cube = _as_truth(truth_for(archive, truth), allow_incomplete)
+    wide = truth_for(archive, truth)
+    cube = _as_truth(on_grid_of(archive, wide), allow_incomplete)
     gaps, rows, notes = incomplete_days(cube), [], _doubts(archive, cube)
     skipped: dict[str, list[pd.Timestamp]] = defaultdict(list)
     for issued, day, probability in _forecasts(archive):
         try:
             _check_days(cube, issued, day, {} if allow_incomplete else gaps)
-            pixels, blank = _pixels(probability, cube, issued, day)
-            notes += _check_views(pixels, day, allow_incomplete)
+            past = cube.active_fire.sel(time=slice(issued - (HISTORY - 1) * DAY, issued))
+            counts = tally(probability, past, cube.active_fire.sel(time=slice(day, day)))
+            notes += _check_views(counts, day, allow_incomplete)
         except Unfit as reason:
             skipped[str(reason)].append(day)
             continue
-        scores = _scores(pixels.dropna(subset="burned"), blank)
+        notes += _count_off_grid(counts, archive, wide, day)
+        scores = counts.scores()
         rows.append(
             scores.assign(day=day, days_ahead=(day - issued).days, complete=day not in gaps)
         )
@@ -64,19 +63,24 @@ def verify(result: xr.Dataset, truth: Truth, *, allow_incomplete: bool = False) 
         for reason, days in skipped.items()
     ]
     if not rows:
-        raise CubeError(" ".join(refusals[-3:]))
+        last = cube.indexes["time"][-1]
+        early = any(
+            day > last or (day == last and day in gaps) for days in skipped.values() for day in days
+        )
+        raise (NotYetError if early else CubeError)(" ".join(refusals[-3:]))
     table = pd.concat(rows).reset_index(names="method").set_index(["day", "days_ahead", "method"])
     table.attrs["notes"] = list(dict.fromkeys([*refusals, *notes]))
     return table
 
 
 def truth_for(result: xr.Dataset, truth: Truth) -> xr.Dataset:
-    """The cube as seen, on the forecast's grid."""
+    """The cube as seen. Detections are put on the forecast's pixels, and on those round it."""
     if isinstance(truth, str | os.PathLike):
         truth = [truth]
     if not isinstance(truth, xr.Dataset):
-        truth = (truth if isinstance(truth, Inputs) else Inputs(truth)).open(Grid.of(result))
-    return on_grid_of(result, as_seen(standardise(truth)))
+        grid, inputs = Grid.of(result), truth if isinstance(truth, Inputs) else Inputs(truth)
+        truth = inputs.open(grid.over(grid.box.pad(RUN)))
+    return as_seen(standardise(truth))
 
 
 def _forecasts(archive: xr.Dataset) -> Iterator[tuple[pd.Timestamp, pd.Timestamp, xr.DataArray]]:
@@ -87,31 +91,29 @@ def _forecasts(archive: xr.Dataset) -> Iterator[tuple[pd.Timestamp, pd.Timestamp
             yield issued[number], issued[number] + int(period / DAY) * DAY, probability
 
 
-def _pixels(
-    probability: xr.DataArray, cube: xr.Dataset, issued: pd.Timestamp, day: pd.Timestamp
-) -> tuple[pd.DataFrame, int]:
-    """A row for each pixel that burned or was thought to; and the number of others seen."""
-    past = cube[["active_fire"]].sel(time=slice(issued - (HISTORY - 1) * DAY, issued)).chunk()
-    maps = {"forecast": probability}
-    maps |= {"blurred history": forecast(past, "blur").fire_probability[0]}
-    maps |= {"persistence": past.active_fire[-1], "old": (past.active_fire == 1).any("time")}
-    maps |= {"burned": cube.active_fire.sel(time=day)}
-    blocks = [layer.variable.chunk(CHUNK).data.to_delayed().ravel() for layer in maps.values()]
-    grid = Grid.of(cube)
-    corners = product(*(range(0, size, CHUNK) for size in grid.shape))
-    parts = dask.compute(
-        *(dask.delayed(_of_note)(grid, *block) for block in zip(corners, *blocks, strict=True))
+def _count_off_grid(
+    counts: Tally, archive: xr.Dataset, wide: xr.Dataset, day: pd.Timestamp
+) -> list[str]:
+    """Fire off a grid that followed the detections was missed. Beside a box, it is only noted."""
+    grid, truth = Grid.of(archive), Grid.of(wide)
+    followed = archive.attrs.get("detections_grid") == grid.extent
+    if (area := grid.box.pad(RUN if followed else BESIDE) & truth.box) == grid.box & truth.box:
+        return []
+    fire = wide.active_fire.sel(time=slice(day, day))[:, *area.within(truth.box)]
+    _, rows, cols = burning(sparse_source(fire.data) or fire.data)
+    rows, cols = (
+        np.asarray(rows) + area.top - grid.box.top,
+        np.asarray(cols) + area.left - grid.box.left,
     )
-    table = pd.DataFrame(np.concatenate([rows for rows, _ in parts]), columns=[*maps, "km2"])
-    return table, sum(blank for _, blank in parts)
-
-
-def _of_note(grid: Grid, corner: tuple[int, int], *layers: np.ndarray) -> tuple[np.ndarray, int]:
-    kept = np.logical_or.reduce([layer > NEGLIGIBLE for layer in layers])
-    rows, cols = np.nonzero(kept)
-    km2 = grid.pixel_km2(rows + corner[0], cols + corner[1]) if grid.crs else rows * np.nan
-    table = np.column_stack([*(layer[kept] for layer in layers), km2]).astype("float32")
-    return table, int((~kept & (layers[-1] == 0)).sum())
+    off = (rows < 0) | (rows >= grid.height) | (cols < 0) | (cols >= grid.width)
+    if not off.any():
+        return []
+    km2 = float(np.sum(grid.pixel_km2(rows[off], cols[off]))) if grid.crs else np.nan
+    found = f"{day:%Y-%m-%d}: {km2:,.1f} km² of fire lay"
+    if not followed:
+        return [f"{found} just outside the forecast's box, within 18 km, and is not scored."]
+    counts.add_missed(int(off.sum()), km2)
+    return [f"{found} off the forecast's grid, within 96 km, and counts as missed."]
 
 
 def _as_truth(cube: xr.Dataset, allow_incomplete: bool) -> xr.Dataset:
@@ -129,33 +131,6 @@ def _as_truth(cube: xr.Dataset, allow_incomplete: bool) -> xr.Dataset:
     return cube.assign(active_fire=fire)
 
 
-def _scores(pixels: pd.DataFrame, blank: int) -> pd.DataFrame:
-    def precision(rows: pd.DataFrame, method: str) -> float:
-        if not rows["burned"].any():
-            return np.nan
-        probability = rows[method].where(rows[method] > NEGLIGIBLE, 0)
-        return average_precision_score(
-            np.append(rows["burned"] > 0, False),
-            np.append(probability, 0),
-            sample_weight=np.append(np.ones(len(rows)), blank),
-        )
-
-    pixels = pixels.fillna(0)
-    burned = pixels["burned"]
-    scores = {
-        method: {
-            "ap": precision(pixels, method),
-            "ap_new_ground": precision(pixels[pixels["old"] == 0], method),
-            "expected_km2": (pixels[method] * pixels["km2"]).sum(),
-            "detected_km2": (burned * pixels["km2"]).sum(),
-            "caught": (pixels[method][burned > 0] >= LIKELY).mean(),
-            "came_true": burned[pixels[method] >= LIKELY].mean(),
-        }
-        for method in METHODS
-    }
-    return pd.DataFrame(scores, dtype=float).T
-
-
 def _check_days(cube: xr.Dataset, issued: pd.Timestamp, day: pd.Timestamp, gaps: Gaps) -> None:
     first, last = cube.indexes["time"][[0, -1]]
     if not first <= day <= last:
@@ -166,21 +141,15 @@ def _check_days(cube: xr.Dataset, issued: pd.Timestamp, day: pd.Timestamp, gaps:
         raise Unfit(NO_HISTORY)
 
 
-def _check_views(pixels: pd.DataFrame, day: pd.Timestamp, allow_incomplete: bool) -> list[str]:
+def _check_views(counts: Tally, day: pd.Timestamp, allow_incomplete: bool) -> list[str]:
     """Refuse a day that was mostly unseen, and return notes on one that was in part."""
-
-    def unseen(name: str) -> float:
-        """Of the forecast's weight off the detections, which are seen even under cloud."""
-        weight = pixels["forecast"][pixels[name] != 1]
-        return weight[pixels[name].isna()].sum() / max(weight.sum(), 1e-9)
-
-    then, before = unseen("burned"), unseen("persistence")
+    then, before = counts.unseen / np.maximum(counts.weight, 1e-9)
     if then > 0.5:
         raise Unfit(
             f"{then:.0%} of the fire that was forecast lies where nothing was seen: under cloud, "
             "or beyond the area of the files that cover that day. --bbox scores a part"
         )
-    if before > 0.99 and not pixels["persistence"].any() and not allow_incomplete:
+    if before > 0.99 and not counts.last_day_burned and not allow_incomplete:
         raise Unfit(NO_HISTORY)
     notes = []
     if then >= 0.005:

@@ -1,12 +1,16 @@
 """Find the separate fires in a forecast or a cube without holding the scene in memory."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import ndimage
 
+from wfxr.cube.box import Box
 from wfxr.cube.grid import CHUNK, Grid, north_up
 from wfxr.cube.results import FORECAST, require_kind
 
@@ -33,18 +37,43 @@ class Census:
 
 def census(probability: xr.DataArray, static: xr.DataArray | None = None) -> Census:
     """Group a north-up (y, x) map of probabilities into incidents."""
-    cells = {"total": _pooled(probability, np.add), "peak": _pooled(probability, np.fmax)}
-    if static is not None:
-        cells["static"] = _pooled(static, np.fmax)
-    pooled = xr.Dataset({name: (("y", "x"), data) for name, data in cells.items()}).compute()
-    total, peak = pooled["total"].values, pooled["peak"].values
-    fixed = pooled["static"].values > 0 if static is not None else np.zeros(peak.shape, bool)
+    data = probability.variable.chunk(CHUNK).data
+    layers = [data] if static is None else [data, static.variable.chunk(CHUNK).data]
+    chunks = (3,), *(tuple(-(-size // CELL) for size in sizes) for sizes in data.chunks)
+    meta = np.empty((0, 0, 0), "float32")
+    cells = da.map_blocks(pool, *layers, new_axis=0, chunks=chunks, meta=meta).compute()
+    return _census(cells, Grid.of(probability))
+
+
+def census_of(pooled: Mapping[Box, np.ndarray], grid: Grid) -> Census:
+    """From `pool` of each block of the scene, counted from its corner."""
+    scene = Box(0, 0, *grid.shape).cells(CELL)
+    cells = np.zeros((3, *scene.shape), "float32")
+    for box, part in pooled.items():
+        cells[:, *box.cells(CELL).within(scene)] = part
+    return _census(cells, grid)
+
+
+def pool(probability: np.ndarray, static: np.ndarray | None = None) -> np.ndarray:
+    """For each cell: the sum, the peak, and whether it holds a static heat source."""
+    cells = np.zeros((3, *Box(0, 0, *probability.shape).cells(CELL).shape), "float32")
+    if probability.any():
+        probability = np.fmax(probability, 0)
+        cells[:2] = _pool(probability, np.add), _pool(probability, np.fmax)
+        cells[2] = 0 if static is None else _pool(static > 0, np.fmax)
+    return cells
+
+
+def _census(cells: np.ndarray, grid: Grid) -> Census:
+    total, peak, fixed = cells[0], cells[1], cells[2] > 0
     labels, _ = ndimage.label(peak >= FAINT, np.ones((3, 3)))
-    grid, incidents = Grid.of(probability), []
-    height, width = grid.shape
+    incidents, (height, width) = [], grid.shape
     for label, box in enumerate(ndimage.find_objects(labels), start=1):
         own = total[box] * (labels[box] == label)
-        row, col = (np.add(ndimage.center_of_mass(own), [s.start for s in box]) + 0.5) * CELL - 0.5
+        row, col = (
+            (own.sum(axis=axis) @ np.arange(span.start, span.stop) / own.sum() + 0.5) * CELL - 0.5
+            for axis, span in zip((1, 0), box, strict=True)
+        )
         incidents.append(
             Incident(
                 slice(box[0].start * CELL, min(box[0].stop * CELL, height)),
@@ -93,14 +122,8 @@ def ranking(incidents: list[Incident], grid: Grid) -> pd.DataFrame:
     return table
 
 
-def _pooled(values: xr.DataArray, how: np.ufunc) -> np.ndarray:
-    data = values.variable.chunk(CHUNK).data
-    chunks = tuple(tuple(-(-size // CELL) for size in sizes) for sizes in data.chunks)
-    return data.map_blocks(_pool, how, chunks=chunks, meta=np.empty((0, 0), "float32"))
-
-
 def _pool(block: np.ndarray, how: np.ufunc) -> np.ndarray:
-    block = np.pad(block, [(0, -size % CELL) for size in block.shape])
-    block[np.isnan(block)] = 0
+    if any(size % CELL for size in block.shape):
+        block = np.pad(block, [(0, -size % CELL) for size in block.shape])
     rows = how.reduce(block.reshape(-1, CELL, block.shape[1]), axis=1, dtype="float32")
-    return how.reduce(rows.reshape(len(rows), -1, CELL), axis=2)
+    return reduce(how, (rows[:, col::CELL] for col in range(CELL)))

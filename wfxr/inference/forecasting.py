@@ -8,17 +8,17 @@ import pandas as pd
 import xarray as xr
 
 from wfxr.cube.box import Box
-from wfxr.cube.clock import Day, parse_day
+from wfxr.cube.clock import Day, end_of_data, parse_day
 from wfxr.cube.forcing import has_wind
 from wfxr.cube.gaps import stopping_early
 from wfxr.cube.grid import Grid
-from wfxr.cube.results import FORECAST, validity
+from wfxr.cube.results import ISSUE_TIME, validity
 from wfxr.cube.schema import DAY, DIMS, as_seen, standardise, with_notes, without_margin
 from wfxr.cube.weather import wind_notes
 from wfxr.cube.window import Window
 from wfxr.errors import CubeError, ModelError
 from wfxr.inference.checks import check_fit, check_members
-from wfxr.inference.results import days_used, labelled, stacked
+from wfxr.inference.results import as_hindcasts, days_used, labelled
 from wfxr.inference.scenes import Scene
 from wfxr.inference.tiles import Tiled
 from wfxr.models.contract import Output, Question, Reads, Request, answering, days_ahead
@@ -63,7 +63,7 @@ def hindcast(
             f"{known[0]:%Y-%m-%d} to {known[-1]:%Y-%m-%d}."
         )
     each = [_forecast(cube, loaded, day, days, None, 0) for day in pd.date_range(first, last)]
-    return stacked([FORECAST.as_archive(result) for result in each], FORECAST.issued)
+    return as_hindcasts(each)
 
 
 def probabilities(
@@ -126,6 +126,7 @@ def _forecast(
     }
     variables["days_since_seen"] = ("y", "x"), age, SEEN_ATTRS
     result = labelled(variables, coords | _times(used[-1], days), asked, grid, model, used)
+    result.attrs[ISSUE_TIME] = f"{min(end_of_data(cube), issued):%Y-%m-%dT%H:%M:%SZ}"
     return with_notes(result.assign_attrs(validity(result)), *_notes(cube, model, issued))
 
 
@@ -189,9 +190,14 @@ def _age(_: Model, window: Window, core: Box) -> np.ndarray:
 
 def _times(last: pd.Timestamp, days: int) -> dict[str, Any]:
     periods = pd.to_timedelta(np.arange(days) + 1, "D").as_unit("ns")
+    reference = {"standard_name": "forecast_reference_time", "long_name": "last day used"}
     return {
-        "time": ("time", last + periods, {"long_name": "UTC day forecast"}),
-        "forecast_reference_time": ("time", [last] * days, {"long_name": "last day used"}),
+        "time": (
+            "time",
+            last + periods,
+            {"standard_name": "time", "long_name": "UTC day forecast"},
+        ),
+        "forecast_reference_time": ("time", [last] * days, reference),
         "forecast_period": ("time", periods, {"standard_name": "forecast_period"}),
     }
 

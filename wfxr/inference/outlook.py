@@ -9,13 +9,13 @@ import xarray as xr
 from wfxr.cube.clock import HOUR, Time, end_of_data, parse_time
 from wfxr.cube.forcing import has_wind
 from wfxr.cube.grid import Grid
-from wfxr.cube.results import OUTLOOK, validity
+from wfxr.cube.results import validity
 from wfxr.cube.schema import as_seen, has_box, standardise, with_notes, without_margin
 from wfxr.cube.weather import wind_notes
 from wfxr.errors import CubeError, ModelError
 from wfxr.inference.checks import check_fit
 from wfxr.inference.forecasting import probabilities
-from wfxr.inference.results import days_used, labelled, stacked
+from wfxr.inference.results import as_hindcasts, days_used, labelled
 from wfxr.models.contract import Question, Request, answering
 from wfxr.models.files import ModelLike, load_model
 from wfxr.models.model import Model
@@ -55,7 +55,7 @@ def outlook(
     if not several:
         return each[0]
     notes = dict.fromkeys(note for _, notes in winds for note in notes)
-    hindcasts = stacked([OUTLOOK.as_archive(one) for one in each], OUTLOOK.issued)
+    hindcasts = as_hindcasts(each)
     return with_notes(hindcasts.assign_attrs(notes=cube.attrs.get("notes", "")), *notes)
 
 

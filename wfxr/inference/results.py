@@ -3,15 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from wfxr.cube.clock import last_day_before
 from wfxr.cube.grid import Grid, refresh_transform
+from wfxr.cube.results import require_kind
 from wfxr.models.model import Model
 from wfxr.version import __version__
 
-KEPT_ATTRS = ("source", "satellites", "simulated", "notes")
+KEPT_ATTRS = ("source", "satellites", "simulated", "notes", "detections_grid")
 
 
 def days_used(cube: xr.Dataset, model: Model, issued: pd.Timestamp) -> pd.DatetimeIndex:
@@ -56,10 +58,13 @@ def labelled(
     return result
 
 
-def stacked(results: list[xr.Dataset], dim: str) -> xr.Dataset:
+def as_hindcasts(results: list[xr.Dataset]) -> xr.Dataset:
+    """As an archive holds them. It never lets one take the place of what was issued."""
+    kind = require_kind(results[0])
+    flag = {"hindcast": (kind.issued, np.ones(1, "uint8"))}
     return xr.concat(
-        results,
-        dim,
+        [kind.as_archive(result).assign_coords(flag) for result in results],
+        kind.issued,
         data_vars="minimal",
         coords="minimal",
         compat="override",

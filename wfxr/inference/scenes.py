@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise, product
+from pathlib import Path
 from typing import Any
 
 import dask.array as da
@@ -26,7 +27,7 @@ from wfxr.cube.sparse import SparseMaps, sparse_source
 from wfxr.cube.survey import SQUARE, Survey
 from wfxr.cube.variables import Variable, is_covariate, variables_of
 from wfxr.cube.window import Maps, Window
-from wfxr.errors import CubeError
+from wfxr.errors import CubeError, InputError
 from wfxr.inference.halos import Chunks
 from wfxr.models.contract import Reads
 from wfxr.models.model import Model
@@ -49,6 +50,7 @@ class Scene:
     weather: xr.Dataset | None
     lazy: bool
     near_fire: bool
+    store: str | None  # on this machine's disk, which the workers must see too
 
     @classmethod
     def of(cls, cube: xr.Dataset, reads: Reads, issued: pd.Timestamp) -> Scene:
@@ -71,6 +73,7 @@ class Scene:
             weather,
             any(isinstance(maps, da.Array | SparseMaps) for maps in layers.values()),
             reads.near_fire,
+            _local_store(cube),
         )
 
     def map_blocks(
@@ -102,7 +105,7 @@ class Scene:
 
     def _block(self, core: Box, halo: int) -> _Block:
         box, surveyed = core.pad(halo) & self.grid.box, self.grid.over(core.pad(halo + SQUARE))
-        return _Block(self.days, box, surveyed, self.issued, self.variables)
+        return _Block(self.days, box, surveyed, self.issued, self.variables, self.store)
 
     def _on_dask(
         self,
@@ -165,8 +168,13 @@ class _Block:
     surveyed: Grid
     issued: float
     variables: Mapping[str, Variable]
+    store: str | None
 
     def window(self, layers: Mapping[str, Maps], forcing: Forcing | None) -> Window:
+        if self.store and not Path(self.store).exists():  # Zarr would read it as empty
+            raise InputError(
+                f"A worker cannot see {self.store}. Put the cube on a shared disk or on S3."
+            )
         if isinstance(fire := layers["active_fire"], np.ndarray):
             low, high = (extreme.reduce(fire, axis=None) for extreme in (np.fmin, np.fmax))
             if low < 0 or high > 1:
@@ -176,6 +184,15 @@ class _Block:
                 )
         survey = Survey.of(self.surveyed, forcing, self.issued).crop(self.box)
         return Window(layers, self.variables, self.days, self.box, survey, self.issued)
+
+
+def _local_store(cube: xr.Dataset) -> str | None:
+    tasks = cube["active_fire"].__dask_graph__() if cube["active_fire"].chunks else None
+    reads = any(
+        name.startswith(("open_dataset-", "zarr-")) for name in getattr(tasks, "layers", ())
+    )
+    source = str(cube.encoding.get("source", ""))
+    return source if reads and Path(source).is_absolute() else None
 
 
 def _days_of(variable: xr.Variable, days: slice) -> Maps | da.Array:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from wfxr.cube.baselines import BLUR_RADIUS, blur_weights
 from wfxr.models.registry import register
 
 
@@ -50,16 +51,15 @@ class Persistence(Baseline):
 class Blur(Baseline):
     """Five days, weighted by 0.4 to the power of their age, blurred with a sigma of 1.5 pixels."""
 
-    halo = 6
+    halo = BLUR_RADIUS
 
     def forward(self, x: Tensor) -> Tensor:
-        weights = 0.4 ** torch.arange(x.shape[1], device=x.device).flip(0)
-        recent = torch.einsum("t,btcyx->bcyx", weights / weights.sum(), x[:, :, -1:])
+        ages, bell = map(x.new_tensor, blur_weights(x.shape[1]))
+        recent = torch.einsum("t,btcyx->bcyx", ages, x[:, :, -1:])
         logits = torch.full_like(recent, -torch.inf)
         if not recent.any():  # as in most blocks of a continent
             return logits
-        bell = torch.exp(-0.5 * (torch.arange(-6, 7, device=x.device) / 1.5) ** 2)
         for shape in ((1, 1, -1, 1), (1, 1, 1, -1)):
-            recent = F.conv2d(recent, (bell / bell.sum()).view(shape), padding="same")
+            recent = F.conv2d(recent, bell.view(shape), padding="same")
         near = recent > 0  # the logit of 0 takes a slow path
         return logits.masked_scatter(near, recent[near].clamp(max=1).logit())

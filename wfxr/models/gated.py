@@ -9,6 +9,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import pairwise
 from math import ceil
 
@@ -91,9 +92,21 @@ def count_by_quad(fire: Tensor) -> Tensor:
 
 def widen(cells: Tensor, radius: int) -> Tensor:
     """Each cell becomes a square without its corners."""
-    long, short = 2 * radius + 1, 2 * radius - 1
-    wide = F.max_pool2d(cells, (short, long), 1, (radius - 1, radius))
-    return torch.maximum(wide, F.max_pool2d(cells, (long, short), 1, (radius, radius - 1)))
+    return torch.maximum(grow(cells, radius - 1, radius), grow(cells, radius, radius - 1))
+
+
+def grow(cells: Tensor, down: int, across: int) -> Tensor:
+    """The greatest value within so many rows and columns. Pooling is slow on a single channel."""
+    height, width = cells.shape[-2:]
+    padded = F.pad(cells, (across, across, down, down))
+    rows = reduce(torch.maximum, (padded[..., n : n + height, :] for n in range(2 * down + 1)))
+    return reduce(torch.maximum, (rows[..., n : n + width] for n in range(2 * across + 1)))
+
+
+def by_cell(quads: Tensor) -> Tensor:
+    """The sum of each cell's four quads."""
+    rows = quads[..., ::2, :] + quads[..., 1::2, :]
+    return rows[..., ::2] + rows[..., 1::2]
 
 
 class GatedStage(DailyJoint):
@@ -116,7 +129,7 @@ class GatedStage(DailyJoint):
 
     def run_length(self, counts: Tensor, outputs: Sequence[Output]) -> Tensor:
         """For each cell, at most how many pixels past the support its fire is forecast to go."""
-        return torch.zeros_like(F.max_pool2d(counts, 2))
+        return torch.zeros_like(by_cell(counts))
 
     def near(
         self, x: Tensor, support: Tensor, outputs: Sequence[Output]

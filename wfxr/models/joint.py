@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wfxr.models import runs
-from wfxr.models.gated import CELL, GatedUNet, count_by_quad, widen
+from wfxr.models.gated import CELL, GatedUNet, by_cell, count_by_quad, grow, widen
 from wfxr.models.joint_inputs import CHANNELS, COUNT, SPANS
 from wfxr.models.runs import QUAD, Sources
 
@@ -70,6 +70,10 @@ class Joint(GatedUNet):
         self.halo = CELL * (self.receptive_cells + len(support_from) + 1)
         self.thrower = nn.Linear(widths[2] + widths[0], 3 * PERIODS)
         self.rim = nn.Parameter(torch.zeros(widths[0], 1, 1))
+        if not self.rim.is_meta:
+            self._initialise()
+
+    def _initialise(self) -> None:
         with torch.no_grad():  # fire is sparse, and would start out drowned by the rest
             sparse = slice(6, 6 + CHANNELS["lateness"].stop - SPANS)
             self.stem.weight[:, sparse] *= 4
@@ -79,19 +83,18 @@ class Joint(GatedUNet):
 
     def support(self, counts: Tensor) -> Tensor:
         """A speck gets the cells within a quad of it; larger fires get more."""
-        support = F.max_pool2d(F.max_pool2d((counts > 0).float(), 3, 1, 1), 2)
+        support = (by_cell(grow(counts, 1, 1)) > 0).float()
         size = self.fire_size(counts)
         for radius, least in enumerate(self.support_from, start=1):
             large = (size >= least).float()
-            support = support.maximum(
-                widen(large, radius) if radius > 1 else F.max_pool2d(large, 3, 1, 1)
-            )
+            support = support.maximum(widen(large, radius) if radius > 1 else grow(large, 1, 1))
         return support
 
     def fire_size(self, counts: Tensor) -> Tensor:
         """For each cell with fire, the pixels burning in it and the eight round it."""
-        cells = F.avg_pool2d(counts, 2, divisor_override=1)
-        return F.avg_pool2d(F.pad(cells, (1, 1, 1, 1)), 3, 1, divisor_override=1) * (cells > 0)
+        padded = F.pad(cells := by_cell(counts), (1, 1, 1, 1))
+        rows = padded[..., :-2, :] + padded[..., 1:-1, :] + padded[..., 2:, :]
+        return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) * (cells > 0)
 
     def run_share(self, counts: Tensor) -> Tensor:
         """For each cell, the share of the limits that its runs can go."""
@@ -101,22 +104,29 @@ class Joint(GatedUNet):
     def near(self, x: Tensor, within: Tensor | None = None) -> Near:
         """`within` holds the cells of a canvas that belong to its patches."""
         fire = x[:, CHANNELS["fire"]]
+        fire = fire.contiguous()
         if within is not None:
             fire = fire * F.interpolate(within, scale_factor=CELL)
         counts = count_by_quad(fire)
         support = self.support(counts) if within is None else self.support(counts) * within
         gate = F.interpolate(support, scale_factor=CELL)
-        start = self.stem(torch.cat([_downwind(fire, x), x[:, SPANS:]], dim=1))
+        # The stem reads six maps of what lies downwind, then all channels but the speeds.
+        downwind, rest = self.stem.weight[:, :6], self.stem.weight[:, 6:]
+        start = F.conv2d(x, F.pad(rest, (0, 0, 0, 0, SPANS, 0)), self.stem.bias)
+        if windy := bool(x[:, CHANNELS["has_wind"], ::CELL, ::CELL].any()):
+            start = start + F.conv2d(_downwind(fire, x), downwind)
         if within is None:  # fire can come from beyond a window, as it cannot from off the support
             start = start + self.rim * F.pad(0 * gate[..., 1:-1, 1:-1], (1, 1, 1, 1), value=1)
         levels = self.levels(start, support)
-        maps = self.head(levels[0]).float().contiguous()
+        maps = self.head(levels[0]).float()
         filled, base, gain, shelter = maps.split([FILLED, PERIODS, PERIODS, 1], dim=1)
-        push = ((1 + x[:, CHANNELS["speed"]] / 4) / 1.5).log() * x[:, CHANNELS["has_wind"]]
-        push = push.contiguous()[:, SPAN_OF_PERIOD]
-        hazard = F.softplus(base + (self.least_gain + 2 * gain.sigmoid()) * push)
+        if windy:
+            push = ((1 + x[:, CHANNELS["speed"]] / 4) / 1.5).log() * x[:, CHANNELS["has_wind"]]
+            push = push.contiguous()[:, SPAN_OF_PERIOD]
+            base = base + (self.least_gain + 2 * gain.sigmoid()) * push
+        hazard = F.softplus(base.contiguous())
         sources = self._sources(x, fire, counts, levels)
-        return Near(gate, filled, hazard * gate, shelter.sigmoid() * gate, sources)
+        return Near(gate, filled, hazard * gate, shelter.contiguous().sigmoid() * gate, sources)
 
     def forward(self, x: Tensor) -> Tensor:
         """Logits of the filled days, the days ahead, and the horizons, over whole windows."""

@@ -66,7 +66,7 @@ class JointStage(GatedStage):
     def near(
         self, x: Tensor, support: Tensor, outputs: Sequence[Output]
     ) -> tuple[Tensor, Sources | None]:
-        """The filled days' probabilities; or else each period's hazard, and then the shelter."""
+        """The filled days' probabilities; or else each output's hazard, and then the shelter."""
         near = self.network.near(x, support)
         if not (periods := _periods(outputs)):
             return self.calibrate(near.filled[0, self.places(outputs)], outputs) * near.gate[
@@ -76,19 +76,18 @@ class JointStage(GatedStage):
         sources = replace(
             near.sources, **{k: getattr(near.sources, k)[:, periods] for k in by_period}
         )
-        return torch.cat([near.hazard[0, periods], near.shelter[0]]), sources
+        return torch.cat([_summed(near.hazard[0, periods], outputs), near.shelter[0]]), sources
 
     def finish(
         self, maps: np.ndarray, runs: Sources | None, area: Box, outputs: Sequence[Output]
     ) -> np.ndarray:
-        if not (periods := _periods(outputs)):
+        if not _periods(outputs):
             return maps
         hazard, shelter = torch.from_numpy(maps[:-1]), torch.from_numpy(maps[-1])
         if runs:
-            hazard = torch.addcmul(hazard, self._thrown(runs, area), 1 - shelter)
+            hazard = torch.addcmul(hazard, self._thrown(runs, area, outputs), 1 - shelter)
         reached = torch.from_numpy(np.flatnonzero(hazard[-1].numpy() != 0))
-        shares = [[period in _periods([output]) for period in periods] for output in outputs]
-        total = torch.tensor(shares, dtype=torch.float32) @ hazard.flatten(1)[:, reached]
+        total = hazard.flatten(1)[:, reached]
         probability = self.calibrate(logit_of_hazard(total)[:, None], outputs)[:, 0]
         # Near a fire, a new one can always start: nothing within range is ruled out.
         probability += self.network.floor * total / (total + 1e-10) * (1 - probability)
@@ -98,8 +97,8 @@ class JointStage(GatedStage):
         out.reshape(len(outputs), -1)[:, reached.numpy()] = probability.numpy()
         return out
 
-    def _thrown(self, runs: Sources, area: Box) -> Tensor:
-        """The hazard of all runs over an area, as (period, y, x)."""
+    def _thrown(self, runs: Sources, area: Box, outputs: Sequence[Output]) -> Tensor:
+        """The hazard of all runs over an area, as (output, y, x)."""
         quads = area.cells(QUAD).pad(1)
         total = torch.zeros(runs.strength.shape[1], *quads.shape)
         groups = torch.stack([runs.row, runs.col], dim=1) // GROUP
@@ -120,7 +119,7 @@ class JointStage(GatedStage):
             for some in torch.arange(len(sources)).split(step):
                 thrown = sources[some].hazard(rows, cols, self.network.calm_share)
                 total[:, *reach.within(quads)] += thrown.sum(dim=0)
-        fine = F.interpolate(total[None], scale_factor=QUAD, mode="bilinear")[0]
+        fine = F.interpolate(_summed(total, outputs)[None], scale_factor=QUAD, mode="bilinear")[0]
         return fine[:, *area.within(quads.scale(QUAD))]
 
     def longest_run(self, outputs: Sequence[Output]) -> int:
@@ -137,6 +136,12 @@ def _periods(outputs: Sequence[Output]) -> list[int]:
         elif question is Question.DAY:
             periods.update([0, 1] if step == 1 else [SPANS + step - 2])
     return sorted(periods, key=SPAN_OF_PERIOD.__getitem__)
+
+
+def _summed(hazards: Tensor, outputs: Sequence[Output]) -> Tensor:
+    """From the hazards of `_periods(outputs)` to those of the outputs."""
+    shares = [[period in _periods([one]) for period in _periods(outputs)] for one in outputs]
+    return torch.tensordot(hazards.new_tensor(shares), hazards, 1)
 
 
 register_stage("joint", JointStage, SIZES)(Joint)

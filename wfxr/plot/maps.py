@@ -99,7 +99,8 @@ def _drawings(fire: Subject) -> list[Callable[[Axes], None]]:
 
 def _draw_past(fire: Subject, step: int, axes: Axes) -> None:
     draw_states(panel(axes, f"{fire.seen.indexes['time'][step]:%Y-%m-%d}"), fire.seen.values[step])
-    axes.imshow(fire.filled.values[step], cmap=FILLED, norm=STEPS, interpolation="nearest")
+    if fire.has_filled:
+        axes.imshow(fire.filled.values[step], cmap=FILLED, norm=STEPS, interpolation="nearest")
 
 
 def _draw_forecast(fire: Subject, step: int, axes: Axes) -> None:

@@ -14,6 +14,7 @@ from wfxr.cube.crops import window_start
 from wfxr.cube.grid import Grid, north_up, on_grid_of
 from wfxr.cube.results import detected_between, kind_of
 from wfxr.cube.schema import as_seen, standardise
+from wfxr.cube.sparse import sparse_source
 from wfxr.incidents.ranking import Incident, census
 
 SMALLEST, LARGEST = 48, 512  # pixels a side that a panel shows
@@ -58,7 +59,7 @@ class Subject:
             found = {end: maps.any("time") for end, maps in found.items() if len(maps)}
             if found:
                 burned = xr.concat(list(found.values()), pd.Index(list(found), name="time"))
-        filled = past.active_fire.where(seen.isnull())
+        filled = past.active_fire.where(seen.isnull()) if "observed" in past else seen[:0]
         static, simulated = ds.get("static_source"), "simulated" in ds.attrs
         return cls(seen, filled, probability, burned, titles, "observed" in past, static, simulated)
 
@@ -80,11 +81,25 @@ class Subject:
     def within(self, windows: list[Window]) -> list[Subject]:
         """Read all the windows at once, so that no block is computed twice."""
         layers = self.seen, self.filled, self.probability, self.burned
-        (parts,) = dask.compute([[layer.isel(window) for layer in layers] for window in windows])
+        columns = dask.compute(*(_cut(layer, windows) for layer in layers))
         return [
             replace(self, seen=seen, filled=filled, probability=probability, burned=burned)
-            for seen, filled, probability, burned in parts
+            for seen, filled, probability, burned in zip(*columns, strict=True)
         ]
+
+
+def _cut(layer: xr.DataArray, windows: list[Window]) -> list[xr.DataArray]:
+    """Sparse maps are read at once, without making their chunks."""
+    listed = sparse_source(layer.data) if len(layer) else None
+    if len(layer) and not listed:
+        return [layer.isel(window) for window in windows]
+    hollow = layer.copy(deep=False, data=np.broadcast_to(np.float32(0), layer.shape))
+    return [
+        hollow.isel(w).copy(deep=False, data=listed[:, w["y"], w["x"]])
+        if listed
+        else hollow.isel(w)
+        for w in windows
+    ]
 
 
 def _until(cube: xr.Dataset, time: pd.Timestamp) -> xr.Dataset:

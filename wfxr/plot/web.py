@@ -49,9 +49,10 @@ def explore(
     *,
     truth: xr.Dataset | None = None,
     basemap: str | None = palette.BASEMAP,
+    incidents: list[Incident] | None = None,
 ) -> WebMap:
     whole = Subject.of(ds, history, truth, days=1)
-    grid, incidents = whole.grid, whole.incidents()
+    grid, incidents = whole.grid, whole.incidents() if incidents is None else incidents
     fires = whole.within(_windows(incidents[:DRAWN], grid))
     targets = [_in_mercator(fire.grid) for fire in fires]
     title = "SIMULATED. " * whole.simulated + (CAUTION if len(whole.probability) else "Active fire")

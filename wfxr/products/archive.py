@@ -1,95 +1,203 @@
-"""One Zarr store of many forecasts, by reference time and period.
+"""One Zarr store of many forecasts, or of many outlooks.
 
-A forecast's chunks are written first and its date last. Readers go by the consolidated metadata,
+An entry's chunks are written first and its date last. Readers go by the consolidated metadata,
 which is written after that, so a killed job leaves the archive as it was.
+
+The root holds the latest forecast of each day, so its index is unique. Those that were issued
+earlier on the same day move to the group `earlier`, which is laid out in the same way.
 """
 
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
+import dask
 import numpy as np
+import pandas as pd
 import xarray as xr
 import zarr
 
 from wfxr.cube.grid import Grid, north_up
-from wfxr.cube.results import require_kind
+from wfxr.cube.results import FORECAST, ISSUE_TIME, require_kind
+from wfxr.cube.schema import DAY
 from wfxr.errors import OutputError
-from wfxr.products.zarr_store import Draft, chunks_of, open_store, storable, to_zarr, write_chunks
+from wfxr.products.chunks import StoredArray, write_arrays
+from wfxr.products.lock import locked
+from wfxr.products.zarr_store import Draft, open_store, storable, to_zarr
 from wfxr.scheduling import Progress
-from wfxr.sources.paths import Source, locate, public_name
+from wfxr.sources.paths import Source, locate, make_folder, public_name, writing
+from wfxr.sources.stores import ZLIB
 
-NOT_A_TIME = np.iinfo("int64").min  # marks a forecast that is being replaced
-PER_FORECAST = ("model_sha256", "wfxr_version")
+FORMAT_VERSION = 2
+NOT_A_TIME = np.iinfo("int64").min  # marks an entry that is being replaced
+TEXTS = ("model_sha256", "wfxr_version", "satellites")
+EARLIER = "earlier"
+KEPT_ATTRS = ("simulated", "detections_grid")
 
 
-def check_archive(forecasts: xr.Dataset, store: Source) -> xr.Dataset | None:
-    """The archive, if there is one and these forecasts can join it."""
+@dataclass(frozen=True)
+class Archived:
+    """The reference times of what was offered."""
+
+    added: list[pd.Timestamp] = field(default_factory=list)
+    kept: list[pd.Timestamp] = field(default_factory=list)  # the archive's own entry stays
+
+
+def check_archive(results: xr.Dataset, store: Source) -> xr.Dataset | None:
+    """The archive, if there is one and these results can join it."""
     filesystem, path = locate(store)
     filesystem.invalidate_cache()
     if not filesystem.exists(f"{path}/.zmetadata"):
         Draft.beside(store, "").check_target(overwrite=False)
         return None
     archive = xr.open_zarr(open_store(filesystem, path), decode_coords="all", consolidated=True)
-    name, kind = public_name(store), require_kind(forecasts)
+    name, kind = public_name(store), require_kind(results)
     if kind.issued not in archive.dims:
         raise OutputError(f"{name} is a Zarr store, but not an archive of {kind.name}s.")
-    ours, theirs = Grid.of(forecasts), Grid.of(archive)
-    if forecasts.rio.crs != archive.rio.crs or (ours.bounds, ours.shape) != (
+    if archive.attrs.get("wfxr_format_version", 1) > FORMAT_VERSION:
+        raise OutputError(f"{name} has a format that needs a newer wfxr.")
+    ours, theirs = Grid.of(results), Grid.of(archive)
+    if results.rio.crs != archive.rio.crs or (ours.bounds, ours.shape) != (
         theirs.bounds,
         theirs.shape,
     ):
         raise OutputError(f"{name} is on another grid. Give the same --bbox and --crs every day.")
-    if (days := archive.sizes[kind.period]) != forecasts.sizes[kind.period]:
-        raise OutputError(f"{name} holds forecasts of {days} day(s). Pass --days {days}.")
-    return archive
+    if not results[kind.period].variable.equals(archive[kind.period].variable):
+        steps = archive.sizes[kind.period]
+        advice = f"Pass --days {steps}." if kind is FORECAST else "Select the same."
+        raise OutputError(f"{name} holds {kind.name}s of {steps} step(s). {advice}")
+    return with_entries(archive)
 
 
 def to_archive(
-    forecasts: xr.Dataset,
-    store: Source,
-    *,
-    overwrite: bool = False,
-    progress: Progress | None = None,
-) -> list[np.datetime64]:
-    """Add forecasts one by one, and return the days that were there already and were kept."""
-    kind = require_kind(forecasts)
-    forecasts, kept = north_up(kind.as_archive(forecasts)), []
-    for number, day in enumerate(forecasts[kind.issued].values):
-        one = _with_provenance(forecasts.isel({kind.issued: [number]}))
-        if (archive := check_archive(one, store)) is None:
-            to_zarr(one, store)
-        elif day in archive[kind.issued].values and not overwrite:
-            kept.append(day)
+    results: xr.Dataset, store: Source, *, overwrite: bool = False, progress: Progress | None = None
+) -> Archived:
+    """Add results one by one. A second writer waits for the first."""
+    kind, outcome = require_kind(results), Archived()
+    results = north_up(as_entries(results))
+    with writing(store):
+        filesystem, path = locate(store)
+        folder, _, name = path.rstrip("/").rpartition("/")
+        make_folder(filesystem, folder or "/")
+        with locked(filesystem, f"{folder}/.{name}.lock", public_name(store)) as check_lock:
+            for number, time in enumerate(results.indexes[kind.issued]):
+                one = results.isel({kind.issued: [number]})
+                added = _add(one, store, overwrite, check_lock)
+                (outcome.added if added else outcome.kept).append(time)
+                if progress:
+                    progress(number + 1, results.sizes[kind.issued])
+    return outcome
+
+
+def as_entries(results: xr.Dataset) -> xr.Dataset:
+    """With the archive's dimensions, and each entry's provenance as coordinates."""
+    entries = with_entries(require_kind(results).as_archive(results))
+    label = {key: results.attrs[key] for key in KEPT_ATTRS if key in results.attrs}
+    entries = entries.assign_coords({key: entries[key].astype("U64") for key in TEXTS})
+    return entries.drop_attrs(deep=False).assign_attrs(label, wfxr_format_version=FORMAT_VERSION)
+
+
+def with_entries(archive: xr.Dataset) -> xr.Dataset:
+    """Fill in what format 1 does not record: its entries were issued, at the end of their day."""
+    kind = require_kind(archive)
+    times = archive[kind.issued].values
+    facts = {key: np.full(len(times), archive.attrs.get(key, ""), "U64") for key in TEXTS}
+    facts |= {"hindcast": np.zeros(len(times), "uint8"), ISSUE_TIME: times + DAY}
+    lacking = {key: (kind.issued, facts[key]) for key in facts if key not in archive.coords}
+    return archive.assign_coords(lacking)
+
+
+def _add(one: xr.Dataset, store: Source, overwrite: bool, check_lock: Callable[[], None]) -> bool:
+    """A hindcast never joins or replaces an issued entry of its time, and gives way to one."""
+    kind, earlier = require_kind(one), f"{os.fspath(store).rstrip('/')}/{EARLIER}"
+    archive = check_archive(one, store)
+    if (
+        archive is not None
+        and (same := archive[kind.issued].values == one[kind.issued].values).any()
+    ):
+        held = archive.isel({kind.issued: [int(same.argmax())]})
+        ours, theirs = (entry[ISSUE_TIME].values[0] for entry in (one, held))
+        is_hindcast, holds_hindcast = (entry["hindcast"].values[0] for entry in (one, held))
+        if is_hindcast != holds_hindcast:
+            if is_hindcast:
+                return False
+        elif is_hindcast or ours == theirs:
+            if not overwrite:
+                return False
+        elif ours < theirs:
+            return _put(one, earlier, ISSUE_TIME, overwrite, check_lock)
         else:
-            days = archive[kind.issued].values
-            slots = [*np.flatnonzero(days == day), *np.flatnonzero(np.isnat(days)), len(days)]
-            _write(one, store, int(slots[0]), len(days))
-        if progress:
-            progress(number + 1, forecasts.sizes[kind.issued])
-    return kept
+            with dask.config.set(scheduler="threads"):  # a cluster may not see the archive
+                _put(as_entries(held), earlier, ISSUE_TIME, True, check_lock)
+    return _put(one, store, kind.issued, True, check_lock, archive)
 
 
-def _with_provenance(one: xr.Dataset) -> xr.Dataset:
-    kind = require_kind(one)
-    facts = {key: (kind.issued, np.array([one.attrs.get(key, "")], "U64")) for key in PER_FORECAST}
-    label = {key: one.attrs[key] for key in ("simulated",) if key in one.attrs}
-    return one.drop_attrs(deep=False).assign_coords(facts).assign_attrs(label)
+def _put(
+    one: xr.Dataset,
+    store: Source,
+    label: str,
+    overwrite: bool,
+    check_lock: Callable[[], None],
+    archive: xr.Dataset | None = None,
+) -> bool:
+    """In place of the entry with the same `label`; or else in a free slot, or at the end."""
+    if (archive := archive or check_archive(one, store)) is None:
+        to_zarr(one, store)
+        return True
+    same = np.flatnonzero(archive[label].values == one[label].values)
+    if len(same) and not overwrite:
+        return False
+    free = np.isnat(archive[require_kind(one).issued].values)
+    _write(one, archive, store, int([*same, *np.flatnonzero(free), len(free)][0]), check_lock)
+    return True
 
 
-def _write(one: xr.Dataset, store: Source, slot: int, length: int) -> None:
+def _write(
+    one: xr.Dataset, archive: xr.Dataset, store: Source, slot: int, check_lock: Callable[[], None]
+) -> None:
     filesystem, path = locate(store)
-    target, kind = open_store(filesystem, path), require_kind(one)
-    arrays: dict[str, Any] = {
-        name: zarr.open_array(target, path=name, zarr_format=2, mode="r+")
-        for name in (kind.issued, *PER_FORECAST, kind.variable)
-    }
+    kind, target = require_kind(one), open_store(filesystem, path)
+    group = zarr.open_group(target, zarr_format=2, mode="r+", use_consolidated=False)
+    facts = [
+        name for name in dict.fromkeys([*TEXTS, "hindcast", ISSUE_TIME]) if name != kind.issued
+    ]
+    if group.attrs.get("wfxr_format_version") == 1:
+        _migrate(group, archive, facts)
+    arrays: dict[str, Any] = {name: group[name] for name in (kind.issued, *facts, kind.variable)}
     for array in arrays.values():
-        array.resize((max(slot + 1, length), *array.shape[1:]))
+        array.resize((max(slot + 1, archive.sizes[kind.issued]), *array.shape[1:]))
     arrays[kind.issued][slot] = NOT_A_TIME
-    chunks = chunks_of(storable(one)[0][kind.variable].data, arrays[kind.variable], slot)
-    write_chunks(list(chunks), on_client=isinstance(target, zarr.storage.LocalStore))
-    for key in PER_FORECAST:
-        arrays[key][slot] = one[key].item()
-    arrays[kind.issued][slot] = xr.coding.times.encode_cf_datetime(
-        one[kind.issued].values, arrays[kind.issued].attrs["units"]
-    )[0][0]
+    stored = StoredArray.open(filesystem, f"{path}/{kind.variable}")
+    write_arrays({stored: storable(one)[0][kind.variable].data}, first_step=slot)
+    check_lock()
+    for name in (*facts, kind.issued):
+        arrays[name][slot] = _encoded(one[name].values, arrays[name].attrs.get("units"))[0]
     zarr.consolidate_metadata(target, zarr_format=2)
+
+
+def _migrate(group: Any, archive: xr.Dataset, facts: list[str]) -> None:
+    """From format 1, which lacks each entry's issue time, satellites and kind."""
+    for name in ("satellites", "hindcast", ISSUE_TIME):
+        attrs: dict[str, Any] = {"_ARRAY_DIMENSIONS": [FORECAST.issued]}
+        if name == ISSUE_TIME:
+            attrs["units"] = "seconds since 1970-01-01"
+        values = _encoded(archive[name].values, attrs.get("units"))
+        group.create_array(
+            name,
+            data=values,
+            chunks=(1,),
+            compressors=ZLIB,
+            fill_value=None,
+            attributes=attrs,
+            overwrite=True,
+        )
+    listed = group[FORECAST.variable].attrs.get("coordinates", "").split()
+    group[FORECAST.variable].attrs["coordinates"] = " ".join(dict.fromkeys(listed + facts))
+    group.attrs.update({"wfxr_format_version": FORMAT_VERSION, "Conventions": "CF-1.10"})
+
+
+def _encoded(values: np.ndarray, units: str | None) -> np.ndarray:
+    if values.dtype.kind != "M":
+        return values
+    return values.astype("M8[D]" if str(units).startswith("days") else "M8[s]").astype("int64")

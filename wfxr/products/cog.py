@@ -1,40 +1,51 @@
-"""Cloud-Optimized GeoTIFF, with overviews in which every fire stays visible."""
+"""Cloud-Optimized GeoTIFF, with overviews in which every fire stays visible.
+
+GDAL writes the header, with no tiles. The tiles are compressed where their blocks are computed,
+and are put behind it in the order that a COG has.
+"""
+
+from __future__ import annotations
 
 import os
-import tempfile
-import threading
-import warnings
-from collections.abc import Sequence
-from contextlib import ExitStack
+import shutil
+import struct
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from functools import partial
 from pathlib import Path
-from typing import Any
 from xml.etree import ElementTree as Xml
 
-import dask
 import numpy as np
 import pandas as pd
-import rasterio
 import rasterio.shutil
+import tifffile
 import xarray as xr
-from rasterio.errors import NotGeoreferencedWarning
-from rasterio.windows import Window
 
+from wfxr.cube.box import Box
 from wfxr.cube.grid import CHUNK, Grid, north_up
-from wfxr.errors import CubeError
-from wfxr.scheduling import current_client, run_all
+from wfxr.errors import CubeError, OutputError
+from wfxr.products.scan import Maps, blocks_of, deflate, deflate_repeated, is_uniform, scan
+from wfxr.sources.paths import writing
 from wfxr.staging import staged
 
-TILE, SCRATCH_TILE = 512, 256
-MAX_BANDS = 1000
-_WRITING = threading.Lock()  # GDAL's open files share one cache
+TILE = 512
+MAX_BANDS, MANY_BANDS = 1000, 32
+FORECAST_BANDS = (
+    "fire_probability",
+    "new_fire_probability",
+    "days_since_seen",
+    "fire_probability_std",
+)
+
+Tiles = dict[tuple[int, int, int], bytes]  # by level, row and column
 
 
 @dataclass(frozen=True)
 class Band:
+    variable: str
+    index: tuple[int, ...]  # along its dimensions before y and x
+    nodata: float
     name: str
-    data: xr.Variable  # (y, x)
     tags: dict[str, str]
 
 
@@ -45,63 +56,146 @@ def to_cog(
     *,
     overwrite: bool = False,
 ) -> None:
-    grid = Grid.of(ds := north_up(ds))
+    grid, bands = Grid.of(ds := north_up(ds)), bands_of(ds, variables)
     grid.require_crs()
-    bands = _bands(ds, variables)
-    tags = {str(key): str(value) for key, value in ds.attrs.items()}
-    with (
-        staged(path, overwrite=overwrite) as draft,
-        tempfile.TemporaryDirectory(dir=draft.parent) as scratch,
-        rasterio.Env(GDAL_CACHEMAX=128),
-        warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-    ):
-        pyramids = [_Pyramid(Path(scratch, str(n)), grid.shape) for n in range(len(bands))]
-        _fill(pyramids, bands)
-        Xml.ElementTree(_describe(grid, bands, pyramids, tags)).write(
-            vrt := Path(scratch, "all.vrt")
-        )
+    size = TILE if len(bands) > MANY_BANDS else CHUNK
+    with writing(path), staged(path, overwrite=overwrite) as draft:
+        cog = Cog(draft, grid, bands, ds.attrs, size)
+        scan({band.variable: ds.variables[band.variable] for band in bands}, [cog], size=size)
+        cog.finish()
+
+
+class Cog:
+    """A `Product`. An overview's pixel is the greatest of those that it covers."""
+
+    def __init__(
+        self, path: Path, grid: Grid, bands: list[Band], tags: dict, block: int = CHUNK
+    ) -> None:
+        self.path, self.grid, self.bands, self.tags = path, grid, bands, tags
+        self.shapes = [grid.shape]
+        while max(self.shapes[-1]) > TILE:
+            self.shapes.append(Box(0, 0, *self.shapes[-1]).cells(2).shape)
+        # Workers tile the levels in which a block fills a tile. The rest is tiled at the end.
+        self.first_coarse = (block // TILE).bit_length()
+        self.make = partial(_share, bands, min(self.first_coarse, len(self.shapes)))
+        self.scratch = path.with_name(f".{path.name}.tiles")
+        self.scratch.mkdir()
+        self.spans: dict[tuple[int, int, int], tuple[int, int]] = {}
+        self.coarse: dict[Box, list[np.ndarray]] = {}
+
+    def receive(self, box: Box, share: tuple[Tiles, list[np.ndarray]]) -> None:
+        tiles, self.coarse[box.cells(2**self.first_coarse)] = share
+        self._keep(tiles)
+
+    def finish(self) -> None:
+        if len(self.shapes) > self.first_coarse:
+            scene = Box(0, 0, *self.shapes[self.first_coarse])
+            planes = list(np.zeros((len(self.bands), *scene.shape), "float32"))
+            for box, parts in self.coarse.items():
+                for plane, part in zip(planes, parts, strict=True):
+                    plane[box.within(scene)] = part
+            self._keep(_tiles(planes, scene, range(self.first_coarse, len(self.shapes)))[0])
+        self._write_header()
+        self._append_tiles()
+        shutil.rmtree(self.scratch)
+        with rasterio.open(self.path) as file:  # the last tile in the file
+            file.read(1, window=tuple((size - 1, size) for size in self.grid.shape))
+
+    def _keep(self, tiles: Tiles) -> None:
+        with (self.scratch / "tiles").open("ab") as file:
+            for place, tile in tiles.items():
+                self.spans[place] = file.tell(), len(tile)
+                file.write(tile)
+
+    def _write_header(self) -> None:
+        for level in range(len(self.shapes)):
+            Xml.ElementTree(self._vrt(level)).write(self.scratch / f"{level}.vrt")
         rasterio.shutil.copy(
-            vrt,
-            draft,
+            self.scratch / "0.vrt",
+            self.path,
             driver="COG",
             compress="deflate",
-            level=1,
             blocksize=TILE,
             bigtiff="if_safer",
             overviews="force_use_existing",
-            num_threads="all_cpus",
+            sparse_ok=True,
         )
 
+    def _append_tiles(self) -> None:
+        """The coarsest level first. Each tile has its size before it and its last bytes again
+        after it, as GDAL's header promises.
+        """
+        offsets: list[list[int]] = [[] for _ in self.shapes]
+        counts: list[list[int]] = [[] for _ in self.shapes]
+        with (self.scratch / "tiles").open("rb") as kept, self.path.open("ab") as file:
+            for place in sorted(self.spans, key=lambda place: (-place[0], *place[1:])):
+                start, count = self.spans[place]
+                kept.seek(start)
+                tile = kept.read(count)
+                offsets[place[0]].append(file.tell() + 4)
+                counts[place[0]].append(count)
+                file.write(struct.pack("<I", count) + tile + tile[-4:])
+        with tifffile.TiffFile(self.path, mode="r+") as tiff:
+            if [len(page.dataoffsets) for page in tiff.pages] != list(map(len, offsets)):
+                raise OutputError(f"{self.path.name} was not written whole. Is the disk full?")
+            for page, starts, sizes in zip(tiff.pages, offsets, counts, strict=True):
+                page.aspage().tags["TileOffsets"].overwrite(starts)
+                page.aspage().tags["TileByteCounts"].overwrite(sizes)
 
-def _bands(ds: xr.Dataset, variables: Sequence[str] | None) -> list[Band]:
+    def _vrt(self, level: int) -> Xml.Element:
+        """A raster with no pixels, which has the place, names, nodata and overviews."""
+
+        def add(parent: Xml.Element, tag: str, text: object = None, **named: str) -> Xml.Element:
+            element = Xml.SubElement(parent, tag, named)
+            element.text = None if text is None else str(text)
+            return element
+
+        def add_tags(parent: Xml.Element, values: dict) -> None:
+            metadata = add(parent, "Metadata")
+            for key, value in values.items():
+                add(metadata, "MDI", value, key=str(key))
+
+        height, width = map(str, self.shapes[level])
+        root = Xml.Element("VRTDataset", rasterXSize=width, rasterYSize=height)
+        add(root, "SRS", self.grid.crs)
+        add(root, "GeoTransform", ", ".join(repr(float(n)) for n in self.grid.transform.to_gdal()))
+        add_tags(root, self.tags)
+        for number, band in enumerate(self.bands, start=1):
+            element = add(root, "VRTRasterBand", dataType="Float32", band=str(number))
+            add(element, "Description", band.name)
+            add(element, "NoDataValue", "nan")
+            add_tags(element, band.tags)
+            for coarser in range(1, 1 if level else len(self.shapes)):
+                overview = add(element, "Overview")
+                add(overview, "SourceFilename", f"{coarser}.vrt", relativeToVRT="1")
+                add(overview, "SourceBand", number)
+        return root
+
+
+def bands_of(ds: xr.Dataset, variables: Sequence[str] | None = None) -> list[Band]:
     maps = [str(name) for name in ds if {"y", "x"} <= set(ds[name].dims)]
     if variables is None:
-        forecast = [
-            "fire_probability",
-            "new_fire_probability",
-            "days_since_seen",
-            "fire_probability_std",
-        ]
-        default = forecast if "fire_probability" in maps else ["burn_probability", "active_fire"]
-        variables = [name for name in default if name in maps] or maps
+        usual = (
+            FORECAST_BANDS if "fire_probability" in maps else ("burn_probability", "active_fire")
+        )
+        variables = [name for name in usual if name in maps] or maps
     if missing := [name for name in variables if name not in maps]:
         raise CubeError(f"There is no map named {', '.join(missing)}; there are {', '.join(maps)}.")
     if sum(np.prod(ds[name].shape[:-2]) for name in variables) > MAX_BANDS:
         raise CubeError(f"That would be over {MAX_BANDS} bands. Select fewer days or variables.")
-    bands = []
-    for name in variables:
-        layer = ds[name]
-        for index in np.ndindex(layer.shape[:-2]):
-            one = layer[index]
-            dated = [
-                dim
-                for dim in dict.fromkeys([*layer.dims[:-2], "time", "horizon"])
-                if dim in one.coords
-            ]
-            place = {str(dim): _text(one[dim].values) for dim in dated}
-            tags = {key: str(one.attrs[key]) for key in ("long_name", "units") if key in one.attrs}
-            bands.append(Band(" ".join([name, *place.values()]), one.variable, tags | place))
-    return bands
+    return [band for name in variables for band in _bands(name, ds[name])]
+
+
+def _bands(name: str, layer: xr.DataArray) -> Iterator[Band]:
+    tags = {key: str(layer.attrs[key]) for key in ("long_name", "units") if key in layer.attrs}
+    for index in np.ndindex(layer.shape[:-2]):
+        coords = layer[index].coords
+        dated = [
+            dim for dim in dict.fromkeys([*layer.dims[:-2], "time", "horizon"]) if dim in coords
+        ]
+        place = {str(dim): _text(coords[dim].values) for dim in dated}
+        nodata = layer.attrs.get("_FillValue", np.nan)
+        yield Band(name, index, nodata, " ".join([name, *place.values()]), tags | place)
 
 
 def _text(value: np.ndarray) -> str:
@@ -112,99 +206,44 @@ def _text(value: np.ndarray) -> str:
     return str(value)
 
 
-class _Pyramid:
-    """One band and its overviews, as scratch files. An overview's pixel is the greatest of those
-    it covers, which GDAL's own resampling cannot give.
-    """
+def _share(bands: list[Band], levels: int, maps: Maps, box: Box) -> tuple[Tiles, list[np.ndarray]]:
+    planes = []
+    for band in bands:
+        plane = maps[band.variable][band.index].astype("float32", copy=False)
+        if not np.isnan(band.nodata):
+            plane = np.where(plane == band.nodata, np.float32("nan"), plane)
+        planes.append(plane)
+    tiles, rest = _tiles(planes, box, range(levels))
+    return tiles, [plane[:1, :1].copy() if is_uniform(plane) else plane for plane in rest]
 
-    def __init__(self, stem: Path, shape: tuple[int, int]) -> None:
-        self.shapes = [shape]
-        while max(self.shapes[-1]) > TILE and 2 ** len(self.shapes) <= CHUNK:
-            self.shapes.append((-(-self.shapes[-1][0] // 2), -(-self.shapes[-1][1] // 2)))
-        self.paths = [stem.with_suffix(f".{level}.tif") for level in range(len(self.shapes))]
-        self.files: list[Any] = []
 
-    def open(self, stack: ExitStack) -> None:
-        # With no nodata value, tiles of zeros take neither time nor space.
-        layout = {
-            "count": 1,
-            "dtype": "float32",
-            "tiled": True,
-            "sparse_ok": True,
-            "bigtiff": "yes",
-        }
-        for path, (height, width) in zip(self.paths, self.shapes, strict=True):
-            file = rasterio.open(path, "w", driver="GTiff", height=height, width=width, **layout)
-            self.files.append(stack.enter_context(file))
+def _tiles(planes: list[np.ndarray], box: Box, levels: range) -> tuple[Tiles, list[np.ndarray]]:
+    """Tile the planes, which cover `box` of the first level; and give those of the next level."""
+    tiles = {}
+    for level in levels:
+        for tile in blocks_of(box.shape, TILE):
+            parts = [plane[tile.top : tile.bottom, tile.left : tile.right] for plane in planes]
+            tiles[level, (box.top + tile.top) // TILE, (box.left + tile.left) // TILE] = _tile(
+                parts
+            )
+        planes, box = [halve(plane) for plane in planes], box.cells(2)
+    return tiles, planes
 
-    def put(self, top: int, left: int, values: np.ndarray) -> None:
-        for level, file in enumerate(self.files if values.any() else ()):
-            height, width = values.shape
-            for row, col in product(range(0, height, SCRATCH_TILE), range(0, width, SCRATCH_TILE)):
-                if (tile := values[row : row + SCRATCH_TILE, col : col + SCRATCH_TILE]).any():
-                    window = Window((left >> level) + col, (top >> level) + row, *tile.shape[::-1])
-                    with _WRITING:
-                        file.write(tile[None], window=window)
-            values = halve(values)
+
+def _tile(parts: list[np.ndarray]) -> bytes:
+    if all(map(is_uniform, parts)):
+        return deflate_repeated(np.array([part[0, 0] for part in parts], "<f4").tobytes(), TILE**2)
+    pixels = np.zeros((TILE, TILE, len(parts)), "<f4")
+    for band, part in enumerate(parts):
+        pixels[: part.shape[0], : part.shape[1], band] = part
+    return deflate(pixels)
 
 
 def halve(values: np.ndarray) -> np.ndarray:
     """The greatest of each 2 x 2 pixels."""
+    if is_uniform(values):
+        return np.broadcast_to(values[0, 0], Box(0, 0, *values.shape).cells(2).shape)
     if any(size % 2 for size in values.shape):
         values = np.pad(values, [(0, size % 2) for size in values.shape], mode="edge")
     rows = np.fmax(values[::2], values[1::2])
     return np.fmax(rows[:, ::2], rows[:, 1::2])
-
-
-def _fill(pyramids: list[_Pyramid], bands: list[Band]) -> None:
-    targets, blocks = [], []
-    for pyramid, band in zip(pyramids, bands, strict=True):
-        data = band.data.chunk(CHUNK).data.astype("float32")
-        if not np.isnan(nodata := band.data.attrs.get("_FillValue", np.nan)):
-            data = np.where(data == nodata, np.float32("nan"), data)
-        delayed = data.to_delayed(optimize_graph=False)
-        for row, col in product(*map(range, data.numblocks)):
-            targets.append((pyramid, row * CHUNK, col * CHUNK))
-            blocks.append(delayed[row, col])
-
-    def receive(number: int, values: np.ndarray) -> None:
-        pyramid, top, left = targets[number]
-        pyramid.put(top, left, values)
-
-    with ExitStack() as stack:
-        for pyramid in pyramids:
-            pyramid.open(stack)
-        if current_client():
-            run_all(blocks, receive=receive)
-        else:  # open files cannot be shared with other processes
-            tasks = [dask.delayed(receive, pure=False)(n, block) for n, block in enumerate(blocks)]
-            dask.compute(*tasks, scheduler="threads")
-
-
-def _describe(grid: Grid, bands: list[Band], pyramids: list[_Pyramid], tags: dict) -> Xml.Element:
-    """A VRT that joins the scratch files, and gives them their place, names and nodata."""
-
-    def add(parent: Xml.Element, tag: str, text: object = None, **attributes: str) -> Xml.Element:
-        element = Xml.SubElement(parent, tag, attributes)
-        element.text = None if text is None else str(text)
-        return element
-
-    def add_tags(parent: Xml.Element, values: dict[str, str]) -> None:
-        metadata = add(parent, "Metadata")
-        for key, value in values.items():
-            add(metadata, "MDI", value, key=key)
-
-    root = Xml.Element("VRTDataset", rasterXSize=str(grid.width), rasterYSize=str(grid.height))
-    add(root, "SRS", grid.crs)
-    add(root, "GeoTransform", ", ".join(map(repr, map(float, grid.transform.to_gdal()))))
-    add_tags(root, tags)
-    for number, (band, pyramid) in enumerate(zip(bands, pyramids, strict=True), start=1):
-        element = add(root, "VRTRasterBand", dataType="Float32", band=str(number))
-        add(element, "Description", band.name)
-        add(element, "NoDataValue", "nan")
-        add_tags(element, band.tags)
-        for level, path in enumerate(pyramid.paths):
-            source = add(element, "Overview" if level else "SimpleSource")
-            add(source, "SourceFilename", path.name, relativeToVRT="1")
-            add(source, "SourceBand", 1)
-    return root

@@ -2,18 +2,22 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-import dask
 import numpy as np
 import rasterio.features
 import shapely
 import xarray as xr
 
+from wfxr.cube.box import Box
+from wfxr.cube.clock import HOUR
 from wfxr.cube.grid import CHUNK, LONLAT, Grid, north_up, transformer
 from wfxr.cube.regrid import RASTERIO
 from wfxr.cube.results import FORECAST, require_kind
 from wfxr.errors import OutputError
+from wfxr.products.scan import Collected, Maps, is_uniform, scan
+from wfxr.sources.paths import writing
 from wfxr.staging import staged
 
 LEVELS = (0.1, 0.25, 0.5)
@@ -28,69 +32,72 @@ def to_contours(
     overwrite: bool = False,
 ) -> None:
     """One polygon for each patch of pixels at or above each level, on each day or horizon."""
+    if Path(path).suffix.lower() not in DRIVERS:
+        raise OutputError(f"{path}: contours are written as {' or '.join(DRIVERS)}.")
+    kind, ds = require_kind(ds), north_up(ds)
+    Grid.of(ds).require_crs()
+    with writing(path), staged(path, overwrite=overwrite) as draft:
+        scan({kind.variable: kind.maps(ds).variable}, [outlines := outliner(ds, levels)])
+        write_contours(ds, outlines, levels, draft)
+
+
+def outliner(result: xr.Dataset, levels: Sequence[float]) -> Collected:
+    return Collected(partial(_outlines, require_kind(result).variable, tuple(levels)))
+
+
+def write_contours(
+    result: xr.Dataset, outlines: Collected, levels: Sequence[float], path: Path
+) -> None:
     import pyogrio.raw
 
-    kind = require_kind(ds)
-    if (driver := DRIVERS.get(Path(path).suffix.lower())) is None:
-        raise OutputError(f"{path}: contours are written as {' or '.join(DRIVERS)}.")
-    probability = kind.maps(north_up(ds))
-    grid = Grid.of(probability)
-    crs = grid.require_crs()
-    with staged(path, overwrite=overwrite) as draft:
-        blocks = probability.variable.chunk(
-            {kind.step: 1, "y": CHUNK, "x": CHUNK}
-        ).data.to_delayed()
-        tasks = [
-            dask.delayed(_outline)(block, levels, row * CHUNK, col * CHUNK)
-            for (_, row, col), block in np.ndenumerate(blocks)
-        ]
-        outlines = np.array(dask.compute(*tasks), object).reshape(len(blocks), -1, len(levels))
-        shapes, fields = [], []
-        for day, of_day in zip(probability[kind.step].values, outlines, strict=True):
-            for level, of_level in zip(levels, of_day.T, strict=True):
-                patches = _join(of_level)
-                shapes += list(patches)
-                fields += [(level, day)] * len(patches)
-        step, corner = (grid.dx, -grid.dy), (grid.west, grid.north)
-        polygons = shapely.transform(np.array(shapes, object), lambda at: at * step + corner)
-        cols, rows = shapely.get_coordinates(shapely.centroid(np.array(shapes, object))).T
-        area = shapely.area(np.array(shapes, object)) * grid.pixel_km2(rows, cols)
-        steps = np.array([step for _, step in fields], probability[kind.step].dtype)
-        when = (
-            {"day": steps.astype("M8[D]")}
-            if kind is FORECAST
-            else {"hours": steps.astype("m8[h]").astype(int)}
+    kind, grid, driver = require_kind(result), Grid.of(result), DRIVERS[path.suffix.lower()]
+    steps, crs = np.atleast_1d(result[kind.step].values), grid.require_crs()
+    by_block = np.array(outlines.in_order(), object)
+    places = list(np.ndindex(len(steps), len(levels)))
+    patches = [_join(by_block[:, step, level]) for step, level in places]
+    shapes, (step, level) = np.concatenate(patches), np.repeat(places, [*map(len, patches)], 0).T
+    cols, rows = shapely.get_coordinates(shapely.centroid(shapes)).T
+    name, when = ("day", steps.astype("M8[D]")) if kind is FORECAST else ("hours", steps // HOUR)
+    columns = {
+        "probability": np.array(levels, "float64")[level],
+        name: when[step],
+        "area_km2": (shapely.area(shapes) * grid.pixel_km2(rows, cols)).astype("float64"),
+    }
+    size, corner = (grid.dx, -grid.dy), (grid.west, grid.north)
+    polygons = shapely.transform(shapes, lambda at: at * size + corner)
+    if driver == "GeoJSON":
+        polygons = shapely.transform(
+            polygons, transformer(crs, LONLAT).transform, interleaved=False
         )
-        if driver == "GeoJSON":
-            polygons = shapely.transform(
-                polygons, transformer(crs, LONLAT).transform, interleaved=False
-            )
-        columns = {
-            "probability": np.array([level for level, _ in fields], "float64"),
-            **when,
-            "area_km2": area.astype("float64"),
-        }
-        pyogrio.raw.write(
-            str(draft),
-            shapely.to_wkb(polygons),
-            list(columns.values()),
-            list(columns),
-            layer="contours",
-            driver=driver,
-            geometry_type="Polygon",
-            crs=LONLAT if driver == "GeoJSON" else crs,
-            dataset_options={"VERSION": "1.2"} if driver == "GPKG" else None,
-        )
+    pyogrio.raw.write(
+        str(path),
+        shapely.to_wkb(polygons),
+        list(columns.values()),
+        list(columns),
+        layer="contours",
+        driver=driver,
+        geometry_type="Polygon",
+        crs=LONLAT if driver == "GeoJSON" else crs,
+        dataset_options={"VERSION": "1.2"} if driver == "GPKG" else None,
+    )
+    if len(pyogrio.raw.read(path, columns=[])[2]) != len(polygons):
+        raise OutputError(f"{path.name} was not written whole. Is the disk full?")
 
 
-def _outline(block: np.ndarray, levels: Sequence[float], top: int, left: int) -> list:
+def _outlines(variable: str, levels: Sequence[float], maps: Maps, box: Box) -> list[list]:
+    return [_outline(plane, levels, box.top, box.left) for plane in maps[variable]]
+
+
+def _outline(plane: np.ndarray, levels: Sequence[float], top: int, left: int) -> list:
     """For each level, the block's patches in the scene's pixels."""
     # Only rows and columns with something in them, and one more as a gap, need tracing.
-    likely = block[0] >= min(levels)
-    rows, cols = (np.flatnonzero(_and_next(likely.any(axis=axis))) for axis in (1, 0))
+    if is_uniform(plane) and not plane[0, 0] >= min(levels):
+        return [shapely.MultiPolygon()] * len(levels)
+    likely = plane >= min(levels)
+    rows, cols = (np.flatnonzero(_and_next(likely.max(axis=axis))) for axis in (1, 0))
     if not len(rows):
         return [shapely.MultiPolygon()] * len(levels)
-    packed = block[0][np.ix_(rows, cols)]
+    packed = plane[np.ix_(rows, cols)]
     row_edges, col_edges = top + np.append(rows, rows[-1] + 1), left + np.append(cols, cols[-1] + 1)
 
     def unpack(points: np.ndarray) -> np.ndarray:

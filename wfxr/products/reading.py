@@ -4,24 +4,29 @@ import os
 import warnings
 from pathlib import Path
 
+import fsspec
+import numpy as np
 import pandas as pd
 import rioxarray
 import xarray as xr
 
 from wfxr.cube.clock import parse_day
-from wfxr.cube.results import kind_of
+from wfxr.cube.results import ISSUE_TIME, ResultKind, kind_of
 from wfxr.errors import InputError
+from wfxr.products.archive import EARLIER, with_entries
+from wfxr.products.zarr_store import BOUNDS
 from wfxr.sources.paths import Source, reading, suffix_of
 
 
-def open_forecast(source: Source) -> xr.Dataset:
+def open_forecast(source: Source, *, every_issue: bool = False) -> xr.Dataset:
     """Open a forecast, an outlook or an archive of either.
 
     Args:
         source: Its Zarr store, the folder that holds `forecast.zarr`, or one forecast's COG.
+        every_issue: Give all of an archive's forecasts, along `issue_time`.
 
     Returns:
-        A lazy dataset. An archive is sorted by date.
+        A lazy dataset. An archive is sorted by date, and has the latest forecast of each day.
 
     Examples:
         >>> wfxr.simulate(days=3, size=32).fire.forecast().fire.to_zarr("out/forecast.zarr")
@@ -32,10 +37,26 @@ def open_forecast(source: Source) -> xr.Dataset:
         if suffix_of(source) in (".tif", ".tiff"):
             return _from_cog(source)
         inner = Path(source, "forecast.zarr")
-        ds = open_product(inner if inner.is_dir() else source)
+        ds = open_product(store := inner if inner.is_dir() else source)
         if (kind := kind_of(ds)) is None:
             raise InputError("it is not a forecast, as it has no fire_probability.")
-        return ds.sortby(kind.issued) if kind.issued in ds.dims else ds
+        if kind.issued not in ds.dims:
+            return ds
+        ds = with_entries(ds)
+        earlier = f"{os.fspath(store).rstrip('/')}/{EARLIER}"
+        if every_issue and _exists(f"{earlier}/.zmetadata"):
+            parts = [ds, open_product(earlier)]
+            ds = xr.concat(parts, kind.issued, "minimal", "minimal", compat="override")
+        ds = ds.sortby(kind.issued).isel(
+            {kind.issued: slice(ds.indexes[kind.issued].notna().sum())}
+        )
+        if every_issue and kind.issued != ISSUE_TIME:
+            return (
+                ds.swap_dims({kind.issued: ISSUE_TIME})
+                .drop_duplicates(ISSUE_TIME)
+                .sortby(ISSUE_TIME)
+            )
+        return ds
 
 
 def open_product(source: Source) -> xr.Dataset:
@@ -44,9 +65,30 @@ def open_product(source: Source) -> xr.Dataset:
     with warnings.catch_warnings():  # products are consolidated; callers tell other stores apart
         warnings.filterwarnings("ignore", "Failed to open Zarr store with consolidated metadata")
         ds = xr.open_zarr(os.fspath(source), decode_coords="all")
-    for variable in ds.variables.values():  # GDAL's copy of the CRS, which NetCDF cannot hold
-        variable.attrs.pop("_CRS", None)
-    return ds
+    if (kind := kind_of(ds)) and "_CRS" in ds[kind.variable].attrs:
+        _check_chunks(ds, kind, source)
+    for variable in ds.variables.values():
+        variable.attrs.pop("_CRS", None)  # GDAL's copy of the CRS, which NetCDF cannot hold
+        variable.encoding.pop("bounds", None)
+    return ds.drop_vars(BOUNDS, errors="ignore")
+
+
+def _exists(url: str) -> bool:
+    filesystem, path = fsspec.url_to_fs(url)
+    return filesystem.exists(path)
+
+
+def _check_chunks(ds: xr.Dataset, kind: ResultKind, source: Source) -> None:
+    """wfxr writes every chunk. Zarr would read a lost one as no fire."""
+    filesystem, path = fsspec.url_to_fs(os.fspath(source))
+    if "http" in filesystem.protocol or not filesystem.exists(f"{path}/.zgroup"):
+        return
+    filesystem.invalidate_cache()
+    there = {file.rpartition("/")[2] for file in filesystem.ls(f"{path}/{kind.variable}", False)}
+    free = np.flatnonzero(ds[kind.issued].isnull()) if kind.issued in ds.dims else ()
+    for index in np.ndindex(ds[kind.variable].data.numblocks):
+        if (name := ".".join(map(str, index))) not in there and index[0] not in free:
+            raise InputError(f"it is damaged: the chunk {kind.variable}/{name} is missing.")
 
 
 def _from_cog(source: Source) -> xr.Dataset:
@@ -62,7 +104,7 @@ def _from_cog(source: Source) -> xr.Dataset:
     probability = bands[ours or [0]].rename(band="time").assign_coords(time=pd.DatetimeIndex(days))
     attrs = {
         key: bands.attrs[key]
-        for key in ("model", "days_used", "satellites", "simulated")
+        for key in ("model", "days_used", "satellites", "simulated", "detections_grid", ISSUE_TIME)
         if key in bands.attrs
     }
     return xr.Dataset({"fire_probability": probability}, attrs=attrs).assign_coords(

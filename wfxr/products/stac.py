@@ -1,7 +1,7 @@
 """A STAC item that describes a forecast and its files."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,12 @@ from pystac.extensions.projection import ProjectionExtension
 
 from wfxr.cube.grid import Grid
 from wfxr.cube.projection import outline
+from wfxr.cube.results import ISSUE_TIME
 
 FORECAST_EXTENSION = "https://stac-extensions.github.io/forecast/v0.1.0/schema.json"
 ASSETS = {
     ".tif": (pystac.MediaType.COG, "data"),
-    ".zarr": ("application/vnd+zarr", "data"),
+    ".zarr": ("application/vnd.zarr; version=2", "data"),
     ".gpkg": (pystac.MediaType.GEOPACKAGE, "data"),
     ".png": (pystac.MediaType.PNG, "overview"),
     ".csv": ("text/csv", "data"),
@@ -27,13 +28,18 @@ ASSETS = {
 PROVENANCE = ("wfxr_version", "model", "model_sha256", "source", "days_used", "notes", "simulated")
 
 
-def write_item(result: xr.Dataset, path: Path, file_names: Iterable[str]) -> None:
+def write_item(
+    result: xr.Dataset, path: Path, assets: Mapping[str, dict[str, Any]], facts: Mapping[str, Any]
+) -> None:
+    """`assets` holds each file's name and further fields, and `facts` further properties."""
     grid = Grid.of(result)
     west, south, east, north = grid.lonlat_bounds
     start, end = (pd.Timestamp(result.attrs[key]) for key in ("valid_from", "valid_until"))
+    issued = pd.Timestamp(result.attrs[ISSUE_TIME])
     properties = {
-        "forecast:reference_datetime": f"{start - pd.Timedelta(days=1):%Y-%m-%dT%H:%M:%SZ}",
-        "forecast:horizon": "P1D",
+        **facts,
+        "forecast:reference_datetime": result.attrs[ISSUE_TIME],
+        "forecast:horizon": f"PT{(start - issued).total_seconds():.0f}S",
         "forecast:duration": f"P{(end - start).days}D",
     }
     properties |= {
@@ -57,20 +63,7 @@ def write_item(result: xr.Dataset, path: Path, file_names: Iterable[str]) -> Non
         shape=list(grid.shape),
         transform=list(grid.transform)[:6],
     )
-    for name in file_names:
+    for name, fields in assets.items():
         media_type, role = ASSETS[Path(name).suffix]
-        item.add_asset(name, pystac.Asset(f"./{name}", media_type=media_type, roles=[role]))
+        item.add_asset(name, pystac.Asset(f"./{name}", None, None, media_type, [role], fields))
     path.write_text(json.dumps(item.to_dict(include_self_link=False), indent=2))
-
-
-def unlink_store(filesystem: Any, folder: str, *, but: str) -> None:
-    """Take `forecast.zarr` out of the item that describes it, before another run replaces it."""
-    try:
-        attrs = json.loads(filesystem.cat_file(f"{folder}/forecast.zarr/.zattrs"))
-        name = f"forecast_{attrs['valid_from'][:10]}.json"
-        item = json.loads(filesystem.cat_file(f"{folder}/{name}"))
-        del item["assets"]["forecast.zarr"]
-    except (FileNotFoundError, ValueError, KeyError):  # there is none, or it is not ours
-        return
-    if name != but:
-        filesystem.pipe_file(f"{folder}/{name}", json.dumps(item, indent=2).encode())

@@ -3,40 +3,40 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
-import dask
-import dask.array as da
 import numpy as np
 import xarray as xr
 import zarr
 from fsspec.implementations.local import LocalFileSystem
 
 from wfxr.cube.grid import CHUNK, Grid, north_up, refresh_transform
-from wfxr.cube.results import OUTLOOK
+from wfxr.cube.results import FORECAST, ISSUE_TIME, kind_of
 from wfxr.errors import OutputError
-from wfxr.scheduling import Progress, current_client, run_all
-from wfxr.sources.paths import Source, locate, public_name
+from wfxr.products.chunks import StoredArray, write_arrays
+from wfxr.sources.paths import Source, locate, make_folder, public_name, writing
 from wfxr.sources.stores import ZLIB
-from wfxr.staging import ZARR_MARKERS, staged
+from wfxr.staging import ZARR_MARKERS
 
 FORMAT_VERSION = 1
 ROOT_FILES = (".zgroup", ".zmetadata")  # a store without these does not open
 HELD = ".held"
+BOUNDS = "time_bounds"
 TIME_ENCODINGS = {"M": {"units": "days since 1970-01-01"}, "m": {"units": "days"}}
 
 
 def to_zarr(ds: xr.Dataset, store: Source, *, overwrite: bool = False) -> None:
-    draft = Draft.beside(store, uuid.uuid4().hex[:12])
-    draft.check_target(overwrite=overwrite)
-    try:
-        draft.write(ds)
-    except BaseException:
-        draft.discard()
-        raise
-    draft.publish()  # if this fails, the draft may be the only copy
+    with writing(store):
+        draft = Draft.beside(store, uuid.uuid4().hex[:12])
+        draft.check_target(overwrite=overwrite)
+        try:
+            draft.write(ds)
+        except BaseException:
+            draft.discard()
+            raise
+        draft.publish()  # if this fails, the draft may be the only copy
 
 
 @dataclass(frozen=True)
@@ -75,19 +75,38 @@ class Draft:
                 f"{self.label} exists. To replace it, pass --overwrite (overwrite=True)."
             )
 
-    def write(self, ds: xr.Dataset, progress: Progress | None = None) -> None:
-        ds, encoding = storable(ds)
-        filesystem, store = self.filesystem, open_store(self.filesystem, self.path)
+    def begin(self, ds: xr.Dataset) -> dict[str, StoredArray]:
+        """Write all but the chunks of the maps, and give the arrays that wait for those."""
+        filesystem, (ds, encoding) = self.filesystem, storable(ds)
         if not filesystem.exists(f"{self.path}/.zmetadata{HELD}"):
             skeleton: dict[str, Any] = {}
             options: Any = {"zarr_format": 2, "consolidated": True, "encoding": encoding}
             ds.to_zarr(zarr.storage.MemoryStore(skeleton), compute=False, **options)
             for key in sorted(skeleton, key=lambda key: key == ".zmetadata"):
-                filesystem.makedirs(f"{self.path}/{key}".rpartition("/")[0], exist_ok=True)
+                make_folder(filesystem, f"{self.path}/{key}".rpartition("/")[0])
                 held = HELD if key in ROOT_FILES else ""
                 filesystem.pipe_file(f"{self.path}/{key}{held}", skeleton[key].to_bytes())
-        write_chunks(list(self._missing(ds, store)), on_client=self.is_local, progress=progress)
-        if next(self._missing(ds, store), None):
+        maps = [str(name) for name, variable in ds.variables.items() if variable.chunks]
+        return {name: StoredArray.open(filesystem, f"{self.path}/{name}") for name in maps}
+
+    def write(self, ds: xr.Dataset) -> None:
+        stored = storable(ds)[0]
+        arrays = {array: stored[name].data for name, array in self.begin(ds).items()}
+        files = write_arrays(arrays)
+        self.check_whole(self.files() >= set(files))
+
+    def files(self) -> set[str]:
+        self.filesystem.invalidate_cache()
+        return set(self.filesystem.find(self.path))
+
+    def count(self, path: str | None = None) -> int:
+        """Of its chunks and metadata, or of those of the store at `path`."""
+        return sum(
+            not file.endswith(".partial") for file in self.filesystem.find(path or self.path)
+        )
+
+    def check_whole(self, is_whole: bool) -> None:
+        if not is_whole:
             raise OutputError(
                 f"{self.label}: another job removed part of the draft. Run this again."
             )
@@ -100,24 +119,41 @@ class Draft:
     def publish(self) -> None:
         filesystem = self.filesystem
         if self.is_local:
-            with staged(self.target, overwrite=True) as place:
-                filesystem.mv(self.path, str(place))
-                for name in ROOT_FILES:
-                    (place / f"{name}{HELD}").rename(place / name)
+            draft, target, old = (
+                Path(self.path),
+                Path(self.target),
+                Path(f"{self.path}.old.partial"),
+            )
+            for held in draft.glob(f".*{HELD}"):
+                held.rename(held.with_suffix(""))
+            if target.exists():
+                target.rename(old)
+            draft.rename(target)
+            if old.exists():
+                filesystem.rm(str(old), recursive=True)
             return
         # An object store cannot rename. The target is closed, refilled, and opened again.
-        if filesystem.exists(self.target):
-            for name in (".zmetadata", *ZARR_MARKERS):
-                if filesystem.exists(f"{self.target}/{name}"):
-                    filesystem.rm_file(f"{self.target}/{name}")
-            # Until it is refilled, its attributes are what marks it as a store.
-            if old := [p for p in filesystem.find(self.target) if p != f"{self.target}/.zattrs"]:
-                filesystem.rm(old)
+        if filesystem.exists(f"{self.path}/.zmetadata{HELD}"):  # else it has been already
+            self.withdraw()
+            self._copy_to_target()
+        self.discard()
+
+    def withdraw(self) -> None:
+        """Empty the target on an object store. Its attributes stay, to mark it as a store."""
+        filesystem = self.filesystem
+        for name in (".zmetadata", *ZARR_MARKERS):
+            if filesystem.exists(f"{self.target}/{name}"):
+                filesystem.rm_file(f"{self.target}/{name}")
+        if old := [p for p in filesystem.find(self.target) if p != f"{self.target}/.zattrs"]:
+            filesystem.rm(old)
+
+    def _copy_to_target(self) -> None:
+        filesystem = self.filesystem
         new = [path for path in filesystem.find(self.path) if not path.endswith(HELD)]
         filesystem.copy(new, [self.target + path.removeprefix(self.path) for path in new])
         for name in ROOT_FILES:
             filesystem.copy(f"{self.path}/{name}{HELD}", f"{self.target}/{name}")
-        self.discard()
+        filesystem.rm_file(f"{self.path}/.zmetadata{HELD}")
 
     def discard(self) -> None:
         self.filesystem.invalidate_cache()
@@ -137,22 +173,6 @@ class Draft:
             ):
                 self.filesystem.rm(path, recursive=True)
 
-    def _missing(self, ds: xr.Dataset, store: Any) -> Iterator[Chunk]:
-        self.filesystem.invalidate_cache()
-        there = set(self.filesystem.find(self.path))
-        for name, variable in ds.variables.items():
-            if variable.chunks:
-                array = zarr.open_array(store, path=str(name), zarr_format=2, mode="r+")
-                for chunk in chunks_of(variable.data, array):
-                    if f"{self.path}/{name}/{'.'.join(map(str, chunk.place))}" not in there:
-                        yield chunk
-
-
-class Chunk(NamedTuple):
-    array: zarr.Array
-    place: tuple[int, ...]
-    values: Any  # delayed
-
 
 def open_store(filesystem: Any, path: str) -> Any:
     if isinstance(filesystem, LocalFileSystem):
@@ -160,32 +180,9 @@ def open_store(filesystem: Any, path: str) -> Any:
     return zarr.storage.FsspecStore.from_mapper(filesystem.get_mapper(path))
 
 
-def chunks_of(data: da.Array, array: zarr.Array, first_step: int = 0) -> Iterator[Chunk]:
-    """One task for each chunk of the store, since two that write to one chunk lose data."""
-    array = array.with_config({"write_empty_chunks": True})  # so that absent means not done
-    blocks = data.to_delayed(optimize_graph=False)
-    for index in np.ndindex(blocks.shape):
-        yield Chunk(array, (index[0] + first_step, *index[1:]), blocks[index])
-
-
-def write_chunks(chunks: list[Chunk], *, on_client: bool, progress: Progress | None = None) -> None:
-    """A cluster's workers write to an object store themselves. They may not share the client's
-    disk, so chunks for that pass through the client one at a time.
-    """
-    if on_client and current_client():
-        values = [chunk.values for chunk in chunks]
-        run_all(values, progress, lambda n, block: _put(chunks[n].array, chunks[n].place, block))
-    else:
-        run_all([dask.delayed(_put)(*chunk) for chunk in chunks], progress)
-
-
-def _put(array: zarr.Array, place: tuple[int, ...], values: np.ndarray) -> None:
-    array.blocks[place] = values
-
-
 def storable(ds: xr.Dataset) -> tuple[xr.Dataset, dict[Any, dict[str, Any]]]:
     """The dataset north up and evenly chunked, with its CRS in the attributes; and its encoding."""
-    ds = north_up(ds)
+    ds = _with_time_bounds(north_up(ds))
     crs = Grid.of(ds).require_crs()
     ds = ds.drop_vars(ds.rio.grid_mapping, errors="ignore").drop_encoding()
     ds = refresh_transform(ds.rio.write_crs(crs, "spatial_ref").rio.write_coordinate_system())
@@ -198,12 +195,23 @@ def storable(ds: xr.Dataset) -> tuple[xr.Dataset, dict[Any, dict[str, Any]]]:
         variables[name] = variable.compute()
         if variable.dtype.kind in TIME_ENCODINGS and _whole_days(variables[name].values):
             encoding[name] |= TIME_ENCODINGS[variable.dtype.kind]
-        if name == OUTLOOK.issued:  # an archive takes further ones, at any time of day
+        if name == ISSUE_TIME:  # an archive takes further ones, at any time of day
             encoding[name]["units"] = "seconds since 1970-01-01"
         if name in ("y", "x"):
             encoding[name]["_FillValue"] = None
-    attrs = {**ds.attrs, "wfxr_format_version": FORMAT_VERSION}
+    attrs = {"wfxr_format_version": FORMAT_VERSION, **ds.attrs, "Conventions": "CF-1.10"}
     return xr.Dataset(variables, attrs=attrs).set_coords(list(ds.coords)), encoding
+
+
+def _with_time_bounds(ds: xr.Dataset) -> xr.Dataset:
+    """A forecast's `time` is the start of a day, all of which counts."""
+    if kind_of(ds) is not FORECAST or "time" not in ds.indexes:
+        return ds
+    spans = np.array(FORECAST.spans(ds), "M8[ns]")
+    time = ds["time"].assign_attrs(standard_name="time", bounds=BOUNDS).variable
+    return ds.drop_vars(BOUNDS, errors="ignore").assign_coords(
+        {"time": time, BOUNDS: (("time", "bounds"), spans)}
+    )
 
 
 def _storable_map(variable: xr.Variable, crs: str) -> tuple[xr.Variable, Any]:

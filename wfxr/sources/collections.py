@@ -12,7 +12,7 @@ from wfxr.cube.fire import Fire, Fires
 from wfxr.cube.occlusion import lose_days
 from wfxr.cube.projection import Bounds
 from wfxr.cube.weather import clip
-from wfxr.errors import InputError
+from wfxr.errors import InputError, LateFeedError
 from wfxr.scheduling import Progress
 from wfxr.sources import fire_store, wsts
 from wfxr.sources.firms import files as firms_files
@@ -53,7 +53,7 @@ def open_cube(
         raise InputError(f"{source}: it holds {len(fires)} fires; name one of them.")
     first, last = cube.indexes["time"][[0, -1]]
     if date is not None and not first <= (day := parse_day(date)) <= last:
-        raise InputError(
+        raise (InputError if day < first else LateFeedError)(
             f"{public_name(source)}: there is no {day:%Y-%m-%d}; "
             f"its days run from {first:%Y-%m-%d} to {last:%Y-%m-%d}."
         )

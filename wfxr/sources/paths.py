@@ -6,30 +6,38 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from lzma import LZMAError
 from typing import IO, Any
 
 import aiohttp
 import fsspec
+from fsspec.compression import compr
 
-from wfxr.errors import InputError, OutputError, WfxrError
+from wfxr.errors import InputError, LateFeedError, OutputError, WfxrError
+from wfxr.sources.downloads import SILENCE, download
 
 Source = str | os.PathLike[str]
 OUR_PRODUCTS = re.compile(r"(^|/)\.?forecast(\.zarr|_\d{4}-\d\d-\d\d\.)")
-TIMEOUT = aiohttp.ClientTimeout(sock_connect=20, sock_read=30)  # seconds of silence
+TIMEOUT = aiohttp.ClientTimeout(sock_connect=SILENCE, sock_read=SILENCE)
+WRITERS = ("aiohttp", "botocore", "pyogrio", "rasterio", "tifffile")  # with errors of their own
 MAX_BYTES = 2 * 1024**3  # unpacked; a year of VIIRS over the whole world is 1.7 GB
 
 
 def public_name(source: Source) -> str:
     """The source without its password, query, or any key in its path, such as FIRMS's."""
     text = os.fspath(source)
-    if "://" not in text:
+    inner = re.split(r"::(?=\w+://)", text)[-1]
+    if not (url := re.match(r"(\w+)://(.*)|([a-z]\w+):/(.*)", inner, re.S)):
         return text
-    scheme, _, rest = text.rpartition("::")[2].partition("://")
-    rest = re.sub(r"^[^/@]*(:(?!\d+(/|$))[^@]*)?@", "", rest, count=1).partition("?")[0]
-    if scheme.startswith("http"):
+    scheme, rest = url[1] or url[3], url[2] or url[4] or ""  # `Path` merges the slashes
+    # A user's name may hold an @, and a password an @ or a slash.
+    rest = re.sub(r"^([^/?]*@)?([^/:]*:(?!\d+([/?]|$))[^@]*@([^/?]*@)?)?", "", rest).partition("?")[
+        0
+    ]
+    if scheme.lower().startswith("http"):
         rest = re.sub(r"(/api/\w+/\w+/)[^/]+", r"\1***", rest.partition("#")[0])
         rest = re.sub(r"(?<=/)(?=[^/]*\d)[\w-]{20,}(?=/|$)", "***", rest)
     return f"{scheme}://{rest}"
@@ -37,8 +45,11 @@ def public_name(source: Source) -> str:
 
 def scrub(text: str, source: Source) -> str:
     """Remove from a server's or a library's words whatever `public_name` withholds."""
-    public = public_name(source)
-    for word in re.findall(r"[\w.~%+-]{6,}", os.fspath(source)):
+    given, public = os.fspath(source), public_name(source)
+    if given == public:
+        return text
+    text = text.replace(given, public).replace(given.replace("://", ":/"), public)
+    for word in re.findall(r"[\w.~%+-]{6,}", given):
         text = text if word in public else text.replace(word, "***")
     return text
 
@@ -50,7 +61,8 @@ def reading(source: Source) -> Iterator[None]:
     try:
         yield
     except WfxrError as error:
-        raise InputError(scrub(f"{name}: {error}", source)) from None
+        kind = LateFeedError if isinstance(error, LateFeedError) else InputError
+        raise kind(scrub(f"{name}: {error}", source)) from None
     except FileNotFoundError:
         cause = (
             "cannot be reached, or does not exist" if "://" in name else "no such file or folder"
@@ -60,8 +72,25 @@ def reading(source: Source) -> Iterator[None]:
         raise InputError(f"{name}: the file is cut off or damaged. Download it again.") from None
     except aiohttp.ClientResponseError as error:
         raise InputError(f"{name}: the server answered with HTTP {error.status}.") from None
+    except TimeoutError:
+        raise LateFeedError(f"{name}: the server did not answer in time.") from None
     except (OSError, ValueError, ImportError, aiohttp.ClientError) as error:
         raise InputError(scrub(f"{name}: cannot be read: {error}", source)) from None
+
+
+@contextmanager
+def writing(target: Source) -> Iterator[None]:
+    """Turn a failure to write into one message that names the target and the cause."""
+    try:
+        yield
+    except WfxrError:
+        raise
+    except Exception as error:
+        if not (isinstance(error, OSError) or type(error).__module__.startswith(WRITERS)):
+            raise
+        cause = str(getattr(error, "strerror", None) or error).rstrip(".")
+        message = f"{public_name(target)} cannot be written: {cause}."
+        raise OutputError(scrub(message, target)) from None
 
 
 def suffix_of(source: Source) -> str:
@@ -90,26 +119,39 @@ def fingerprint(source: Source) -> str | None:
 
 def locate(target: Source) -> tuple[Any, str]:
     """The filesystem and path of a place to write to."""
+    name = public_name(target)
+    if name.lower().startswith(("http://", "https://")):
+        raise OutputError(f"{name} cannot be written: HTTP only reads. Give a path or s3://...")
     try:
         return fsspec.url_to_fs(os.fspath(target))
-    except (ValueError, ImportError) as error:
-        raise OutputError(f"{public_name(target)} cannot be written: {error}") from None
+    except (ValueError, TypeError, ImportError) as error:
+        raise OutputError(scrub(f"{name} cannot be written: {error}", target)) from None
+
+
+def make_folder(filesystem: Any, path: str) -> None:
+    """An object store needs none, and would make a mistyped bucket."""
+    if os.path.isabs(path):  # noqa: PTH117
+        filesystem.makedirs(path, exist_ok=True)
 
 
 def read_bytes(source: Source) -> bytes:
     """The content of a file or URL, decompressed if its name says that it is compressed."""
     ending = public_name(source).lower().rpartition(".")[2]
     compression = {"gz": "gzip", "bz2": "bz2", "xz": "xz"}.get(ending)
-    filesystem, path = fsspec.url_to_fs(os.fspath(source))
-    # Streaming asks once and needs no range requests, which FIRMS's API does not serve.
-    streamed = {"block_size": 0} if "http" in filesystem.protocol else {}
-    with filesystem.open(path, compression=compression, **streamed) as file:
+    if (path := os.fspath(source)).startswith(("http://", "https://")):
+        return read_limited(compr[compression](io.BytesIO(_joined(download(path))), mode="rb"))
+    filesystem, path = fsspec.url_to_fs(path)
+    with filesystem.open(path, compression=compression) as file:
         return read_limited(file)
 
 
 def read_limited(file: IO[bytes]) -> bytes:
+    return _joined(iter(partial(file.read, 2**24), b""))
+
+
+def _joined(pieces: Iterable[bytes]) -> bytes:
     content = bytearray()
-    while piece := file.read(2**24):
+    for piece in pieces:
         content += piece
         _check_size(len(content))
     return bytes(content)

@@ -152,13 +152,15 @@ def _forecasts(ds: xr.Dataset) -> list[str]:
         lines = [f"An archive of {kind.name}s.", _span(days), _place(Grid.of(ds))]
         made = pd.Series(ds.coords.get("model_sha256", "")).str[:12].value_counts()
         lines.append(f"Models by hash: {', '.join(f'{key} ({n})' for key, n in made.items())}.")
+        if count := int(ds.coords.get("hindcast", xr.DataArray(0)).sum()):
+            lines.append(f"{count:,} of them are hindcasts.")
         if len(absent := pd.date_range(days[0], days[-1]).difference(days)):
             lines.append(f"None was made from {list_days(absent)}.")
         return lines
     if kind is OUTLOOK:
         issued = f"An outlook from {ds.attrs.get('valid_from')} to {ds.attrs.get('valid_until')}."
         return [issued, _place(Grid.of(ds)), *notes_of(ds)]
-    return summarise(ds, census(ds.fire_probability[0], ds.get("static_source")))
+    return summarise(ds, [census(day, ds.get("static_source")) for day in ds.fire_probability])
 
 
 def _records(ds: xr.Dataset) -> list[str]:

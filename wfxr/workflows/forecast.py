@@ -1,56 +1,63 @@
-"""The daily job: from a cube to all its products, safe to kill and to rerun."""
+"""The daily job: from a cube to all its products, safe to kill and to run again."""
 
 from __future__ import annotations
 
+import errno
+import hashlib
 import json
+import logging
 import os
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import dask
-import dask.array as da
 import pandas as pd
 import xarray as xr
 from dask.base import tokenize
 
-from wfxr.cube.clock import Day, list_days
+from wfxr.cube.clock import HOUR, Day, end_of_data, list_days, parse_day
 from wfxr.cube.grid import Grid
-from wfxr.cube.results import FORECAST, validity
-from wfxr.cube.schema import standardise, with_notes
-from wfxr.errors import InputError, OutputError, WfxrError
-from wfxr.incidents.ranking import Census, census, ranking
-from wfxr.inference.forecasting import forecast, hindcast
-from wfxr.inference.reconstruction import reconstruct
-from wfxr.models.model import Model
-from wfxr.products import qgis, stac
+from wfxr.cube.projection import Bounds
+from wfxr.cube.results import FORECAST
+from wfxr.cube.schema import DAY, notes_of, standardise
+from wfxr.errors import InputError, WfxrError
 from wfxr.products.archive import check_archive, to_archive
-from wfxr.products.cog import to_cog
-from wfxr.products.contours import to_contours
-from wfxr.products.sheets import write_csv
-from wfxr.products.zarr_store import Draft
+from wfxr.products.folder import STORE, Folder, Item
+from wfxr.products.lock import locked
 from wfxr.scheduling import Progress
 from wfxr.sources.inputs import Inputs
-from wfxr.sources.paths import Source, locate, public_name
+from wfxr.sources.paths import Source, locate, make_folder, public_name, writing
+from wfxr.version import __version__
 
-PICTURE_DAYS = 4
+if TYPE_CHECKING:
+    from wfxr.models.files import ModelLike
+    from wfxr.models.model import Model
+    from wfxr.workflows.forecast_files import Run
+
+STALE = 24 * HOUR
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    result: xr.Dataset  # lazy; the products hold its values
-    census: Census  # of the first day
-    files: list[str]
+    summary: list[str]  # lines for an analyst
+    notes: list[str]  # what was left out, assumed or archived
+    files: list[str]  # in the folder
+    unchanged: bool  # whether the same run had been published already
+    stale: bool  # whether the data end over a day ago, although no date was asked for
 
 
 def run_forecast(
-    inputs: Inputs | xr.Dataset,
-    model: Model,
+    data: Source | Sequence[Source] | xr.Dataset | Inputs,
     out: Source,
     *,
+    model: ModelLike | Sequence[ModelLike] | None = None,
+    bbox: Bounds | None = None,
     days: int = 1,
     members: int | None = None,
     archive: Source | None = None,
@@ -59,138 +66,172 @@ def run_forecast(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Outcome:
-    """Write `forecast.zarr` and the files for GIS into the folder `out`, all or none.
+    """Forecast, and publish all the products or none, as `wfxr forecast` does.
 
-    Given `Inputs`, a killed job resumes if they and the model are unchanged. The `archive` gets
-    the forecast, after those of the days from `since`.
+    Given files, a killed job resumes, and one that has been published already does nothing.
+
+    Args:
+        data: FIRMS files, a WSTS fire or a Zarr cube; or a cube that is open.
+        out: A folder, or an object-store URL.
+        model: A model, its file or its name; or two stages. By default, the bundled one.
+        bbox: For FIRMS files: west, south, east, north in degrees.
+        days: How many days ahead.
+        members: Forecast so many drawn histories.
+        archive: A Zarr store to add the forecast to.
+        since: First hindcast into the archive each day from this one that has no issued forecast.
+        html: Also write an interactive map.
+        overwrite: Replace the products of another run.
+        progress: Is told the blocks done, and their total.
+
+    Returns:
+        The `summary`, `notes` and `files`; and whether the run was `unchanged` or `stale`.
+
+    Examples:
+        >>> wfxr.run_forecast("fires.csv", "out").files[:2]
+        ['forecast.zarr', 'forecast_2021-08-19.tif']
+        >>> wfxr.run_forecast("fires.csv", "out").unchanged
+        True
     """
     if since and not archive:
         raise InputError("--since hindcasts into an archive, so it needs --archive.")
-    if html:
-        import wfxr.plot.web  # noqa: F401  (a missing extra should stop the job now)
-    stamp = inputs.stamp if isinstance(inputs, Inputs) else lambda: None
-    state = stamp()
-    cube = standardise(inputs.open() if isinstance(inputs, Inputs) else inputs)
-    cube = cube if cube.active_fire.chunks else cube.chunk()
+    if not isinstance(data, xr.Dataset) and not isinstance(data, Inputs):
+        data = Inputs([data] if isinstance(data, str | os.PathLike) else data, bbox=bbox)
+    inputs = data if isinstance(data, Inputs) else None
+    state = inputs and inputs.stamp()
+    cube = standardise(data.open() if isinstance(data, Inputs) else data)
     Grid.of(cube).require_crs()
-    result = forecast(cube, model, days=days, members=members)
-    stems = [f"forecast_{day:%Y-%m-%d}" for day in result.indexes["time"]]
-    names = [f"{stem}{suffix}" for stem in stems for suffix in (".tif", ".qml")]
-    names += [
-        f"{stems[0]}{suffix}" for suffix in (".gpkg", ".csv", ".png", *[".html"] * html, ".json")
-    ]
-    key = tokenize(
-        state or uuid.uuid4().hex, result.attrs, [layer.data.name for layer in result.values()]
-    )[:16]
-    earlier = (
-        hindcast(cube, since, None, model, days=days).isel({FORECAST.issued: slice(-1)})
-        if since
-        else None
-    )
-    filesystem, folder = locate(out)
-    draft = Draft.beside(f"{os.fspath(out).rstrip('/')}/forecast.zarr", key)
-    draft.check_target(overwrite=overwrite)
-    for name in () if overwrite else names:
-        if filesystem.exists(f"{folder}/{name}"):
-            raise OutputError(f"{public_name(out)}/{name} exists. To replace it, pass --overwrite.")
-    if archive:
-        check_archive(FORECAST.as_archive(result), archive)
+    options = days, members, html, since, archive and public_name(archive)
+    key = tokenize(state or uuid.uuid4().hex, cube, _stamp(model), options, __version__)[:16]
+    notes = [] if inputs and inputs.date else _staleness(cube)
+    stale = bool(notes)
 
-    draft.discard_others()
-    with _workplace(draft, folder) as scratch:
-        draft.write(result, progress)
-        if stamp() != state:
-            raise InputError("The input changed while the job ran. Run it again.")
-        kept = []
-        if archive and earlier is not None:
-            kept += to_archive(earlier, archive, overwrite=overwrite, progress=progress)
-        stored = result.copy(data={name: _read_back(draft, str(name)) for name in result})
-        with dask.config.set(scheduler="threads"):  # a cluster may not see the draft
-            found = _write_files(stored, cube, model, scratch, stems, html)
-            notes = _later_days(stored)
-            stac.write_item(stored, scratch / names[-1], ["forecast.zarr", *names[:-1]])
-            kept += to_archive(stored, archive, overwrite=overwrite) if archive else []
-        for name in names:
-            place = os.replace if draft.is_local else filesystem.put_file
-            place(str(scratch / name), f"{folder}/{name}")
-        stac.unlink_store(filesystem, folder, but=names[-1])
-        draft.publish()
-    if archive:
-        offered = cube.indexes["time"][
-            -1 - (0 if earlier is None else earlier.sizes[FORECAST.issued]) :
-        ]
-        added = offered.difference(old := pd.DatetimeIndex(kept))
-        if len(added):
-            notes.append(f"Archived: the forecasts from {list_days(added)}.")
-        if len(old):
-            notes.append(f"Already in the archive, and kept: {list_days(old)}.")
-    return Outcome(with_notes(result, *notes), found, ["forecast.zarr", *names])
+    with writing(out), _turn_at(folder := Folder.at(out)) as check_lock:
+        folder.finish_publishing()
+        if (run := folder.finished_run(key)) and (not archive or _exists(archive)):
+            return _outcome(*run, notes, unchanged=True, stale=stale)
+
+        from wfxr.inference.forecasting import forecast
+        from wfxr.models.files import load_model
+        from wfxr.workflows.forecast_files import Run
+
+        loaded, cube = load_model(model), cube if cube.active_fire.chunks else cube.chunk()
+        result = forecast(cube, loaded, days=days, members=members)
+        job = Run(result, cube, loaded, folder, key, html)
+        job.check(overwrite=overwrite)
+        if archive:
+            with writing(archive):
+                check_archive(FORECAST.as_archive(result), archive)
+        earlier = _hindcasts(cube, loaded, since, days) if since else None
+        log.info("Forecasting %s x %s pixels.", *Grid.of(result).shape)
+        with _workplace(folder, key) as scratch:
+            files = job.write(scratch, progress)
+            if inputs and inputs.stamp() != state:
+                raise InputError("The input changed while the job ran. Run it again.")
+            if archive:
+                notes += _add(archive, earlier, job, overwrite, progress)
+            check_lock()
+            item = json.loads(files[job.item_name].read_text())
+            folder.publish(files, job.item_name, key)
+        log.info("Published to %s.", folder.label)
+    return _outcome(job.item_name, item, notes, unchanged=False, stale=stale)
 
 
 def holds_only_simulation(out: Path) -> bool:
     """Whether the folder's forecast is a demo's, which nobody would miss."""
-    attrs = out / "forecast.zarr" / ".zattrs"
+    attrs = out / STORE / ".zattrs"
     return attrs.is_file() and "simulated" in json.loads(attrs.read_text())
 
 
-def _later_days(result: xr.Dataset) -> list[str]:
-    later = result.fire_probability[1:]
-    if not len(later):
+def _outcome(name: str, item: Item, notes: list[str], *, unchanged: bool, stale: bool) -> Outcome:
+    facts = item["properties"]
+    notes = [*notes_of(xr.Dataset(attrs={"notes": facts.get("wfxr:notes", "")})), *notes]
+    return Outcome(facts["wfxr:summary"], notes, [*item["assets"], name], unchanged, stale)
+
+
+def _stamp(model: ModelLike | Sequence[ModelLike] | None) -> object:
+    """Tells one model from another without importing torch."""
+    if isinstance(model, list | tuple):
+        return [_stamp(one) for one in model]
+    if model is not None and not isinstance(model, str | os.PathLike):
+        return model.name, model.digest  # type: ignore[union-attr]
+    bundled = Path(__file__).parents[1] / f"models/weights/{model or 'default'}.safetensors"
+    files = (path for path in (bundled, Path(model or bundled)) if path.is_file())
+    return model, [hashlib.sha256(path.read_bytes()).hexdigest() for path in files]
+
+
+def _staleness(cube: xr.Dataset) -> list[str]:
+    end = end_of_data(cube)
+    age = pd.Timestamp.now("UTC").tz_localize(None) - end
+    if age < STALE or "simulated" in cube.attrs:
         return []
-    days = zip(later.indexes["time"], later, strict=True)
-    totals = ", ".join(f"{census(one).km2:,.1f} km² on {day:%m-%d}" for day, one in days)
-    caution = "Those maps are fainter because they are less sure, not only because fires go out."
-    return [f"Then expected: {totals}. {caution}"]
-
-
-def _read_back(draft: Draft, name: str) -> da.Array:
-    array = draft.array(name)
-    return da.from_array(array, array.chunks, name=False, inline_array=True)
-
-
-def _write_files(
-    result: xr.Dataset, cube: xr.Dataset, model: Model, folder: Path, stems: list[str], html: bool
-) -> Census:
-    from wfxr.plot.canvas import save
-    from wfxr.plot.maps import plot_days
-
-    for step, stem in enumerate(stems):
-        one = result.isel(time=[step])
-        to_cog(one.assign_attrs(validity(one)), folder / f"{stem}.tif")
-        qgis.write_style(folder / f"{stem}.qml")
-    to_contours(result, folder / f"{stems[0]}.gpkg")
-    found = census(result.fire_probability[0], result.get("static_source"))
-    write_csv(
-        ranking(found.incidents, Grid.of(result)), folder / f"{stems[0]}.csv", overwrite=False
+    log.warning(
+        note := f"STALE: the data end at {end:%Y-%m-%d %H:%M} UTC, {age.days:,} day(s) ago."
     )
-    history = reconstruct(cube, model, last_days=PICTURE_DAYS) if model.reconstructor else cube
-    figure = plot_days(result, history, days=PICTURE_DAYS, incidents=found.incidents)
-    save(figure, folder / f"{stems[0]}.png")
-    if html:
-        from wfxr.plot.web import explore
+    return [note]
 
-        explore(result, history).save(folder / f"{stems[0]}.html")
-    return found
+
+def _exists(archive: Source) -> bool:
+    with writing(archive):
+        filesystem, path = locate(archive)
+        return filesystem.exists(f"{path}/.zmetadata")
+
+
+def _hindcasts(cube: xr.Dataset, model: Model, since: Day, days: int) -> xr.Dataset | None:
+    """Of the days before the last."""
+    from wfxr.inference.forecasting import hindcast
+
+    last = cube.indexes["time"][-1]
+    return None if parse_day(since) == last else hindcast(cube, since, last - DAY, model, days=days)
+
+
+def _add(
+    archive: Source,
+    earlier: xr.Dataset | None,
+    job: Run,
+    overwrite: bool,
+    progress: Progress | None,
+) -> list[str]:
+    outcomes = []
+    if earlier is not None:
+        outcomes.append(to_archive(earlier, archive, overwrite=overwrite, progress=progress))
+    with dask.config.set(scheduler="threads"):  # a cluster may not see the draft
+        outcomes.append(to_archive(job.stored(), archive, overwrite=overwrite))
+    lists = {
+        "Archived: the forecasts from": [day for one in outcomes for day in one.added],
+        "Already in the archive, and kept:": [day for one in outcomes for day in one.kept],
+    }
+    return [f"{text} {list_days(pd.DatetimeIndex(days))}." for text, days in lists.items() if days]
 
 
 @contextmanager
-def _workplace(draft: Draft, folder: str) -> Iterator[Path]:
-    """A scratch folder. Bad input leaves nothing behind; any other end keeps the draft."""
-    new = draft.is_local and not Path(folder).exists()
+def _turn_at(folder: Folder) -> Iterator[Callable[[], None]]:
+    """Hold the folder's lock. A folder that this made is removed if nothing comes of the job."""
+    new = folder.is_local and not Path(folder.path).exists()
+    make_folder(folder.filesystem, folder.path)
     try:
-        if draft.is_local:
-            Path(folder).mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(
-            ".partial", ".forecast.zarr.files.", folder if draft.is_local else None
-        )
-    except OSError as error:
-        raise OutputError(f"{folder} cannot be written: {error.strerror}.") from None
-    try:
-        with scratch:
-            yield Path(scratch.name)
-    except WfxrError:
-        draft.discard()
+        with locked(folder.filesystem, f"{folder.path}/.forecast.lock", folder.label) as check:
+            yield check
+    finally:
         if new:
             with suppress(OSError):
-                Path(folder).rmdir()
+                Path(folder.path).rmdir()
+
+
+@contextmanager
+def _workplace(folder: Folder, key: str) -> Iterator[Path]:
+    """Bad input or a full disk leaves nothing behind. Any other end keeps the draft to resume."""
+    draft = folder.draft(key)
+    draft.discard_others()
+    try:
+        make_folder(folder.filesystem, folder.ready)
+        if folder.is_local:
+            yield Path(folder.ready)
+        else:
+            with tempfile.TemporaryDirectory() as scratch:
+                yield Path(scratch)
+    except Exception as error:
+        if not folder.filesystem.exists(f"{folder.ready}/plan.json"):
+            folder.finish_publishing()
+            if isinstance(error, WfxrError) or getattr(error, "errno", None) == errno.ENOSPC:
+                draft.discard()
         raise

@@ -10,9 +10,8 @@ from wfxr.incidents.ranking import Census, ranking
 LISTED = {"fire": 10, "static heat source": 3}
 
 
-def summarise(result: xr.Dataset, census: Census) -> list[str]:
-    grid, day = Grid.of(result), result.indexes["time"][0]
-
+def summarise(result: xr.Dataset, days: list[Census]) -> list[str]:
+    grid, day, census = Grid.of(result), result.indexes["time"][0], days[0]
     longitude, _ = grid.lonlat(grid.height // 2, grid.width // 2)
     starts = day + pd.Timedelta(hours=round(longitude / 15))
     table = ranking(census.incidents, grid)
@@ -37,6 +36,12 @@ def summarise(result: xr.Dataset, census: Census) -> list[str]:
         lines += [f"The other {faint:,.1f} km² is spread thinly, at under 2% a pixel."]
     if not census.incidents:
         lines += ["No fire seen on those days is likely to burn on."]
+    if later := list(zip(result.indexes["time"], days, strict=False))[1:]:
+        totals = ", ".join(f"{found.km2:,.1f} km² on {day:%m-%d}" for day, found in later)
+        caution = (
+            "Those maps are fainter because they are less sure, not only because fires go out."
+        )
+        lines += [f"Then expected: {totals}. {caution}"]
     return [
         *lines,
         *notes_of(result),

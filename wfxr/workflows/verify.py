@@ -1,6 +1,8 @@
 """From a forecast's files and later data to a verdict."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from rioxarray.exceptions import RioXarrayError
@@ -10,8 +12,6 @@ from wfxr.cube.projection import Bounds, check_box
 from wfxr.cube.results import FORECAST
 from wfxr.errors import InputError
 from wfxr.evaluation.verification import truth_for, verify
-from wfxr.plot.canvas import save
-from wfxr.plot.maps import plot_days
 from wfxr.products.reading import open_forecast
 from wfxr.products.sheets import write_csv
 from wfxr.sources.inputs import Inputs
@@ -37,7 +37,7 @@ def run_verification(
     picture: Path | None,
     allow_incomplete: bool,
     overwrite: bool,
-) -> str:
+) -> pd.DataFrame:
     for path in filter(None, [table, picture]):
         check_free(path, overwrite=overwrite)
     result = open_forecast(forecast)
@@ -54,15 +54,31 @@ def run_verification(
     if table:
         write_csv(scores.reset_index(), table, overwrite=overwrite)
     if picture:
+        from wfxr.plot.canvas import save
+        from wfxr.plot.maps import plot_days
+
         scored = result.sel(time=scores.index.unique("day").values)
         save(plot_days(scored, truth, truth=truth, days=2), picture, overwrite=overwrite)
     ours = [f"forecast_{day:%Y-%m-%d}.tif" for day in result.indexes.get("time", ())]
     others = sorted(p.name for p in Path(forecast).glob("forecast_*.tif") if p.name not in ours)
-    hint = f"\nThat was the latest run. For another, name its file: {', '.join(others[-2:])}."
-    return _summary(scores) + (hint if others else "")
+    if others:
+        hint = f"That was the latest run. For another, name its file: {', '.join(others[-2:])}."
+        scores.attrs["notes"].append(hint)
+    return scores
 
 
-def _summary(scores: pd.DataFrame) -> str:
+def as_record(scores: pd.DataFrame, files: list[Path | None]) -> dict[str, Any]:
+    table = scores.reset_index()
+    rows = table.assign(day=table["day"].dt.strftime("%Y-%m-%d")).to_json(orient="records")
+    return {
+        "summary": summarise(scores).splitlines(),
+        "scores": json.loads(rows),
+        "notes": scores.attrs["notes"],
+        "files": [str(file) for file in files if file],
+    }
+
+
+def summarise(scores: pd.DataFrame) -> str:
     """For a terminal. Many days are averaged."""
     table, days = scores.drop(columns="complete").reset_index(), scores.index.unique("day")
     if len(days) > 3:

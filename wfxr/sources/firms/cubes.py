@@ -84,7 +84,8 @@ def open_firms(
         if as_of is not None and detections.table.empty:  # only later rows can say where it is
             everything = pd.concat([file.seen for file in files if len(file.seen)])
             return _with_margin(detections, grid_for(everything, bbox, crs), bbox is not None)
-        return cube_of(detections, bbox, crs, allow_empty=as_of is not None)
+        covered = bbox is not None and (date is not None or _within(files, bbox))
+        return cube_of(detections, bbox, crs, allow_empty=as_of is not None or covered)
     except InputError as error:
         raise InputError(f"{detections.name}: {error}") from None
 
@@ -94,11 +95,18 @@ def cube_of(
 ) -> xr.Dataset:
     table = detections.table
     grid = grid_for(table, bbox, crs)
-    if bbox and not allow_empty and not len(Points.of(table, grid.over(grid.box.pad(MARGIN)))):
-        raise InputError(
-            f"there are no detections in the box {bbox} up to {detections.days[-1]:%Y-%m-%d}. They "
-            "lie within {:.2f} {:.2f} {:.2f} {:.2f} (W S E N).".format(*_extent(table))
+    if bbox and not len(Points.of(table, grid.over(grid.box.pad(MARGIN)))):
+        where = " They lie within {:.2f} {:.2f} {:.2f} {:.2f} (W S E N).".format(
+            *_extent(detections.seen)
         )
+        text = (
+            f"here are no detections in the box {bbox} up to {detections.days[-1]:%Y-%m-%d}.{where}"
+        )
+        if not allow_empty:
+            raise InputError(
+                f"t{text} If the files cover the box, pass --date for an empty forecast."
+            )
+        detections = replace(detections, notes=[*detections.notes, f"T{text}"])
     return _with_margin(detections, grid, bbox is not None)
 
 
@@ -139,7 +147,7 @@ def on_grid(detections: Detections, grid: Grid, *, beyond_is_seen: bool = True) 
 
 
 def grid_for(table: pd.DataFrame, bbox: Bounds | None, crs: object) -> Grid:
-    if table.empty:
+    if table.empty and bbox is None:
         raise InputError(
             "no detections are left once those of low confidence and from industry are dropped."
         )
@@ -160,7 +168,7 @@ def grid_for(table: pd.DataFrame, bbox: Bounds | None, crs: object) -> Grid:
 
 def _with_margin(detections: Detections, grid: Grid, boxed: bool) -> xr.Dataset:
     if not boxed:
-        return on_grid(detections, grid)
+        return on_grid(detections, grid).assign_attrs(detections_grid=grid.extent)
     flags = {
         IN_BOX[dim]: (dim, np.pad(np.ones(size, "uint8"), MARGIN), {"long_name": "1 in the box"})
         for dim, size in zip("yx", grid.shape, strict=True)
@@ -204,6 +212,11 @@ def _refuse_stray_end(days: pd.Series) -> None:
             f"a stray row is dated {last:%Y-%m-%d}, long after the others end on "
             f"{days[days < strays.min()].max():%Y-%m-%d}. Remove it, or pass --date."
         )
+
+
+def _within(files: list[FirmsFile], bbox: Bounds) -> bool:
+    projection.check_box(bbox)
+    return any(file.area.intersects(projection.outline(bbox)) for file in files if len(file.seen))
 
 
 def _extent(table: pd.DataFrame) -> Bounds:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from wfxr.cube.clock import Day, Time, among, last_day_before, parse_day, parse_time
-from wfxr.errors import InputError
+from wfxr.errors import InputError, LateFeedError
 from wfxr.sources.firms.coverage import Coverage
 from wfxr.sources.firms.files import FirmsFile
 
@@ -86,7 +86,7 @@ def _end(
     if date is None:
         return end
     if not first <= (day := parse_day(date)) <= last_day_before(end):
-        raise InputError(
+        raise (InputError if day < first else LateFeedError)(
             f"{name}: there are no detections for {day:%Y-%m-%d}; "
             f"they run from {first:%Y-%m-%d} to {last_day_before(end):%Y-%m-%d}."
         )

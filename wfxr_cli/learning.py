@@ -7,8 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-import wfxr
-from wfxr.cli.options import (
+from wfxr_cli.options import (
     DateFormat,
     MaxSteps,
     Overwrite,
@@ -18,10 +17,6 @@ from wfxr.cli.options import (
     import_plugins,
     progress_bar,
 )
-from wfxr.errors import InputError
-from wfxr.sources.firms.wildfires import BRIEF_BURNS
-from wfxr.sources.wsts_download import WSTS_URL
-from wfxr.staging import check_free
 
 Data = Annotated[list[str], Argument(help="WSTS folders, converted stores, cubes or FIRMS files.")]
 Gaps = Annotated[
@@ -39,12 +34,14 @@ def fetch(
     fire: Annotated[
         list[str] | None, Option(help="Only this fire, such as 25547912. Repeatable.")
     ] = None,
-    url: Annotated[str, Option(help="A mirror of the zip.")] = WSTS_URL,
+    url: Annotated[str | None, Option(help="A mirror of the zip.")] = None,
 ) -> None:
     """Download WildfireSpreadTS (48 GB, CC-BY-4.0), or part of it. Run it again to resume."""
+    from wfxr.sources.wsts_download import WSTS_URL, fetch_wsts
+
     with progress_bar("Downloading") as progress:
-        fires = wfxr.fetch_wsts(
-            folder, years=year or (), fires=fire or (), url=url, progress=progress
+        fires = fetch_wsts(
+            folder, years=year or (), fires=fire or (), url=url or WSTS_URL, progress=progress
         )
     typer.echo(
         f"{len(fires)} fire(s) in {folder}. Credit: Gerard, Zhao and Sullivan (2023), CC-BY-4.0."
@@ -59,6 +56,9 @@ def convert(
     overwrite: Overwrite = False,
 ) -> None:
     """Write fires to the Zarr store that training reads fastest."""
+    import wfxr
+    from wfxr.sources.firms.wildfires import BRIEF_BURNS
+
     with progress_bar("Converting") as progress:
         fires = wfxr.open_fires(inputs, gaps=gaps, brief_burns=BRIEF_BURNS, date_format=date_format)
         wfxr.convert(fires, out, overwrite=overwrite, progress=progress)
@@ -91,6 +91,10 @@ def train(
     plugin: Plugins = None,
 ) -> None:
     """Train and calibrate a model. After a kill, the same command resumes."""
+    import wfxr
+    from wfxr.sources.firms.wildfires import BRIEF_BURNS
+    from wfxr.staging import check_free
+
     import_plugins(plugin)
     check_free(out, overwrite=overwrite)
     run_dir = out.with_suffix(".run")
@@ -136,6 +140,7 @@ def evaluate(
     plugin: Plugins = None,
 ) -> None:
     """Score models and baselines on the same masks, and write a report."""
+    import wfxr
     from wfxr.evaluation import experiment, report
     from wfxr.models.files import is_model
 
@@ -172,6 +177,8 @@ def evaluate(
 
 
 def _of_years(fires: Any, years: list[int] | None) -> Any:
+    from wfxr.errors import InputError
+
     if absent := sorted(set(years or ()) - set(fires.years)):
         raise InputError(f"There are no fires of {absent}, only of {fires.years}.")
     return fires.filter(years=years or None)

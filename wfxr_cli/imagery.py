@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from wfxr.cli.options import MaxSteps, Overwrite, Seed, progress_bar
+from wfxr_cli.options import MaxSteps, Overwrite, Seed, progress_bar
 
 Pattern = Annotated[
     str | None,

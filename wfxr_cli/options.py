@@ -1,7 +1,7 @@
 """What several commands share."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from importlib import import_module
@@ -12,9 +12,6 @@ import rich.console
 import rich.progress
 from typer import Option
 
-from wfxr.scheduling import Progress
-from wfxr.sources.paths import reading
-
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")]
 DateFormat = Annotated[str | None, Option(help="How FIRMS files spell dates, as in %d/%m/%Y.")]
 Plugins = Annotated[
@@ -23,6 +20,7 @@ Plugins = Annotated[
 MaxSteps = Annotated[int | None, Option(min=1, help="Optimiser steps, in place of the size's own.")]
 Size = StrEnum("Size", ["small", "paper"])
 Seed = Annotated[int, Option(min=0, help="On a CPU, the same seed gives the same result.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object in place of text.")]
 LastDay = Annotated[str | None, Option(help="The last UTC day to use, as YYYY-MM-DD.")]
 BBox = Annotated[
     tuple[float, float, float, float] | None,
@@ -31,6 +29,8 @@ BBox = Annotated[
 
 
 def import_plugins(modules: list[str] | None) -> None:
+    from wfxr.sources.paths import reading
+
     for name in modules or ():
         sys.path.append(str(Path.cwd()))
         with reading(name):
@@ -38,7 +38,7 @@ def import_plugins(modules: list[str] | None) -> None:
 
 
 @contextmanager
-def progress_bar(title: str) -> Iterator[Progress]:
+def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
     console = rich.console.Console(stderr=True)
     with rich.progress.Progress(
         console=console, transient=True, disable=not console.is_terminal

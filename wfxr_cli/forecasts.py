@@ -1,24 +1,24 @@
 """The analyst's commands."""
 
+import json
 from contextlib import nullcontext
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-import wfxr
-from wfxr.cli.options import (
+from wfxr_cli.options import (
     BBox,
     DateFormat,
+    Json,
     LastDay,
     Overwrite,
     Plugins,
     import_plugins,
     progress_bar,
 )
-from wfxr.sources.inputs import Inputs
-from wfxr.sources.paths import public_name, reading
 
 LostDays = Annotated[list[str] | None, Option(help="A day that was not seen. Repeatable.")]
 FireMasks = Annotated[
@@ -34,15 +34,11 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Forecast a simulated fire under cloud. Needs no network."""
-    from wfxr.workflows.forecast import holds_only_simulation, run_forecast
+    import wfxr
+    from wfxr.workflows.forecast import holds_only_simulation
 
     cube = wfxr.simulate(seed=0, days=9).fire.corrupt(0.4, kind="cloud", seed=3)
-    _show(
-        run_forecast(
-            cube, wfxr.load_model(), out, overwrite=overwrite or holds_only_simulation(out)
-        ),
-        out,
-    )
+    _show(wfxr.run_forecast(cube, out, overwrite=overwrite or holds_only_simulation(out)), out)
 
 
 def forecast(
@@ -66,13 +62,16 @@ def forecast(
     scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler.")] = None,
     archive: Annotated[str | None, Option(help="A Zarr store to add the forecast to.")] = None,
     since: Annotated[
-        str | None, Option(help="Also archive the forecast of each day from this one.")
+        str | None, Option(help="Also hindcast each day from this one that the archive lacks.")
     ] = None,
     html: Annotated[bool, Option("--html", help="Also write an interactive map.")] = False,
     overwrite: Overwrite = False,
     plugin: Plugins = None,
+    as_json: Json = False,
 ) -> None:
     """Forecast tomorrow's fire, as Zarr, COG, contours and a picture."""
+    from wfxr.scheduling import cluster
+    from wfxr.sources.inputs import Inputs
     from wfxr.workflows.forecast import run_forecast
 
     given = Inputs(
@@ -87,12 +86,14 @@ def forecast(
         reflectance,
     )
     import_plugins(plugin)
-    loaded = wfxr.load_model(model or [])
-    with _cluster(scheduler), progress_bar("Forecasting") as progress:
+    with (
+        cluster(scheduler) if scheduler else nullcontext(),
+        progress_bar("Forecasting") as progress,
+    ):
         outcome = run_forecast(
             given,
-            loaded,
             out,
+            model=model,
             days=days,
             members=members,
             archive=archive,
@@ -101,7 +102,7 @@ def forecast(
             overwrite=overwrite,
             progress=progress,
         )
-    _show(outcome, out)
+    _show(outcome, out, as_json)
 
 
 def info(
@@ -113,6 +114,7 @@ def info(
     plugin: Plugins = None,
 ) -> None:
     """Say what an input holds, which days look incomplete, and which model fits it."""
+    from wfxr.sources.inputs import Inputs
     from wfxr.workflows.describe import describe
 
     import_plugins(plugin)
@@ -135,9 +137,11 @@ def verify(
     ] = False,
     date_format: DateFormat = None,
     overwrite: Overwrite = False,
+    as_json: Json = False,
 ) -> None:
     """Score a past forecast against later detections, beside the blurred history."""
-    from wfxr.workflows.verify import run_verification
+    from wfxr.sources.inputs import Inputs
+    from wfxr.workflows.verify import as_record, run_verification, summarise
 
     truth = Inputs(
         inputs,
@@ -147,7 +151,7 @@ def verify(
         lost_days=lost_day or (),
     )
     with progress_bar("Scoring"):
-        text = run_verification(
+        scores = run_verification(
             forecast,
             truth,
             bbox=bbox,
@@ -156,20 +160,17 @@ def verify(
             allow_incomplete=allow_incomplete,
             overwrite=overwrite,
         )
-    typer.echo(text)
+    typer.echo(json.dumps(as_record(scores, [out, picture])) if as_json else summarise(scores))
 
 
-def _show(outcome: Any, out: str | Path) -> None:
-    from wfxr.workflows.summary import summarise
+def _show(outcome: Any, out: str | Path, as_json: bool = False) -> None:
+    from wfxr.sources.paths import public_name
 
-    typer.echo("\n".join(summarise(outcome.result, outcome.census)))
-    typer.echo(f"Wrote to {public_name(out)}: {', '.join(outcome.files)}")
-
-
-def _cluster(address: str | None) -> Any:
-    if address is None:
-        return nullcontext()
-    from distributed import Client
-
-    with reading(address):
-        return Client(address)
+    if as_json:
+        typer.echo(json.dumps(asdict(outcome) | {"folder": public_name(out)}))
+        return
+    *summary, caution = outcome.summary
+    further = [note for note in outcome.notes if note not in summary]
+    verb = "Nothing has changed since this was written to" if outcome.unchanged else "Wrote to"
+    typer.echo("\n".join([*summary, *further, caution]))
+    typer.echo(f"{verb} {public_name(out)}: {', '.join(outcome.files)}")

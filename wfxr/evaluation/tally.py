@@ -1,0 +1,151 @@
+"""Count, block by block, how a forecast and its two baselines did on one day."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import sparse
+
+from wfxr.cube.baselines import BLUR_RADIUS, blur_weights
+from wfxr.cube.box import Box
+from wfxr.cube.grid import CHUNK, Grid
+from wfxr.cube.sparse import SparseMaps, sparse_source
+from wfxr.evaluation.metrics import ScoreHistogram
+from wfxr.products.scan import blocks_of
+from wfxr.scheduling import run_all
+
+LIKELY = 0.1  # the lowest contour
+NEGLIGIBLE = 1e-6  # smaller probabilities count as 0
+METHODS = ("forecast", "blurred history", "persistence")
+Fire = SparseMaps | np.ndarray  # (day, y, x)
+
+
+@dataclass
+class Tally:
+    """Sums that add up over blocks. Arrays have a first axis for the methods."""
+
+    pixels: np.ndarray  # (method, all or new ground, bin of probability)
+    burned: np.ndarray
+    expected_km2: np.ndarray
+    likely: np.ndarray  # pixels inside the lowest contour
+    caught: np.ndarray  # those of them that burned
+    detected_km2: float = 0
+    # The forecast's weight off the detections, and the part of it that was unseen: on the day
+    # forecast, then on the last day used.
+    weight: Any = 0
+    unseen: Any = 0
+    last_day_burned: int = 0
+
+    @classmethod
+    def empty(cls) -> Tally:
+        counts = np.zeros((2, len(METHODS), 2, ScoreHistogram.BINS))
+        return cls(*counts, *np.zeros((3, len(METHODS))))
+
+    def add(self, other: Tally) -> None:
+        for name, value in vars(other).items():
+            setattr(self, name, getattr(self, name) + value)
+
+    def add_missed(self, count: int, km2: float) -> None:
+        """Fire for which no method had a map."""
+        self.pixels[..., 0] += count
+        self.burned[..., 0] += count
+        self.detected_km2 += km2
+
+    def scores(self) -> pd.DataFrame:
+        precision = np.vectorize(ScoreHistogram.precision, signature="(n),(n)->()")
+        ap = precision(self.pixels, self.burned)
+        with np.errstate(invalid="ignore"):
+            columns = {
+                "ap": ap[:, 0],
+                "ap_new_ground": ap[:, 1],
+                "expected_km2": self.expected_km2,
+                "detected_km2": self.detected_km2,
+                "caught": self.caught / self.burned[0, 0].sum(),
+                "came_true": self.caught / self.likely,
+            }
+        return pd.DataFrame(columns, list(METHODS))
+
+
+def tally(probability: xr.DataArray, past: xr.DataArray, then: xr.DataArray) -> Tally:
+    """On one grid: the forecast, as (y, x); the fire on the days before; and on the day itself."""
+    grid, scene = Grid.of(probability), Box(0, 0, *probability.shape)
+    chunks = probability.variable.chunk(CHUNK).data.to_delayed(optimize_graph=False)
+    sources = [sparse_source(fire.data) or fire.data for fire in (past, then)]
+    tasks = []
+    for box in blocks_of(scene.shape):
+        halo = box.pad(BLUR_RADIUS) & scene
+        parts = [
+            _part(fire, at.within(scene)) for fire, at in zip(sources, (halo, box), strict=True)
+        ]
+        block = _Block(grid, box, halo)
+        tasks.append(dask.delayed(block.count)(chunks[box.top // CHUNK, box.left // CHUNK], *parts))
+    total = Tally.empty()
+    run_all(tasks, receive=lambda _, part: total.add(part))
+    return total
+
+
+def _part(fire: Any, spans: tuple[slice, slice]) -> Any:
+    if isinstance(fire, SparseMaps):
+        return dask.delayed(fire.part(slice(None), *spans), traverse=False)
+    part = fire[:, *spans]
+    return part if isinstance(part, da.Array) else dask.delayed(part, traverse=False)
+
+
+@dataclass(frozen=True)
+class _Block:
+    grid: Grid
+    box: Box  # from the scene's corner
+    halo: Box
+
+    def count(self, probability: np.ndarray, past: Fire, then: Fire) -> Tally:
+        """Only pixels that burned or were thought to are looked at one by one."""
+        core, days = self.box.within(self.halo), len(past)
+        day, row, col = burning(past)
+        ages, kernel = blur_weights()
+        recent = sparse.csr_array((ages[day - days], (row, col)), self.halo.shape)
+        down, across = (
+            sparse.diags_array(
+                list(kernel),
+                offsets=range(-BLUR_RADIUS, BLUR_RADIUS + 1),
+                shape=(n + BLUR_RADIUS,) * 2,
+            ).tocsr()[span, :n]
+            for n, span in zip(self.halo.shape, core, strict=True)
+        )
+        blurred = (down @ recent @ across.T).toarray()
+        last, truth = past[days - 1, *core], then[0, :, :]
+        old = recent[core].toarray() > 0
+        at = np.nonzero((probability > NEGLIGIBLE) | (blurred > NEGLIGIBLE) | (truth == 1))
+        guesses = np.nan_to_num([probability[at], blurred[at], last[at]]).clip(0, 1)
+        tally, views = Tally.empty(), np.array([truth[at], last[at]])
+        tally.weight, tally.unseen = (views != 1) @ guesses[0], np.isnan(views) @ guesses[0]
+        tally.last_day_burned = int((views[1] == 1).sum())
+
+        seen = np.isfinite(views[0])
+        guesses, burned, new = guesses[:, seen], views[0, seen] == 1, ~old[at][seen]
+        places = at[0][seen] + self.box.top, at[1][seen] + self.box.left
+        km2 = self.grid.pixel_km2(*places) if self.grid.crs else np.full(len(burned), np.nan)
+        blank = np.count_nonzero(truth == 0) - np.count_nonzero(~burned)
+        for method, guess in enumerate(guesses):
+            bins = ScoreHistogram.bins_of(guess * (guess > NEGLIGIBLE))
+            for ground, chosen in enumerate([np.ones_like(new), new]):
+                tally.pixels[method, ground] = np.bincount(bins[chosen], None, ScoreHistogram.BINS)
+                tally.burned[method, ground] = np.bincount(
+                    bins[chosen & burned], None, ScoreHistogram.BINS
+                )
+        tally.pixels[..., 0] += blank
+        tally.expected_km2, tally.detected_km2 = guesses @ km2, float(burned @ km2)
+        tally.likely, tally.caught = (
+            (guesses >= LIKELY).sum(1),
+            (guesses[:, burned] >= LIKELY).sum(1),
+        )
+        return tally
+
+
+def burning(fire: Fire) -> tuple[np.ndarray, ...]:
+    return (fire.day, fire.row, fire.col) if isinstance(fire, SparseMaps) else np.nonzero(fire == 1)

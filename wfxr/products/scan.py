@@ -1,0 +1,109 @@
+"""Compute each block of a scene once, and hand it to every product that is being made of it."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, Protocol
+
+import dask
+import numpy as np
+import xarray as xr
+from isal import isal_zlib
+
+from wfxr.cube.box import Box
+from wfxr.cube.grid import CHUNK
+from wfxr.scheduling import Progress, run_all
+
+Maps = Mapping[str, np.ndarray]  # each (..., y, x)
+
+
+class Product(Protocol):
+    @property
+    def make(self) -> Callable[[Maps, Box], Any]:
+        """Runs on a worker, and gives the block's share of the product, which should be small."""
+
+    def receive(self, box: Box, share: Any) -> None:
+        """Runs on the client, one share at a time."""
+
+
+@dataclass(frozen=True)
+class Collected:
+    """A product that only keeps its shares."""
+
+    make: Callable[[Maps, Box], Any]
+    shares: dict[Box, Any] = field(default_factory=dict)
+
+    def receive(self, box: Box, share: Any) -> None:
+        self.shares[box] = share
+
+    def in_order(self) -> list[Any]:
+        return [self.shares[box] for box in sorted(self.shares, key=lambda b: (b.top, b.left))]
+
+
+def blocks_of(shape: Sequence[int], size: int = CHUNK) -> list[Box]:
+    """Counted from the scene's corner."""
+    scene = Box(0, 0, *shape[-2:])
+    tops, lefts = (range(0, extent, size) for extent in scene.shape)
+    return [Box(top, left, size, size) & scene for top in tops for left in lefts]
+
+
+def scan(
+    maps: Mapping[str, xr.Variable],
+    products: Sequence[Product],
+    *,
+    size: int = CHUNK,
+    only: Collection[Box] | None = None,
+    progress: Progress | None = None,
+) -> None:
+    shape = next(iter(maps.values())).shape
+    boxes = [box for box in blocks_of(shape, size) if only is None or box in only]
+    chunks = {}
+    for name, layer in maps.items():
+        data = layer.chunk({dim: size if dim in ("y", "x") else -1 for dim in layer.dims}).data
+        chunks[name] = data.to_delayed(optimize_graph=False).reshape(data.numblocks[-2:])
+    makers = dask.delayed([product.make for product in products], traverse=False)
+    tasks = [
+        dask.delayed(_shares)(
+            makers,
+            {name: blocks[box.top // size, box.left // size] for name, blocks in chunks.items()},
+            (box.top, box.left, *box.shape),
+        )
+        for box in boxes
+    ]
+
+    def receive(number: int, shares: list[Any]) -> None:
+        for product, share in zip(products, shares, strict=True):
+            product.receive(boxes[number], share)
+
+    run_all(tasks, progress, receive)
+
+
+def _shares(makers: Sequence[Callable], maps: Maps, box: tuple[int, int, int, int]) -> list[Any]:
+    maps = {name: _collapsed(values) for name, values in maps.items()}
+    return [make(maps, Box(*box)) for make in makers]
+
+
+def _collapsed(values: np.ndarray) -> np.ndarray:
+    """If all its values are alike, a view of one, which `is_uniform` knows at a glance."""
+    return np.broadcast_to(values.flat[0], values.shape) if is_uniform(values) else values
+
+
+def is_uniform(values: np.ndarray) -> bool:
+    if not any(step for step, size in zip(values.strides, values.shape, strict=True) if size > 1):
+        return True
+    bits = values.view(f"u{values.itemsize}")
+    return bool((bits[..., ::37, ::37] == bits.flat[0]).all() and bits.min() == bits.max())
+
+
+def deflate(values: np.ndarray) -> bytes:
+    """In zlib's format, by ISA-L, which is several times as fast."""
+    return isal_zlib.compress(np.ascontiguousarray(values).data.cast("B"), 1)
+
+
+@lru_cache(maxsize=64)
+def deflate_repeated(pattern: bytes, count: int) -> bytes:
+    """An empty chunk or tile is the same few bytes every time."""
+    return zlib.compress(pattern * count, 4)
