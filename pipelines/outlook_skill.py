@@ -24,30 +24,34 @@ from wfxr.training.fit import windows_for
 from wfxr.training.targets import targets
 from wfxr.training.windows import Windows
 
-SIZE = 128  # pixels, which hold all but the largest fires whole
-GOING, LARGE = 10, 200  # pixel-days in the last five days
+GOING, LARGE = 30, 200  # pixel-days in the last five days
+SIZES = 64, 128  # pixels, of the windows round small and large fires
 HOURS = (12, 24, 72)
 SPEEDS = range(2, 20, 2)
 
 
 def issues(fires, stage):
-    """Each going fire at 06:00 and 18:00 solar time, as all its satellites and as fewer saw it."""
-    variables = windows_for(fires, stage, SIZE).variables
-    shape = {"history": stage.reads.days, "leads": 3, "size": SIZE}
+    """Each going fire at 06:00 and 18:00 solar time, as all and as some satellites saw it."""
+    variables = windows_for(fires, stage, SIZES[0]).variables
+    shape = {"history": stage.reads.days, "leads": 3, "size": SIZES[0]}
     windows = Windows(fires, variables, placement="centroid", part_days=True, **shape)
     windows = windows.subset(windows.index[windows.index["recent"] >= GOING])
     rng = np.random.default_rng(0)
     for number, recent in enumerate(windows.index["recent"]):
-        fire = windows.fire(number)
+        fire, windows.size = windows.fire(number), SIZES[recent >= LARGE]
         longitude, at_work = fire.grid.lonlat(0, 0)[0], fire.at_work[windows.day(number)]
         hours = {"morning": 6 - longitude / 15, "evening": 18 - longitude / 15, "midnight": 0}
         for when, hour in hours.items():
-            for count in range(1, at_work.sum() + 1):
+            sound = fire.hours_trusted[windows.day(number)]
+            if hour % 24 > sound or (when == "midnight" and (sound < 24 or number % 2)):
+                continue
+            most = int(at_work.sum())
+            for count in {int(rng.integers(most)) + 1, most} if most else ():
                 chosen = rng.permutation(np.flatnonzero(at_work))[:count]
                 place = windows.place(number, (0, 0), hour % 24)
                 truth = augment.redraw(fire, *place, np.isin(range(len(at_work)), chosen), rng)
                 facts = {"fire": fire.name, "day": fire.days[windows.day(number)], "when": when}
-                facts |= {"satellites": count, "all": count == at_work.sum(), "recent": recent}
+                facts |= {"satellites": count, "all": count == most, "recent": recent}
                 yield facts, truth
 
 
@@ -55,13 +59,13 @@ def cases(fires, stage):
     """One row for each issue and horizon whose truth is known."""
     rng, rows = np.random.default_rng(0), []
     for facts, truth in issues(fires, stage):
-        shown = truth.history(stage.reads.days)
+        shown, shape = truth.history(stage.reads.days), truth.box.shape
         found, outputs = Detections.of(shown), horizons(HOURS)
         facts["growing"] = (found.age < 24).sum() > ((found.age >= 24) & (found.age < 48)).sum()
-        ground = np.broadcast_to(~(shown["burn_day"][-1] < shown.days.start), (SIZE, SIZE)).copy()
+        ground = np.broadcast_to(~(shown["burn_day"][-1] < shown.days.start), shape).copy()
         ground[found.row, found.col] = False
         if facts["when"] == "midnight":  # tomorrow's forecast, on all ground, with most hidden
-            masks = [occlusion.draw("block", 0.8, SIZE, rng) for _ in shown.days]
+            masks = [occlusion.draw("block", 0.8, shape[0], rng) for _ in shown.days]
             shown, outputs, ground = shown.hide(np.stack(masks)), days_ahead(1), True
         burned = targets(outputs, truth, shown)
         if not (scored := np.isfinite(burned) & ground).any():
@@ -71,7 +75,7 @@ def cases(fires, stage):
             versions["windless"] = replace(shown, survey=replace(shown.survey, forcing={}))
         x = np.stack([stage.encode(version) for version in versions.values()])
         maps = dict(zip(versions, stage.probabilities(x, outputs), strict=True))
-        maps["blur"] = blurred_history(found)
+        maps["blur"] = blurred_history(found, shape)
         for n in np.flatnonzero(scored.any(axis=(1, 2))):
             values = {name: planes[n][scored[n]] for name, planes in maps.items()}
             rows.append(facts | values | {"hours": HOURS[n], "truth": burned[n][scored[n]] == 1})
@@ -79,8 +83,8 @@ def cases(fires, stage):
     return table.assign(expected=table.guess.map(np.sum), burned=table.truth.map(np.sum))
 
 
-def blurred_history(found):
-    faded = np.zeros((SIZE, SIZE), "float32")
+def blurred_history(found, shape):
+    faded = np.zeros(shape, "float32")
     np.maximum.at(faded, (found.row, found.col), 0.4 ** (found.age / 24) * (found.age < 120))
     return [ndimage.gaussian_filter(faded, sigma, truncate=8) for sigma in (1.0, 1.5, 2.5)]
 

@@ -27,7 +27,7 @@ JOINT = replace(SMALL, weight_decay=0.05, validation_windows=768, workers=1)
 # Small windows hold more front for the same work. Large ones then teach it the runs.
 FRONTS = replace(JOINT, window=40, batch_size=24, learning_rate=5e-3, max_steps=11_000, epochs=8)
 RUNS = replace(
-    JOINT, window=80, batch_size=10, learning_rate=1e-3, max_steps=1800, epochs=2, seed=1
+    JOINT, window=80, batch_size=10, learning_rate=1e-3, max_steps=1500, epochs=2, seed=1
 )
 SPLIT_SEED = 5  # of the first eight, the one whose share of large fires is nearest to 15%
 GFS_SINCE = "2021-01-02"

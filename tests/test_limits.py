@@ -18,9 +18,9 @@ from safetensors.torch import load_file, save_file
 import wfxr
 
 
-def test_help_does_not_import_torch():
+def test_help_imports_nothing_heavy():
     code = "import sys, wfxr_cli; wfxr_cli.app(['--help'], standalone_mode=False); "
-    code += "print('torch' in sys.modules)"
+    code += "print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("False\n")
 
 

@@ -20,7 +20,7 @@ from wfxr.errors import InputError, LateFeedError, OutputError, WfxrError
 from wfxr.sources.downloads import SILENCE, download
 
 Source = str | os.PathLike[str]
-OUR_PRODUCTS = re.compile(r"(^|/)\.?forecast(\.zarr|_\d{4}-\d\d-\d\d\.)")
+OUR_PRODUCTS = re.compile(r"(^|/)\.?forecast(\.zarr|\.lock\.|\.ready/|_\d{4}-\d\d-\d\d\.)")
 TIMEOUT = aiohttp.ClientTimeout(sock_connect=SILENCE, sock_read=SILENCE)
 WRITERS = ("aiohttp", "botocore", "pyogrio", "rasterio", "tifffile")  # with errors of their own
 MAX_BYTES = 2 * 1024**3  # unpacked; a year of VIIRS over the whole world is 1.7 GB

@@ -62,6 +62,7 @@ def _orthogonalise(matrix: Tensor) -> Tensor:
     """Five Newton-Schulz steps, which take all singular values close to 1."""
     tall = matrix.shape[0] > matrix.shape[1]
     x = (matrix.T if tall else matrix) / (matrix.norm() + 1e-7)
+    x = x.hardshrink(1e-9)  # a dead unit's momentum fades into denormal numbers, which are slow
     for _ in range(5):
         gram = x @ x.T
         x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
