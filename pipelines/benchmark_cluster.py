@@ -20,9 +20,9 @@ import xarray as xr
 from distributed import Client
 
 import wfxr
-from wfxr.cube.features import Feature
-from wfxr.cube.grid import Grid
+from wfxr.cube.space.grid import Grid
 from wfxr.cube.variables import WSTS_COVARIATES
+from wfxr.cube.windows.features import Feature
 from wfxr.models.model import Model
 from wfxr.models.registry import architecture
 

@@ -20,8 +20,8 @@ import pandas as pd
 import torch
 
 import wfxr
-from wfxr.cube.box import Box
-from wfxr.cube.grid import Grid
+from wfxr.cube.space.box import Box
+from wfxr.cube.space.grid import Grid
 from wfxr.models.contract import days_ahead
 from wfxr.models.gated import CELL
 

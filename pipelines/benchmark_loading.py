@@ -23,8 +23,8 @@ import xarray as xr
 from xbatcher import BatchGenerator
 
 import wfxr
-from wfxr.cube.features import Feature
 from wfxr.cube.variables import WSTS_COVARIATES
+from wfxr.cube.windows.features import Feature
 from wfxr.models.registry import architecture
 from wfxr.training.recipe import SMALL
 from wfxr.training.samples import Samples

@@ -14,8 +14,8 @@ import torch
 from scipy import ndimage
 
 import wfxr
-from wfxr.cube import features
 from wfxr.cube.variables import WSTS_COVARIATES
+from wfxr.cube.windows import features
 from wfxr.evaluation.experiment import PAPER_MODELS
 from wfxr.evaluation.metrics import average_precision
 from wfxr.evaluation.protocol import score_windows, windows_for

@@ -16,7 +16,7 @@ from scipy import ndimage
 from train_bundled import data_options, split
 
 import wfxr
-from wfxr.cube.half_days import Detections
+from wfxr.cube.windows.half_days import Detections
 from wfxr.evaluation.metrics import ScoreHistogram, average_precision
 from wfxr.models.contract import days_ahead, horizons
 from wfxr.training import augment, occlusion

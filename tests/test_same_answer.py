@@ -9,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import wfxr
-from wfxr.cube.features import Feature
+from wfxr.cube.windows.features import Feature
 from wfxr.models.model import Model
 from wfxr.models.registry import architecture
 

@@ -11,11 +11,13 @@ import pandas as pd
 import xarray as xr
 
 from wfxr import palette
-from wfxr.cube import corruption, covariates, crops, encoding, occlusion, weather
+from wfxr.cube import covariates, weather
 from wfxr.cube.clock import Day, Time
 from wfxr.cube.covariates import CovariateKind
-from wfxr.cube.features import Feature
-from wfxr.cube.masks import MaskKind
+from wfxr.cube.hiding import corruption, occlusion
+from wfxr.cube.hiding.masks import MaskKind
+from wfxr.cube.windows import crops, encoding
+from wfxr.cube.windows.features import Feature
 from wfxr.incidents import ranking
 from wfxr.products import archive, contours, zarr_store
 from wfxr.sources import inputs, masks

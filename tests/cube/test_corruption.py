@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wfxr import WfxrError
-from wfxr.cube import masks
+from wfxr.cube.hiding import masks
 
 KINDS = ["pixel", "block", "cloud"]
 

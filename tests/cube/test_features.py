@@ -3,7 +3,7 @@ import pytest
 import xarray as xr
 
 from wfxr.cube.clock import missed_overpasses
-from wfxr.cube.features import Feature
+from wfxr.cube.windows.features import Feature
 
 
 def test_wsts_gives_the_papers_42_channels(simulated):

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import wfxr
-from wfxr.cube.features import Feature
 from wfxr.cube.sparse import SparseMaps
+from wfxr.cube.windows.features import Feature
 from wfxr.inference.mosaic import pack
 from wfxr.models.contract import Request, days_ahead, filled_days
 from wfxr.models.model import Model

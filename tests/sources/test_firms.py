@@ -11,7 +11,7 @@ import pytest
 import xarray as xr
 
 import wfxr
-from wfxr.cube.grid import Grid
+from wfxr.cube.space.grid import Grid
 from wfxr.sources.paths import public_name
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import xarray as xr
 
 import wfxr
-from wfxr.cube.box import Box
+from wfxr.cube.space.box import Box
 from wfxr.training.augment import redraw
 
 

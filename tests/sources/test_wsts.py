@@ -7,7 +7,7 @@ import rasterio
 import xarray as xr
 
 import wfxr
-from wfxr.cube.grid import Grid
+from wfxr.cube.space.grid import Grid
 from wfxr.cube.variables import WSTS_COVARIATES
 
 

@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader
 import wfxr
 from wfxr.cube.covariates import slope_and_aspect
 from wfxr.cube.fire import Fire
-from wfxr.cube.grid import Grid
+from wfxr.cube.space.grid import Grid
 from wfxr.models.contract import days_ahead, horizons
 from wfxr.models.joint_inputs import CHANNELS
 from wfxr.models.joint_stage import JointStage

@@ -8,12 +8,12 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from wfxr.cube import regrid
 from wfxr.cube.clock import list_days
-from wfxr.cube.grid import Grid
 from wfxr.cube.schema import DIMS, standardise, with_notes
-from wfxr.cube.survey import Survey
+from wfxr.cube.space import regrid
+from wfxr.cube.space.grid import Grid
 from wfxr.cube.variables import ATTRS, KINDS, WSTS_COVARIATES, Kind, Variable, is_covariate
+from wfxr.cube.windows.survey import Survey
 from wfxr.errors import CubeError
 
 CovariateKind = Literal["continuous", "classes", "bearing"]

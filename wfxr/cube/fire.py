@@ -13,15 +13,15 @@ import pandas as pd
 import xarray as xr
 from dask.base import tokenize
 
-from wfxr.cube.box import Box
 from wfxr.cube.clock import day_numbers
 from wfxr.cube.forcing import Forcing, forcing_of
-from wfxr.cube.grid import CHUNK, Grid
 from wfxr.cube.schema import DIMS, as_seen, standardise
+from wfxr.cube.space.box import Box
+from wfxr.cube.space.grid import CHUNK, Grid
 from wfxr.cube.sparse import SparseMaps
-from wfxr.cube.survey import Survey
 from wfxr.cube.variables import COVERAGE, Role, Variable, variables_of
-from wfxr.cube.window import Window
+from wfxr.cube.windows.survey import Survey
+from wfxr.cube.windows.window import Window
 
 # Given names, and slices of days, rows and columns that lie inside the fire: a (day, y, x) each.
 Reader = Callable[[Sequence[str], slice, slice, slice], Mapping[str, np.ndarray]]

@@ -5,8 +5,8 @@ import pandas as pd
 import xarray as xr
 
 from wfxr.cube.clock import missed_overpasses
-from wfxr.cube.grid import Grid
 from wfxr.cube.schema import without_margin
+from wfxr.cube.space.grid import Grid
 from wfxr.cube.variables import MISSING_AFTERNOON, MISSING_NIGHT
 
 Gaps = dict[pd.Timestamp, str]  # each day's reason

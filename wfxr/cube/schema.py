@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.grid import north_up
+from wfxr.cube.space.grid import north_up
 from wfxr.errors import CubeError
 
 DIMS = ("time", "y", "x")

@@ -8,8 +8,8 @@ from scipy import ndimage
 from wfxr.cube import noise
 from wfxr.cube.clock import Day, parse_day
 from wfxr.cube.covariates import slope_and_aspect
-from wfxr.cube.grid import PIXEL, Grid
 from wfxr.cube.schema import DIMS
+from wfxr.cube.space.grid import PIXEL, Grid
 from wfxr.cube.variables import ATTRS
 from wfxr.errors import InputError
 

@@ -12,7 +12,7 @@ from dask.array.chunk import getitem
 from dask.base import tokenize
 from dask.task_spec import Alias, Task, TaskRef
 
-from wfxr.cube.grid import CHUNK
+from wfxr.cube.space.grid import CHUNK
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,8 +18,8 @@ from wfxr.cube.forcing import (
     has_wind,
     without_forcing,
 )
-from wfxr.cube.grid import Grid
 from wfxr.cube.schema import standardise, without_margin
+from wfxr.cube.space.grid import Grid
 from wfxr.cube.variables import WIND
 from wfxr.errors import CubeError, InputError
 

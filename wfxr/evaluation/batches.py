@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from wfxr.cube import masks
-from wfxr.cube.window import Window
+from wfxr.cube.hiding import masks
+from wfxr.cube.windows.window import Window
 from wfxr.errors import InputError
 from wfxr.models.contract import TILE, Output, Predictor, Reads, Request
 

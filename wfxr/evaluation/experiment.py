@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.crops import HISTORY
 from wfxr.cube.fire import Fire
+from wfxr.cube.windows.crops import HISTORY
 from wfxr.evaluation.metrics import ScoreHistogram
 from wfxr.evaluation.protocol import CONDITIONS, Condition, score_windows, windows_for
 from wfxr.evaluation.scores import Scores

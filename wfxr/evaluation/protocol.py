@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.crops import HISTORY, scenario_index
 from wfxr.cube.fire import Fire
-from wfxr.cube.window import Window
+from wfxr.cube.windows.crops import HISTORY, scenario_index
+from wfxr.cube.windows.window import Window
 from wfxr.errors import InputError, ModelError
 from wfxr.evaluation import metrics
 from wfxr.evaluation.batches import Batch, Remembered

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from wfxr.cube.crops import HISTORY
+from wfxr.cube.windows.crops import HISTORY
 from wfxr.evaluation import metrics
 from wfxr.evaluation.batches import Batch
 from wfxr.evaluation.scores import Ratio

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from wfxr.cube.crops import SCENARIOS
+from wfxr.cube.windows.crops import SCENARIOS
 from wfxr.evaluation.metrics import RELIABILITY_EDGES, ScoreHistogram
 
 Key = tuple[str, str, float]  # method, kind of mask, eta

@@ -13,8 +13,8 @@ import xarray as xr
 from scipy import sparse
 
 from wfxr.cube.baselines import BLUR_RADIUS, blur_weights
-from wfxr.cube.box import Box
-from wfxr.cube.grid import CHUNK, Grid
+from wfxr.cube.space.box import Box
+from wfxr.cube.space.grid import CHUNK, Grid
 from wfxr.cube.sparse import SparseMaps, sparse_source
 from wfxr.evaluation.metrics import ScoreHistogram
 from wfxr.products.scan import blocks_of

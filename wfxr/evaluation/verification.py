@@ -9,12 +9,12 @@ import pandas as pd
 import xarray as xr
 
 from wfxr.cube.clock import list_days, missed_overpasses
-from wfxr.cube.crops import HISTORY
 from wfxr.cube.gaps import Gaps, incomplete_days
-from wfxr.cube.grid import Grid, north_up, on_grid_of
 from wfxr.cube.results import FORECAST, kind_of
 from wfxr.cube.schema import DAY, as_seen, standardise
+from wfxr.cube.space.grid import Grid, north_up, on_grid_of
 from wfxr.cube.sparse import sparse_source
+from wfxr.cube.windows.crops import HISTORY
 from wfxr.errors import CubeError, NotYetError
 from wfxr.evaluation.tally import Tally, burning, tally
 from wfxr.sources.inputs import Inputs

@@ -15,7 +15,7 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from wfxr.cube.grid import Grid
+from wfxr.cube.space.grid import Grid
 from wfxr.errors import CubeError, ModelError
 from wfxr.imputation.challenge import fitting_thresholds
 from wfxr.imputation.imputer import NETWORKS, Imputer, checked_thresholds

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 import xarray as xr
 
-from wfxr.cube.grid import Grid
+from wfxr.cube.space.grid import Grid
 from wfxr.errors import ModelError
 from wfxr.imputation.cmiwae import CMIWAE
 from wfxr.imputation.neighbours import Neighbours

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.grid import LONLAT, Grid
+from wfxr.cube.space.grid import LONLAT, Grid
 from wfxr.errors import InputError
 from wfxr.imputation.monthly import ATTRS
 from wfxr.sources import columns

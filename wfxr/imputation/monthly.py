@@ -5,7 +5,7 @@ import pandas as pd
 import xarray as xr
 from scipy.ndimage import gaussian_filter
 
-from wfxr.cube.grid import LONLAT, Grid, north_up
+from wfxr.cube.space.grid import LONLAT, Grid, north_up
 from wfxr.errors import CubeError
 
 VARIABLES = ("cnt", "ba")

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from wfxr import palette
-from wfxr.cube.grid import Grid
+from wfxr.cube.space.grid import Grid
 from wfxr.imputation.monthly import ATTRS, VARIABLES, as_records
 from wfxr.plot.canvas import add_scale, panel, panels
 

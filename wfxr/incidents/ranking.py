@@ -10,9 +10,9 @@ import pandas as pd
 import xarray as xr
 from scipy import ndimage
 
-from wfxr.cube.box import Box
-from wfxr.cube.grid import CHUNK, Grid, north_up
 from wfxr.cube.results import FORECAST, require_kind
+from wfxr.cube.space.box import Box
+from wfxr.cube.space.grid import CHUNK, Grid, north_up
 
 CELL = 8  # pixels
 FAINT = 0.02  # probability below which a pixel belongs to no fire

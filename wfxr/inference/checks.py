@@ -4,7 +4,7 @@ import numpy as np
 import pyproj
 import xarray as xr
 
-from wfxr.cube.grid import Grid
+from wfxr.cube.space.grid import Grid
 from wfxr.errors import CubeError, InputError, ModelError
 from wfxr.models.contract import Reads
 

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.box import Box
 from wfxr.cube.clock import Day, end_of_data, parse_day
 from wfxr.cube.forcing import has_wind
 from wfxr.cube.gaps import stopping_early
-from wfxr.cube.grid import Grid
 from wfxr.cube.results import ISSUE_TIME, validity
 from wfxr.cube.schema import DAY, DIMS, as_seen, standardise, with_notes, without_margin
+from wfxr.cube.space.box import Box
+from wfxr.cube.space.grid import Grid
 from wfxr.cube.weather import wind_notes
-from wfxr.cube.window import Window
+from wfxr.cube.windows.window import Window
 from wfxr.errors import CubeError, ModelError
 from wfxr.inference.checks import check_fit, check_members
 from wfxr.inference.results import as_hindcasts, days_used, labelled

@@ -12,7 +12,7 @@ import numpy as np
 from dask.core import flatten
 from dask.task_spec import Alias, List, Task, TaskRef
 
-from wfxr.cube.box import Box
+from wfxr.cube.space.box import Box
 
 
 @dataclass(frozen=True, eq=False)

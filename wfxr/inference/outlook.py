@@ -8,9 +8,9 @@ import xarray as xr
 
 from wfxr.cube.clock import HOUR, Time, end_of_data, parse_time
 from wfxr.cube.forcing import has_wind
-from wfxr.cube.grid import Grid
 from wfxr.cube.results import validity
 from wfxr.cube.schema import as_seen, has_box, standardise, with_notes, without_margin
+from wfxr.cube.space.grid import Grid
 from wfxr.cube.weather import wind_notes
 from wfxr.errors import CubeError, ModelError
 from wfxr.inference.checks import check_fit

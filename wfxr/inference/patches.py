@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from wfxr.cube.box import Box
-from wfxr.cube.window import Window
+from wfxr.cube.space.box import Box
+from wfxr.cube.windows.window import Window
 from wfxr.inference.mosaic import pack
 from wfxr.models.contract import Output
 from wfxr.models.gated import CELL, GatedStage

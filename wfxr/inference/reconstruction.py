@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from wfxr.cube.box import Box
 from wfxr.cube.forcing import without_forcing
-from wfxr.cube.grid import refresh_transform
 from wfxr.cube.schema import DAY, DIMS, as_seen, standardise
+from wfxr.cube.space.box import Box
+from wfxr.cube.space.grid import refresh_transform
 from wfxr.cube.variables import COVERAGE
-from wfxr.cube.window import Window
+from wfxr.cube.windows.window import Window
 from wfxr.errors import CubeError, ModelError
 from wfxr.inference.checks import check_fit, check_members
 from wfxr.inference.scenes import Scene

@@ -8,8 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from wfxr.cube.clock import last_day_before
-from wfxr.cube.grid import Grid, refresh_transform
 from wfxr.cube.results import require_kind
+from wfxr.cube.space.grid import Grid, refresh_transform
 from wfxr.models.model import Model
 from wfxr.version import __version__
 

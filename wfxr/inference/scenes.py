@@ -19,14 +19,14 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, List, Task, TaskRef
 
-from wfxr.cube.box import Box
 from wfxr.cube.clock import day_numbers, end_of_data, hours_of, last_day_before
 from wfxr.cube.forcing import AVAILABLE, STEP, Forcing, forcing_of
-from wfxr.cube.grid import CHUNK, Grid
+from wfxr.cube.space.box import Box
+from wfxr.cube.space.grid import CHUNK, Grid
 from wfxr.cube.sparse import SparseMaps, sparse_source
-from wfxr.cube.survey import SQUARE, Survey
 from wfxr.cube.variables import Variable, is_covariate, variables_of
-from wfxr.cube.window import Maps, Window
+from wfxr.cube.windows.survey import SQUARE, Survey
+from wfxr.cube.windows.window import Maps, Window
 from wfxr.errors import CubeError, InputError
 from wfxr.inference.halos import Chunks
 from wfxr.models.contract import Reads

@@ -9,8 +9,8 @@ from itertools import product
 
 import numpy as np
 
-from wfxr.cube.box import Box
-from wfxr.cube.window import Window
+from wfxr.cube.space.box import Box
+from wfxr.cube.windows.window import Window
 from wfxr.inference.patches import run_patches
 from wfxr.models.contract import TILE, Output, Question, Reads, Request
 from wfxr.models.gated import GatedStage

@@ -10,9 +10,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from wfxr.cube import noise
-from wfxr.cube.box import Box
-from wfxr.cube.features import Feature
-from wfxr.cube.window import Window
+from wfxr.cube.space.box import Box
+from wfxr.cube.windows.features import Feature
+from wfxr.cube.windows.window import Window
 
 TILE = 64  # pixels: the size of training windows, and of the tiles that most networks run on
 

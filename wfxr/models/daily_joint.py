@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from wfxr.models.blocks import conv
 from wfxr.models.gated import CELL, GatedStage, GatedUNet, count_by_quad, widen
+from wfxr.models.paper.blocks import conv
 from wfxr.models.registry import register_stage
 
 SIZES = {"small": {"widths": [32, 48, 64, 96], "down": [1, 1, 2, 2], "up": [1, 1, 1]}}

@@ -8,7 +8,7 @@ from operator import add
 from pathlib import Path
 from typing import Any
 
-from wfxr.cube.features import Feature
+from wfxr.cube.windows.features import Feature
 from wfxr.errors import ModelError
 from wfxr.models import container
 from wfxr.models.baselines import Baseline

@@ -18,9 +18,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from wfxr.cube.box import Box
-from wfxr.models.blocks import conv, head
+from wfxr.cube.space.box import Box
 from wfxr.models.contract import Output, Reads
+from wfxr.models.paper.blocks import conv, head
 from wfxr.models.runs import QUAD, Sources
 from wfxr.models.stage import DailyJoint
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from wfxr.cube.clock import NIGHT
 from wfxr.cube.forcing import HORIZONS
-from wfxr.cube.half_days import STEP, Detections, unseen_share
 from wfxr.cube.variables import OVERPASSES, WIND
-from wfxr.cube.window import Window
+from wfxr.cube.windows.half_days import STEP, Detections, unseen_share
+from wfxr.cube.windows.window import Window
 
 VARIABLES = (
     "active_fire",

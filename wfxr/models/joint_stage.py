@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from wfxr.cube.box import Box
 from wfxr.cube.forcing import HORIZONS
-from wfxr.cube.window import Window
+from wfxr.cube.space.box import Box
+from wfxr.cube.windows.window import Window
 from wfxr.models import joint_inputs
 from wfxr.models.contract import Output, Question, answering, horizons
 from wfxr.models.daily_joint import SIZES

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wfxr.cube.window import Window
+from wfxr.cube.windows.window import Window
 from wfxr.models.contract import Output, Predictor, Question, Reads, Request, answering
 
 

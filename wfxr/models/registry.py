@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 
 from torch import nn
 
-from wfxr.cube.features import Feature
+from wfxr.cube.windows.features import Feature
 from wfxr.errors import ModelError
 from wfxr.models.stage import DailyJoint, Forecaster, Reconstructor, Stage, Traits
 

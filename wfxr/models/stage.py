@@ -15,9 +15,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from wfxr.cube import features as encoding
-from wfxr.cube.features import Feature
-from wfxr.cube.window import Window
+from wfxr.cube.windows import features as encoding
+from wfxr.cube.windows.features import Feature
+from wfxr.cube.windows.window import Window
 from wfxr.errors import ModelError
 from wfxr.models.contract import TILE, Output, Reads, Request, days_ahead, filled_days
 

@@ -11,7 +11,7 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from pyproj import Geod
 
 from wfxr import palette
-from wfxr.cube.grid import Grid, place_name
+from wfxr.cube.space.grid import Grid, place_name
 from wfxr.staging import staged
 
 BAR_LENGTHS = [step * 10.0**power for power in range(-2, 4) for step in (1, 2, 5)]  # km

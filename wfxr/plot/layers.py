@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 
 from wfxr import palette
 from wfxr.cube.clock import Day, parse_day
-from wfxr.cube.features import Feature
-from wfxr.cube.grid import Grid
 from wfxr.cube.schema import as_seen, standardise
+from wfxr.cube.space.grid import Grid
 from wfxr.cube.variables import covariates_of
+from wfxr.cube.windows.features import Feature
 from wfxr.errors import CubeError
 from wfxr.plot.canvas import add_scale, panel, panels, plain
 from wfxr.plot.maps import draw_states

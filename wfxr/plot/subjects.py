@@ -10,11 +10,11 @@ import pandas as pd
 import xarray as xr
 
 from wfxr.cube.clock import last_day_before
-from wfxr.cube.crops import window_start
-from wfxr.cube.grid import Grid, north_up, on_grid_of
 from wfxr.cube.results import detected_between, kind_of
 from wfxr.cube.schema import as_seen, standardise
+from wfxr.cube.space.grid import Grid, north_up, on_grid_of
 from wfxr.cube.sparse import sparse_source
+from wfxr.cube.windows.crops import window_start
 from wfxr.incidents.ranking import Incident, census
 
 SMALLEST, LARGEST = 48, 512  # pixels a side that a panel shows

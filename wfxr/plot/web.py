@@ -12,8 +12,8 @@ import pandas as pd
 import xarray as xr
 
 from wfxr import palette
-from wfxr.cube import regrid
-from wfxr.cube.grid import LONLAT, Grid, transformer
+from wfxr.cube.space import regrid
+from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.errors import needing
 from wfxr.incidents.ranking import Incident, ranking
 from wfxr.plot.subjects import LARGEST, Subject, Window

@@ -18,9 +18,9 @@ import pandas as pd
 import xarray as xr
 import zarr
 
-from wfxr.cube.grid import Grid, north_up
 from wfxr.cube.results import FORECAST, ISSUE_TIME, require_kind
 from wfxr.cube.schema import DAY
+from wfxr.cube.space.grid import Grid, north_up
 from wfxr.errors import OutputError
 from wfxr.products.chunks import StoredArray, write_arrays
 from wfxr.products.lock import locked

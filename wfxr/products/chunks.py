@@ -15,7 +15,7 @@ import dask.array as da
 import numpy as np
 from fsspec.implementations.local import LocalFileSystem
 
-from wfxr.cube.box import Box
+from wfxr.cube.space.box import Box
 from wfxr.products.scan import Maps, deflate, deflate_repeated, is_uniform
 from wfxr.scheduling import current_client, run_all
 

@@ -21,8 +21,8 @@ import rasterio.shutil
 import tifffile
 import xarray as xr
 
-from wfxr.cube.box import Box
-from wfxr.cube.grid import CHUNK, Grid, north_up
+from wfxr.cube.space.box import Box
+from wfxr.cube.space.grid import CHUNK, Grid, north_up
 from wfxr.errors import CubeError, OutputError
 from wfxr.products.scan import Maps, blocks_of, deflate, deflate_repeated, is_uniform, scan
 from wfxr.sources.paths import writing

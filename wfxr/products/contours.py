@@ -10,11 +10,11 @@ import rasterio.features
 import shapely
 import xarray as xr
 
-from wfxr.cube.box import Box
 from wfxr.cube.clock import HOUR
-from wfxr.cube.grid import CHUNK, LONLAT, Grid, north_up, transformer
-from wfxr.cube.regrid import RASTERIO
 from wfxr.cube.results import FORECAST, require_kind
+from wfxr.cube.space.box import Box
+from wfxr.cube.space.grid import CHUNK, LONLAT, Grid, north_up, transformer
+from wfxr.cube.space.regrid import RASTERIO
 from wfxr.errors import OutputError
 from wfxr.products.scan import Collected, Maps, is_uniform, scan
 from wfxr.sources.paths import writing

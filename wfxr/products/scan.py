@@ -13,8 +13,8 @@ import numpy as np
 import xarray as xr
 from isal import isal_zlib
 
-from wfxr.cube.box import Box
-from wfxr.cube.grid import CHUNK
+from wfxr.cube.space.box import Box
+from wfxr.cube.space.grid import CHUNK
 from wfxr.scheduling import Progress, run_all
 
 Maps = Mapping[str, np.ndarray]  # each (..., y, x)

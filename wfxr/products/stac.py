@@ -11,9 +11,9 @@ import shapely
 import xarray as xr
 from pystac.extensions.projection import ProjectionExtension
 
-from wfxr.cube.grid import Grid
-from wfxr.cube.projection import outline
 from wfxr.cube.results import ISSUE_TIME
+from wfxr.cube.space.grid import Grid
+from wfxr.cube.space.projection import outline
 
 FORECAST_EXTENSION = "https://stac-extensions.github.io/forecast/v0.1.0/schema.json"
 ASSETS = {

@@ -12,8 +12,8 @@ import xarray as xr
 import zarr
 from fsspec.implementations.local import LocalFileSystem
 
-from wfxr.cube.grid import CHUNK, Grid, north_up, refresh_transform
 from wfxr.cube.results import FORECAST, ISSUE_TIME, kind_of
+from wfxr.cube.space.grid import CHUNK, Grid, north_up, refresh_transform
 from wfxr.errors import OutputError
 from wfxr.products.chunks import StoredArray, write_arrays
 from wfxr.sources.paths import Source, locate, make_folder, public_name, writing

@@ -9,8 +9,8 @@ import xarray as xr
 
 from wfxr.cube.clock import Day, parse_day
 from wfxr.cube.fire import Fire, Fires
-from wfxr.cube.occlusion import lose_days
-from wfxr.cube.projection import Bounds
+from wfxr.cube.hiding.occlusion import lose_days
+from wfxr.cube.space.projection import Bounds
 from wfxr.cube.weather import clip
 from wfxr.errors import InputError, LateFeedError
 from wfxr.scheduling import Progress

@@ -19,7 +19,7 @@ import xarray as xr
 import zarr
 
 from wfxr.cube.fire import Fire, Fires
-from wfxr.cube.grid import Grid
+from wfxr.cube.space.grid import Grid
 from wfxr.cube.variables import is_covariate
 from wfxr.errors import InputError
 from wfxr.scheduling import Progress

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import xarray as xr
 from dask.base import tokenize
 
-from wfxr.cube import occlusion
 from wfxr.cube.clock import Day, end_of_data
-from wfxr.cube.grid import Grid
-from wfxr.cube.projection import Bounds
+from wfxr.cube.hiding import occlusion
 from wfxr.cube.schema import standardise
+from wfxr.cube.space.grid import Grid
+from wfxr.cube.space.projection import Bounds
 from wfxr.cube.weather import add_weather
 from wfxr.sources.collections import firms_files_in, is_gridded, open_cube
 from wfxr.sources.firms.cubes import on_grid

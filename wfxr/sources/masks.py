@@ -13,8 +13,8 @@ import shapely
 import xarray as xr
 
 from wfxr.cube.clock import Day, parse_day
-from wfxr.cube.grid import LONLAT
-from wfxr.cube.occlusion import OcclusionMask, Polygons
+from wfxr.cube.hiding.occlusion import OcclusionMask, Polygons
+from wfxr.cube.space.grid import LONLAT
 from wfxr.errors import InputError
 from wfxr.sources.paths import Source, public_name, reading, suffix_of
 

@@ -8,8 +8,8 @@ import rasterio
 import xarray as xr
 
 from wfxr.cube.forcing import AVAILABLE, DIMS, LAT, LON, STEP, VALID, forcing_names
-from wfxr.cube.grid import LONLAT, Grid, north_up
-from wfxr.cube.regrid import warp
+from wfxr.cube.space.grid import LONLAT, Grid, north_up
+from wfxr.cube.space.regrid import warp
 from wfxr.cube.variables import WIND, Variable
 from wfxr.errors import InputError
 from wfxr.sources.paths import Source, public_name, reading, suffix_of

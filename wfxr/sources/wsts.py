@@ -19,8 +19,8 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 
 from wfxr.cube.clock import list_days, parse_day
 from wfxr.cube.fire import Fire, Fires
-from wfxr.cube.grid import LONLAT, PIXEL, Grid, transformer
 from wfxr.cube.schema import MAX_DAYS, standardise
+from wfxr.cube.space.grid import LONLAT, PIXEL, Grid, transformer
 from wfxr.cube.variables import OBSERVATIONS, WSTS_COVARIATES
 from wfxr.errors import CubeError, InputError
 from wfxr.sources.paths import reading

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from scipy.cluster.hierarchy import DisjointSet
 
-from wfxr.cube.grid import Grid
+from wfxr.cube.space.grid import Grid
 from wfxr.errors import InputError
 from wfxr.synthesis.imagery import Imagery
 from wfxr.synthesis.images import open_image, open_mask, write_image

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.grid import refresh_transform
+from wfxr.cube.space.grid import refresh_transform
 from wfxr.errors import InputError
 
 TILE = 224

@@ -12,7 +12,7 @@ import xarray as xr
 from rasterio.enums import ColorInterp
 from rasterio.errors import NotGeoreferencedWarning
 
-from wfxr.cube.grid import Grid, north_up
+from wfxr.cube.space.grid import Grid, north_up
 from wfxr.errors import InputError
 from wfxr.sources.paths import Source, reading
 from wfxr.staging import staged

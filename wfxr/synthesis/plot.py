@@ -5,7 +5,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from wfxr.cube.grid import Grid, north_up
+from wfxr.cube.space.grid import Grid, north_up
 from wfxr.plot.canvas import add_scale, panel, panels
 
 GAMMA = 0.7  # forest and scars are both dark

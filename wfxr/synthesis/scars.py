@@ -4,8 +4,8 @@ import os
 
 import xarray as xr
 
-from wfxr.cube import regrid
-from wfxr.cube.grid import Grid, north_up, place_name
+from wfxr.cube.space import regrid
+from wfxr.cube.space.grid import Grid, north_up, place_name
 from wfxr.errors import CubeError
 from wfxr.sources.masks import open_raster
 from wfxr.sources.paths import Source

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from scipy.ndimage import gaussian_filter
 
-from wfxr.cube.grid import Grid
+from wfxr.cube.space.grid import Grid
 from wfxr.synthesis.imagery import Imagery
 from wfxr.synthesis.images import BANDS, as_bytes
 

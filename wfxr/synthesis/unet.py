@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from wfxr.models.blocks import conv
+from wfxr.models.paper.blocks import conv
 from wfxr.synthesis.imagery import turned
 from wfxr.training.loop import run
 from wfxr.training.recipe import Recipe

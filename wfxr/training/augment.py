@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from wfxr.cube.box import Box
-from wfxr.cube.survey import Survey
+from wfxr.cube.space.box import Box
 from wfxr.cube.variables import WIND, Variable
-from wfxr.cube.window import Window
+from wfxr.cube.windows.survey import Survey
+from wfxr.cube.windows.window import Window
 from wfxr.sources.firms.gridding import grid_points
 from wfxr.sources.firms.wildfires import DetectedFire
 

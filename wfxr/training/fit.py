@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from wfxr.cube import features as encoding
-from wfxr.cube.features import Feature
 from wfxr.cube.fire import Fire
 from wfxr.cube.variables import Role, is_covariate
+from wfxr.cube.windows import features as encoding
+from wfxr.cube.windows.features import Feature
 from wfxr.errors import InputError, ModelError
 from wfxr.models.contract import TILE, Question, answering
 from wfxr.models.files import ModelLike, load_model

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 from scipy.stats import rankdata
 
-from wfxr.cube import masks
-from wfxr.cube.window import Window
+from wfxr.cube.hiding import masks
+from wfxr.cube.windows.window import Window
 
 SHEET = 1024  # pixels; masks are cut from large sheets, which is far quicker than laying blocks
 

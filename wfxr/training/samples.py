@@ -8,7 +8,7 @@ import numpy as np
 from torch.utils.data import Dataset, Sampler
 
 from wfxr.cube.variables import OVERPASSES
-from wfxr.cube.window import Window
+from wfxr.cube.windows.window import Window
 from wfxr.models.contract import Question, answering
 from wfxr.models.stage import Stage
 from wfxr.sources.firms.wildfires import DetectedFire

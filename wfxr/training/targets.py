@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wfxr.cube.half_days import STEP, Detections, missed_share, overpass_times
-from wfxr.cube.window import NAN, Window
+from wfxr.cube.windows.half_days import STEP, Detections, missed_share, overpass_times
+from wfxr.cube.windows.window import NAN, Window
 from wfxr.models.contract import Output, Question
 
 

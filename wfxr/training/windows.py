@@ -11,10 +11,10 @@ import pandas as pd
 import xarray as xr
 from xbatcher import BatchGenerator
 
-from wfxr.cube.box import Box
-from wfxr.cube.crops import HISTORY, centroid, window_start
 from wfxr.cube.fire import Fire
-from wfxr.cube.window import Window
+from wfxr.cube.space.box import Box
+from wfxr.cube.windows.crops import HISTORY, centroid, window_start
+from wfxr.cube.windows.window import Window
 
 Placement = Literal["centroid", "front"]
 COLUMNS = ["fire", "day", "row", "col", "recent"]

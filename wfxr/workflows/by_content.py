@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import xarray as xr
 
-from wfxr.cube.grid import Grid
+from wfxr.cube.space.grid import Grid
 from wfxr.products import cog
 
 if TYPE_CHECKING:

@@ -11,10 +11,10 @@ import xarray as xr
 
 from wfxr.cube.clock import list_days
 from wfxr.cube.gaps import incomplete_days
-from wfxr.cube.grid import Grid, north_up, place_name
-from wfxr.cube.projection import inside
 from wfxr.cube.results import OUTLOOK, kind_of, require_kind
 from wfxr.cube.schema import notes_of, without_margin
+from wfxr.cube.space.grid import Grid, north_up, place_name
+from wfxr.cube.space.projection import inside
 from wfxr.cube.sparse import sparse_source
 from wfxr.cube.variables import covariates_of
 from wfxr.errors import InputError, WfxrError

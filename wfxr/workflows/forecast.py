@@ -21,10 +21,10 @@ import xarray as xr
 from dask.base import tokenize
 
 from wfxr.cube.clock import HOUR, Day, end_of_data, list_days, parse_day
-from wfxr.cube.grid import Grid
-from wfxr.cube.projection import Bounds
 from wfxr.cube.results import FORECAST
 from wfxr.cube.schema import DAY, notes_of, standardise
+from wfxr.cube.space.grid import Grid
+from wfxr.cube.space.projection import Bounds
 from wfxr.errors import InputError, WfxrError
 from wfxr.products.archive import check_archive, to_archive
 from wfxr.products.folder import STORE, Folder, Item

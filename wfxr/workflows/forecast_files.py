@@ -13,10 +13,10 @@ import numpy as np
 import xarray as xr
 
 from wfxr import palette
-from wfxr.cube.box import Box
-from wfxr.cube.grid import Grid
 from wfxr.cube.results import validity
 from wfxr.cube.schema import with_notes, without_margin
+from wfxr.cube.space.box import Box
+from wfxr.cube.space.grid import Grid
 from wfxr.cube.sparse import SparseMaps, sparse_source
 from wfxr.incidents.ranking import Census, census_of, pool, ranking
 from wfxr.inference.reconstruction import reconstruct

@@ -3,8 +3,8 @@
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.grid import Grid, place_name
 from wfxr.cube.schema import notes_of
+from wfxr.cube.space.grid import Grid, place_name
 from wfxr.incidents.ranking import Census, ranking
 
 LISTED = {"fire": 10, "static heat source": 3}

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 from rioxarray.exceptions import RioXarrayError
 
-from wfxr.cube.grid import LONLAT
-from wfxr.cube.projection import Bounds, check_box
 from wfxr.cube.results import FORECAST
+from wfxr.cube.space.grid import LONLAT
+from wfxr.cube.space.projection import Bounds, check_box
 from wfxr.errors import InputError
 from wfxr.evaluation.verification import truth_for, verify
 from wfxr.products.reading import open_forecast

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from wfxr.cube import regrid
 from wfxr.cube.clock import HOUR, is_night, list_days
-from wfxr.cube.grid import LONLAT, Grid
-from wfxr.cube.projection import inside
+from wfxr.cube.space import regrid
+from wfxr.cube.space.grid import LONLAT, Grid
+from wfxr.cube.space.projection import inside
 from wfxr.cube.sparse import Zones
 from wfxr.cube.variables import MISSING_AFTERNOON, MISSING_NIGHT
 from wfxr.sources.firms import gaps

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube import projection
 from wfxr.cube.clock import Day, Time, day_numbers
 from wfxr.cube.fire import Fire, Layers
-from wfxr.cube.grid import LONLAT, Grid, transformer
-from wfxr.cube.projection import Bounds
 from wfxr.cube.schema import IN_BOX, MAX_PIXELS, with_notes
+from wfxr.cube.space import projection
+from wfxr.cube.space.grid import LONLAT, Grid, transformer
+from wfxr.cube.space.projection import Bounds
 from wfxr.cube.sparse import SparseMaps, Zones
 from wfxr.cube.variables import ATTRS
 from wfxr.errors import InputError

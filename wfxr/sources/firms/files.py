@@ -12,7 +12,7 @@ import pandas as pd
 import shapely
 
 from wfxr.cube.clock import HOUR, last_day_before
-from wfxr.cube.projection import Bounds, box_around, outline
+from wfxr.cube.space.projection import Bounds, box_around, outline
 from wfxr.errors import InputError
 from wfxr.sources import columns, tables
 from wfxr.sources.paths import (

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from wfxr.cube.clock import is_night
-from wfxr.cube.grid import LONLAT, Grid, transformer
+from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.cube.sparse import SparseMaps, Zones
 from wfxr.cube.variables import OVERPASSES
 

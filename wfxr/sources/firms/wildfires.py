@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
-from wfxr.cube import projection
 from wfxr.cube.clock import day_numbers
 from wfxr.cube.fire import Fire, Fires, Layers
-from wfxr.cube.grid import LONLAT, Grid, transformer
+from wfxr.cube.space import projection
+from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.cube.variables import ATTRS
 from wfxr.incidents import heat
 from wfxr.sources import columns, tables

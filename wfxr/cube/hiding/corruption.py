@@ -6,11 +6,11 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from wfxr.cube import masks
 from wfxr.cube.clock import day_numbers
-from wfxr.cube.grid import north_up
-from wfxr.cube.masks import MaskKind
+from wfxr.cube.hiding import masks
+from wfxr.cube.hiding.masks import MaskKind
 from wfxr.cube.schema import DIMS, standardise
+from wfxr.cube.space.grid import north_up
 from wfxr.cube.variables import Role, variables_of
 from wfxr.errors import CubeError, InputError
 

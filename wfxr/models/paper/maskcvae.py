@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Normal, kl_divergence
 
-from wfxr.models.blocks import Decoder, Encoder, ResidualBlock, head
+from wfxr.models.paper.blocks import Decoder, Encoder, ResidualBlock, head
 from wfxr.models.registry import register
 
 

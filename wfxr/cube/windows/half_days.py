@@ -12,7 +12,7 @@ import numpy as np
 
 from wfxr.cube.clock import NIGHT, SPREAD, is_night
 from wfxr.cube.variables import MISSING_AFTERNOON, MISSING_NIGHT, OVERPASSES
-from wfxr.cube.window import NAN, Window
+from wfxr.cube.windows.window import NAN, Window
 
 STEP = 12  # hours
 

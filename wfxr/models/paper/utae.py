@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from wfxr.models.blocks import conv, head, norm, sinusoids
+from wfxr.models.paper.blocks import conv, head, norm, sinusoids
 from wfxr.models.registry import register
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from wfxr.models.blocks import head, sinusoids
+from wfxr.models.paper.blocks import head, sinusoids
 from wfxr.models.registry import register
 
 PATCH, TOKENS = 4, 16  # pixels a patch, and patches a side

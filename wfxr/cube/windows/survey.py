@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from wfxr.cube.box import Box
 from wfxr.cube.forcing import Forcing
-from wfxr.cube.grid import Grid
+from wfxr.cube.space.box import Box
+from wfxr.cube.space.grid import Grid
 
 SQUARE = 64  # pixels
 

@@ -3,8 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from wfxr.cube.grid import Grid
 from wfxr.cube.schema import IN_BOX, as_seen, standardise
+from wfxr.cube.space.grid import Grid
 from wfxr.errors import CubeError, InputError
 
 HISTORY = 5  # days, as in the paper

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from wfxr.models.blocks import Decoder, Encoder, ResidualStack, head, norm
+from wfxr.models.paper.blocks import Decoder, Encoder, ResidualStack, head, norm
 from wfxr.models.registry import register
 
 

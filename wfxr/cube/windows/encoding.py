@@ -8,12 +8,12 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from wfxr.cube.features import Feature, encode_frames, fit
-from wfxr.cube.grid import Grid
 from wfxr.cube.schema import DIMS, standardise
-from wfxr.cube.survey import Survey
+from wfxr.cube.space.grid import Grid
 from wfxr.cube.variables import Variable, covariates_of, variables_of
-from wfxr.cube.window import Window
+from wfxr.cube.windows.features import Feature, encode_frames, fit
+from wfxr.cube.windows.survey import Survey
+from wfxr.cube.windows.window import Window
 from wfxr.errors import CubeError
 
 

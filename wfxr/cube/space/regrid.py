@@ -13,7 +13,7 @@ from odc.geo.geom import Geometry
 from odc.geo.warp import rio_reproject
 from rasterio.features import rasterize
 
-from wfxr.cube.grid import CHUNK, LONLAT, Grid, north_up, transformer
+from wfxr.cube.space.grid import CHUNK, LONLAT, Grid, north_up, transformer
 from wfxr.errors import CubeError
 
 # rasterio silences its own warnings about arrays in a way that fails between threads.

@@ -10,11 +10,11 @@ import pandas as pd
 import shapely
 import xarray as xr
 
-from wfxr.cube import regrid
 from wfxr.cube.clock import Day, among, list_days
-from wfxr.cube.corruption import mark_unseen
-from wfxr.cube.grid import Grid
+from wfxr.cube.hiding.corruption import mark_unseen
 from wfxr.cube.schema import DIMS, as_seen, standardise, with_notes
+from wfxr.cube.space import regrid
+from wfxr.cube.space.grid import Grid
 from wfxr.cube.sparse import sparse_source
 from wfxr.errors import CubeError
 

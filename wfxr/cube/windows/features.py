@@ -11,7 +11,7 @@ import numpy as np
 from wfxr.cube.clock import missed_overpasses
 from wfxr.cube.forcing import HORIZONS
 from wfxr.cube.variables import ATTRS, Role, Variable
-from wfxr.cube.window import Window
+from wfxr.cube.windows.window import Window
 
 RADIAN = np.pi / 180
 STANDARDISED = ("continuous", "forcing")

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from wfxr.cube.box import Box
+from wfxr.cube.space.box import Box
 from wfxr.cube.sparse import SparseMaps
-from wfxr.cube.survey import Survey
 from wfxr.cube.variables import KINDS, OVERPASSES, Role, Variable
+from wfxr.cube.windows.survey import Survey
 
 NAN = np.float32("nan")
 # (day, y, x). An axis of size 1 stands for all of it; fewer days than the window's are its last.

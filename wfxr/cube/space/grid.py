@@ -15,7 +15,7 @@ from affine import Affine
 from numpy.typing import ArrayLike
 from odc.geo.geobox import GeoBox
 
-from wfxr.cube.box import Box
+from wfxr.cube.space.box import Box
 from wfxr.errors import CubeError
 
 PIXEL = 375.0  # metres: the VIIRS I-band footprint at nadir

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from wfxr.models.blocks import RARE, Decoder, Encoder, ResidualStack, sinusoids
+from wfxr.models.paper.blocks import RARE, Decoder, Encoder, ResidualStack, sinusoids
 from wfxr.models.registry import register
 
 

@@ -1,0 +1,1 @@
+"""What goes unseen: artificial masks, and real cloud and smoke."""

@@ -1,0 +1,1 @@
+"""Where pixels lie: boxes, grids, CRSs and regridding."""

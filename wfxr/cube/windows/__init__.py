@@ -1,0 +1,1 @@
+"""A few days round a fire, as a model is shown them."""
