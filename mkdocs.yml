@@ -17,6 +17,7 @@ nav:
   - imputation.md
   - synthesis.md
   - model-card.md
+  - outlook-model.md
   - benchmarks.md
   - papers.md
   - architecture.md

@@ -2,7 +2,7 @@
 
     python pipelines/benchmark_cluster.py area | workers
 
-The scene repeats one simulated tile, with fire all over it. The model is the joint network with
+The scene repeats one simulated tile, with fire all over it. The model is the default network with
 all 22 covariates, and its weights are random: only time and memory are measured.
 """
 
@@ -84,7 +84,8 @@ def measure(scene, model, workers):
 
 def main(folder, runs):
     features = [Feature.of(*item) for item in WSTS_COVARIATES.items()]
-    joint = architecture("joint")
+    joint = architecture("daily-joint")
+    features += joint.stage.own_features
     model = Model.of("all covariates", joint.build(joint.sizes["small"], features))
     results = []
     for number, (tiles, workers) in enumerate(runs):

@@ -79,7 +79,7 @@ def covariates():
         options = {"recipe": recipe, "settings": {"context_days": 1}, "progress": False}
         models = [
             replace(
-                wfxr.train(fires.filter(years=[2020]), "joint", variables=names, **options),
+                wfxr.train(fires.filter(years=[2020]), "daily-joint", variables=names, **options),
                 name=name,
             )
             for name, names in (("with covariates", None), ("fire alone", []))

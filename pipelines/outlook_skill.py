@@ -148,7 +148,11 @@ def print_worst(outlooks):
     columns = ["fire", "day", "when", "recent", "expected", "burned"]
     print("The worst misses and false alarms at 24 hours, in pixels")
     for rows in (day, day[::-1]):
-        print(rows.drop_duplicates("fire")[columns].head(3).round().to_string(index=False))
+        print(
+            rows.drop_duplicates("fire")[columns]
+            .head(3)
+            .to_string(index=False, float_format="%.0f")
+        )
 
 
 def draw_reliability(outlooks, path):
@@ -193,7 +197,7 @@ def spread(cube, model, issued, speed, direction):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     data_options(parser)
-    parser.add_argument("--model")
+    parser.add_argument("--model", default="outlook")
     parser.add_argument("--figure", type=Path, default=Path("reliability.png"))
     args = parser.parse_args()
     model, fires = wfxr.load_model(args.model), split(args)[1]

@@ -4,7 +4,7 @@
         --stop-early north_america_2026.csv.gz
     python pipelines/train_bundled.py FOLDER --weather gfs --field humidity "RH:2 m above ground"
 
-Writes `default` and `two-stage` as they are shipped in wfxr/models/weights, and a model file for
+Writes `outlook` and `two-stage` as they are shipped in wfxr/models/weights, and a model file for
 each of the paper's architectures. Run it again to resume.
 """
 
@@ -23,11 +23,17 @@ from wfxr.sources.firms.wildfires import BRIEF_BURNS
 from wfxr.training.recipe import SMALL
 
 PAPER_MODELS = {"maskunet": 2000, "utae": 1200, "maskcvae": 1500, "maskvit": 2500, "maskd3pm": 1500}
-JOINT = replace(SMALL, weight_decay=0.05, validation_windows=768, workers=1)
-# Small windows hold more front for the same work. Large ones then teach it the runs.
-FRONTS = replace(JOINT, window=40, batch_size=24, learning_rate=5e-3, max_steps=11_000, epochs=8)
-RUNS = replace(
-    JOINT, window=80, batch_size=10, learning_rate=1e-3, max_steps=1500, epochs=2, seed=1
+# Small windows hold more front for the same work.
+JOINT = replace(
+    SMALL,
+    window=40,
+    batch_size=24,
+    learning_rate=5e-3,
+    weight_decay=0.05,
+    max_steps=11_000,
+    epochs=8,
+    validation_windows=768,
+    workers=1,
 )
 SPLIT_SEED = 5  # of the first eight, the one whose share of large fires is nearest to 15%
 GFS_SINCE = "2021-01-02"
@@ -91,30 +97,27 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     data_options(parser)
     parser.add_argument("--out", type=Path, default=Path("runs/bundled"))
-    parser.add_argument("--models", nargs="+", default=["default", *PAPER_MODELS])
+    parser.add_argument("--models", nargs="+", default=["outlook", *PAPER_MODELS])
     parser.add_argument("--scale", type=float, default=1, help="multiplies every run's steps")
     args = parser.parse_args()
     training, validation = split(args)
     print(f"{len(training)} fires to train on, {len(validation)} to validate on")
 
-    def train(name, architecture, recipe, start_from=None, variables=()):
+    def train(name, architecture, recipe, variables=()):
         if not (path := args.out / f"{name}.safetensors").exists():
             wfxr.train(
                 training,
                 architecture,
                 validation=validation,
                 variables=variables,
-                start_from=start_from,
                 recipe=recipe,
                 max_steps=max(round(args.scale * recipe.max_steps), 1),
                 run_dir=args.out / name,
             ).save(path)
-        return wfxr.load_model(path)
 
     for name in args.models:
-        if name == "default":
-            fronts = train("fronts", "joint", FRONTS, variables=[name for name, _ in args.field])
-            train(name, "joint", RUNS, fronts)
+        if name == "outlook":
+            train(name, "joint", JOINT, variables=[field for field, _ in args.field])
         else:
             train(name, name, replace(SMALL, max_steps=PAPER_MODELS[name], workers=0))
     stages = [args.out / f"{name}.safetensors" for name in ("maskunet", "utae")]

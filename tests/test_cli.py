@@ -50,7 +50,7 @@ def test_a_forecast_has_its_provenance_and_is_replaced_only_when_asked(run, firm
         np.testing.assert_array_equal(
             raster.read(1), xr.open_zarr(tmp_path / "out/forecast.zarr").fire_probability[1]
         )
-    status, _, error = run(*command)
+    status, _, error = run(*command[:-1], 1)
     assert status == 1 and "--overwrite" in error and error.count("\n") == 1
     assert run(*command, "--overwrite")[0] == 0 and run("demo", "--out", tmp_path / "out")[0] == 1
 

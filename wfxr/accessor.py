@@ -312,7 +312,7 @@ class FireAccessor:
         """Forecast whether VIIRS detects fire within 12, 24, 48 and 72 hours from now.
 
         Args:
-            model: A model, its file or its name. By default, the bundled one.
+            model: A model, its file or its name. By default, the bundled `outlook`.
             as_of: An earlier issue time, from which nothing later is read; or several, to
                 hindcast along a dimension `issue_time`. By default, the end of the data.
 

@@ -145,6 +145,7 @@ def bucket(monkeypatch):
     )
     fsspec.filesystem("s3").mkdir("fires")
     yield "s3://fires"
+    fsspec.filesystem("s3").rm("fires", recursive=True)  # moto's servers share their buckets
     server.stop()
 
 

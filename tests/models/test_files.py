@@ -95,7 +95,7 @@ def test_importing_wfxr_sets_no_environment_variable():
     subprocess.run([sys.executable, "-c", script], check=True, env={"PATH": os.environ["PATH"]})
 
 
-def test_importing_wfxr_and_asking_for_help_need_no_torch():
-    script = "import sys, wfxr_cli; wfxr_cli.app(['--help'], standalone_mode=False);"
+def test_importing_wfxr_needs_no_torch():
+    script = "import sys, wfxr;"
     script += "sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0

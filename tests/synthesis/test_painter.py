@@ -84,7 +84,7 @@ def test_the_command_writes_georeferenced_tiles_and_keeps_names_as_text(run, fol
 
 def test_the_core_never_imports_synthesis_nor_synthesis_its_extra():
     code = (
-        "import sys, wfxr_cli; wfxr.simulate(size=32).fire.forecast(); "
+        "import sys, wfxr, wfxr_cli; wfxr.simulate(size=32).fire.forecast(); "
         "assert 'wfxr.synthesis' not in sys.modules; import wfxr.synthesis; "
         "assert 'diffusers' not in sys.modules"
     )

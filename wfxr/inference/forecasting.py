@@ -211,4 +211,6 @@ def _notes(cube: xr.Dataset, model: Model, issued: pd.Timestamp) -> list[str]:
             notes.append(f"The last day's {reason}. This model ignores that, and may be too low.")
     if has_wind(cube) and "u10" in variables:
         notes += wind_notes(cube, issued)[1]
+    elif has_wind(cube):
+        notes.append(f"The model {model.name} reads no wind. The model outlook does.")
     return notes

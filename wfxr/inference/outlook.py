@@ -30,13 +30,13 @@ def outlook(
     ds: xr.Dataset, model: ModelLike | None = None, *, as_of: Time | Sequence[Time] | None = None
 ) -> xr.Dataset:
     """See `ds.fire.outlook`."""
-    cube, loaded = as_seen(standardise(ds)), load_model(model)
+    cube, loaded = as_seen(standardise(ds)), load_model(model or "outlook")
     if "member" in cube.dims:
         cube = cube.isel(member=0, drop=True)  # as seen, they are all the same
     if not answering(Question.WITHIN, loaded.predictor().gives) or loaded.fills_first:
         raise ModelError(
-            f"The model {loaded.name} forecasts whole days only. For an outlook, use the default "
-            "model, or train the architecture joint."
+            f"The model {loaded.name} forecasts whole days only. For an outlook, use the bundled "
+            "model outlook, or train the architecture joint."
         )
     check_fit(cube, loaded.predictor().reads, loaded.name)
     several = np.ndim(as_of) > 0  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""The gated U-Net on whole UTC days, as format 1 of model files has it. It gives no outlook."""
+"""The gated U-Net on whole UTC days, bundled as `default`. It gives no outlook."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The joint network, which is the default model: it reconstructs, forecasts and gives outlooks.
+"""The joint network, bundled as `outlook`: it reconstructs, forecasts and gives outlooks.
 
 It forecasts a hazard for each period: the number of times that fire is expected to reach a pixel.
 Hazards add, so the probability within a horizon, 1 - exp(-hazard), never falls with the horizon.
