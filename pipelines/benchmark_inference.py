@@ -59,9 +59,8 @@ def job(args):
         if args.before:
             runs["0.2.0's forecast"] = forecast(args, f"{out}/c", checkout=args.before)
     table = pd.DataFrame(runs, ["seconds", "GiB"]).T
-    print(
-        table.join(table / table.loc["forecast"], rsuffix=" over forecast's").round(2).to_string()
-    )
+    ratios = (table / table.loc["forecast"]).add_suffix(" over forecast's")
+    print(table.join(ratios).round(2).to_string())
 
 
 def sliding(stage, fire, box, window):
@@ -118,7 +117,7 @@ def changed(args):
     sliced = cube.isel(time=slice(1, None))
     cubes = {
         "untouched": cube,
-        "sliced, and a day lost": sliced.fire.hide(sliced.time == sliced.time[-3]),
+        "sliced, and a day lost": sliced.fire.lose_days([sliced.time.values[-3]]),
     }
     seconds = pd.DataFrame(
         {

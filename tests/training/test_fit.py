@@ -106,7 +106,7 @@ def test_new_channels_start_from_the_bundled_forecast_and_then_learn(fires):
     xr.testing.assert_allclose(fires[0].fire.forecast(same), fires[0].fire.forecast(), atol=1e-5)
     learned = train(fires, "joint", **options).forecaster
     assert learned.network.stem.weight[:, bundled.network.stem.in_channels :].any()
-    assert len(learned.features) == 22
+    assert len(learned.features) == len(bundled.features) + 22
 
 
 def test_calibration_recovers_a_known_distortion():

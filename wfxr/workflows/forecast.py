@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import dask
 import pandas as pd
@@ -94,8 +94,9 @@ def run_forecast(
     """
     if since and not archive:
         raise InputError("--since hindcasts into an archive, so it needs --archive.")
-    if not isinstance(data, xr.Dataset) and not isinstance(data, Inputs):
-        data = Inputs([data] if isinstance(data, str | os.PathLike) else data, bbox=bbox)
+    if not isinstance(data, xr.Dataset | Inputs):
+        sources: Any = [data] if isinstance(data, str | os.PathLike) else data
+        data = Inputs(sources, bbox=bbox)
     inputs = data if isinstance(data, Inputs) else None
     state = inputs and inputs.stamp()
     cube = standardise(data.open() if isinstance(data, Inputs) else data)

@@ -173,16 +173,17 @@ def north_up(data: Labelled) -> Labelled:
     return _with_crs(data).transpose(..., "y", "x")
 
 
+def _holds_crs(variable: xr.Variable) -> bool:
+    keys = ("crs_wkt", "spatial_ref", "grid_mapping_name")
+    return not variable.dims and any(key in variable.attrs for key in keys)
+
+
 def _with_crs(data: Labelled) -> Labelled:
     """Put the CRS back where rioxarray looks for it. Saving and reopening makes it a data
     variable, and arithmetic drops the attribute that names it.
     """
-    variables: Any = data.variables if isinstance(data, xr.Dataset) else data.coords.variables
-    holders = [
-        name
-        for name, variable in variables.items()
-        if not variable.dims and {"crs_wkt", "spatial_ref", "grid_mapping_name"} & {*variable.attrs}
-    ]
+    variables = data.variables if isinstance(data, xr.Dataset) else data.coords.variables
+    holders = [name for name in variables if _holds_crs(variables[name])]
     if len(holders) != 1 or (holders == ["spatial_ref"] and "spatial_ref" in data.coords):
         return data
     data = data.set_coords(holders) if isinstance(data, xr.Dataset) else data
