@@ -33,7 +33,12 @@ def set_up(extras):
     if not (stamp.exists() and stamp.read_text() == pins):
         if not any(PROGRAMS.glob("pip*")):  # remaking it under another Python would break it
             venv.create(ROOT / ".venv", with_pip=True)
-        run("python", "-m", "pip", "install", "-c", "constraints.txt", "-e", f".{extras}")
+        wanted = "-c", "constraints.txt", "-e", f".{extras}"
+        run("python", "-m", "pip", "install", "--no-compile", *wanted)
+        # pip would compile on one core, and the packages' own tests too. A file that fails is
+        # none that gets imported.
+        options = "-qq", "-j", "0", "-x", "site-packages.*[/]tests?[/]"
+        subprocess.call([PROGRAMS / "python", "-m", "compileall", *options, ROOT / ".venv"])
         stamp.write_text(pins)
 
 
