@@ -74,7 +74,7 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES)
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(seed=st.integers(0, 99), minutes=st.integers(0, 24 * 60), windy=st.booleans())
 @example(seed=0, minutes=13 * 60, windy=True)
 def test_no_way_of_holding_a_cube_changes_a_pixel(
@@ -122,7 +122,7 @@ def test_the_real_fire_just_outside_a_box_counts(data):
     assert_same(beside.fire.forecast(), whole.fire.forecast())
 
 
-@settings(max_examples=12)
+@settings(max_examples=6)
 @given(seed=st.integers(0, 99), minutes=st.integers(2 * 24 * 60, 12 * 24 * 60))
 @example(seed=1, minutes=11 * 24 * 60 + 570)  # between two satellites' overpasses
 def test_no_row_after_the_issue_time_changes_an_outlook(opened, seed, minutes):

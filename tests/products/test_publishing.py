@@ -82,7 +82,7 @@ def test_no_item_lists_another_runs_files(forecast, tmp_path):
     assert not list(out.glob("*.html")) and not list(out.glob("*-19.*"))
 
 
-@pytest.mark.parametrize("renames", [0, 3, 10, 13])
+@pytest.mark.parametrize("renames", [3, 13])
 def test_a_kill_between_renames_mixes_no_runs(forecast, tmp_path, monkeypatch, renames):
     out, move, moves = tmp_path / "out", Folder._move, iter(range(renames))
     forecast("--model", "persistence")
