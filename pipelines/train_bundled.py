@@ -4,7 +4,7 @@
         --stop-early north_america_2026.csv.gz
     python pipelines/train_bundled.py FOLDER --weather gfs --field humidity "RH:2 m above ground"
 
-Writes `outlook` and `two-stage` as they are shipped in wfxr/models/weights, and a model file for
+Writes `default` and `two-stage` as they are shipped in wfxr/models/weights, and a model file for
 each of the paper's architectures. Run it again to resume.
 """
 
@@ -27,15 +27,15 @@ PAPER_MODELS = {"maskunet": 2000, "utae": 1200, "maskcvae": 1500, "maskvit": 250
 JOINT = replace(
     SMALL,
     window=40,
-    batch_size=24,
-    learning_rate=5e-3,
+    batch_size=32,
+    learning_rate=4e-3,
     weight_decay=0.05,
-    max_steps=11_000,
-    epochs=8,
+    max_steps=17_000,
+    epochs=10,
     validation_windows=768,
     workers=1,
 )
-SPLIT_SEED = 5  # of the first eight, the one whose share of large fires is nearest to 15%
+SPLIT_SEED = 1  # of the first eight, the one whose share of large fires is nearest to 15%
 GFS_SINCE = "2021-01-02"
 
 
@@ -97,7 +97,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     data_options(parser)
     parser.add_argument("--out", type=Path, default=Path("runs/bundled"))
-    parser.add_argument("--models", nargs="+", default=["outlook", *PAPER_MODELS])
+    parser.add_argument("--models", nargs="+", default=["default", *PAPER_MODELS])
     parser.add_argument("--scale", type=float, default=1, help="multiplies every run's steps")
     args = parser.parse_args()
     training, validation = split(args)
@@ -116,7 +116,7 @@ def main():
             ).save(path)
 
     for name in args.models:
-        if name == "outlook":
+        if name == "default":
             train(name, "joint", JOINT, variables=[field for field, _ in args.field])
         else:
             train(name, name, replace(SMALL, max_steps=PAPER_MODELS[name], workers=0))

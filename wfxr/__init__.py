@@ -1,4 +1,4 @@
-"""Forecast tomorrow's wildfire spread from satellite fire maps with holes in them."""
+"""Forecast where a wildfire will burn next, from satellite fire maps with holes in them."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ from wfxr.products.reading import open_forecast
 from wfxr.sources.collections import convert, open_fires
 from wfxr.sources.firms.cubes import open_firms
 from wfxr.sources.gfs import GFS
+from wfxr.sources.situation import open_live
 from wfxr.sources.wsts import open_wsts, write_wsts
 from wfxr.sources.wsts_download import fetch_wsts
 from wfxr.training.recipe import Recipe
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from wfxr.training.fit import train
     from wfxr.workflows.forecast import run_forecast
     from wfxr.workflows.loading import load_model
+    from wfxr.workflows.outlook import run_outlook
 
 __all__ = [
     "GFS",
@@ -37,10 +39,12 @@ __all__ = [
     "open_fires",
     "open_firms",
     "open_forecast",
+    "open_live",
     "open_records",
     "open_wsts",
     "register",
     "run_forecast",
+    "run_outlook",
     "simulate",
     "split_by_ground",
     "train",
@@ -53,6 +57,7 @@ _NEED_TORCH = {
     "open_records": "imputation.tables",
     "register": "models.registry",
     "run_forecast": "workflows.forecast",
+    "run_outlook": "workflows.outlook",
     "train": "training.fit",
 }
 

@@ -11,25 +11,27 @@ import pandas as pd
 import xarray as xr
 
 from wfxr import palette
-from wfxr.cube import covariates, weather
+from wfxr.cube import weather
 from wfxr.cube.clock import Day, Time
 from wfxr.cube.covariates import CovariateKind
 from wfxr.cube.hiding import corruption, occlusion
 from wfxr.cube.hiding.masks import MaskKind
 from wfxr.cube.windows import crops, encoding
 from wfxr.cube.windows.features import Feature
-from wfxr.incidents import ranking
+from wfxr.incidents import census
 from wfxr.products import archive, contours, zarr_store
-from wfxr.sources import inputs, masks
+from wfxr.sources import inputs, masks, rasters
 from wfxr.sources.gfs import GFS
 from wfxr.sources.masks import MaskLike
 from wfxr.sources.paths import Source
+from wfxr.sources.rasters import RasterLike
 from wfxr.workflows import by_content
 
 if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
     from matplotlib.figure import Figure
 
-    from wfxr.evaluation.verification import Truth
+    from wfxr.evaluation.truth import Truth
     from wfxr.imputation.results import ImputerLike
     from wfxr.models.files import ModelLike
     from wfxr.plot.maps import Animation
@@ -138,12 +140,13 @@ class FireAccessor:
         return occlusion.lose_days(self._ds, days)
 
     def add_covariate(
-        self, raster: Source | xr.DataArray, name: str, *, kind: CovariateKind | None = None
+        self, raster: RasterLike, name: str, *, kind: CovariateKind | None = None
     ) -> xr.Dataset:
         """Regrid a static or daily raster onto the cube.
 
         Args:
-            raster: A file, or a variable with a CRS or with longitude and latitude.
+            raster: A GeoTIFF, NetCDF, GRIB or Zarr file, a variable, or a dataset. Of several
+                variables, the one called `name` is taken.
             name: What to call it, in snake_case.
             kind: `continuous`, `classes` or `bearing`. It may be left out for floating-point
                 values that are not angles.
@@ -156,13 +159,13 @@ class FireAccessor:
             >>> ds.fire.add_covariate(fuel, "fuel", kind="classes").fuel.dims
             ('y', 'x')
         """
-        return covariates.add_covariate(self._ds, masks.open_raster(raster), name, kind=kind)
+        return rasters.with_covariate(self._ds, raster, name, kind=kind)
 
-    def add_terrain(self, elevation: Source | xr.DataArray) -> xr.Dataset:
+    def add_terrain(self, elevation: RasterLike) -> xr.Dataset:
         """Work out the terrain on the cube's grid.
 
         Args:
-            elevation: A raster of heights in metres.
+            elevation: A raster of heights, in metres unless its units say feet.
 
         Returns:
             The cube with `elevation`, `slope` and `aspect`.
@@ -172,7 +175,7 @@ class FireAccessor:
             >>> list(ds[["active_fire"]].fire.add_terrain(heights))
             ['active_fire', 'elevation', 'slope', 'aspect']
         """
-        return covariates.add_terrain(self._ds, masks.open_raster(elevation))
+        return rasters.with_terrain(self._ds, elevation)
 
     def add_weather(self, source: Source | xr.Dataset | GFS) -> xr.Dataset:
         """Give the cube the wind, and any other weather, at its own steps and resolution.
@@ -312,7 +315,7 @@ class FireAccessor:
         """Forecast whether VIIRS detects fire within 12, 24, 48 and 72 hours from now.
 
         Args:
-            model: A model, its file or its name. By default, the bundled `outlook`.
+            model: A model, its file or its name. By default, the bundled one.
             as_of: An earlier issue time, from which nothing later is read; or several, to
                 hindcast along a dimension `issue_time`. By default, the end of the data.
 
@@ -363,17 +366,61 @@ class FireAccessor:
             >>> ds.fire.forecast().fire.rank().kind[0]
             'fire'
         """
-        return ranking.rank(self._ds)
+        return census.rank(self._ds)
+
+    def incidents(self, outlook: xr.Dataset | None = None) -> GeoDataFrame:
+        """List the cube's fires, with their perimeters. Those that have gone out stay listed.
+
+        Args:
+            outlook: One of this cube. The fires are then as they were at its issue time, and
+                have the new area that it expects of each.
+
+        Returns:
+            A row for each, in the cube's CRS: fires by expected or recent growth, then volcanoes
+            and industry. The manual's page on the briefing lists the columns.
+
+        Examples:
+            >>> fires = ds.fire.incidents(ds.fire.outlook())
+            >>> fires.id[0], bool(fires.low_24h_km2[0] < fires.high_24h_km2[0])
+            ('20210801_47.310N_124.046W', True)
+        """
+        from wfxr.incidents.listing import incidents
+
+        return incidents(self._ds, outlook)
+
+    def exposure(self, assets: Source | GeoDataFrame) -> GeoDataFrame:
+        """Say how far each asset is from the fire of an outlook, and how likely it is to burn.
+
+        Args:
+            assets: Points, lines or polygons: any vector file, a table with longitude and
+                latitude, or a GeoDataFrame.
+
+        Returns:
+            The assets, with `distance_km` to the front, and `probability_12h` and so on: the
+            highest in any pixel that each touches. Beyond the model's range these are NaN, and
+            `status` is `not assessed`.
+
+        Examples:
+            >>> _ = open("huts.csv", "w").write("name,lon,lat\\nnear,-124.05,47.3\\nfar,-120,47\\n")
+            >>> ds.fire.outlook().fire.exposure("huts.csv").status.tolist()
+            ['assessed', 'not assessed']
+        """
+        from wfxr.incidents.exposure import exposure
+        from wfxr.sources.assets import read_assets
+
+        return exposure(self._ds, read_assets(assets))
 
     def verify(self, truth: Truth, *, allow_incomplete: bool = False) -> pd.DataFrame:
-        """Score a forecast or an archive against later detections, beside two baselines.
+        """Score a forecast, an outlook or an archive against later detections, beside baselines.
 
         Args:
             truth: A cube, or FIRMS files, with the days forecast and the five before.
             allow_incomplete: Also score days that look incomplete.
 
         Returns:
-            A row for each day and method. `attrs["notes"]` says what was not scored, and why.
+            For a forecast, a row for each day and method. For an outlook, at each horizon that has
+            passed, one for the `scene` and one for each fire. `attrs["notes"]` says what was not
+            scored, and why.
 
         Examples:
             >>> scores = ds.isel(time=slice(-1)).fire.forecast().fire.verify(ds)

@@ -14,6 +14,10 @@ class InputError(WfxrError, ValueError):
     """A file, URL or option cannot be used."""
 
 
+class ExtentError(InputError):
+    """No one grid fits the area."""
+
+
 class LateFeedError(InputError):
     """The data have not arrived, or their server is down. The same call may work later."""
 

@@ -15,7 +15,13 @@ import typer
 from wfxr_cli import forecasts, imagery, learning, records
 
 COMMANDS: dict[str, list] = {
-    "Forecast": [forecasts.demo, forecasts.info, forecasts.forecast, forecasts.verify],
+    "Forecast": [
+        forecasts.demo,
+        forecasts.outlook,
+        forecasts.forecast,
+        forecasts.info,
+        forecasts.verify,
+    ],
     "Train and compare": [learning.fetch, learning.convert, learning.train, learning.evaluate],
     "Monthly records and imagery": [records.impute, imagery.synthesize],
 }

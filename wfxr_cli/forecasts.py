@@ -27,28 +27,112 @@ FireMasks = Annotated[
 Masks = Annotated[
     list[str] | None, Option(help="A raster or polygons of what was unseen. Repeatable.")
 ]
+Covariates = Annotated[
+    list[str] | None,
+    Option(metavar="NAME[:KIND]=FILE", help="A raster that the model reads. Repeatable."),
+]
+Terrain = Annotated[str | None, Option(help="A raster of heights, for a model that reads them.")]
+Out = Annotated[str, Option(help="Folder, or object-store URL, for the products.")]
+Crs = Annotated[str | None, Option(help="A projected CRS for FIRMS detections.")]
+Scheduler = Annotated[str | None, Option(help="The address of a Dask scheduler.")]
 
 
 def demo(
     out: Annotated[Path, Option(help="Folder for the products.")] = Path("wfxr-demo"),
     overwrite: Overwrite = False,
 ) -> None:
-    """Forecast a simulated fire under cloud. Needs no network."""
+    """Brief on a simulated fire under cloud, and forecast it. Needs no network."""
     import wfxr
-    from wfxr.workflows.forecast import holds_only_simulation
+    from wfxr.workflows.job import holds_only_simulation
 
     cube = wfxr.simulate(seed=0, days=9).fire.corrupt(0.4, kind="cloud", seed=3)
-    _show(wfxr.run_forecast(cube, out, overwrite=overwrite or holds_only_simulation(out)), out)
+    overwrite = overwrite or holds_only_simulation(out)
+    _show(wfxr.run_forecast(cube, out, overwrite=overwrite), out)
+    wind = float(cube.wind_speed[-1].mean().round()), float(cube.wind_direction[-1, 0, 0].round())
+    typer.echo()
+    _show(wfxr.run_outlook(cube, out, wind=wind, overwrite=overwrite), out)
+    typer.echo(f"Open {out / 'briefing.html'} in a browser.")
+
+
+def outlook(
+    out: Out,
+    inputs: Annotated[
+        list[str] | None,
+        Argument(help="FIRMS files or URLs of any extent, a WSTS fire, or a cube."),
+    ] = None,
+    live: Annotated[
+        bool, Option("--live", help="Fetch FIRMS's open feeds and GFS's wind. No key is needed.")
+    ] = False,
+    bbox: BBox = None,
+    as_of: Annotated[
+        str | None, Option(help="The issue time, such as 2026-08-14T06:00-07:00. UTC by default.")
+    ] = None,
+    weather: Annotated[
+        str | None, Option(metavar="gfs|none|FILE", help="The wind: NetCDF, GRIB or Zarr.")
+    ] = None,
+    wind: Annotated[
+        tuple[float, float] | None,
+        Option(metavar="SPEED DIRECTION", help="What if: m/s, and the bearing it blows from."),
+    ] = None,
+    assets: Annotated[
+        str | None, Option(help="Points, lines or polygons; or a table with lon and lat.")
+    ] = None,
+    archive: Annotated[str | None, Option(help="A Zarr store to add the outlook to.")] = None,
+    crs: Crs = None,
+    model: Annotated[str | None, Option(help="A model file or name.")] = None,
+    mask: Masks = None,
+    fire_mask: FireMasks = None,
+    lost_day: LostDays = None,
+    covariate: Covariates = None,
+    terrain: Terrain = None,
+    date_format: DateFormat = None,
+    scheduler: Scheduler = None,
+    overwrite: Overwrite = False,
+    plugin: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """The morning briefing: which fires will grow within 72 hours, and what lies in reach."""
+    from wfxr.scheduling import cluster
+    from wfxr.sources.inputs import Inputs
+    from wfxr.workflows.outlook import run_outlook
+
+    given = Inputs(
+        inputs or (),
+        bbox=bbox,
+        crs=crs,
+        date_format=date_format,
+        masks=mask or (),
+        fire_masks=fire_mask or (),
+        lost_days=lost_day or (),
+        covariates=covariate or (),
+        terrain=terrain,
+    )
+    import_plugins(plugin)
+    with cluster(scheduler) if scheduler else nullcontext(), progress_bar("Outlook") as progress:
+        outcome = run_outlook(
+            given,
+            out,
+            live=live,
+            as_of=as_of,
+            weather=weather,
+            wind=wind,
+            assets=assets,
+            model=model,
+            archive=archive,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    _show(outcome, out, as_json)
 
 
 def forecast(
     inputs: Annotated[
         list[str], Argument(help="FIRMS files or URLs, a WSTS fire, or a Zarr cube.")
     ],
-    out: Annotated[str, Option(help="Folder, or object-store URL, for the products.")],
+    out: Out,
     date: LastDay = None,
     bbox: BBox = None,
-    crs: Annotated[str | None, Option(help="A projected CRS for FIRMS detections.")] = None,
+    crs: Crs = None,
     model: Annotated[
         list[str] | None, Option(help="A model file or name. Twice for two stages.")
     ] = None,
@@ -57,9 +141,11 @@ def forecast(
     mask: Masks = None,
     fire_mask: FireMasks = None,
     lost_day: LostDays = None,
+    covariate: Covariates = None,
+    terrain: Terrain = None,
     reflectance: Annotated[bool, Option(help="Find cloud in WSTS's reflectance bands.")] = True,
     date_format: DateFormat = None,
-    scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler.")] = None,
+    scheduler: Scheduler = None,
     archive: Annotated[str | None, Option(help="A Zarr store to add the forecast to.")] = None,
     since: Annotated[
         str | None, Option(help="Also hindcast each day from this one that the archive lacks.")
@@ -84,6 +170,8 @@ def forecast(
         fire_mask or (),
         lost_day or (),
         reflectance,
+        covariate or (),
+        terrain,
     )
     import_plugins(plugin)
     with (
@@ -123,11 +211,15 @@ def info(
 
 def verify(
     forecast: Annotated[
-        str, Argument(help="A forecast's folder, Zarr store or COG; or an archive.")
+        str, Argument(help="A forecast's or outlook's folder, Zarr store or COG; or an archive.")
     ],
     inputs: Annotated[list[str], Argument(help="Data of the days forecast and the five before.")],
     out: Annotated[Path | None, Option(help="A CSV file for the scores.")] = None,
     bbox: BBox = None,
+    as_of: Annotated[
+        str | None,
+        Option(help="Up to when the FIRMS files are complete. By default, their last row."),
+    ] = None,
     picture: Annotated[Path | None, Option(help="A PNG of the forecast and what burned.")] = None,
     mask: Masks = None,
     fire_mask: FireMasks = None,
@@ -139,7 +231,7 @@ def verify(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Score a past forecast against later detections, beside the blurred history."""
+    """Score a past forecast or outlook against later detections, beside the blurred history."""
     from wfxr.sources.inputs import Inputs
     from wfxr.workflows.verify import as_record, run_verification, summarise
 
@@ -149,6 +241,7 @@ def verify(
         masks=mask or (),
         fire_masks=fire_mask or (),
         lost_days=lost_day or (),
+        as_of=as_of,
     )
     with progress_bar("Scoring"):
         scores = run_verification(

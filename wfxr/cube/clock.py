@@ -22,6 +22,10 @@ SPREAD = 1.0  # hours either way, for the swath's width and the spacing of its s
 _OVERPASS_HOURS = np.add.outer([NIGHT, AFTERNOON], np.linspace(-SPREAD, SPREAD, 5)).ravel()
 
 
+def now() -> pd.Timestamp:
+    return pd.Timestamp.now("UTC").tz_localize(None).as_unit("ns")
+
+
 def parse_time(time: Time) -> pd.Timestamp:
     """In UTC, which is also what a time without an offset is taken to be."""
     try:
@@ -53,6 +57,12 @@ def day_numbers(days: ArrayLike) -> np.ndarray:
 def is_night(hour: ArrayLike, longitude: ArrayLike) -> np.ndarray:
     """Whether a UTC hour lies nearer to the night's overpasses than to the afternoon's."""
     return np.mod(np.add(hour, np.divide(longitude, 15)) - NIGHT + 6, 24) < 12
+
+
+def last_overpass(before: pd.Timestamp, longitude: ArrayLike) -> pd.DatetimeIndex:
+    """When the last overpass up to a time was due, at each longitude."""
+    hours_since = np.mod(hours_of(before) + np.divide(longitude, 15) - NIGHT, AFTERNOON - NIGHT)
+    return before - pd.to_timedelta(hours_since, "h")
 
 
 def missed_overpasses(until: ArrayLike, longitude: ArrayLike) -> np.ndarray:

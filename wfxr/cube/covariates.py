@@ -6,6 +6,7 @@ from typing import Literal
 
 import dask.array as da
 import numpy as np
+import pyproj
 import xarray as xr
 
 from wfxr.cube.clock import list_days
@@ -17,6 +18,8 @@ from wfxr.cube.windows.survey import Survey
 from wfxr.errors import CubeError
 
 CovariateKind = Literal["continuous", "classes", "bearing"]
+FLAT = -1  # the aspect of level ground, in LANDFIRE and ArcGIS
+LOWEST, HIGHEST, FOOT = -450, 8900, 0.3048  # metres
 KEPT_ATTRS = ("long_name", "units", "flag_values", "flag_meanings", "role", "kind")
 
 
@@ -36,20 +39,32 @@ def add_covariate(
     how = Variable.of(name, attrs).kind
     if how is KINDS["continuous"] and "kind" not in attrs and name not in ATTRS:
         integers = np.dtype(raster.encoding.get("dtype", raster.dtype)).kind in "iub"
-        if integers or str(raster.attrs.get("units")).startswith("deg") or "dir" in name:
+        angles = re.fullmatch(
+            r"deg(rees?)?([ _]?(t|true))?", str(raster.attrs.get("units")).lower()
+        )
+        if integers or angles or "dir" in name:
             raise CubeError(f"Say what {name} holds: kind='continuous', 'classes' or 'bearing'.")
     attrs["kind"] = next(word for word, listed in KINDS.items() if listed is how)
-    grid = Grid.of(cube)
-    raster = regrid.clip_to(raster, grid)
+    grid, own = Grid.of(cube), cube.indexes["time"]
+    if "time" in raster.dims:
+        raster = raster.isel(time=raster["time"].dt.floor("D").isin(own.values).values)
+        if not raster.sizes["time"]:
+            raise CubeError(f"{name} has none of the cube's days. If it is static, drop its time.")
+    if name == "elevation":
+        raster, attrs["units"] = _in_metres(raster, grid), "m"
+    else:
+        raster = regrid.clip_to(raster, grid)
+    if how is KINDS["bearing"]:
+        flat = (raster == FLAT) & (name == "aspect" or not (raster < FLAT).any())
+        raster = raster.where(~flat & (abs(raster) <= 360))
 
     def regridded(steps: np.ndarray) -> da.Array:
         return regrid.by_tile(_regrid, grid, steps, Grid.of(raster), how, dtype="float32")
 
     if "time" not in raster.dims:
         return _assign(cube, name, xr.Variable(("y", "x"), regridded(raster.values[None]), attrs))
-    days, own = raster["time"].dt.floor("D").values, cube.indexes["time"]
-    if len(lacking := own.difference(days)) == len(own):
-        raise CubeError(f"{name} has none of the cube's days. If it is static, drop its time.")
+    days = raster["time"].dt.floor("D").values
+    lacking = own.difference(days)
     maps = [
         da.full(grid.shape, np.nan, "f4")
         if day in lacking
@@ -68,7 +83,7 @@ def add_terrain(ds: xr.Dataset, elevation: xr.DataArray) -> xr.Dataset:
     """Add `elevation` (m), and the `slope` and `aspect` that follow from it on the cube's grid."""
     cube = standardise(ds)
     grid = Grid.of(cube)
-    raster = regrid.clip_to(elevation, grid)
+    raster = _in_metres(elevation.isel(time=-1, missing_dims="ignore"), grid)
     for layer, name in enumerate(("elevation", "slope", "aspect")):
         data = regrid.by_tile(
             _terrain, grid, raster.values, Grid.of(raster), layer, dtype="float32"
@@ -84,6 +99,22 @@ def slope_and_aspect(padded_elevation: np.ndarray, grid: Grid) -> tuple[np.ndarr
     survey = Survey.of(grid)
     aspect = np.degrees(np.arctan2(-eastward, southward)) - survey.in_pixels(survey.true_north)[0]
     return slope, np.where(slope > 0, aspect % 360, np.nan)
+
+
+def _in_metres(heights: xr.DataArray, grid: Grid) -> xr.DataArray:
+    """The part round the grid. A height that no land has is a void."""
+    part, axes = regrid.clip_to(heights, grid), pyproj.CRS(heights.rio.crs).axis_info
+    units = str(heights.attrs.get("units") or "".join(axis.unit_name for axis in axes[2:])).lower()
+    if re.search("ft|foot|feet", units):
+        part = part * FOOT
+    elif not units and (
+        "foot" in axes[0].unit_name or ((part > HIGHEST) & (part < HIGHEST / FOOT)).mean() > 0.01
+    ):
+        raise CubeError(
+            "The heights state no unit, and may be in feet. State it, as with "
+            "gdal_edit -units ft FILE or raster.attrs['units'] = 'ft'; or m."
+        )
+    return part.where((part >= LOWEST) & (part <= HIGHEST))
 
 
 def _assign(cube: xr.Dataset, name: str, variable: xr.Variable) -> xr.Dataset:

@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.clock import HOUR, last_day_before
+from wfxr.cube.clock import HOUR, last_day_before, parse_time
 from wfxr.cube.schema import DAY
+from wfxr.cube.space.grid import north_up
 from wfxr.cube.variables import KINDS, variables_of
 from wfxr.errors import CubeError
 
 ISSUE_TIME = "issue_time"  # up to which the data ran
+SINCE_FIRE = "hours_since_fire"  # an outlook's map of the fire that it started from
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,24 @@ def require_kind(ds: xr.Dataset) -> ResultKind:
             f"this has {', '.join(map(str, ds))}."
         )
     return kind
+
+
+def single_outlook(ds: xr.Dataset) -> xr.Dataset:
+    """One issue, north up, along `horizon`."""
+    if require_kind(ds) is not OUTLOOK:
+        raise CubeError("Expected an outlook, from ds.fire.outlook(); this is a forecast of days.")
+    return north_up(ds.assign({OUTLOOK.variable: OUTLOOK.maps(ds)}))
+
+
+def issue_time_of(result: xr.Dataset) -> pd.Timestamp:
+    """An outlook has it as a coordinate, and a forecast as an attribute."""
+    if ISSUE_TIME in result.coords:
+        return pd.Timestamp(result[ISSUE_TIME].values[()])
+    return parse_time(result.attrs[ISSUE_TIME])
+
+
+def hours_ahead(outlook: xr.Dataset) -> list[int]:
+    return (np.atleast_1d(outlook["horizon"].values) // HOUR.to_timedelta64()).tolist()
 
 
 def validity(result: xr.Dataset) -> dict[str, str]:

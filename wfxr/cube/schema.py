@@ -31,11 +31,16 @@ def standardise(ds: xr.Dataset) -> xr.Dataset:
             f"{MAX_PIXELS:,}. Select a part of it."
         )
     ds = _daily(north_up(ds)).transpose(..., *DIMS)
+    if ds.active_fire.encoding.get("_FillValue") == 0:
+        raise CubeError(
+            "active_fire was stored with a fill_value of 0, so xarray has read all unburned ground "
+            "as unseen. Open it with mask_and_scale=False."
+        )
     if ds.active_fire.dtype != "float32":
         ds = ds.assign(active_fire=ds.active_fire.astype("float32"))
     nodata = ds.active_fire.attrs.get("_FillValue")
     if nodata is not None and not np.isnan(nodata):
-        fire = ds.active_fire.where(ds.active_fire != nodata)
+        fire = ds.active_fire.where(ds.active_fire != nodata) if nodata else ds.active_fire
         ds = ds.assign(active_fire=fire.assign_attrs(_FillValue=np.nan))
     return ds
 

@@ -8,10 +8,12 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 from dask.array.chunk import getitem
 from dask.base import tokenize
 from dask.task_spec import Alias, Task, TaskRef
 
+from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK
 
 
@@ -29,7 +31,7 @@ class Zones:
 
 @dataclass(frozen=True, eq=False)
 class SparseMaps:
-    """Float32 maps over (day, y, x): some listed pixels, on a background for each day and zone.
+    """Maps over (day, y, x): some listed pixels, on a background for each day and zone.
 
     Slicing gives a NumPy array.
     """
@@ -42,8 +44,11 @@ class SparseMaps:
     background: np.ndarray  # (day, zone)
     zones: Zones | None = None
 
-    dtype = np.dtype("float32")
     ndim = 3
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.values.dtype
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -51,7 +56,7 @@ class SparseMaps:
     def __getitem__(self, key: tuple[Any, ...]) -> np.ndarray:
         spans = [slice(k, k + 1) if isinstance(k, int | np.integer) else k for k in key]
         maps = self.part(*(slice(span.start, span.stop) for span in spans))
-        dense = np.empty(maps.shape, "float32")
+        dense = np.empty(maps.shape, self.dtype)
         dense[...] = maps.without_pixels()
         dense[maps.day, maps.row, maps.col] = maps.values
         return dense[tuple(slice(None, None, k.step) if isinstance(k, slice) else 0 for k in key)]
@@ -61,8 +66,8 @@ class SparseMaps:
             span.indices(size) for span, size in zip((days, rows, cols), self.shape, strict=True)
         )
         start, stop = self.day.searchsorted(np.array([first, last], self.day.dtype))
-        row, col = self.row[start:stop], self.col[start:stop]
-        at = start + np.flatnonzero((row >= top) & (row < bottom) & (col >= left) & (col < right))
+        box = Box(top, left, bottom - top, right - left)
+        at = start + np.flatnonzero(box.holds(self.row[start:stop], self.col[start:stop]))
         return SparseMaps(
             (max(last - first, 0), max(bottom - top, 0), max(right - left, 0)),
             self.day[at] - first,
@@ -72,6 +77,13 @@ class SparseMaps:
             self.background[days],
             self.zones and self.zones.part(rows, cols),
         )
+
+    def at(self, day: np.ndarray, row: np.ndarray, col: np.ndarray) -> np.ndarray:
+        """The values of some pixels."""
+        listed = pd.Index(np.ravel_multi_index((self.day, self.row, self.col), self.shape))
+        found = listed.get_indexer(np.ravel_multi_index((day, row, col), self.shape))
+        zone = self.zones.numbers[self.zones.rows[row], self.zones.cols[col]] if self.zones else 0
+        return np.where(found < 0, self.background[day, zone], np.append(self.values, 0)[found])
 
     def without_pixels(self) -> np.ndarray:
         """The background alone, broadcastable to the maps."""
@@ -83,9 +95,12 @@ class SparseMaps:
         """With a background of NaN on the days that are true."""
         return replace(self, background=np.where(days[:, None], np.float32("nan"), self.background))
 
+    def as_type(self, dtype: str) -> SparseMaps:
+        return replace(self, values=self.values.astype(dtype))
+
     def to_dask(self) -> da.Array:
         name = f"sparse-{tokenize(self)}"
-        meta = np.empty((0, 0, 0), "float32")
+        meta = np.empty((0, 0, 0), self.dtype)
         return da.from_array(self, (1, CHUNK, CHUNK), name, fancy=False, meta=meta)
 
 

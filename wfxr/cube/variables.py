@@ -57,8 +57,11 @@ OBSERVATIONS = {
     "afternoon_time": _described("UTC hour of the first detection by day", "h", kind="hour"),
     "afternoon_frp_share": _described("radiative power at afternoon_time, as a share of frp", "1"),
     "first_detection_time": _described("UTC hour of the day's first detection", "h", kind="hour"),
+    "detection_longitude": _described("longitude of the day's first detection", "degree"),
+    "detection_latitude": _described("latitude of the day's first detection", "degree"),
     "burn_day": _described("day of the first detection of all, counted from 1970-01-01", "1"),
 }
+PLACE = ("detection_longitude", "detection_latitude")
 # The time and the share of power of each overpass.
 OVERPASSES = {
     "night": ("night_time", "night_frp_share"),

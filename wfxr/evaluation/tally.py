@@ -17,7 +17,7 @@ from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK, Grid
 from wfxr.cube.sparse import SparseMaps, sparse_source
 from wfxr.evaluation.metrics import ScoreHistogram
-from wfxr.products.scan import blocks_of
+from wfxr.scan import blocks_of
 from wfxr.scheduling import run_all
 
 LIKELY = 0.1  # the lowest contour

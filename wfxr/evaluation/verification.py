@@ -1,8 +1,7 @@
 """Score a past forecast against what was then detected."""
 
-import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -10,41 +9,35 @@ import xarray as xr
 
 from wfxr.cube.clock import list_days, missed_overpasses
 from wfxr.cube.gaps import Gaps, incomplete_days
-from wfxr.cube.results import FORECAST, kind_of
-from wfxr.cube.schema import DAY, as_seen, standardise
+from wfxr.cube.results import FORECAST, require_kind
+from wfxr.cube.schema import DAY
 from wfxr.cube.space.grid import Grid, north_up, on_grid_of
 from wfxr.cube.sparse import sparse_source
 from wfxr.cube.windows.crops import HISTORY
 from wfxr.errors import CubeError, NotYetError
+from wfxr.evaluation.outlooks import verify_outlooks
 from wfxr.evaluation.tally import Tally, burning, tally
-from wfxr.sources.inputs import Inputs
-from wfxr.sources.paths import Source
+from wfxr.evaluation.truth import NO_HISTORY, RUN, Truth, Unfit, check_views, doubts, truth_for
 
-Truth = xr.Dataset | Inputs | Source | Sequence[Source]
 ISSUED = FORECAST.issued
-RUN, BESIDE = 256, 48  # pixels: how far off the grid a run is looked for, and fire beside a box
-NO_HISTORY = "the baselines need the days before it. Give the forecast's own input too"
-
-
-class Unfit(Exception):
-    """Why a day cannot be scored."""
+BESIDE = 48  # pixels beside a box, within which fire is noted
 
 
 def verify(result: xr.Dataset, truth: Truth, *, allow_incomplete: bool = False) -> pd.DataFrame:
     """See `ds.fire.verify`."""
-    if kind_of(result) is not FORECAST:
-        raise CubeError("This scores forecasts of whole days, which have fire_probability.")
+    if require_kind(result) is not FORECAST:
+        return verify_outlooks(result, truth, allow_incomplete=allow_incomplete)
     archive = north_up(FORECAST.as_archive(result))
     wide = truth_for(archive, truth)
     cube = _as_truth(on_grid_of(archive, wide), allow_incomplete)
-    gaps, rows, notes = incomplete_days(cube), [], _doubts(archive, cube)
+    gaps, rows, notes = incomplete_days(cube), [], doubts(archive, cube)
     skipped: dict[str, list[pd.Timestamp]] = defaultdict(list)
     for issued, day, probability in _forecasts(archive):
         try:
             _check_days(cube, issued, day, {} if allow_incomplete else gaps)
             past = cube.active_fire.sel(time=slice(issued - (HISTORY - 1) * DAY, issued))
             counts = tally(probability, past, cube.active_fire.sel(time=slice(day, day)))
-            notes += _check_views(counts, day, allow_incomplete)
+            notes += check_views(counts, day, allow_incomplete)
         except Unfit as reason:
             skipped[str(reason)].append(day)
             continue
@@ -71,16 +64,6 @@ def verify(result: xr.Dataset, truth: Truth, *, allow_incomplete: bool = False) 
     table = pd.concat(rows).reset_index(names="method").set_index(["day", "days_ahead", "method"])
     table.attrs["notes"] = list(dict.fromkeys([*refusals, *notes]))
     return table
-
-
-def truth_for(result: xr.Dataset, truth: Truth) -> xr.Dataset:
-    """The cube as seen. Detections are put on the forecast's pixels, and on those round it."""
-    if isinstance(truth, str | os.PathLike):
-        truth = [truth]
-    if not isinstance(truth, xr.Dataset):
-        grid, inputs = Grid.of(result), truth if isinstance(truth, Inputs) else Inputs(truth)
-        truth = inputs.open(grid.over(grid.box.pad(RUN)))
-    return as_seen(standardise(truth))
 
 
 def _forecasts(archive: xr.Dataset) -> Iterator[tuple[pd.Timestamp, pd.Timestamp, xr.DataArray]]:
@@ -139,34 +122,3 @@ def _check_days(cube: xr.Dataset, issued: pd.Timestamp, day: pd.Timestamp, gaps:
         raise Unfit(f"it looks incomplete: {gaps[day]}")
     if issued < first:
         raise Unfit(NO_HISTORY)
-
-
-def _check_views(counts: Tally, day: pd.Timestamp, allow_incomplete: bool) -> list[str]:
-    """Refuse a day that was mostly unseen, and return notes on one that was in part."""
-    then, before = counts.unseen / np.maximum(counts.weight, 1e-9)
-    if then > 0.5:
-        raise Unfit(
-            f"{then:.0%} of the fire that was forecast lies where nothing was seen: under cloud, "
-            "or beyond the area of the files that cover that day. --bbox scores a part"
-        )
-    if before > 0.99 and not counts.last_day_burned and not allow_incomplete:
-        raise Unfit(NO_HISTORY)
-    notes = []
-    if then >= 0.005:
-        notes.append(f"{then:.0%} of the forecast was not seen, and is left out.")
-    if before > 0.5:
-        notes.append(f"the baselines did not see {before:.0%} of the last day used.")
-    return [f"{day:%Y-%m-%d}: {note}" for note in notes]
-
-
-def _doubts(archive: xr.Dataset, cube: xr.Dataset) -> list[str]:
-    notes = []
-    made, checked = archive.attrs.get("satellites"), cube.attrs.get("satellites")
-    if made and checked and made != checked:
-        notes.append(
-            f"The forecast was made from the satellites {made}, but is scored on {checked}. "
-            "More satellites detect more, so expected and detected areas are not alike."
-        )
-    if len(models := np.unique(archive.coords.get("model_sha256", []))) > 1:
-        notes.append(f"The archive mixes the forecasts of {len(models)} models; see wfxr info.")
-    return notes

@@ -15,7 +15,7 @@ from wfxr.imputation.monthly import RESERVED, VARIABLES
 from wfxr.sources import columns, tables
 from wfxr.sources.paths import Source, public_name, read_bytes, reading, suffix_of
 
-REQUIRED = (*KEY, *VARIABLES)
+LAYOUT = tables.Layout((*KEY, *VARIABLES))
 MONTHS = {
     name.lower(): str(number)
     for names in (calendar.month_name, calendar.month_abbr)
@@ -62,16 +62,17 @@ def open_records(
 def has_header(source: Source) -> bool:
     """Whether a table has the columns of counts and burnt areas, whatever else is wrong with it."""
     with reading(source):
-        return not tables.read(read_bytes(source), suffix_of(source), VARIABLES, ()).columns.empty
+        layout = tables.Layout(VARIABLES, ())
+        return not tables.read(read_bytes(source), suffix_of(source), layout).columns.empty
 
 
 def _read(source: Source, covariates: Sequence[str] | None) -> pd.DataFrame:
     with reading(source):
         content, suffix = read_bytes(source), suffix_of(source)
         if suffix in r_files.SUFFIXES:
-            table = tables.from_records(r_files.read_records(content, suffix), REQUIRED)
+            table = tables.from_records(r_files.read_records(content, suffix), LAYOUT)
         else:
-            table = tables.read(content, suffix, REQUIRED)
+            table = tables.read(content, suffix, LAYOUT)
         if table.empty:
             raise InputError("the table has no rows.")
         return _typed(table, covariates)
@@ -95,9 +96,11 @@ def _typed(table: pd.DataFrame, covariates: Sequence[str] | None) -> pd.DataFram
     for name in ("year", "month", "cnt"):
         columns.refuse(table[name], typed[name] % 1 > 0, "a whole number")
     if covariates is None:
-        covariates = [name for name in table if name not in REQUIRED and _is_covariate(table[name])]
+        covariates = [
+            name for name in table if name not in LAYOUT.required and _is_covariate(table[name])
+        ]
     for name in map(tables.column_name, covariates):
-        if name not in table or name in REQUIRED:
+        if name not in table or name in LAYOUT.required:
             raise InputError(f"there is no covariate {name}; the columns are {', '.join(table)}.")
         if name in RESERVED or "/" in name:
             raise InputError(f"a covariate cannot be called {name}. Rename or remove the column.")

@@ -212,5 +212,5 @@ def _notes(cube: xr.Dataset, model: Model, issued: pd.Timestamp) -> list[str]:
     if has_wind(cube) and "u10" in variables:
         notes += wind_notes(cube, issued)[1]
     elif has_wind(cube):
-        notes.append(f"The model {model.name} reads no wind. The model outlook does.")
+        notes.append(f"The model {model.name} reads no wind. The default one does.")
     return notes

@@ -8,15 +8,18 @@ import xarray as xr
 
 from wfxr.cube.clock import HOUR, Time, end_of_data, parse_time
 from wfxr.cube.forcing import has_wind
-from wfxr.cube.results import validity
+from wfxr.cube.results import SINCE_FIRE, validity
 from wfxr.cube.schema import as_seen, has_box, standardise, with_notes, without_margin
+from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.weather import wind_notes
+from wfxr.cube.windows.window import NAN, Window
 from wfxr.errors import CubeError, ModelError
 from wfxr.inference.checks import check_fit
 from wfxr.inference.forecasting import probabilities
 from wfxr.inference.results import as_hindcasts, days_used, labelled
-from wfxr.models.contract import Question, Request, answering
+from wfxr.inference.scenes import Scene
+from wfxr.models.contract import Question, Reads, Request, answering
 from wfxr.models.files import ModelLike, load_model
 from wfxr.models.model import Model
 
@@ -24,19 +27,21 @@ ATTRS = {
     "long_name": "probability that VIIRS detects fire in the pixel within the horizon",
     "units": "1",
 }
+SINCE_ATTRS = {"long_name": "hours from the last detection on the days used", "units": "h"}
+TIMES = ("active_fire", "detection_time", "night_time", "afternoon_time")
 
 
 def outlook(
     ds: xr.Dataset, model: ModelLike | None = None, *, as_of: Time | Sequence[Time] | None = None
 ) -> xr.Dataset:
     """See `ds.fire.outlook`."""
-    cube, loaded = as_seen(standardise(ds)), load_model(model or "outlook")
+    cube, loaded = as_seen(standardise(ds)), load_model(model)
     if "member" in cube.dims:
         cube = cube.isel(member=0, drop=True)  # as seen, they are all the same
     if not answering(Question.WITHIN, loaded.predictor().gives) or loaded.fills_first:
         raise ModelError(
             f"The model {loaded.name} forecasts whole days only. For an outlook, use the bundled "
-            "model outlook, or train the architecture joint."
+            "default model, or train the architecture joint."
         )
     check_fit(cube, loaded.predictor().reads, loaded.name)
     several = np.ndim(as_of) > 0  # type: ignore[arg-type]
@@ -82,7 +87,27 @@ def _outlook(cube: xr.Dataset, model: Model, issued: pd.Timestamp) -> xr.Dataset
         "horizon": ("horizon", horizons, {"standard_name": "forecast_period"}),
         "issue_time": ((), issued.as_unit("ns"), {"standard_name": "forecast_reference_time"}),
     }
-    layers = {"burn_probability": (("horizon", "y", "x"), probability, ATTRS)}
-    result = labelled(layers, coords, asked, grid, model, days_used(cube, model, issued))
+    used = days_used(cube, model, issued)
+    (since,) = Scene.of(cube, Reads(len(used), TIMES), issued).map_blocks(
+        _hours_since_fire, model, 1, grid.box, 0
+    )
+    layers = {
+        "burn_probability": (("horizon", "y", "x"), probability, ATTRS),
+        SINCE_FIRE: (("y", "x"), since, SINCE_ATTRS),
+    }
+    result = labelled(layers, coords, asked, grid, model, used)
     wind = {"weather": cube.attrs.get("weather", "as given")} if has_wind(cube) else {}
     return result.assign_attrs(validity(result) | wind)
+
+
+def _hours_since_fire(_: Model, window: Window, core: Box) -> np.ndarray:
+    day, row, col = window.detected()
+    if not len(day):
+        return np.broadcast_to(NAN, (1, *core.shape))
+    hours = np.array([window.at(name, day, row, col) for name in TIMES[1:]])
+    hours[0, np.isnan(hours).all(axis=0)] = 24
+    age = (window.issued - 24 * (window.days.start + day) - hours).round(2)
+    since, (rows, cols) = np.full((1, *core.shape), NAN), window.box.within(core)
+    latest = np.fmin.reduce(np.where(age >= 0, age, NAN))
+    np.fmin.at(since[0], (row + rows.start, col + cols.start), latest)
+    return since

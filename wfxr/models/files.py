@@ -74,7 +74,7 @@ def is_model(name: str) -> bool:
 def names() -> list[str]:
     classes = {name: spec.network for name, spec in ARCHITECTURES.items()}
     baselines = [name for name, cls in classes.items() if Baseline in getattr(cls, "__mro__", ())]
-    return ["default", "outlook", "two-stage", *baselines]
+    return ["default", "two-stage", *baselines]
 
 
 @cache

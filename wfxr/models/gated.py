@@ -30,14 +30,15 @@ CELL = 8  # pixels; the coarsest level has one value a cell
 class GatedStack(nn.Module):
     """Residual convolutions that keep all features at zero outside the support."""
 
-    def __init__(self, width: int, depth: int) -> None:
+    def __init__(self, width: int, depth: int, leak: float) -> None:
         super().__init__()
+        self.leak = leak
         self.convs = nn.ModuleList(conv(width, width) for _ in range(depth))
 
     def forward(self, x: Tensor, gate: Tensor) -> Tensor:
-        x = x.mul_(gate).relu_()
+        x = F.leaky_relu_(x.mul_(gate), self.leak)
         for layer in self.convs:
-            change = layer(x).relu_()
+            change = F.leaky_relu_(layer(x), self.leak)
             x = torch.addcmul(x, change, gate, out=None if torch.is_grad_enabled() else change)
         return x
 
@@ -55,15 +56,16 @@ class GatedUNet(nn.Module):
         down: Sequence[int],
         up: Sequence[int],
         stem_radius: int,
+        leak: float = 0,
     ) -> None:
         super().__init__()
         going_down, going_up = (sum(n * 2**i for i, n in enumerate(half)) for half in (down, up))
         self.receptive_cells = ceil((stem_radius + going_down) / CELL) + ceil(going_up / CELL)
         self.stem = stem
-        self.encoder = nn.ModuleList(GatedStack(*level) for level in zip(widths, down, strict=True))
+        self.encoder = nn.ModuleList(GatedStack(*n, leak) for n in zip(widths, down, strict=True))
         self.halvings = nn.ModuleList(nn.Conv2d(a, b, 2, 2) for a, b in pairwise(widths))
         self.doublings = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2) for a, b in pairwise(widths))
-        self.decoder = nn.ModuleList(GatedStack(*level) for level in zip(widths, up, strict=False))
+        self.decoder = nn.ModuleList(GatedStack(*n, leak) for n in zip(widths, up, strict=False))
         self.head = head(widths[0], outputs)
 
     @abstractmethod

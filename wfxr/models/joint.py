@@ -1,4 +1,4 @@
-"""The joint network, bundled as `outlook`: it reconstructs, forecasts and gives outlooks.
+"""The joint network, bundled as `default`: it reconstructs, forecasts and gives outlooks.
 
 It forecasts a hazard for each period: the number of times that fire is expected to reach a pixel.
 Hazards add, so the probability within a horizon, 1 - exp(-hazard), never falls with the horizon.
@@ -60,9 +60,10 @@ class Joint(GatedUNet):
         least_gain: float = 0.1,  # of the hazard near the front, with the logarithm of the speed
         least_growth: float = 0.3,  # the power of its ellipse's area with which a run grows
         floor: float = 2e-5,  # the least probability within range of a run
+        leak: float = 0,  # the slope of the activation below zero
     ) -> None:
         stem = nn.Conv2d(6 + COUNT - SPANS + channels * context_days, widths[0], 1)
-        super().__init__(stem, FILLED + 2 * PERIODS + 1, widths, down, up, stem_radius=RADIUS)
+        super().__init__(stem, FILLED + 2 * PERIODS + 1, widths, down, up, RADIUS, leak)
         self.history, self.context_days = history, context_days
         self.support_from, self.limits, self.full_size = support_from, limits, full_size
         self.calm_share, self.doubling_speed = calm_share, doubling_speed

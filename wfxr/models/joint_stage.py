@@ -56,7 +56,7 @@ class JointStage(GatedStage):
         """
         ahead = x.new_tensor([0, 0.1, 0.1, 1, 1, 0.3, 0.5])[:, None, None]
         ahead = ahead * (1 - x[:, CHANNELS["burned"]] / 2)
-        filled = torch.full_like(ahead[:, :FILLED], 0.3)
+        filled = torch.full_like(ahead[:, :FILLED], 1.5)
         seen_fire = x[:, CHANNELS["fire"]][:, :6].sum(dim=(1, 2, 3), keepdim=True)
         return torch.cat([filled, ahead], dim=1) * (1 + seen_fire / 30) ** -0.5
 
@@ -144,4 +144,5 @@ def _summed(hazards: Tensor, outputs: Sequence[Output]) -> Tensor:
     return torch.tensordot(hazards.new_tensor(shares), hazards, 1)
 
 
-register_stage("joint", JointStage, SIZES)(Joint)
+# Without a leak, half the units of some layers die.
+register_stage("joint", JointStage, {"small": SIZES["small"] | {"leak": 0.1}})(Joint)

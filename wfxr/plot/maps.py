@@ -17,7 +17,7 @@ from matplotlib.ticker import PercentFormatter
 
 from wfxr import palette
 from wfxr.errors import InputError
-from wfxr.incidents.ranking import Incident
+from wfxr.incidents.census import Cluster
 from wfxr.plot.canvas import add_scale, canvas, panel
 from wfxr.plot.subjects import Subject, frames
 
@@ -39,11 +39,11 @@ def plot_days(
     truth: xr.Dataset | None = None,
     days: int = 5,
     fires: int = 3,
-    incidents: list[Incident] | None = None,
+    clusters: list[Cluster] | None = None,
 ) -> Figure:
     """A row for each of the largest fires: the last days, then the forecast."""
     whole = Subject.of(ds, history, truth, days)
-    windows = frames(whole.incidents() if incidents is None else incidents, whole.grid, fires)
+    windows = frames(whole.clusters() if clusters is None else clusters, whole.grid, fires)
     steps = len(whole.seen) + len(whole.probability)
     if steps * len(windows) > MAX_PANELS:
         raise InputError(f"That would be over {MAX_PANELS} panels. Draw fewer, or use animate.")
@@ -73,7 +73,7 @@ def animate(
     whole = Subject.of(ds, history, truth, days)
     if len(whole.seen) > MAX_FRAMES:
         raise InputError(f"That would be over {MAX_FRAMES} frames. Pass days=, or select some.")
-    (fire,) = whole.within(frames(whole.incidents(), whole.grid, 1))
+    (fire,) = whole.within(frames(whole.clusters(), whole.grid, 1))
     figure = canvas(6.4, 5.4)
     axes = figure.subplots()
     _explain(figure, whole, columns=4)

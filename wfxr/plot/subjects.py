@@ -15,7 +15,7 @@ from wfxr.cube.schema import as_seen, standardise
 from wfxr.cube.space.grid import Grid, north_up, on_grid_of
 from wfxr.cube.sparse import sparse_source
 from wfxr.cube.windows.crops import window_start
-from wfxr.incidents.ranking import Incident, census
+from wfxr.incidents.census import Cluster, census
 
 SMALLEST, LARGEST = 48, 512  # pixels a side that a panel shows
 Window = dict[str, slice]
@@ -67,7 +67,7 @@ class Subject:
     def grid(self) -> Grid:
         return Grid.of(self.probability)
 
-    def incidents(self, *, with_truth: bool = True) -> list[Incident]:
+    def clusters(self, *, with_truth: bool = True) -> list[Cluster]:
         """What then burned counts too, so that a run past the forecast stays in the picture."""
         fire = (
             self.probability.max("time")
@@ -76,7 +76,7 @@ class Subject:
         )
         if with_truth and len(self.burned):
             fire = fire.copy(data=np.fmax(fire.data, (self.burned == 1).any("time").data))
-        return census(fire.astype("float32"), self.static).incidents
+        return census(fire.astype("float32"), self.static).clusters
 
     def within(self, windows: list[Window]) -> list[Subject]:
         """Read all the windows at once, so that no block is computed twice."""
@@ -113,10 +113,10 @@ def _until(cube: xr.Dataset, time: pd.Timestamp) -> xr.Dataset:
     return cube.assign(active_fire=cube["active_fire"].where(~later, 0))
 
 
-def frames(incidents: list[Incident], grid: Grid, count: int) -> list[Window]:
+def frames(clusters: list[Cluster], grid: Grid, count: int) -> list[Window]:
     """Square windows round the largest fires that are not in one already."""
     windows: list[Window] = []
-    fires = [spot for spot in incidents if not spot.static]
+    fires = [spot for spot in clusters if not spot.static]
     for spot in fires:
         row, col = spot.centre
         if len(windows) == count or spot.pixels < fires[0].pixels / 50:
@@ -146,4 +146,4 @@ def round_the_largest_fire(cube: xr.Dataset) -> xr.Dataset:
     grid = Grid.of(cube)
     if max(grid.shape) <= LARGEST:
         return cube
-    return cube.isel(frames(Subject.of(cube, None, None, None).incidents(), grid, 1)[0])
+    return cube.isel(frames(Subject.of(cube, None, None, None).clusters(), grid, 1)[0])

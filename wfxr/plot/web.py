@@ -15,7 +15,7 @@ from wfxr import palette
 from wfxr.cube.space import regrid
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.errors import needing
-from wfxr.incidents.ranking import Incident, ranking
+from wfxr.incidents.census import Cluster, ranking
 from wfxr.plot.subjects import LARGEST, Subject, Window
 from wfxr.staging import staged
 
@@ -49,11 +49,11 @@ def explore(
     *,
     truth: xr.Dataset | None = None,
     basemap: str | None = palette.BASEMAP,
-    incidents: list[Incident] | None = None,
+    clusters: list[Cluster] | None = None,
 ) -> WebMap:
     whole = Subject.of(ds, history, truth, days=1)
-    grid, incidents = whole.grid, whole.incidents() if incidents is None else incidents
-    fires = whole.within(_windows(incidents[:DRAWN], grid))
+    grid, clusters = whole.grid, whole.clusters() if clusters is None else clusters
+    fires = whole.within(_windows(clusters[:DRAWN], grid))
     targets = [_in_mercator(fire.grid) for fire in fires]
     title = "SIMULATED. " * whole.simulated + (CAUTION if len(whole.probability) else "Active fire")
     page = _blank(title, basemap)
@@ -109,7 +109,7 @@ def explore(
         )
     if probabilities:
         _explain_chance(page, probabilities)
-    ranked = whole.incidents(with_truth=False) if len(whole.burned) else incidents
+    ranked = whole.clusters(with_truth=False) if len(whole.burned) else clusters
     _mark(page, ranking(ranked, grid), "expected" if len(whole.probability) else "seen")
     page.legend.update(click_policy="hide", label_text_font_size="11px", ncols=3, location="left")
     page.add_layout(page.legend[0], "below")
@@ -120,10 +120,10 @@ def _step(step: int, fire: Subject) -> xr.DataArray:
     return fire.probability[step]
 
 
-def _windows(incidents: list[Incident], grid: Grid) -> list[Window]:
-    if max(grid.shape) <= LARGEST or not incidents:
+def _windows(clusters: list[Cluster], grid: Grid) -> list[Window]:
+    if max(grid.shape) <= LARGEST or not clusters:
         return [{"y": slice(LARGEST), "x": slice(LARGEST)}]
-    return [{"y": spot.rows, "x": spot.cols} for spot in incidents]
+    return [{"y": spot.rows, "x": spot.cols} for spot in clusters]
 
 
 def _in_mercator(grid: Grid) -> Grid:

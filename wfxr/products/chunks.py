@@ -16,7 +16,8 @@ import numpy as np
 from fsspec.implementations.local import LocalFileSystem
 
 from wfxr.cube.space.box import Box
-from wfxr.products.scan import Maps, deflate, deflate_repeated, is_uniform
+from wfxr.products.deflate import deflate, deflate_repeated
+from wfxr.scan import Maps, is_uniform
 from wfxr.scheduling import current_client, run_all
 
 Files = dict[str, bytes]

@@ -24,7 +24,8 @@ import xarray as xr
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK, Grid, north_up
 from wfxr.errors import CubeError, OutputError
-from wfxr.products.scan import Maps, blocks_of, deflate, deflate_repeated, is_uniform, scan
+from wfxr.products.deflate import deflate, deflate_repeated
+from wfxr.scan import Maps, blocks_of, is_uniform, scan
 from wfxr.sources.paths import writing
 from wfxr.staging import staged
 

@@ -16,7 +16,7 @@ from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK, LONLAT, Grid, north_up, transformer
 from wfxr.cube.space.regrid import RASTERIO
 from wfxr.errors import OutputError
-from wfxr.products.scan import Collected, Maps, is_uniform, scan
+from wfxr.scan import Collected, Maps, is_uniform, scan
 from wfxr.sources.paths import writing
 from wfxr.staging import staged
 
@@ -50,21 +50,8 @@ def write_contours(
 ) -> None:
     import pyogrio.raw
 
-    kind, grid, driver = require_kind(result), Grid.of(result), DRIVERS[path.suffix.lower()]
-    steps, crs = np.atleast_1d(result[kind.step].values), grid.require_crs()
-    by_block = np.array(outlines.in_order(), object)
-    places = list(np.ndindex(len(steps), len(levels)))
-    patches = [_join(by_block[:, step, level]) for step, level in places]
-    shapes, (step, level) = np.concatenate(patches), np.repeat(places, [*map(len, patches)], 0).T
-    cols, rows = shapely.get_coordinates(shapely.centroid(shapes)).T
-    name, when = ("day", steps.astype("M8[D]")) if kind is FORECAST else ("hours", steps // HOUR)
-    columns = {
-        "probability": np.array(levels, "float64")[level],
-        name: when[step],
-        "area_km2": (shapely.area(shapes) * grid.pixel_km2(rows, cols)).astype("float64"),
-    }
-    size, corner = (grid.dx, -grid.dy), (grid.west, grid.north)
-    polygons = shapely.transform(shapes, lambda at: at * size + corner)
+    crs, driver = Grid.of(result).require_crs(), DRIVERS[path.suffix.lower()]
+    polygons, columns = contours_of(result, outlines, levels)
     if driver == "GeoJSON":
         polygons = shapely.transform(
             polygons, transformer(crs, LONLAT).transform, interleaved=False
@@ -82,6 +69,25 @@ def write_contours(
     )
     if len(pyogrio.raw.read(path, columns=[])[2]) != len(polygons):
         raise OutputError(f"{path.name} was not written whole. Is the disk full?")
+
+
+def contours_of(
+    result: xr.Dataset, outlines: Collected, levels: Sequence[float]
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The polygons, in the result's CRS, and their fields."""
+    kind, grid = require_kind(result), Grid.of(result)
+    steps, by_block = np.atleast_1d(result[kind.step].values), np.array(outlines.in_order(), object)
+    places = list(np.ndindex(len(steps), len(levels)))
+    patches = [_join(by_block[:, step, level]) for step, level in places]
+    shapes, (step, level) = np.concatenate(patches), np.repeat(places, [*map(len, patches)], 0).T
+    cols, rows = shapely.get_coordinates(shapely.centroid(shapes)).T
+    name, when = ("day", steps.astype("M8[D]")) if kind is FORECAST else ("hours", steps // HOUR)
+    columns = {
+        "probability": np.array(levels, "float64")[level],
+        name: when[step],
+        "area_km2": (shapely.area(shapes) * grid.pixel_km2(rows, cols)).astype("float64"),
+    }
+    return grid.from_pixels(shapes), columns
 
 
 def _outlines(variable: str, levels: Sequence[float], maps: Maps, box: Box) -> list[list]:

@@ -1,4 +1,4 @@
-"""A folder of forecasts, which never holds parts of two runs under the names of one.
+"""A folder of forecasts or outlooks, which never holds parts of two runs under the names of one.
 
 A run's files are made ready in a hidden folder, with a plan. Then all that they replace is taken
 away, before any of them is put in place; its STAC item, which lists them, comes last. If the job is
@@ -17,12 +17,11 @@ from typing import Any
 
 from fsspec.implementations.local import LocalFileSystem
 
+from wfxr.cube.results import ResultKind
 from wfxr.errors import OutputError
 from wfxr.products.zarr_store import Draft
 from wfxr.sources.paths import Source, locate, public_name
 
-STORE = "forecast.zarr"
-ITEM = re.compile(r"forecast_\d{4}-\d\d-\d\d\.json")
 Item = dict[str, Any]
 
 
@@ -31,11 +30,12 @@ class Folder:
     filesystem: Any
     path: str
     label: str
+    stem: str  # `forecast` or `outlook`; the two kinds can share a folder
 
     @classmethod
-    def at(cls, target: Source) -> Folder:
+    def at(cls, target: Source, kind: ResultKind) -> Folder:
         filesystem, path = locate(target)
-        return cls(filesystem, path.rstrip("/"), public_name(target).rstrip("/"))
+        return cls(filesystem, path.rstrip("/"), public_name(target).rstrip("/"), kind.name)
 
     @property
     def is_local(self) -> bool:
@@ -43,11 +43,21 @@ class Folder:
 
     @property
     def ready(self) -> str:
-        return f"{self.path}/.forecast.ready"
+        return f"{self.path}/.{self.stem}.ready"
+
+    @property
+    def lock(self) -> str:
+        return f"{self.path}/.{self.stem}.lock"
+
+    @property
+    def store(self) -> str:
+        return f"{self.stem}.zarr"
 
     def draft(self, key: str) -> Draft:
-        path = f"{self.path}/.{STORE}.{key}.partial"
-        return Draft(self.filesystem, path, f"{self.path}/{STORE}", f"{self.label}/{STORE}")
+        path = f"{self.path}/.{self.store}.{key}.partial"
+        return Draft(
+            self.filesystem, path, f"{self.path}/{self.store}", f"{self.label}/{self.store}"
+        )
 
     def sizes(self) -> dict[str, int]:
         self.filesystem.invalidate_cache()
@@ -58,7 +68,8 @@ class Folder:
 
     def items(self) -> dict[str, Item]:
         """The STAC items of earlier runs, by their files' names, which sort by date."""
-        paths = [f"{self.path}/{name}" for name in self.sizes() if ITEM.fullmatch(name)]
+        pattern = re.compile(rf"{self.stem}(_\d{{4}}-\d\d-\d\d)?\.json")
+        paths = [f"{self.path}/{name}" for name in self.sizes() if pattern.fullmatch(name)]
         items = {}
         for path, content in (self.filesystem.cat(paths) if paths else {}).items():
             with suppress(ValueError, LookupError, TypeError):  # it is not ours
@@ -71,14 +82,15 @@ class Folder:
         sizes = self.sizes()
         for name, item in self.items().items():
             assets = item["assets"]
-            if item["properties"].get("wfxr:job") == key and STORE in assets:
+            if item["properties"].get("wfxr:job") == key and self.store in assets:
                 files = (
                     sizes.get(file) == assets[file]["wfxr:bytes"]
-                    for file in assets.keys() - {STORE}
+                    for file in assets.keys() - {self.store}
                 )
                 if (
                     all(files)
-                    and self.draft(key).count(f"{self.path}/{STORE}") == assets[STORE]["wfxr:files"]
+                    and self.draft(key).count(f"{self.path}/{self.store}")
+                    == assets[self.store]["wfxr:files"]
                 ):
                     return name, item
         return None
@@ -86,10 +98,11 @@ class Folder:
     def of_later_runs(self, item_name: str) -> set[str]:
         """Files that belong to runs for later days, which an earlier day's run leaves alone."""
         later = (item for name, item in self.items().items() if name > item_name)
-        return {file for item in later for file in item["assets"]} - {STORE}
+        return {file for item in later for file in item["assets"]} - {self.store}
 
-    def check_free(self, names: Sequence[str]) -> None:
-        for name in sorted(self.sizes().keys() & names):
+    def check_free(self, names: Sequence[str], *, overwrite: bool) -> None:
+        self.draft("").check_target(overwrite=overwrite)
+        for name in () if overwrite else sorted(self.sizes().keys() & names):
             raise OutputError(f"{self.label}/{name} exists. To replace it, pass --overwrite.")
 
     def publish(self, files: Mapping[str, Path], item_name: str, key: str) -> None:
@@ -98,7 +111,7 @@ class Folder:
         own = items.pop(item_name, {"assets": {}})["assets"].keys() - self.of_later_runs(item_name)
         amended = []
         for name, item in items.items():
-            if replaced := item["assets"].keys() & {STORE, *files}:
+            if replaced := item["assets"].keys() & {self.store, *files}:
                 item["assets"] = {k: v for k, v in item["assets"].items() if k not in replaced}
                 self.filesystem.pipe_file(
                     f"{self.ready}/{name}", json.dumps(item, indent=2).encode()
@@ -107,7 +120,7 @@ class Folder:
         for name, file in () if self.is_local else files.items():
             self.filesystem.put_file(str(file), f"{self.ready}/{name}")
         new = sorted(files, key=item_name.__eq__)
-        old = [item_name, *sorted({*own, *files} & self.sizes().keys() - {item_name}), STORE]
+        old = [item_name, *sorted({*own, *files} & self.sizes().keys() - {item_name}), self.store]
         self._keep_plan({"key": key, "amend": amended, "remove": old, "add": new})
         self.finish_publishing()
 
@@ -140,7 +153,7 @@ class Folder:
     def _take_away(self, name: str) -> None:
         if self.is_local:
             self._move(f"{self.path}/{name}", f"{self.ready}/old-{name}")
-        elif name == STORE:
+        elif name == self.store:
             self.draft("").withdraw()
         else:
             self.filesystem.rm_file(f"{self.path}/{name}")

@@ -1,13 +1,18 @@
-"""A QGIS style, which QGIS applies by itself to the raster of the same name."""
+"""QGIS styles. It applies one by itself to the raster of the same name, or from a GeoPackage."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from xml.sax.saxutils import quoteattr
 
-from wfxr.palette import PROBABILITY
+from wfxr import palette
 
 STYLE = """<!DOCTYPE qgis PUBLIC 'http://mrcc.com/qgis.dtd' 'SYSTEM'>
-<qgis version="3.28.0" styleCategories="Symbology">
-  <pipe>
-    <rasterrenderer type="singlebandpseudocolor" band="1" opacity="0.85" alphaBand="-1"
+<qgis version="3.22.0" styleCategories="Symbology">
+{}
+</qgis>
+"""
+RASTER = """  <pipe>
+    <rasterrenderer type="singlebandpseudocolor" band="{band}" opacity="0.85" alphaBand="-1"
                     classificationMin="0" classificationMax="1">
       <rastershader>
         <colorrampshader colorRampType="DISCRETE" classificationMode="1" clip="0">
@@ -15,16 +20,78 @@ STYLE = """<!DOCTYPE qgis PUBLIC 'http://mrcc.com/qgis.dtd' 'SYSTEM'>
         </colorrampshader>
       </rastershader>
     </rasterrenderer>
-  </pipe>
-</qgis>
-"""
+  </pipe>"""
+SYMBOLS = {"marker": "SimpleMarker", "line": "SimpleLine", "fill": "SimpleFill"}
+Rules = Mapping[str, tuple[str, Mapping[str, object]]]  # by label: a filter, and how to draw
 
 
-def write_style(path: Path) -> None:
-    lows, highs = [0, *PROBABILITY], [*PROBABILITY, 1]
+def write_style(path: Path, band: int = 1) -> None:
+    colours = palette.PROBABILITY
     items = (
-        f'          <item value="{high}" color="{PROBABILITY.get(low, "#ffffff")}" '
+        f'          <item value="{high}" color="{colours.get(low, "#ffffff")}" '
         f'alpha="{255 if low else 0}" label="{low:.0%} to {high:.0%}"/>'
-        for low, high in zip(lows, highs, strict=True)
+        for low, high in zip([0, *colours], [*colours, 1], strict=True)
     )
-    path.write_text(STYLE.format(items="\n".join(items)))
+    path.write_text(STYLE.format(RASTER.format(band=band, items="\n".join(items))))
+
+
+def perimeter_style() -> str:
+    burning = {"color": "74,74,74,150", "outline_color": "51,51,51,255", "outline_width": 0.2}
+    out = {"color": "150,150,150,90", "outline_style": "no"}
+    return _vector(
+        "fill", {"Burning": ("status != 'out'", burning), "Out": ("status = 'out'", out)}
+    )
+
+
+def front_style() -> str:
+    return _vector("line", {"Active front": ("", {"line_color": "#000000", "line_width": 0.7})})
+
+
+def static_style() -> str:
+    look = {"style": "b_diagonal", "color": "#64009e", "outline_color": "#64009e"}
+    return _vector("fill", {"Industry, flare or volcano": ("", look)})
+
+
+def contour_style() -> str:
+    def rule(level: float, hours: int, colour: str, line: str) -> dict:
+        look = {"style": "no", "outline_color": colour, "outline_width": 0.4, "outline_style": line}
+        return {
+            f"{level:.0%} within {hours} h": (f"hours = {hours} AND probability = {level}", look)
+        }
+
+    rules = rule(0.1, 72, palette.PROBABILITY[0.5], "dash")
+    for level in (0.1, 0.25, 0.5):
+        rules |= rule(level, 24, palette.PROBABILITY[level], "solid")
+    return _vector("fill", rules)
+
+
+def asset_style(dimension: int) -> str:
+    def look(colour: str) -> dict[str, object]:
+        point = {"name": "diamond", "color": colour, "outline_color": "#ffffff", "size": 3.4}
+        line = {"line_color": colour, "line_width": 0.7}
+        area = {"style": "no", "outline_color": colour, "outline_width": 0.7}
+        return (point, line, area)[dimension]
+
+    rules = {
+        "10% or more within 72 h": ("probability_72h >= 0.1", look("#c2007a")),
+        "Under 10%": ("probability_72h < 0.1", look(palette.OUTLINE)),
+        "Not assessed": ("probability_72h IS NULL", look("#808080")),
+    }
+    return _vector(list(SYMBOLS)[dimension], rules)
+
+
+def _vector(kind: str, rules: Rules) -> str:
+    lines, symbols = [], []
+    for number, (label, (where, look)) in enumerate(rules.items()):
+        lines.append(f'<rule symbol="{number}" label="{label}" filter={quoteattr(where)}/>')
+        options = "".join(
+            f'<Option name="{k}" value="{v}" type="QString"/>' for k, v in look.items()
+        )
+        symbols.append(
+            f'<symbol name="{number}" type="{kind}" alpha="1"><layer class="{SYMBOLS[kind]}" '
+            f'enabled="1"><Option type="Map">{options}</Option></layer></symbol>'
+        )
+    return STYLE.format(
+        f'<renderer-v2 type="RuleRenderer"><rules>{"".join(lines)}</rules>'
+        f"<symbols>{''.join(symbols)}</symbols></renderer-v2>"
+    )

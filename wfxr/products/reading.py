@@ -1,4 +1,4 @@
-"""Read a forecast back from what `wfxr forecast` wrote."""
+"""Read a forecast back from what `wfxr forecast` or `wfxr outlook` wrote."""
 
 import os
 import warnings
@@ -10,19 +10,32 @@ import pandas as pd
 import rioxarray
 import xarray as xr
 
-from wfxr.cube.clock import parse_day
-from wfxr.cube.results import ISSUE_TIME, ResultKind, kind_of
+from wfxr.cube.clock import parse_day, parse_time
+from wfxr.cube.results import FORECAST, ISSUE_TIME, OUTLOOK, ResultKind, kind_of
 from wfxr.errors import InputError
 from wfxr.products.archive import EARLIER, with_entries
 from wfxr.products.zarr_store import BOUNDS
+from wfxr.sources.firms.regions import REGIONS
 from wfxr.sources.paths import Source, reading, suffix_of
+
+COG_TAGS = (
+    "model",
+    "days_used",
+    "satellites",
+    "simulated",
+    "detections_grid",
+    "valid_from",
+    "valid_until",
+    ISSUE_TIME,
+)
 
 
 def open_forecast(source: Source, *, every_issue: bool = False) -> xr.Dataset:
     """Open a forecast, an outlook or an archive of either.
 
     Args:
-        source: Its Zarr store, the folder that holds `forecast.zarr`, or one forecast's COG.
+        source: Its Zarr store, the folder that holds `forecast.zarr` or else `outlook.zarr`,
+            or the COG of one forecast or outlook.
         every_issue: Give all of an archive's forecasts, along `issue_time`.
 
     Returns:
@@ -36,8 +49,7 @@ def open_forecast(source: Source, *, every_issue: bool = False) -> xr.Dataset:
     with reading(source):
         if suffix_of(source) in (".tif", ".tiff"):
             return _from_cog(source)
-        inner = Path(source, "forecast.zarr")
-        ds = open_product(store := inner if inner.is_dir() else source)
+        ds = open_product(store := store_in(source) or source)
         if (kind := kind_of(ds)) is None:
             raise InputError("it is not a forecast, as it has no fire_probability.")
         if kind.issued not in ds.dims:
@@ -57,6 +69,23 @@ def open_forecast(source: Source, *, every_issue: bool = False) -> xr.Dataset:
                 .sortby(ISSUE_TIME)
             )
         return ds
+
+
+def store_in(folder: Source) -> Path | None:
+    stores = (Path(folder, f"{kind.name}.zarr") for kind in (FORECAST, OUTLOOK))
+    return next(filter(Path.is_dir, stores), None)
+
+
+def regions_in(source: Source) -> list[str]:
+    """The stores of an outlook that was split, or of its archive; otherwise the source alone."""
+    store = os.fspath(store_in(source) or source).rstrip("/")
+    if suffix_of(store) in (".tif", ".tiff") or store.startswith("http"):
+        return [store]
+    with reading(source):
+        filesystem, path = fsspec.url_to_fs(store)
+        names = {file.split("/")[-2] for file in filesystem.glob(f"{path}/*/.zmetadata")}
+        groups = [f"{store}/{name}" for name in REGIONS if name in names]
+        return groups if groups and not _exists(f"{store}/.zmetadata") else [store, *groups]
 
 
 def open_product(source: Source) -> xr.Dataset:
@@ -99,14 +128,16 @@ def _from_cog(source: Source) -> xr.Dataset:
     ours = [n for n, name in enumerate(names) if str(name).startswith("fire_probability ")]
     if "days_used" not in bands.attrs:
         raise InputError("it is not a forecast that wfxr wrote, as it has no tag days_used.")
+    attrs = {key: bands.attrs[key] for key in COG_TAGS if key in bands.attrs}
+    if within := [n for n, name in enumerate(names) if name.startswith(f"{OUTLOOK.variable} ")]:
+        horizons = pd.to_timedelta([names[n].split()[1] for n in within]).as_unit("ns")
+        coords = {"horizon": horizons, ISSUE_TIME: parse_time(attrs["valid_from"])}
+        return xr.Dataset(
+            {OUTLOOK.variable: bands[within].rename(band="horizon")}, attrs=attrs
+        ).assign_coords(coords)
     issued = parse_day(bands.attrs["days_used"].partition("/")[2])
     days = [parse_day(names[n].split()[1]) for n in ours] or [parse_day(bands.attrs["valid_from"])]
     probability = bands[ours or [0]].rename(band="time").assign_coords(time=pd.DatetimeIndex(days))
-    attrs = {
-        key: bands.attrs[key]
-        for key in ("model", "days_used", "satellites", "simulated", "detections_grid", ISSUE_TIME)
-        if key in bands.attrs
-    }
     return xr.Dataset({"fire_probability": probability}, attrs=attrs).assign_coords(
         forecast_reference_time=("time", [issued] * len(days)),
         forecast_period=("time", pd.DatetimeIndex(days) - issued),

@@ -1,7 +1,7 @@
-"""A STAC item that describes a forecast and its files."""
+"""A STAC item that describes a forecast or an outlook, and its files."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import shapely
 import xarray as xr
 from pystac.extensions.projection import ProjectionExtension
 
-from wfxr.cube.results import ISSUE_TIME
+from wfxr.cube.results import issue_time_of
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import outline
 
@@ -25,21 +25,33 @@ ASSETS = {
     ".html": (pystac.MediaType.HTML, "overview"),
     ".qml": (pystac.MediaType.XML, "style"),
 }
-PROVENANCE = ("wfxr_version", "model", "model_sha256", "source", "days_used", "notes", "simulated")
+PROVENANCE = (
+    "wfxr_version",
+    "model",
+    "model_sha256",
+    "source",
+    "days_used",
+    "notes",
+    "simulated",
+    "weather",
+)
 
 
 def write_item(
-    result: xr.Dataset, path: Path, assets: Mapping[str, dict[str, Any]], facts: Mapping[str, Any]
+    regions: Sequence[xr.Dataset],
+    path: Path,
+    assets: Mapping[str, dict[str, Any]],
+    facts: Mapping[str, Any],
 ) -> None:
     """`assets` holds each file's name and further fields, and `facts` further properties."""
-    grid = Grid.of(result)
-    west, south, east, north = grid.lonlat_bounds
+    result, grids = regions[0], [Grid.of(region) for region in regions]
+    footprint = shapely.union_all([outline(grid.lonlat_bounds) for grid in grids])
     start, end = (pd.Timestamp(result.attrs[key]) for key in ("valid_from", "valid_until"))
-    issued = pd.Timestamp(result.attrs[ISSUE_TIME])
+    issued = issue_time_of(result).tz_localize("UTC")
     properties = {
         **facts,
-        "forecast:reference_datetime": result.attrs[ISSUE_TIME],
-        "forecast:horizon": f"PT{(start - issued).total_seconds():.0f}S",
+        "forecast:reference_datetime": f"{issued:%Y-%m-%dT%H:%M:%SZ}",
+        "forecast:horizon": f"PT{max((start - issued).total_seconds(), 0):.0f}S",
         "forecast:duration": f"P{(end - start).days}D",
     }
     properties |= {
@@ -49,20 +61,21 @@ def write_item(
     }
     item = pystac.Item(
         path.stem,
-        shapely.geometry.mapping(shapely.orient_polygons(outline((west, south, east, north)))),
-        [west, south, east, north],
+        shapely.geometry.mapping(shapely.orient_polygons(footprint)),
+        list(footprint.bounds if grids[1:] else grids[0].lonlat_bounds),
         start,
         properties,
         start_datetime=start,
         end_datetime=end - pd.Timedelta(seconds=1),
         stac_extensions=[FORECAST_EXTENSION],
     )
-    ProjectionExtension.ext(item, add_if_missing=True).apply(
-        epsg=result.rio.crs.to_epsg(),
-        wkt2=result.rio.crs.to_wkt(version="WKT2_2019"),
-        shape=list(grid.shape),
-        transform=list(grid.transform)[:6],
-    )
+    if len(grids) == 1:
+        ProjectionExtension.ext(item, add_if_missing=True).apply(
+            epsg=result.rio.crs.to_epsg(),
+            wkt2=result.rio.crs.to_wkt(version="WKT2_2019"),
+            shape=list(grids[0].shape),
+            transform=list(grids[0].transform)[:6],
+        )
     for name, fields in assets.items():
         media_type, role = ASSETS[Path(name).suffix]
         item.add_asset(name, pystac.Asset(f"./{name}", None, None, media_type, [role], fields))

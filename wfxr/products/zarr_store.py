@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import dask
+import dask.array as da
 import numpy as np
 import xarray as xr
 import zarr
 from fsspec.implementations.local import LocalFileSystem
 
 from wfxr.cube.results import FORECAST, ISSUE_TIME, kind_of
+from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK, Grid, north_up, refresh_transform
 from wfxr.errors import OutputError
-from wfxr.products.chunks import StoredArray, write_arrays
+from wfxr.products.chunks import Chunks, StoredArray, write_arrays
+from wfxr.scan import Product, blocks_of, scan
+from wfxr.scheduling import Progress
 from wfxr.sources.paths import Source, locate, make_folder, public_name, writing
 from wfxr.sources.stores import ZLIB
 from wfxr.staging import ZARR_MARKERS
@@ -49,6 +54,7 @@ class Draft:
     path: str
     target: str
     label: str
+    held: str = HELD  # ends the names of the files without which it does not open
 
     @classmethod
     def beside(cls, store: Source, key: str) -> Draft:
@@ -75,25 +81,60 @@ class Draft:
                 f"{self.label} exists. To replace it, pass --overwrite (overwrite=True)."
             )
 
-    def begin(self, ds: xr.Dataset) -> dict[str, StoredArray]:
+    def group(self, name: str) -> Draft:
+        """A store within this one, which is published with it."""
+        return replace(self, path=f"{self.path}/{name}", held="")
+
+    def write(self, ds: xr.Dataset) -> None:
+        ds, encoding = storable(ds)
+        files = write_arrays(
+            {array: ds[name].data for name, array in self._begin(ds, encoding).items()}
+        )
+        self._check_whole(self.files() >= set(files))
+
+    def fill(self, result: xr.Dataset, products: list[Product], progress: Progress | None) -> None:
+        """Write a result, and make other products of it in the same pass. Blocks that a killed job
+        had stored are read back, and the others computed.
+        """
+        maps, blocks = dict(result.data_vars.variables), blocks_of(Grid.of(result).shape)
+        arrays, done = self._begin(*storable(result)), self.files()
+
+        def unwritten(there: set[str]) -> set[Box]:
+            return {
+                box
+                for box in blocks
+                for name, array in arrays.items()
+                if any(file not in there for _, file in array.files_of(maps[name].shape, box))
+            }
+
+        left = unwritten(done)
+        scan(maps, [Chunks(arrays, done), *products], only=left, progress=progress)  # type: ignore[arg-type]
+        self._check_whole(not unwritten(self.files()))
+        if resumed := set(blocks) - left:
+            with dask.config.set(scheduler="threads"):  # a cluster may not see the draft
+                scan(dict(self.stored(result).data_vars.variables), products, only=resumed)  # type: ignore[arg-type]
+
+    def stored(self, result: xr.Dataset) -> xr.Dataset:
+        """The result as the draft holds it."""
+        store, lazy = open_store(self.filesystem, self.path), {}
+        for name in result.data_vars:
+            array = zarr.open_array(store, path=str(name), zarr_format=2, mode="r")
+            lazy[name] = da.from_array(array, array.chunks, name=False, inline_array=True)
+        return result.copy(data=lazy)
+
+    def _begin(self, ds: xr.Dataset, encoding: dict) -> dict[str, StoredArray]:
         """Write all but the chunks of the maps, and give the arrays that wait for those."""
-        filesystem, (ds, encoding) = self.filesystem, storable(ds)
-        if not filesystem.exists(f"{self.path}/.zmetadata{HELD}"):
+        filesystem = self.filesystem
+        if not filesystem.exists(f"{self.path}/.zmetadata{self.held}"):
             skeleton: dict[str, Any] = {}
             options: Any = {"zarr_format": 2, "consolidated": True, "encoding": encoding}
             ds.to_zarr(zarr.storage.MemoryStore(skeleton), compute=False, **options)
             for key in sorted(skeleton, key=lambda key: key == ".zmetadata"):
                 make_folder(filesystem, f"{self.path}/{key}".rpartition("/")[0])
-                held = HELD if key in ROOT_FILES else ""
+                held = self.held if key in ROOT_FILES else ""
                 filesystem.pipe_file(f"{self.path}/{key}{held}", skeleton[key].to_bytes())
         maps = [str(name) for name, variable in ds.variables.items() if variable.chunks]
         return {name: StoredArray.open(filesystem, f"{self.path}/{name}") for name in maps}
-
-    def write(self, ds: xr.Dataset) -> None:
-        stored = storable(ds)[0]
-        arrays = {array: stored[name].data for name, array in self.begin(ds).items()}
-        files = write_arrays(arrays)
-        self.check_whole(self.files() >= set(files))
 
     def files(self) -> set[str]:
         self.filesystem.invalidate_cache()
@@ -105,16 +146,11 @@ class Draft:
             not file.endswith(".partial") for file in self.filesystem.find(path or self.path)
         )
 
-    def check_whole(self, is_whole: bool) -> None:
+    def _check_whole(self, is_whole: bool) -> None:
         if not is_whole:
             raise OutputError(
                 f"{self.label}: another job removed part of the draft. Run this again."
             )
-
-    def array(self, name: str) -> zarr.Array:
-        return zarr.open_array(
-            open_store(self.filesystem, self.path), path=name, zarr_format=2, mode="r"
-        )
 
     def publish(self) -> None:
         filesystem = self.filesystem

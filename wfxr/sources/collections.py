@@ -15,11 +15,11 @@ from wfxr.cube.weather import clip
 from wfxr.errors import InputError, LateFeedError
 from wfxr.scheduling import Progress
 from wfxr.sources import fire_store, wsts
-from wfxr.sources.firms import files as firms_files
+from wfxr.sources.firms import formats
 from wfxr.sources.firms.cubes import open_firms
 from wfxr.sources.firms.wildfires import BRIEF_BURNS, find_wildfires
 from wfxr.sources.paths import Source, public_name, reading, suffix_of
-from wfxr.sources.stores import is_zarr, open_zarr_cube
+from wfxr.sources.stores import is_stored_cube, open_stored_cube
 from wfxr.sources.weather import open_weather
 from wfxr.staging import check_free
 
@@ -45,8 +45,8 @@ def open_cube(
             raise InputError("only FIRMS files can be combined; give one gridded input alone.")
         if bbox is not None or crs is not None:
             raise InputError("it already has a grid, so --bbox and --crs do not apply.")
-    if is_zarr(source) and not fire_store.is_fire_store(Path(source)):
-        cube = open_zarr_cube(source)
+    if is_stored_cube(source) and not fire_store.is_fire_store(Path(source)):
+        cube = open_stored_cube(source)
     elif len(fires := open_fires(source)) == 1:
         cube = fires[0].cube()
     else:
@@ -102,8 +102,8 @@ def open_fires(
                 for f in fire_store.open_fire_store(path)
                 if brief_burns or f.attrs.get("wildfire", 1)
             ]
-        elif is_zarr(item):
-            fires.append(Fire.from_cube(open_zarr_cube(item), name=Path(public_name(item)).stem))
+        elif is_stored_cube(item):
+            fires.append(Fire.from_cube(open_stored_cube(item), name=Path(public_name(item)).stem))
         else:
             fires += [wsts.open_fire(path)] if wsts.is_fire(path) else wsts.open_root(path)
     tables = [
@@ -156,7 +156,7 @@ def convert(
 
 def is_gridded(source: Source) -> bool:
     path = Path(source)
-    if is_zarr(source) or wsts.is_fire(path):
+    if is_stored_cube(source) or wsts.is_fire(path):
         return True
     nested = (p for pattern in ("*", "*/*") for p in path.glob(pattern)) if path.is_dir() else ()
     return any(map(wsts.is_fire, nested))
@@ -168,7 +168,7 @@ def firms_files_in(source: Source) -> list[Source]:
     files = sorted(
         path
         for path in folder.iterdir()
-        if suffix_of(path) in firms_files.SUFFIXES and firms_files.is_data(path.name)
+        if suffix_of(path) in formats.SUFFIXES and formats.is_data(path.name)
     )
     if not files:
         raise InputError(f"{folder}: it holds no FIRMS file, WSTS fire or Zarr store.")

@@ -7,6 +7,12 @@ import pandas as pd
 
 from wfxr.errors import InputError
 
+DATE_AND_TIME = (
+    r"(?s)^(?P<date>.*?)"
+    r"(?:(?:,? +|T|_)(?P<time>\d{1,2}:\d\d(?::\d\d)?(?: ?[AP]M)?|(?<=\d{7}.)\d{4})(?:\.\d+|\d\d)?"
+    r" *(?:Z|UTC|GMT)?(?P<zone>.+)?)?$"
+)
+
 
 def numbers(
     column: pd.Series, low: float = -np.inf, high: float = np.inf, *, decimal_comma: bool = False
@@ -32,31 +38,75 @@ def numbers(
     return values
 
 
+def numbers_or_nan(column: pd.Series) -> pd.Series:
+    codes, texts = pd.factorize(column)
+    values = pd.to_numeric(texts.str.replace(",", "."), errors="coerce").astype("float64")
+    return pd.Series(values[codes], index=column.index)
+
+
 def dates(column: pd.Series, date_format: str | None = None) -> pd.Series:
-    """Parse dates in any one spelling. Day-first or month-first must be settled by the values."""
+    """Parse UTC days. Dates that are all at midnight mean those days, whatever their offset."""
+    written, offset = _written(column, date_format)
+    if (written == written.dt.normalize()).all():
+        return written
+    return (written - offset).dt.normalize()
+
+
+def times(column: pd.Series, date_format: str | None = None) -> pd.Series:
+    """Parse dates with their times of day, to UTC. One with no offset is in UTC already."""
+    written, offset = _written(column, date_format)
+    return written - offset
+
+
+def _written(column: pd.Series, date_format: str | None) -> tuple[pd.Series, pd.Series]:
+    """The time on the clock, and that clock's offset from UTC."""
     codes, texts = pd.factorize(column.fillna(""))
-    texts = texts.str.strip()
-    if texts.str.fullmatch(r"\d{4}-\d\d-\d\d").all():
-        date_format = "%Y-%m-%d"  # any format given is for another of the files
+    texts, nothing = pd.Series(texts.str.strip()), pd.Series(pd.Timedelta(0), column.index)
+
+    def by_row(values: pd.Series) -> pd.Series:
+        return values.take(codes).set_axis(column.index).rename(column.name)
+
+    for digits, unit in {"1[0-9]{12}": "ms", "1[0-9]{9}": "s"}.items():
+        if len(texts) and texts.str.fullmatch(rf"{digits}(\.\d+)?").all():  # since 1970
+            return by_row(pd.to_datetime(texts.astype(float), unit=unit).dt.as_unit("ns")), nothing
+    if date_format and not texts.str.match(r"\d{4}-\d\d-\d\d").all():  # else it is another file's
+        if re.search("%[HI]", date_format):
+            read = pd.to_datetime(texts, format=date_format, errors="coerce", utc=True)
+            refuse(column, by_row(read.isna()), f"a date like {date_format}")
+            return by_row(read.dt.tz_localize(None).dt.as_unit("ns")), nothing
+    else:
+        date_format = None
+    parts = texts.str.upper().str.extract(DATE_AND_TIME)
+    zone = parts["zone"].fillna("+00").str.extract(r"([+-])(\d\d?):?(\d\d)?$").fillna({2: "0"})
+    refuse(column, by_row(zone[0].isna()), "in UTC, or with an offset such as -07:00")
+    offset = (zone[1].astype(int) * 60 + zone[2].astype(int)) * np.where(zone[0] == "-", -1, 1)
+    minutes = (60 * hours(by_row(parts["time"].fillna("00:00")))).round()
+    days = _days(column, by_row(parts["date"]), date_format)
+    return days + pd.to_timedelta(minutes, "min"), by_row(pd.to_timedelta(offset, "min"))
+
+
+def _days(column: pd.Series, written: pd.Series, date_format: str | None) -> pd.Series:
+    """In any one spelling. Day-first or month-first must be settled by the values."""
+    codes, texts = pd.factorize(written.fillna(""))
     if date_format:
         spellings = [date_format]
     else:
-        texts = texts.str.replace(r"[ T]\d{1,2}:\d\d.*$", "", regex=True)
         texts = texts.str.replace(r"[-/., ]+", "-", regex=True).str.strip("-")
-        spellings = ["%Y-%m-%d", "%Y%m%d"] + [
+        spellings = ["%Y-%m-%d", "%Y-%b-%d"] + [
             f"{order}-{year}"
             for order in ("%d-%m", "%m-%d", "%d-%b", "%b-%d", "%d-%B", "%B-%d")
             for year in ("%Y", "%y")
         ]
     readings = {way: pd.to_datetime(texts, format=way, errors="coerce") for way in spellings}
-    if not date_format and not texts.str.fullmatch(r"\d{8}").any():
-        del readings["%Y%m%d"]  # it would take a spreadsheet's day count for a date
+    for digits, way in {8: "%Y%m%d", 7: "%Y%j"}.items():  # a spreadsheet's day count has five
+        if not date_format and (whole := texts.str.fullmatch(rf"20\d{{{digits - 2}}}")).any():
+            readings[way] = pd.to_datetime(texts.where(whole), format=way, errors="coerce")
     best = max(readings.values(), key=lambda reading: reading.notna().sum())
     expected = f"a date like {date_format}" if date_format else "a date spelled like the others"
     refuse(column, best.isna()[codes], f"{expected}. If need be, pass --date-format")
     for other in readings.values():
         if other.notna().all() and not other.equals(best):
-            example = column[(other != best)[codes]].iloc[0].strip()
+            example = written[(other != best)[codes]].iloc[0].strip()
             way = re.sub(r"\d+(\D+)\d+(\D+)(\d+).*", _day_first, example)
             raise InputError(
                 f"dates such as {example} could be day-first or month-first. "

@@ -7,7 +7,9 @@ import requests
 from urllib3.exceptions import ReadTimeoutError
 
 from wfxr.errors import InputError, LateFeedError
+from wfxr.version import __version__
 
+HEADERS = {"User-Agent": f"wfxr/{__version__}"}  # Zenodo throttles generic ones
 SILENCE = 30  # seconds
 REASON = 200  # characters of a server's own words
 
@@ -15,7 +17,7 @@ REASON = 200  # characters of a server's own words
 def download(url: str) -> Iterator[bytes]:
     """In one request, since FIRMS's API serves no ranges."""
     try:
-        with requests.get(url, stream=True, timeout=SILENCE) as response:
+        with requests.get(url, headers=HEADERS, stream=True, timeout=SILENCE) as response:
             if not response.ok:
                 raise _refusal(response)
             yield from response.iter_content(2**20)

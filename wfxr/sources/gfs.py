@@ -13,16 +13,14 @@ import aiohttp
 import fsspec
 import numpy as np
 import pandas as pd
-import platformdirs
-import rasterio
 import xarray as xr
 
-from wfxr.cube.clock import HOUR, Time, parse_time
+from wfxr.cube.clock import HOUR, Time, now, parse_time
 from wfxr.cube.forcing import AVAILABLE, DIMS, HORIZONS, LAG, STEP, VALID
 from wfxr.cube.variables import WIND
 from wfxr.errors import InputError
-from wfxr.sources.paths import TIMEOUT, public_name, reading
-from wfxr.sources.weather import read_grib
+from wfxr.sources.grib import open_grib
+from wfxr.sources.paths import TIMEOUT, cache_folder, public_name, reading
 from wfxr.staging import staged
 
 URL = "https://noaa-gfs-bdp-pds.s3.amazonaws.com"
@@ -52,9 +50,7 @@ class GFS:
     fields: Mapping[str, str] = field(default_factory=dict)
     resolution: str = "1p00"
     url: str = field(default_factory=lambda: os.environ.get("WFXR_GFS_URL", URL), repr=False)
-    cache: str | os.PathLike[str] = field(
-        default_factory=lambda: os.environ.get("WFXR_CACHE") or platformdirs.user_cache_dir("wfxr")
-    )
+    cache: str | os.PathLike[str] = field(default_factory=cache_folder)
 
     def address(self, run: pd.Timestamp, hour: int) -> str:
         folder = f"gfs.{run:%Y%m%d/%H}" + ("/atmos" if run >= ATMOS_SINCE else "")
@@ -103,12 +99,7 @@ class GFS:
         for name, label in {**FIELDS, **self.fields}.items():
             if (message := self._message(self.address(run, (valid - run) // HOUR), label)) is None:
                 return None
-            with (
-                rasterio.Env(GRIB_NORMALIZE_UNITS="NO"),
-                rasterio.MemoryFile(message) as memory,
-                memory.open() as file,
-            ):
-                (values,) = read_grib(file).data_vars.values()
+            (values,) = open_grib(message).data_vars.values()
             fields[name] = (DIMS, values.values[:, ::-1], WIND.get(name, {"long_name": label}))
         times = {VALID: valid, AVAILABLE: run + delay, "run": run}
         coords = {key: (STEP, np.array([time], "M8[ns]")) for key, time in times.items()}
@@ -157,7 +148,7 @@ def _wanted(issued: pd.Timestamp) -> list[tuple[pd.Timestamp, pd.Timestamp, pd.T
 
     Only now can a run that is still arriving be asked what it has.
     """
-    live = pd.Timestamp.now("UTC").tz_localize(None) - issued < HOUR / 4
+    live = now() - issued < HOUR / 4
     delay = FIRST_FILES if live else LAST_FILES
     run, first = (issued - delay).floor(CYCLE), (issued - LAG * HOUR).floor(STEPS)
     # A forecast of whole days starts at the next midnight.

@@ -1,34 +1,42 @@
 """All that a forecast is made from: the files, the last day, and what was hidden."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import pandas as pd
 import xarray as xr
 from dask.base import tokenize
 
-from wfxr.cube.clock import Day, end_of_data
+from wfxr.cube.clock import Day, Time, end_of_data
 from wfxr.cube.hiding import occlusion
 from wfxr.cube.schema import standardise
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds
 from wfxr.cube.weather import add_weather
+from wfxr.errors import InputError
 from wfxr.sources.collections import firms_files_in, is_gridded, open_cube
 from wfxr.sources.firms.cubes import on_grid
 from wfxr.sources.firms.detections import Detections
 from wfxr.sources.firms.files import FirmsFile
 from wfxr.sources.gfs import GFS
 from wfxr.sources.masks import read_masks
-from wfxr.sources.paths import Source, fingerprint
+from wfxr.sources.paths import Source, fingerprint, public_name
+from wfxr.sources.rasters import with_covariate, with_terrain
 from wfxr.sources.weather import open_weather
 
+WeatherLike = Source | xr.Dataset | GFS
 
-def with_weather(ds: xr.Dataset, source: Source | xr.Dataset | GFS) -> xr.Dataset:
+
+def with_weather(ds: xr.Dataset, source: WeatherLike) -> xr.Dataset:
     """See `ds.fire.add_weather`."""
+    return add_weather(ds, weather_for(source, end_of_data(standardise(ds))))
+
+
+def weather_for(source: WeatherLike, issued: pd.Timestamp) -> xr.Dataset:
     if isinstance(source, str) and source.lower() == "gfs":
         source = GFS()
-    if isinstance(source, GFS):
-        source = source.open([end_of_data(standardise(ds))])
-    return add_weather(ds, open_weather(source))
+    return open_weather(source.open([issued]) if isinstance(source, GFS) else source)
 
 
 @dataclass(frozen=True)
@@ -36,19 +44,22 @@ class Inputs:
     sources: Sequence[Source]
     date: Day | None = None
     bbox: Bounds | None = None
-    crs: str | None = None
+    crs: object = None
     date_format: str | None = None
     masks: Sequence[Source] = ()
     fire_masks: Sequence[Source] = ()
     lost_days: Sequence[Day] = ()
     reflectance: bool = True
+    covariates: Sequence[str] = ()  # each NAME=FILE or NAME:KIND=FILE
+    terrain: Source | None = None
+    as_of: Time | None = None  # up to when detections that are put on a given grid are complete
 
     def open(self, grid: Grid | None = None) -> xr.Dataset:
         """Detections are put on `grid` if there is one."""
         if grid and not any(map(is_gridded, self.sources)):
             paths = [file for source in self.sources for file in firms_files_in(source)]
             files = [FirmsFile.read(path, self.date_format) for path in paths]
-            detections = Detections.of(files, lost_days=self.lost_days)
+            detections = Detections.of(files, as_of=self.as_of, lost_days=self.lost_days)
             cube = on_grid(detections, grid, beyond_is_seen=False)
         else:
             cube = open_cube(
@@ -59,6 +70,19 @@ class Inputs:
                 lost_days=self.lost_days,
                 date_format=self.date_format,
             )
+        return self.dressed(cube)
+
+    def dressed(self, cube: xr.Dataset) -> xr.Dataset:
+        """The cube with its covariates, and under its masks."""
+        if self.terrain:
+            cube = with_terrain(cube, self.terrain)
+        for text in self.covariates:
+            if not (parts := re.fullmatch(r"(\w+)(?::(continuous|classes|bearing))?=(.+)", text)):
+                raise InputError(
+                    f"--covariate takes NAME=FILE, or NAME:KIND=FILE where KIND is continuous, "
+                    f"classes or bearing; not {public_name(text)!r}."
+                )
+            cube = with_covariate(cube, parts[3], parts[1], kind=parts[2])  # type: ignore[arg-type]
         if self.reflectance and all(name in cube for name in occlusion.REFLECTANCES):
             cube = occlusion.occlude_by_reflectance(cube)
         covers = read_masks(self.masks) + read_masks(self.fire_masks, fire_mask=True)

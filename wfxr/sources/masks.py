@@ -1,14 +1,11 @@
 """Rasters and polygons that say what was hidden, and on which day."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
-import rioxarray
 import shapely
 import xarray as xr
 
@@ -16,80 +13,104 @@ from wfxr.cube.clock import Day, parse_day
 from wfxr.cube.hiding.occlusion import OcclusionMask, Polygons
 from wfxr.cube.space.grid import LONLAT
 from wfxr.errors import InputError
+from wfxr.sources import columns, tables
 from wfxr.sources.paths import Source, public_name, reading, suffix_of
+from wfxr.sources.rasters import RasterLike, open_raster
 
-MaskLike: TypeAlias = Source | xr.DataArray | shapely.Geometry
-VECTORS = (".shp", ".gpkg", ".geojson", ".json", ".kml", ".fgb", ".zip")
+MaskLike: TypeAlias = RasterLike | shapely.Geometry
+VECTORS = (".shp", ".gpkg", ".geojson", ".json", ".kml", ".kmz", ".fgb", ".gml", ".parquet", ".zip")
 FIRE_MASK = re.compile(r"(?<![a-z])FireMask|(?i:vnp|vj1|mod|myd)14")
-
-
-def open_raster(source: Source | xr.DataArray) -> xr.DataArray:
-    if isinstance(source, xr.DataArray):
-        return source
-    with reading(source):
-        raster = rioxarray.open_rasterio(os.fspath(source), mask_and_scale=True, cache=False)
-        if not isinstance(raster, xr.DataArray):
-            raise InputError("it holds several variables. Open it with xarray and choose one.")
-        return raster
+# NOAA's smoke plumes have their day in `Start`, and KML in `begin` or `timestamp`.
+DATE_FIELDS = ("date", "start", "start_time", "time", "datetime", "day", "begin", "timestamp")
+MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
+YEAR_FIRST = {  # each may be followed by a time of day
+    r"(20\d\d[-_./]?[01]\d[-_./]?[0-3]\d)(?:\d\d){0,3}": "%Y%m%d",
+    r"(20\d\d[-_.]?[0-3]\d\d)(?:\d\d){0,3}": "%Y%j",
+}
+YEAR_LAST = rf"(\d\d?|{MONTH})[-_./ ]*(\d\d?|{MONTH})[-_./, ]*(20\d\d)"
+TIME_ALONE = r"(\d\d?:?\d\d(:\d\d)? ?[A-Za-z]*)?"
+LIKE_A_DATE = rf"\d{{1,4}}[-_./]\d\d?[-_./]\d{{2,4}}|20[0-3]\d{{3,}}|\d\d[-_ ]?{MONTH}|\d{{6}}"
 
 
 def read_masks(
     sources: Iterable[MaskLike], *, day: Day | None = None, fire_mask: bool | None = None
 ) -> list[OcclusionMask]:
     """The day is `day`, or else in the data, or else in the file's name."""
-    covers = [cover for source in sources for cover in _covers(source, fire_mask)]
-    return covers if day is None else [replace(cover, day=parse_day(day)) for cover in covers]
+    given = None if day is None else parse_day(day)
+    return [mask for source in sources for mask in _masks(source, given, fire_mask)]
 
 
 def day_in(text: str) -> pd.Timestamp | None:
-    """A date written as 2020-09-05, 20200905 or, by day of the year, 2020249."""
-    spellings = {r"20\d\d[-_]?[01]\d[-_]?[0-3]\d": "%Y%m%d", r"20\d\d[0-3]\d\d": "%Y%j"}
-    for pattern, spelling in spellings.items():
+    """None only if it holds nothing like a date."""
+    for pattern, spelling in YEAR_FIRST.items():
         for found in re.findall(rf"(?<!\d){pattern}(?!\d)", text):
             day = pd.to_datetime(re.sub(r"\D", "", found), format=spelling, errors="coerce")
             if pd.notna(day):
                 return day
+    if parts := re.search(rf"(?<!\d){YEAR_LAST}(?!\d)", text):
+        try:
+            return columns.dates(pd.Series(["-".join(parts.groups())])).iloc[0]
+        except InputError:
+            raise _not_understood(parts[0]) from None
+    if like := re.search(rf"(?<!\d)({LIKE_A_DATE})(?!\d)", text):
+        raise _not_understood(like[0])
     return None
 
 
-def _covers(source: MaskLike, fire_mask: bool | None) -> Iterator[OcclusionMask]:
+def _not_understood(text: str) -> InputError:
+    return InputError(
+        f"the date {text[:40]!r} is not understood, or could be day-first or month-first. "
+        "Write it as YYYY-MM-DD, or in Python pass day=."
+    )
+
+
+def _masks(
+    source: MaskLike, day: pd.Timestamp | None, fire_mask: bool | None
+) -> Iterator[OcclusionMask]:
     if isinstance(source, shapely.Geometry):
-        yield OcclusionMask("polygons", None, Polygons([source], LONLAT))
-    elif not isinstance(source, xr.DataArray) and suffix_of(source) in VECTORS:
-        with reading(source):
-            yield from _polygons(source)
-    else:
-        raster = open_raster(source)
-        given = isinstance(source, xr.DataArray)
-        name = str(raster.name or "a mask") if given else Path(public_name(source)).name
-        classes = bool(FIRE_MASK.search(name)) if fire_mask is None else fire_mask
-        if "time" not in raster.coords:
-            yield OcclusionMask(name, day_in(name), raster, classes)
-            return
-        for step in raster.transpose("time", ...) if "time" in raster.dims else [raster]:
-            yield OcclusionMask(name, parse_day(str(step["time"].values)), step, classes)
+        yield OcclusionMask("polygons", day, Polygons([shapely.make_valid(source)], LONLAT))
+        return
+    given = isinstance(source, xr.DataArray | xr.Dataset)
+    if not given and suffix_of(source) in VECTORS:  # type: ignore[arg-type]
+        with reading(source):  # type: ignore[arg-type]
+            yield from _polygons(source, day)  # type: ignore[arg-type]
+        return
+    raster = open_raster(source, "firemask", "mask")
+    name = str(raster.name) if given else Path(public_name(source)).name  # type: ignore[arg-type]
+    classes = bool(FIRE_MASK.search(f"{name} {raster.name}")) if fire_mask is None else fire_mask
+    raster = _with_all_classes(raster)
+    if "time" not in raster.coords:
+        with reading(name):
+            yield OcclusionMask(name, day or day_in(name), raster, classes)
+        return
+    for step in raster.transpose("time", ...) if "time" in raster.dims else [raster]:
+        yield OcclusionMask(name, day or parse_day(str(step["time"].values)), step, classes)
 
 
-def _polygons(source: Source) -> Iterator[OcclusionMask]:
-    import pyogrio.raw
-    from pyogrio.errors import DataSourceError
+def _with_all_classes(raster: xr.DataArray) -> xr.DataArray:
+    """0 is a class, even where it is tagged as no data."""
+    if raster.rio.encoded_nodata == 0:
+        return raster.fillna(0).drop_attrs(deep=False)
+    return raster.drop_attrs(deep=False) if raster.rio.nodata == 0 else raster
 
-    try:
-        layer, _, geometries, fields = pyogrio.raw.read(os.fspath(source), datetime_as_string=True)
-    except DataSourceError as error:
-        raise InputError(str(error)) from None
-    if layer["crs"] is None:
-        raise InputError("it has no CRS. A shapefile needs its .prj file.")
-    name = Path(public_name(source)).name
-    shapes = pd.Series(shapely.from_wkb(geometries), dtype=object).dropna()
-    if (shapely.get_dimensions(shapes.to_numpy()) < 2).any():
+
+def _polygons(source: Source, day: pd.Timestamp | None) -> Iterator[OcclusionMask]:
+    from wfxr.sources.vectors import read_vectors
+
+    table, name = read_vectors(source), Path(public_name(source)).name
+    table = table[table.geometry.notna()]
+    areas = table[shapely.get_dimensions(table.geometry.to_numpy()) == 2]
+    if len(table) and areas.empty:
         raise InputError("it holds points or lines, where polygons are needed.")
-    # NOAA's smoke plumes carry their day in `Start`.
-    columns = dict(zip(map(str.lower, layer["fields"]), fields, strict=True))
-    texts = next((columns[key] for key in ("date", "start", "time") if key in columns), None)
-    groups: dict[pd.Timestamp | None, list] = {} if len(shapes) else {day_in(name): []}
-    for row, shape in shapes.items():
-        text = "" if texts is None else str(texts[row])
-        groups.setdefault(day_in(text) or day_in(name), []).append(shape)
-    for day, group in groups.items():
-        yield OcclusionMask(name, day, Polygons(group, layer["crs"]))
+    if areas.empty:
+        yield OcclusionMask(name, day or day_in(name), Polygons([], LONLAT))
+    fields = areas.rename(columns=tables.column_name)
+    dated = [key for key in DATE_FIELDS if key in fields] + list(fields.filter(regex="(^|_)date"))
+    texts = (
+        fields[dated].astype("string").replace("", None).assign(none="").bfill(axis=1).iloc[:, 0]
+    )
+    for text, shapes in areas.geometry.make_valid().groupby(texts):
+        if not (day or day_in(text) or re.fullmatch(TIME_ALONE, text)):
+            raise _not_understood(text)
+        found = day or day_in(text) or day_in(name)
+        yield OcclusionMask(name, found, Polygons(shapes.tolist(), table.crs.to_wkt()))

@@ -14,13 +14,18 @@ from typing import IO, Any
 
 import aiohttp
 import fsspec
+import platformdirs
 from fsspec.compression import compr
 
 from wfxr.errors import InputError, LateFeedError, OutputError, WfxrError
 from wfxr.sources.downloads import SILENCE, download
+from wfxr.staging import ZARR_MARKERS
 
 Source = str | os.PathLike[str]
-OUR_PRODUCTS = re.compile(r"(^|/)\.?forecast(\.zarr|\.lock\.|\.ready/|_\d{4}-\d\d-\d\d\.)")
+OUR_PRODUCTS = re.compile(
+    r"(^|/)(\.?(forecast|outlook)(\.zarr|\.lock\.|\.ready/)|forecast_\d{4}-\d\d-\d\d\."
+    r"|outlook(_\w+)?\.(tif|qml|gpkg|json)$|(incidents|exposure)\.csv$|briefing\.html$)"
+)
 TIMEOUT = aiohttp.ClientTimeout(sock_connect=SILENCE, sock_read=SILENCE)
 WRITERS = ("aiohttp", "botocore", "pyogrio", "rasterio", "tifffile")  # with errors of their own
 MAX_BYTES = 2 * 1024**3  # unpacked; a year of VIIRS over the whole world is 1.7 GB
@@ -99,6 +104,14 @@ def suffix_of(source: Source) -> str:
     return "".join(re.findall(r"\.\w+$", name))
 
 
+def is_zarr(source: Source) -> bool:
+    if (suffix := suffix_of(source)) == ".zarr" or str(source).startswith("http"):
+        return suffix == ".zarr"
+    with reading(source):
+        filesystem, path = fsspec.url_to_fs(os.fspath(source))
+        return any(filesystem.exists(f"{path}/{marker}") for marker in ZARR_MARKERS)
+
+
 def fingerprint(source: Source) -> str | None:
     """A digest of the sizes and times or checksums of all files under a path or URL, bar a
     forecast's products. None if they cannot be listed.
@@ -126,6 +139,10 @@ def locate(target: Source) -> tuple[Any, str]:
         return fsspec.url_to_fs(os.fspath(target))
     except (ValueError, TypeError, ImportError) as error:
         raise OutputError(scrub(f"{name} cannot be written: {error}", target)) from None
+
+
+def cache_folder() -> str:
+    return os.environ.get("WFXR_CACHE") or platformdirs.user_cache_dir("wfxr")
 
 
 def make_folder(filesystem: Any, path: str) -> None:

@@ -1,39 +1,33 @@
-"""A cube in a Zarr store."""
+"""A cube in a Zarr store or a NetCDF file."""
 
 import os
 from typing import Any
 
 import dask.array as da
-import fsspec
 import numpy as np
 import xarray as xr
 from dask.base import tokenize
 
 from wfxr.cube.schema import standardise
-from wfxr.sources.firms import files as firms_files
-from wfxr.sources.paths import Source, public_name, reading, suffix_of
-from wfxr.staging import ZARR_MARKERS
+from wfxr.cube.space.grid import CHUNK
+from wfxr.sources.gridded import NETCDF, by_time, open_gridded
+from wfxr.sources.paths import Source, is_zarr, public_name, reading, suffix_of
 
 ZLIB: dict[str, Any] = {"id": "zlib", "level": 1}  # some builds of GDAL lack blosc
 
 
-def is_zarr(source: Source) -> bool:
-    if suffix_of(source) in (".zarr", *firms_files.SUFFIXES) or str(source).startswith("http"):
-        return suffix_of(source) == ".zarr"
-    with reading(source):
-        filesystem, path = fsspec.url_to_fs(os.fspath(source))
-        return any(filesystem.exists(f"{path}/{marker}") for marker in ZARR_MARKERS)
+def is_stored_cube(source: Source) -> bool:
+    return suffix_of(source) in NETCDF or is_zarr(source)
 
 
-def open_zarr_cube(source: Source) -> xr.Dataset:
+def open_stored_cube(source: Source) -> xr.Dataset:
     with reading(source):
-        cube = xr.open_zarr(
-            os.fspath(source), chunks=None, decode_coords="all", decode_timedelta=False
-        )
+        cube = by_time(open_gridded(source))
         for name, layer in cube.items():
             if "x" not in layer.dims:
                 continue
-            chunks, token = layer.encoding["chunks"], tokenize(os.fspath(source), name)
+            sizes = tuple(CHUNK if dim in ("y", "x") else 1 for dim in layer.dims)
+            chunks, token = layer.encoding.get("chunks", sizes), tokenize(os.fspath(source), name)
             stored = _Stored(layer.variable, source)
             data = da.from_array(stored, chunks, f"zarr-{token}", fancy=False, meta=np.ndarray)
             cube[name] = layer.variable.copy(data=data)

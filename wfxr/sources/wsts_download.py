@@ -15,6 +15,7 @@ from typing import Any
 
 from wfxr.errors import InputError, OutputError
 from wfxr.scheduling import Progress
+from wfxr.sources.downloads import HEADERS
 from wfxr.sources.paths import public_name
 from wfxr.staging import staged
 
@@ -22,6 +23,7 @@ WSTS_URL = "https://zenodo.org/records/8006177/files/WildfireSpreadTS.zip"
 # Only such names are taken, and paths are built from their parts, so none can leave the folder.
 MEMBER = re.compile(r"(?:\w+/)?(\d{4})/(fire_\w+)/(\d{4}-\d\d-\d\d\.tif)", re.ASCII)
 MAX_IMAGE = 2**28  # bytes; WSTS's are about 3 MB
+REQUEST, HEADER = 2**26, 1024  # bytes: the most that one request brings; before an image, at most
 TRIES, FIRST_WAIT, LONGEST_WAIT = 8, 1.0, 600.0  # seconds; the wait doubles with each failure
 
 
@@ -56,21 +58,41 @@ def fetch_wsts(
     try:
         archive = zipfile.ZipFile(remote)
         wanted = _choose(archive, years, [f"fire_{str(f).removeprefix('fire_')}" for f in fires])
-        total, done = sum(member.compress_size for member in wanted), 0
+        total, missing = sum(member.compress_size for member in wanted), []
         for member, relative in wanted.items():
             path = root / relative
             if not path.resolve().is_relative_to(root.resolve()):
                 raise OutputError(f"{path} is a link that leads out of {root}.")
             if not (path.is_file() and zlib.crc32(path.read_bytes()) == member.CRC):
-                remote.prefetch(member.header_offset, member.compress_size + 1024)
-                with staged(path, overwrite=True) as draft:
+                missing.append(member)
+        done = total - sum(member.compress_size for member in missing)
+        for members in _neighbours(missing):
+            remote.prefetch(members[0].header_offset, _end(members[-1]) - members[0].header_offset)
+            for member in members:
+                with staged(root / wanted[member], overwrite=True) as draft:
                     draft.write_bytes(archive.read(member))
-            done += member.compress_size
-            if progress:
-                progress(done, total)
+                done += member.compress_size
+                if progress:
+                    progress(done, total)
     except (zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{public_name(url)}: the zip is damaged ({error}). Try again.") from None
     return sorted({root / relative.parent for relative in wanted.values()})
+
+
+def _neighbours(members: list[zipfile.ZipInfo]) -> list[list[zipfile.ZipInfo]]:
+    """Images that follow each other in the zip, in groups that one request can bring."""
+    groups: list[list[zipfile.ZipInfo]] = []
+    for member in sorted(members, key=lambda member: member.header_offset):
+        follows = groups and member.header_offset <= _end(groups[-1][-1]) + HEADER
+        if follows and _end(member) - groups[-1][0].header_offset <= REQUEST:
+            groups[-1].append(member)
+        else:
+            groups.append([member])
+    return groups
+
+
+def _end(member: zipfile.ZipInfo) -> int:
+    return member.header_offset + HEADER + member.compress_size
 
 
 def _choose(
@@ -125,7 +147,9 @@ class _RemoteFile(io.RawIOBase):
                 sleep(min(wait, LONGEST_WAIT))
 
     def _request(self, first: int, last: int) -> None:
-        request = urllib.request.Request(self.url, headers={"Range": f"bytes={first}-{last}"})
+        request = urllib.request.Request(
+            self.url, headers=HEADERS | {"Range": f"bytes={first}-{last}"}
+        )
         with urllib.request.urlopen(request, timeout=60) as response:
             served = re.fullmatch(
                 rf"bytes {first}-\d+/(\d+)", response.headers.get("Content-Range", "")

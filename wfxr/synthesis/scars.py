@@ -7,8 +7,8 @@ import xarray as xr
 from wfxr.cube.space import regrid
 from wfxr.cube.space.grid import Grid, north_up, place_name
 from wfxr.errors import CubeError
-from wfxr.sources.masks import open_raster
 from wfxr.sources.paths import Source
+from wfxr.sources.rasters import open_raster
 from wfxr.synthesis.painter import BUNDLED, Painter
 from wfxr.synthesis.painting import Generator, paint
 
@@ -46,7 +46,7 @@ def _with_scar(image: xr.Dataset, scar: Scar | None, threshold: float) -> xr.Dat
         if not names:
             raise CubeError(f"A scar is a forecast, a fire cube or a mask; this has {list(scar)}.")
         scar = scar[names[0]]
-    scar, grid = open_raster(scar), Grid.of(image)
+    scar, grid = open_raster(scar, "mask"), Grid.of(image)
     try:
         steps = [dim for dim in scar.dims if dim in ("time", "horizon")]
         scar = regrid.clip_to(scar.fillna(0).max(steps, keep_attrs=True) if steps else scar, grid)

@@ -21,17 +21,16 @@ from wfxr.errors import InputError, WfxrError
 from wfxr.imputation import r_files
 from wfxr.imputation import tables as records
 from wfxr.imputation.monthly import VARIABLES
-from wfxr.incidents.ranking import census
+from wfxr.incidents.census import census
 from wfxr.inference.forecasting import forecast
 from wfxr.inference.reconstruction import reconstruct
-from wfxr.products.reading import open_forecast, open_product
+from wfxr.products.reading import open_forecast, open_product, store_in
 from wfxr.sources.collections import firms_files_in, is_gridded, open_fires
 from wfxr.sources.firms.cubes import cube_of
 from wfxr.sources.firms.detections import Detections
 from wfxr.sources.firms.files import FirmsFile
 from wfxr.sources.inputs import Inputs
-from wfxr.sources.paths import Source, reading, suffix_of
-from wfxr.sources.stores import is_zarr
+from wfxr.sources.paths import Source, is_zarr, reading, suffix_of
 from wfxr.workflows.loading import load_model
 from wfxr.workflows.summary import summarise
 
@@ -49,7 +48,7 @@ def describe(inputs: Inputs, models: Sequence[str] = ()) -> list[str]:
             *_forecasts(open_forecast(first)),
             "A GeoTIFF does not tell fires from static heat.",
         ]
-    if (folder / "forecast.zarr").is_dir():
+    if store_in(first):
         return _forecasts(open_forecast(first))
     if is_zarr(first):
         with reading(first):

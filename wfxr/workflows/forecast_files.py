@@ -2,48 +2,58 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
 import dask
-import dask.array as da
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from wfxr import palette
-from wfxr.cube.results import validity
-from wfxr.cube.schema import with_notes, without_margin
+from wfxr.cube.clock import Day, list_days, parse_day
+from wfxr.cube.results import FORECAST, validity
+from wfxr.cube.schema import DAY, with_notes, without_margin
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.sparse import SparseMaps, sparse_source
-from wfxr.incidents.ranking import Census, census_of, pool, ranking
+from wfxr.incidents.census import Census, census_of, pool, ranking
+from wfxr.inference.forecasting import hindcast
 from wfxr.inference.reconstruction import reconstruct
 from wfxr.models.model import Model
 from wfxr.plot.canvas import save
 from wfxr.plot.maps import plot_days
 from wfxr.products import qgis, stac
-from wfxr.products.chunks import Chunks
+from wfxr.products.archive import check_archive, to_archive
 from wfxr.products.cog import Cog, bands_of
 from wfxr.products.contours import LEVELS, outliner, write_contours
-from wfxr.products.folder import STORE, Folder
-from wfxr.products.scan import Collected, Maps, Product, blocks_of, is_uniform, scan
+from wfxr.products.folder import Folder
 from wfxr.products.sheets import write_csv
+from wfxr.scan import Collected, Maps, is_uniform
 from wfxr.scheduling import Progress
+from wfxr.sources.paths import writing
+from wfxr.workflows.job import Job, listing
 from wfxr.workflows.summary import summarise
 
 PICTURE_DAYS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class ForecastRun:
     result: xr.Dataset  # lazy
     cube: xr.Dataset
     model: Model
-    folder: Folder
+    job: Job
     key: str
+    earlier: xr.Dataset | None  # hindcasts for the archive
     html: bool
+    overwrite: bool
+    progress: Progress | None
+
+    @property
+    def folder(self) -> Folder:
+        return self.job.folder
 
     @property
     def stem(self) -> str:
@@ -66,28 +76,20 @@ class Run:
         suffixes = (".gpkg", ".csv", ".png", ".html") if self.html else (".gpkg", ".csv", ".png")
         return [*names, *(self.stem + suffix for suffix in suffixes), self.item_name]
 
-    def check(self, *, overwrite: bool) -> None:
+    def check(self) -> None:
         if self.html:
             import wfxr.plot.web  # noqa: F401  (a missing extra should stop the job now)
-        self.folder.draft(self.key).check_target(overwrite=overwrite)
-        if not overwrite:
-            self.folder.check_free(self.names)
+        self.folder.check_free(self.names, overwrite=self.overwrite)
+        if archive := self.job.archive:
+            with writing(archive):
+                check_archive(FORECAST.as_archive(self.result), archive)
 
-    def stored(self) -> xr.Dataset:
-        """The result as the draft holds it."""
-        arrays = {name: self.folder.draft(self.key).array(str(name)) for name in self.result}
-        lazy = {
-            k: da.from_array(v, v.chunks, name=False, inline_array=True) for k, v in arrays.items()
-        }
-        return self.result.copy(data=lazy)
-
-    def write(self, scratch: Path, progress: Progress | None) -> dict[str, Path]:
-        """Fill the draft of the store, and write all other files into `scratch`."""
+    def write(self, scratch: Path) -> dict[str, Path]:
         result, grid = self.result, Grid.of(self.result)
         files = {name: scratch / name for name in self.names}
         cogs = [self._cog(step, files[f"{stem}.tif"]) for step, stem in self.rasters.items()]
         outlines, sums, visible = outliner(result, LEVELS), Collected(_sums), Collected(_visible)
-        self._scan([*cogs, outlines, sums, visible], progress)
+        self.folder.draft(self.key).fill(result, [*cogs, outlines, sums, visible], self.progress)
 
         for cog in cogs:
             cog.finish()
@@ -97,7 +99,7 @@ class Run:
             census_of({box: share[step] for box, share in sums.shares.items()}, grid)
             for step in range(result.sizes["time"])
         ]
-        write_csv(ranking(days[0].incidents, grid), files[f"{self.stem}.csv"], overwrite=False)
+        write_csv(ranking(days[0].clusters, grid), files[f"{self.stem}.csv"], overwrite=False)
         with dask.config.set(scheduler="threads"):
             self._draw(_sparse(result, visible), days[0], files)
 
@@ -108,34 +110,29 @@ class Run:
         ]
         if left:
             result = with_notes(result, f"A later run's COG stays for {', '.join(left)}.")
-        sizes = {name: {"wfxr:bytes": files[name].stat().st_size} for name in self.names[:-1]}
-        assets = {STORE: {"wfxr:files": self.folder.draft(self.key).count()}, **sizes}
+        assets = listing(self.folder, self.key, {name: files[name] for name in self.names[:-1]})
         facts = {"wfxr:job": self.key, "wfxr:summary": summarise(result, days)}
-        stac.write_item(result, files[self.item_name], assets, facts)
-        for path in files.values():  # some disks report that they are full only now
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())
+        stac.write_item([result], files[self.item_name], assets, facts)
         return files
 
-    def _scan(self, products: list[Product], progress: Progress | None) -> None:
-        """Blocks that a killed job had stored are read back, and the others computed."""
-        draft, maps = self.folder.draft(self.key), dict(self.result.data_vars.variables)
-        arrays, done = draft.begin(self.result), draft.files()
-
-        def unwritten(there: set[str]) -> list[Box]:
-            return [
-                box
-                for box in blocks_of(Grid.of(self.result).shape)
-                for name, array in arrays.items()
-                if any(file not in there for _, file in array.files_of(maps[name].shape, box))
-            ]
-
-        left = set(unwritten(done))
-        scan(maps, [Chunks(arrays, done), *products], only=left, progress=progress)  # type: ignore[arg-type]
-        draft.check_whole(not unwritten(draft.files()))
-        if resumed := set(blocks_of(Grid.of(self.result).shape)) - left:
-            with dask.config.set(scheduler="threads"):  # a cluster may not see the draft
-                scan(dict(self.stored().data_vars.variables), products, only=resumed)  # type: ignore[arg-type]
+    def archive(self) -> list[str]:
+        if not (archive := self.job.archive):
+            return []
+        outcomes, overwrite = [], self.overwrite
+        if self.earlier is not None:
+            outcomes.append(
+                to_archive(self.earlier, archive, overwrite=overwrite, progress=self.progress)
+            )
+        with dask.config.set(scheduler="threads"):  # a cluster may not see the draft
+            stored = self.folder.draft(self.key).stored(self.result)
+            outcomes.append(to_archive(stored, archive, overwrite=overwrite))
+        lists = {
+            "Archived: the forecasts from": [day for one in outcomes for day in one.added],
+            "Already in the archive, and kept:": [day for one in outcomes for day in one.kept],
+        }
+        return [
+            f"{text} {list_days(pd.DatetimeIndex(days))}." for text, days in lists.items() if days
+        ]
 
     def _cog(self, step: int, path: Path) -> Cog:
         one = self.result.isel(time=[step])
@@ -150,13 +147,19 @@ class Run:
             return reconstruct(self.cube, self.model, last_days=days)
 
         figure = plot_days(
-            visible, history(PICTURE_DAYS), days=PICTURE_DAYS, incidents=first.incidents
+            visible, history(PICTURE_DAYS), days=PICTURE_DAYS, clusters=first.clusters
         )
         save(figure, files[f"{self.stem}.png"])
         if self.html:
             from wfxr.plot.web import explore
 
-            explore(visible, history(1), incidents=first.incidents).save(files[f"{self.stem}.html"])
+            explore(visible, history(1), clusters=first.clusters).save(files[f"{self.stem}.html"])
+
+
+def hindcasts(cube: xr.Dataset, model: Model, since: Day, days: int) -> xr.Dataset | None:
+    """Of the days before the last."""
+    last = cube.indexes["time"][-1]
+    return None if parse_day(since) == last else hindcast(cube, since, last - DAY, model, days=days)
 
 
 def _sums(maps: Maps, box: Box) -> list:

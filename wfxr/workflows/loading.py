@@ -12,7 +12,7 @@ def load_model(source: files.ModelLike | Sequence[files.ModelLike] | None = None
     """Load a model file, or a model by name. Several are joined, as by `+`.
 
     Args:
-        source: A file; `default` (also for None), `outlook` or `two-stage`; a baseline: `random`,
+        source: A file; `default` (also for None) or `two-stage`; a baseline: `random`,
             `dilation`, `persistence` and `blur`; or a list of two of these.
 
     Returns:

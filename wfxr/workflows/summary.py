@@ -1,12 +1,17 @@
-"""A few lines that tell an analyst what a forecast says and what it rests on."""
+"""A few lines that tell an analyst what a forecast or an outlook says and what it rests on."""
+
+from typing import Any
 
 import pandas as pd
 import xarray as xr
 
+from wfxr.cube.results import issue_time_of
 from wfxr.cube.schema import notes_of
 from wfxr.cube.space.grid import Grid, place_name
-from wfxr.incidents.ranking import Census, ranking
+from wfxr.incidents.census import Census, ranking
+from wfxr.products.briefing import words
 
+CAUTION = "A research forecast that knows no new ignitions; not a basis for evacuation."
 LISTED = {"fire": 10, "static heat source": 3}
 
 
@@ -14,7 +19,7 @@ def summarise(result: xr.Dataset, days: list[Census]) -> list[str]:
     grid, day, census = Grid.of(result), result.indexes["time"][0], days[0]
     longitude, _ = grid.lonlat(grid.height // 2, grid.width // 2)
     starts = day + pd.Timedelta(hours=round(longitude / 15))
-    table = ranking(census.incidents, grid)
+    table = ranking(census.clusters, grid)
     lines = ["This fire is SIMULATED."] if "simulated" in result.attrs else []
     lines += [
         f"Forecast for the UTC day {day:%Y-%m-%d} "
@@ -32,9 +37,9 @@ def summarise(result: xr.Dataset, days: list[Census]) -> list[str]:
             f"{row.expected_km2:6.1f} km² expected, up to {row.peak_probability:.0%} a pixel"
             for row in rows[:most].itertuples()
         ]
-    if census.incidents and (faint := census.km2 - table["expected_km2"].sum()) >= 0.05:
+    if census.clusters and (faint := census.km2 - table["expected_km2"].sum()) >= 0.05:
         lines += [f"The other {faint:,.1f} km² is spread thinly, at under 2% a pixel."]
-    if not census.incidents:
+    if not census.clusters:
         lines += ["No fire seen on those days is likely to burn on."]
     if later := list(zip(result.indexes["time"], days, strict=False))[1:]:
         totals = ", ".join(f"{found.km2:,.1f} km² on {day:%m-%d}" for day, found in later)
@@ -45,5 +50,34 @@ def summarise(result: xr.Dataset, days: list[Census]) -> list[str]:
     return [
         *lines,
         *notes_of(result),
-        "A research forecast that knows no new ignitions; not a basis for evacuation.",
+        CAUTION,
     ]
+
+
+def summarise_outlook(
+    result: xr.Dataset, incidents: pd.DataFrame, assets: pd.DataFrame | None
+) -> list[str]:
+    fires = incidents[incidents["kind"] == "fire"]
+    going, counts = fires[fires["status"] != "out"], fires["status"].value_counts()
+    lines = ["This fire is SIMULATED."] if "simulated" in result.attrs else []
+    lines += [
+        f"Outlook from {issue_time_of(result):%Y-%m-%d %H:%M} UTC, by the model "
+        f"{result.attrs['model']}.",
+        f"Fires: {', '.join(f'{counts.get(k, 0):,} {k}' for k in ('active', 'quiet', 'out'))}. "
+        f"Industry, flares and volcanoes: {len(incidents) - len(fires):,}.",
+        f"New area expected within 24 hours: {fires['expected_24h_km2'].sum():,.1f} km².",
+        *map(_line, going[: LISTED["fire"]].itertuples()),
+    ]
+    if assets is not None:
+        lines.append(
+            f"Assets: {(assets['probability_72h'] >= 0.1).sum():,} of {len(assets):,} have 10% or "
+            f"more within 72 hours; {assets['probability_72h'].isna().sum():,} are not assessed."
+        )
+    return [*lines, CAUTION]
+
+
+def _line(fire: Any) -> str:
+    return (
+        f"  {fire.rank:2}. {words.figure(fire.area_km2):>5} km², expected to add "
+        f"{words.figure(fire.expected_24h_km2)} ({words.span(fire, 24)}), {words.whereabouts(fire)}"
+    )

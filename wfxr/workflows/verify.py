@@ -1,18 +1,24 @@
-"""From a forecast's files and later data to a verdict."""
+"""From the files of a forecast or an outlook and later data to a verdict."""
 
 import json
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import xarray as xr
 from rioxarray.exceptions import RioXarrayError
 
-from wfxr.cube.results import FORECAST
+from wfxr.cube.clock import HOUR
+from wfxr.cube.results import FORECAST, ISSUE_TIME, require_kind
 from wfxr.cube.space.grid import LONLAT
 from wfxr.cube.space.projection import Bounds, check_box
-from wfxr.errors import InputError
-from wfxr.evaluation.verification import truth_for, verify
-from wfxr.products.reading import open_forecast
+from wfxr.errors import CubeError, InputError
+from wfxr.evaluation.outlooks import SCENE
+from wfxr.evaluation.truth import truth_for
+from wfxr.evaluation.verification import verify
+from wfxr.products.reading import open_forecast, regions_in
 from wfxr.products.sheets import write_csv
 from wfxr.sources.inputs import Inputs
 from wfxr.sources.paths import Source
@@ -40,25 +46,23 @@ def run_verification(
 ) -> pd.DataFrame:
     for path in filter(None, [table, picture]):
         check_free(path, overwrite=overwrite)
-    result = open_forecast(forecast)
-    if picture and FORECAST.issued in result.dims:
+    results = _within(bbox, [open_forecast(store) for store in regions_in(forecast)])
+    result, kind = results[0], require_kind(results[0])
+    if picture and kind.issued in result.dims:
         raise InputError("--picture draws one forecast, and this is an archive of many.")
-    if bbox:
-        check_box(bbox)
-        try:
-            result = result.rio.clip_box(*bbox, crs=LONLAT)
-        except RioXarrayError:
-            raise InputError(f"The box {bbox} holds no part of the forecast.") from None
-    truth = truth_for(result, later)
-    scores = verify(result, truth, allow_incomplete=allow_incomplete)
+    truths = [truth_for(region, later) for region in results]
+    scores = _scores(results, truths, allow_incomplete)
     if table:
         write_csv(scores.reset_index(), table, overwrite=overwrite)
     if picture:
         from wfxr.plot.canvas import save
         from wfxr.plot.maps import plot_days
 
-        scored = result.sel(time=scores.index.unique("day").values)
-        save(plot_days(scored, truth, truth=truth, days=2), picture, overwrite=overwrite)
+        steps = (
+            scores.index.unique("day") if kind is FORECAST else scores.index.unique("hours") * HOUR
+        )
+        scored = result.sel({kind.step: steps.values})
+        save(plot_days(scored, truths[0], truth=truths[0], days=2), picture, overwrite=overwrite)
     ours = [f"forecast_{day:%Y-%m-%d}.tif" for day in result.indexes.get("time", ())]
     others = sorted(p.name for p in Path(forecast).glob("forecast_*.tif") if p.name not in ours)
     if others:
@@ -67,9 +71,43 @@ def run_verification(
     return scores
 
 
+def _within(bbox: Bounds | None, regions: list[xr.Dataset]) -> list[xr.Dataset]:
+    if bbox is None:
+        return regions
+    check_box(bbox)
+    parts = []
+    for region in regions:
+        with suppress(RioXarrayError):
+            parts.append(part := region.rio.clip_box(*bbox, crs=LONLAT))
+            part.attrs.pop("detections_grid", None)  # fire off it is no longer a miss
+    if not parts:
+        raise InputError(f"The box {bbox} holds no part of the forecast.")
+    return parts
+
+
+def _scores(
+    regions: list[xr.Dataset], truths: list[xr.Dataset], allow_incomplete: bool
+) -> pd.DataFrame:
+    """A region whose overpasses are still to come does not hold up the others."""
+    tables, errors = [], []
+    for region, truth in zip(regions, truths, strict=True):
+        try:
+            tables.append(verify(region, truth, allow_incomplete=allow_incomplete))
+        except CubeError as error:
+            errors.append(error)
+    if not tables:
+        raise errors[0]
+    notes = [note for table in tables for note in table.attrs["notes"]]
+    notes += [f"In one region: {error}" for error in errors]
+    scores = pd.concat(tables)
+    scores.attrs["notes"] = list(dict.fromkeys(notes))
+    return scores
+
+
 def as_record(scores: pd.DataFrame, files: list[Path | None]) -> dict[str, Any]:
     table = scores.reset_index()
-    rows = table.assign(day=table["day"].dt.strftime("%Y-%m-%d")).to_json(orient="records")
+    when, spelling = ("day", "%Y-%m-%d") if "day" in table else (ISSUE_TIME, "%Y-%m-%dT%H:%MZ")
+    rows = table.assign(**{when: table[when].dt.strftime(spelling)}).to_json(orient="records")
     return {
         "summary": summarise(scores).splitlines(),
         "scores": json.loads(rows),
@@ -80,6 +118,8 @@ def as_record(scores: pd.DataFrame, files: list[Path | None]) -> dict[str, Any]:
 
 def summarise(scores: pd.DataFrame) -> str:
     """For a terminal. Many days are averaged."""
+    if ISSUE_TIME in scores.index.names:
+        return "\n".join([*_outlook_lines(scores.reset_index()), *scores.attrs["notes"]])
     table, days = scores.drop(columns="complete").reset_index(), scores.index.unique("day")
     if len(days) > 3:
         title = f"Means over {len(days)} days, {days.min():%Y-%m-%d} to {days.max():%Y-%m-%d}"
@@ -93,3 +133,34 @@ def summarise(scores: pd.DataFrame) -> str:
     legend = [f"  {name}: {meaning}" for name, (_, meaning) in COLUMNS.items() if meaning]
     text = table.to_string(formatters=formats, na_rep="-")
     return "\n".join([f"{title}:", text, *legend, *scores.attrs["notes"]])
+
+
+def _outlook_lines(table: pd.DataFrame) -> Iterator[str]:
+    """Each horizon over all issues, and then the largest fires of the last issue."""
+    is_scene, last = table["fire"] == SCENE, table[ISSUE_TIME].max()
+    issues = table[ISSUE_TIME].nunique()
+    which = f"{issues} outlooks, to" if issues > 1 else "The outlook of"
+    yield f"{which} {last:%Y-%m-%d %H:%M} UTC, on new ground:"
+    for hours, scenes in table[is_scene].groupby("hours"):
+        total, mean = scenes.sum(numeric_only=True), scenes.mean(numeric_only=True)
+        verdict = f" It {scenes['verdict'].iloc[0]}." if len(scenes) == 1 else ""
+        yield (
+            f"  Within {hours} hours: expected {total['expected_km2']:,.1f} km², detected "
+            f"{total['detected_km2']:,.1f}, and {total['new_fires_km2']:,.1f} in new fires."
+            f"{verdict}"
+        )
+        if pd.notna(mean["ap"]):
+            yield (
+                f"    Average precision {mean['ap']:.3f}; blurred history "
+                f"{mean['ap_blurred_history']:.3f}; persistence {mean['ap_persistence']:.3f}."
+            )
+    fires = table[~is_scene & (table[ISSUE_TIME] == last)]
+    fires = fires[fires["hours"] == fires["hours"].max()]
+    if len(fires):
+        yield f"The largest fires within {fires['hours'].max()} hours, in km²:"
+    size = fires[["expected_km2", "detected_km2"]].max(axis=1)
+    for fire in fires.loc[size.nlargest(10).index].itertuples():
+        yield (
+            f"  {fire.fire}: expected {fire.expected_km2:,.1f} ({fire.low_km2:,.1f} to "
+            f"{fire.high_km2:,.1f}), detected {fire.detected_km2:,.1f}. It {fire.verdict}."
+        )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +37,10 @@ class Box:
         top, left = max(self.top, other.top), max(self.left, other.left)
         bottom, right = min(self.bottom, other.bottom), min(self.right, other.right)
         return Box(top, left, max(bottom - top, 0), max(right - left, 0))
+
+    def holds(self, rows: Any, cols: Any) -> Any:
+        """For each pixel, whether it lies inside."""
+        return (rows >= self.top) & (rows < self.bottom) & (cols >= self.left) & (cols < self.right)
 
     def pad(self, pixels: int) -> Box:
         return Box(

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyproj
 import rioxarray  # noqa: F401  (registers ds.rio)
+import shapely
 import xarray as xr
 from affine import Affine
 from numpy.typing import ArrayLike
@@ -109,6 +110,26 @@ class Grid:
         return nominal / np.asarray(factors(*self.lonlat(rows, cols)).areal_scale)
 
     @property
+    def pixel_km(self) -> float:
+        """The side of a square with the area of the middle pixel."""
+        return float(np.sqrt(self.pixel_km2(self.height // 2, self.width // 2)))
+
+    def to_pixels(self, shapes: np.ndarray) -> np.ndarray:
+        """Shapes in its CRS, with x and y in pixels right and down from its corner."""
+        return shapely.transform(shapes, lambda at: (at - self._corner) / (self.dx, -self.dy))
+
+    def from_pixels(self, shapes: np.ndarray) -> np.ndarray:
+        return shapely.transform(shapes, lambda at: at * (self.dx, -self.dy) + self._corner)
+
+    def from_lattice(self, shapes: np.ndarray) -> np.ndarray:
+        """As `from_pixels`, for pixels that are counted as `box` counts them."""
+        return self.over(Box(0, 0, 0, 0)).from_pixels(shapes)
+
+    @property
+    def _corner(self) -> tuple[float, float]:
+        return self.west, self.north
+
+    @property
     def extent(self) -> str:
         """The bounds as text, for an attribute."""
         return " ".join(f"{edge:.0f}" for edge in self.bounds)
@@ -173,9 +194,9 @@ def north_up(data: Labelled) -> Labelled:
     return _with_crs(data).transpose(..., "y", "x")
 
 
-def _holds_crs(variable: xr.Variable) -> bool:
+def holds_crs(variable: xr.Variable) -> bool:
     keys = ("crs_wkt", "spatial_ref", "grid_mapping_name")
-    return not variable.dims and any(key in variable.attrs for key in keys)
+    return variable.size == 1 and any(key in variable.attrs for key in keys)
 
 
 def _with_crs(data: Labelled) -> Labelled:
@@ -183,7 +204,7 @@ def _with_crs(data: Labelled) -> Labelled:
     variable, and arithmetic drops the attribute that names it.
     """
     variables = data.variables if isinstance(data, xr.Dataset) else data.coords.variables
-    holders = [name for name in variables if _holds_crs(variables[name])]
+    holders = [name for name in variables if holds_crs(variables[name])]
     if len(holders) != 1 or (holders == ["spatial_ref"] and "spatial_ref" in data.coords):
         return data
     data = data.set_coords(holders) if isinstance(data, xr.Dataset) else data
@@ -200,8 +221,7 @@ def refresh_transform(data: Labelled) -> Labelled:
     return data.copy(deep=False).rio.write_transform(Grid.of(data).transform, inplace=True)
 
 
-def on_grid_of(target: xr.Dataset, ds: xr.Dataset) -> xr.Dataset:
-    """Cut or pad a dataset to the extent of another with the same pixels."""
+def check_aligned(target: xr.Dataset, ds: xr.Dataset) -> None:
     ours, theirs = Grid.of(target), Grid.of(ds)
     shift = np.array([(theirs.west - ours.west) / ours.dx, (theirs.north - ours.north) / ours.dy])
     aligned = np.allclose([theirs.dx, theirs.dy], [ours.dx, ours.dy]) and np.allclose(
@@ -212,11 +232,17 @@ def on_grid_of(target: xr.Dataset, ds: xr.Dataset) -> xr.Dataset:
             "The forecast and the cube beside it are in different CRSs or have different pixels. "
             "Open the cube with crs=forecast.rio.crs."
         )
+
+
+def on_grid_of(target: xr.Dataset, ds: xr.Dataset, fill: float = np.nan) -> xr.Dataset:
+    """Cut or pad a dataset to the extent of another with the same pixels."""
+    check_aligned(target, ds)
+    ours, theirs = Grid.of(target), Grid.of(ds)
     ds = ds.drop_vars(["y_in_box", "x_in_box"], errors="ignore")
     if ours.box & theirs.box == ours.box:  # a plain slice, which keeps sparse maps sparse
         ds = ds.isel(dict(zip("yx", ours.box.within(theirs.box), strict=True)))
         return ds.assign_coords(y=target["y"].variable, x=target["x"].variable)
-    return ds.reindex(y=ours.y, x=ours.x, method="nearest", tolerance=ours.dx / 10)
+    return ds.reindex(y=ours.y, x=ours.x, method="nearest", tolerance=ours.dx / 10, fill_value=fill)
 
 
 def place_name(lon: float, lat: float) -> str:

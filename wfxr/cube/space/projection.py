@@ -6,7 +6,7 @@ import numpy as np
 import pyproj
 import shapely
 
-from wfxr.errors import InputError
+from wfxr.errors import ExtentError, InputError
 
 Bounds = tuple[float, float, float, float]  # west, south, east, north, in degrees
 
@@ -41,7 +41,8 @@ def check_box(box: Bounds) -> None:
 
 def inside(box: Bounds, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
     west, south, east, north = box
-    return ((lon - west) % 360 <= (east - west) % 360) & (lat >= south) & (lat <= north)
+    width = 360 if east - west >= 360 else (east - west) % 360
+    return ((lon - west) % 360 <= width) & (lat >= south) & (lat <= north)
 
 
 def sample_box(box: Bounds, count: int = 65) -> tuple[np.ndarray, np.ndarray]:
@@ -67,7 +68,7 @@ def fitting_crs(box: Bounds) -> str:
             return crs
     best = min(errors, key=errors.__getitem__)
     if errors[best] > TOLERABLE:
-        raise InputError(
+        raise ExtentError(
             f"No single map keeps pixels near 375 m over {_describe(box)}. "
             "Choose a smaller area with --bbox W S E N."
         )

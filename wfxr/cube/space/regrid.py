@@ -13,27 +13,22 @@ from odc.geo.geom import Geometry
 from odc.geo.warp import rio_reproject
 from rasterio.features import rasterize
 
-from wfxr.cube.space.grid import CHUNK, LONLAT, Grid, north_up, transformer
+from wfxr.cube.schema import DIMS
+from wfxr.cube.space.grid import CHUNK, Grid, north_up, transformer
 from wfxr.errors import CubeError
 
 # rasterio silences its own warnings about arrays in a way that fails between threads.
 RASTERIO = threading.Lock()
-AXES = {"lon": "x", "longitude": "x", "lat": "y", "latitude": "y", "valid_time": "time"}
 
 
 def clip_to(raster: xr.DataArray, grid: Grid) -> xr.DataArray:
     """The part of a raster round the grid, north up, as float32 with NaN for nodata."""
-    crs, nodata = raster.rio.crs, raster.rio.nodata
-    geographic = {"lon", "longitude"} & set(raster.dims)
-    raster = raster.rename({dim: AXES[str(dim)] for dim in raster.dims if dim in AXES})
-    raster = raster.squeeze(
-        [d for d in raster.dims if d not in AXES.values() and raster[d].size == 1]
-    )
-    if crs is None and not geographic:
+    raster = raster.squeeze([d for d in raster.dims if d not in DIMS and raster.sizes[d] == 1])
+    if raster.rio.crs is None:
         raise CubeError("the raster has no CRS. If you know it, set it with rio.write_crs(...).")
-    if not {"y", "x"} <= set(raster.dims) <= {"time", "y", "x"}:
+    if not set(raster.dims) <= set(DIMS):
         raise CubeError(f"the raster has the dimensions {raster.dims}; choose one band or level.")
-    raster = north_up(raster.rio.set_spatial_dims("x", "y").rio.write_crs(crs or LONLAT))
+    raster = north_up(raster)
     source = Grid.of(raster)
     to_source = transformer(grid.require_crs(), source.require_crs())
     west, south, east, north = to_source.transform_bounds(*grid.over(grid.box.pad(2)).bounds)
@@ -46,6 +41,7 @@ def clip_to(raster: xr.DataArray, grid: Grid) -> xr.DataArray:
     part = raster.sel(x=slice(west - pad_x, east + pad_x), y=slice(north + pad_y, south - pad_y))
     if not part.size:
         raise CubeError("the raster does not overlap the cube.")
+    nodata = raster.rio.nodata
     return (part if nodata is None else part.where(part != nodata)).astype("float32")
 
 

@@ -29,7 +29,7 @@ class Detections:
 
     @classmethod
     def of(cls, window: Window) -> Detections:
-        at = np.unravel_index(np.flatnonzero(window["active_fire"] > 0), window.shape)
+        at = window.detected()
         fire, last, frp = (
             window.at(name, *at) for name in ("active_fire", "detection_time", "frp")
         )

@@ -59,7 +59,15 @@ class Window:
         return self.survey.in_pixels(self.survey.true_north)
 
     def at(self, name: str, day: Any, row: Any, col: Any) -> np.ndarray:
+        if isinstance(maps := self.layers.get(name), SparseMaps) and maps.shape == self.shape:
+            return maps.at(day, row, col)
         return np.broadcast_to(self[name], self.shape)[day, row, col]
+
+    def detected(self) -> tuple[np.ndarray, ...]:
+        """The day, row and column within the window of each burning pixel."""
+        if isinstance(fire := self.layers["active_fire"], SparseMaps):
+            return fire.day, fire.row, fire.col
+        return np.unravel_index(np.flatnonzero(fire > 0), self.shape)
 
     def assign(self, **layers: Maps) -> Window:
         return replace(self, layers={**self.layers, **layers})

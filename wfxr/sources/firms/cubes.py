@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,13 +18,13 @@ from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.cube.space.projection import Bounds
 from wfxr.cube.sparse import SparseMaps, Zones
 from wfxr.cube.variables import ATTRS
-from wfxr.errors import InputError
+from wfxr.errors import ExtentError, InputError
 from wfxr.incidents import heat
 from wfxr.sources.firms.coverage import Coverage, zones_of
 from wfxr.sources.firms.detections import Detections
 from wfxr.sources.firms.files import FirmsFile
 from wfxr.sources.firms.gaps import BUSY
-from wfxr.sources.firms.gridding import Points, grid_points
+from wfxr.sources.firms.gridding import Points, first_places, grid_points, rows_on
 from wfxr.sources.paths import Source
 
 ROOM = 48  # pixels (18 km) round the detections, for the fire to spread into
@@ -47,7 +47,8 @@ def open_firms(
     """Open VIIRS detections from FIRMS as a lazy fire cube of 375 m pixels.
 
     Args:
-        sources: Paths or URLs of CSV (plain or compressed), JSON, xlsx, shapefile or zip.
+        sources: Paths or URLs of tables or vector files: CSV (plain or compressed), JSON, xlsx,
+            Parquet, shapefile, GeoJSON, GeoPackage, KML, KMZ or zip.
         bbox: West, south, east, north in degrees. The cube reaches 96 km further, so that models
             see fire that nears the box; their results cover the box alone. By default, the
             detections plus 18 km.
@@ -78,16 +79,31 @@ def open_firms(
         keep_low_confidence=keep_low_confidence,
         keep_static=keep_static,
     )
+    return cube_of_files(
+        detections, files, bbox, crs, has_date=date is not None, has_issue_time=as_of is not None
+    )
+
+
+def cube_of_files(
+    detections: Detections,
+    files: Sequence[FirmsFile],
+    bbox: Bounds | None,
+    crs: object,
+    *,
+    has_date: bool = False,
+    has_issue_time: bool = False,
+) -> xr.Dataset:
+    """`files` are whole, with any rows after the issue time."""
     try:
-        if date is None and as_of is None:
+        if not (has_date or has_issue_time):
             _refuse_stray_end(detections.seen["day"])
-        if as_of is not None and detections.table.empty:  # only later rows can say where it is
+        if has_issue_time and detections.table.empty:  # only later rows can say where it is
             everything = pd.concat([file.seen for file in files if len(file.seen)])
             return _with_margin(detections, grid_for(everything, bbox, crs), bbox is not None)
-        covered = bbox is not None and (date is not None or _within(files, bbox))
-        return cube_of(detections, bbox, crs, allow_empty=as_of is not None or covered)
+        covered = bbox is not None and (has_date or _within(files, bbox))
+        return cube_of(detections, bbox, crs, allow_empty=has_issue_time or covered)
     except InputError as error:
-        raise InputError(f"{detections.name}: {error}") from None
+        raise type(error)(f"{detections.name}: {error}") from None
 
 
 def cube_of(
@@ -112,13 +128,14 @@ def cube_of(
 
 def on_grid(detections: Detections, grid: Grid, *, beyond_is_seen: bool = True) -> xr.Dataset:
     """Ground beyond all files' areas counts as covered by the last to end, or else as unseen."""
-    table, days = detections.table, detections.days
+    table, days = rows_on(detections.table, grid), detections.days
     zones, coverages = _zones(detections, grid, beyond_is_seen)
     numbers = range(first := int(day_numbers(days[:1])[0]), first + len(days))
     unseen = np.column_stack([coverage.unseen for coverage in coverages])
     maps = grid_points(
         Points.of(table, grid), numbers, grid.shape, unseen, _if_varied(zones, unseen)
     )
+    maps |= first_places(table, numbers, grid.shape)
 
     daily, nowhere = {}, np.zeros(0, "int32")
     for name, absent in {
@@ -133,14 +150,15 @@ def on_grid(detections: Detections, grid: Grid, *, beyond_is_seen: bool = True) 
         elif (values != absent).any():
             daily[name] = values[:, 0]
 
-    attrs = {"source": detections.name, "satellites": " ".join(sorted(set(table["satellite"])))}
+    satellites = " ".join(sorted(detections.table["satellite"].unique()))
+    attrs = {"source": detections.name, "satellites": satellites}
     variables = {name: ATTRS[name] for name in maps}
     cube = Fire(detections.name, 0, grid, days, variables, Layers(maps), daily, attrs).cube()
     untyped = table[table["type"].isna()]
     if len(untyped) and len(static := untyped[heat.is_static(untyped)]):
         points = Points.of(static.assign(day=days[0]), grid)
         flags = grid_points(points, numbers[:1], grid.shape, np.zeros((1, 1), bool))["active_fire"]
-        cube["static_source"] = ("y", "x"), flags.to_dask()[0].astype("u1"), ATTRS["static_source"]
+        cube["static_source"] = ("y", "x"), flags.as_type("u1").to_dask()[0], ATTRS["static_source"]
     cube.coords["as_of"] = (), detections.as_of.as_unit("ns"), AS_OF_ATTRS
     notes = [note for coverage in coverages for note in coverage.notes]
     return with_notes(grid.label(cube), *dict.fromkeys(notes), *detections.notes)
@@ -159,7 +177,7 @@ def grid_for(table: pd.DataFrame, bbox: Bounds | None, crs: object) -> Grid:
     x, y = transformer(LONLAT, chosen).transform(*points)
     grid = Grid.covering(chosen, x, y, margin=ROOM if bbox is None else 0)
     if grid.height * grid.width > MAX_PIXELS:
-        raise InputError(
+        raise ExtentError(
             f"the area is {grid.height:,} x {grid.width:,} pixels, over the limit of "
             f"{MAX_PIXELS:,}. Choose a smaller one with --bbox W S E N."
         )
@@ -201,11 +219,14 @@ def _if_varied(zones: Zones | None, values: np.ndarray) -> Zones | None:
 
 
 def _refuse_stray_end(days: pd.Series) -> None:
-    """A mistyped date would make the forecast one for a day long after the fire. A lone row of
-    the last few days is a new ignition.
+    """A mistyped date would make the forecast one for a day long after the fire. But a dying fire
+    flares up for weeks, and a lone row of the last few days is a new ignition.
     """
     last, usual = days.max(), days.nlargest(3).iloc[-1]
-    longest = 7 if (days == usual).sum() >= BUSY else 180
+    longest = 180  # days
+    if (days == usual).sum() >= BUSY:
+        out_of_order = days[days <= usual].is_monotonic_increasing > days.is_monotonic_increasing
+        longest = 7 if out_of_order else 27
     strays = days[days > usual + pd.Timedelta(days=longest)]
     if len(strays) and len(days) > BUSY and (pd.Timestamp.now() - last).days not in range(-1, 4):
         raise InputError(
@@ -214,7 +235,7 @@ def _refuse_stray_end(days: pd.Series) -> None:
         )
 
 
-def _within(files: list[FirmsFile], bbox: Bounds) -> bool:
+def _within(files: Sequence[FirmsFile], bbox: Bounds) -> bool:
     projection.check_box(bbox)
     return any(file.area.intersects(projection.outline(bbox)) for file in files if len(file.seen))
 

@@ -31,16 +31,18 @@ class Detections:
         *,
         date: Day | None = None,
         as_of: Time | None = None,
+        complete: bool = True,
         lost_days: Iterable[Day] = (),
         keep_low_confidence: bool = False,
         keep_static: bool = False,
     ) -> Detections:
+        """`complete` says that the files hold all that was detected until `as_of`."""
         name = ", ".join(file.name for file in files)
         _check_rows(files, name)
         files = [file for file in files if len(file.seen)]
         end = _end(files, name, date, as_of)
         last = last_day_before(end)
-        complete = as_of is not None
+        complete = complete and as_of is not None
         table = pd.concat([file.until(end).table for file in files], ignore_index=True)
         table["satellite"] = table["satellite"].astype("category")
         files = [replace(f.until(end), end=end if complete else min(f.end, end)) for f in files]
@@ -59,6 +61,11 @@ class Detections:
                 table = table[~unwanted[table.index]]
         return cls(name, files, seen, table, days, end, among(lost_days, days), notes)
 
+    def part(self, files: Sequence[FirmsFile]) -> Detections:
+        """Those of files that hold some of its rows. The notes speak of the whole."""
+        own = Detections.of(files, as_of=self.as_of, complete=False)
+        return replace(own, listed=own.days.intersection(self.listed), notes=self.notes)
+
     def coverage(self, file: FirmsFile) -> Coverage:
         return Coverage.of(file, self.files, self.seen, self.days, self.listed)
 
@@ -70,8 +77,8 @@ def _check_rows(files: Sequence[FirmsFile], name: str) -> None:
         raise InputError(f"{name}: there are no detections, only a header.")
     if not any(len(file.seen) for file in files):
         raise InputError(
-            f"{name}: these are MODIS or other non-VIIRS detections. A MODIS pixel is 1 km or "
-            "more across, and wfxr works on VIIRS's 375 m. Download a VIIRS product."
+            f"{name}: these are MODIS, geostationary or other non-VIIRS detections. Their pixels "
+            "are 1 km or more across, and wfxr works on VIIRS's 375 m. Download a VIIRS product."
         )
 
 

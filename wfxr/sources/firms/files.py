@@ -1,11 +1,8 @@
-"""NASA FIRMS downloads, in any of their formats, as one table of detections."""
+"""A file of detections, from FIRMS or elsewhere, as one table of typed columns."""
 
-import json
 import re
-import tempfile
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path, PurePosixPath
 
 import numpy as np
 import pandas as pd
@@ -14,25 +11,18 @@ import shapely
 from wfxr.cube.clock import HOUR, last_day_before
 from wfxr.cube.space.projection import Bounds, box_around, outline
 from wfxr.errors import InputError
-from wfxr.sources import columns, tables
-from wfxr.sources.paths import (
-    OUR_PRODUCTS,
-    Source,
-    open_zip,
-    public_name,
-    read_bytes,
-    reading,
-    suffix_of,
-)
+from wfxr.sources import columns
+from wfxr.sources.firms.formats import read_rows
+from wfxr.sources.paths import Source, public_name, reading
 
-REQUIRED = ("latitude", "longitude", "acq_date", "acq_time")
-OPTIONAL = ("confidence", "type", "instrument", "satellite", "frp")
-SATELLITES = {  # as FIRMS's products, NOAA and others spell them
-    r"(s|suomi)?npp|sv": "n",
-    r"1|j0?1|noaa20": "n20",
-    r"2|j0?2|noaa21": "n21",
+SATELLITES = {  # those that carry VIIRS, as FIRMS's products, NOAA and others spell them
+    r"n|(s|suomi)?npp|sv|suomi": "N",
+    r"1|j0?1|vj1|jpss1|n(oaa)?20": "N20",
+    r"2|j0?2|vj2|jpss2|n(oaa)?21": "N21",
+    r"j0?4|jpss4|n(oaa)?22": "N22",
 }
-SUFFIXES = (".csv", ".txt", ".tsv", ".json", ".geojson", ".shp", ".xlsx", ".zip")
+WIDEST_SCAN = 0.9  # km; VIIRS's pixels are at most 0.8, and MODIS's at least 1
+CONFIDENCES = ("l", "n", "h", "low", "nominal", "high")
 FIRST_VIIRS_DAY = pd.Timestamp("2012-01-01")
 
 
@@ -85,101 +75,64 @@ class FirmsFile:
 def read_detections(source: Source, date_format: str | None = None) -> pd.DataFrame:
     """Every row: `lon`, `lat`, `day`, `hour`, `frp`, `satellite`, and what decides its use."""
     with reading(source):
-        suffix = suffix_of(source)
-        if suffix == ".shp":  # its attribute table, beside it, holds all that is needed
-            stem, ending = str(source)[:-4], str(source)[-3:]
-            try:
-                parts = [_parse(read_bytes(stem + (".DBF" if ending == "SHP" else ".dbf")), ".dbf")]
-            except FileNotFoundError:
-                raise InputError("the shapefile, or its .dbf file, is not there.") from None
-        elif suffix == ".zip":
-            parts = _unzip(read_bytes(source))
-        else:
-            parts = [_parse(read_bytes(source), suffix)]
-        return pd.concat([_typed(part, date_format) for part in parts], ignore_index=True)
-
-
-def _unzip(content: bytes) -> list[pd.DataFrame]:
-    archive, parts = open_zip(content), []
-    for member in archive.namelist():
-        path = PurePosixPath(member.lower())
-        if path.suffix in {*SUFFIXES, ".dbf"} - {".shp", ".zip"} and is_data(path.name):
-            try:
-                parts.append(_parse(archive.read(member), path.suffix))
-            except InputError as error:
-                raise InputError(f"{member}: {error}") from None
-    if not parts:
-        raise InputError("the zip holds no CSV, JSON or shapefile.")
-    return parts
-
-
-def is_data(file_name: str) -> bool:
-    return not file_name.lower().startswith((".", "readme")) and not OUR_PRODUCTS.search(file_name)
-
-
-def _parse(content: bytes, suffix: str) -> pd.DataFrame:
-    if not content.strip():
-        raise InputError("the file is empty.")
-    if suffix == ".dbf":
-        return tables.from_records(_read_dbf(content), REQUIRED)
-    if suffix in (".json", ".geojson"):
-        return tables.from_records(_read_json(content), REQUIRED)
-    return tables.read(content, suffix, REQUIRED, OPTIONAL)
-
-
-def _read_json(content: bytes) -> pd.DataFrame:
-    try:
-        records = json.loads(content)
-    except json.JSONDecodeError as error:
-        raise InputError(f"the JSON is cut off or damaged at line {error.lineno}.") from None
-    if isinstance(records, dict) and "features" in records:
-        records = [feature.get("properties") for feature in records["features"]]
-    if not (isinstance(records, list) and all(isinstance(row, dict) for row in records)):
-        raise InputError(f"expected a list of detections, but it holds {str(records)[:120]}.")
-    return pd.DataFrame(records)
-
-
-def _read_dbf(content: bytes) -> pd.DataFrame:
-    import pyogrio.raw
-    from pyogrio.errors import DataLayerError, DataSourceError
-
-    try:
-        with tempfile.TemporaryDirectory() as folder:  # GDAL knows the format by the file's name
-            (path := Path(folder, "detections.dbf")).write_bytes(content)
-            layer, _, _, fields = pyogrio.raw.read(path, read_geometry=False)
-    except (DataSourceError, DataLayerError):
-        raise InputError("the shapefile's .dbf file is cut off or damaged.") from None
-    return pd.DataFrame(dict(zip(layer["fields"], fields, strict=True)))
+        parts = [_typed(part, date_format) for part in read_rows(source)]
+        return pd.concat(parts, ignore_index=True)
 
 
 def _typed(table: pd.DataFrame, date_format: str | None) -> pd.DataFrame:
     def words(name: str) -> pd.Series:
         if name not in table:
-            return pd.Series("", index=table.index)
+            return pd.Series("", index=table.index, name=name)
         return table[name].fillna("").astype(str).str.strip().str.lower()
 
     if table.empty:
         return pd.DataFrame()
-    day, satellite = columns.dates(table["acq_date"], date_format), words("satellite")
-    instrument = words("instrument")
-    # Column names do not tell the sensor: VIIRS files may carry MODIS's.
-    other = satellite.str.match(r"(t|terra|a|aqua|l[89]|g\d\d|goes.*)$")
-    viirs = np.where(instrument != "", instrument.str.contains("viirs"), ~other)
+    day, hour = _when(table, date_format)
+    satellite, instrument, confidence = map(words, ("satellite", "instrument", "confidence"))
+    shifted = confidence.str.contains(r"viirs|modis|\d[nu]?rt") | instrument.isin(CONFIDENCES)
+    columns.refuse(confidence, shifted, "a confidence. Was a file with other columns joined on?")
+    satellite = satellite.map({name: _satellite(name) for name in satellite.unique()})
+    viirs = _is_viirs(instrument, satellite, words("scan"))
     impossible = (day < FIRST_VIIRS_DAY) | (day > pd.Timestamp.now() + pd.Timedelta(days=366))
-    columns.refuse(table["acq_date"], viirs & impossible, "a day on which VIIRS has flown")
+    dates = table.get("acq_date", table.get("acq_time"))
+    columns.refuse(dates, viirs & impossible, "a day on which VIIRS has flown")
     return pd.DataFrame(
         {
             "lon": columns.numbers(table["longitude"], -180, 180),
             "lat": columns.numbers(table["latitude"], -90, 90),
             "day": day,
-            "hour": columns.hours(table["acq_time"]),
+            "hour": hour,
             "frp": _power(table["frp"]) if "frp" in table else np.nan,
-            "satellite": satellite.map({name: _satellite(name) for name in satellite.unique()}),
+            "satellite": satellite,
             "viirs": viirs,
-            "low_confidence": words("confidence").isin(["l", "low"]),
-            "type": pd.to_numeric(words("type").str.replace(",", "."), errors="coerce"),
+            "low_confidence": confidence.isin(["l", "low"]),
+            "type": columns.numbers_or_nan(words("type")),
         }
     )
+
+
+def _when(table: pd.DataFrame, date_format: str | None) -> tuple[pd.Series, pd.Series]:
+    """The UTC day and hour, from a column for each or from one for both."""
+    given = [table[name] for name in ("acq_date", "acq_time") if name in table]
+    if not given:
+        raise InputError("the column acq_date is missing, and no other gives the date.")
+    if len(given) == 2 and not given[1][:1].str.contains(r"\d{4}[-/.]|[-/.]\d{4}|\d{9}").any():
+        return columns.dates(given[0], date_format), columns.hours(given[1])
+    times = columns.times(given[-1], date_format)
+    if (times == (days := times.dt.normalize())).all():
+        raise InputError(f"the column acq_time is missing, and {given[-1].name} has only dates.")
+    return days, (times - days) / HOUR
+
+
+def _is_viirs(instrument: pd.Series, satellite: pd.Series, scan: pd.Series) -> pd.Series:
+    """By the instrument; or else by the satellite; or else by the pixel's size, if that is known.
+
+    Column names do not tell the sensor: VIIRS files may carry MODIS's.
+    """
+    unnamed = satellite == ""
+    size = columns.numbers_or_nan(scan.where(unnamed & (instrument == ""), ""))
+    fits = satellite.isin(SATELLITES.values()) | (unnamed & ~(size > WIDEST_SCAN) & (size != 0))
+    return instrument.str.contains("viirs") | ((instrument == "") & fits)
 
 
 def _power(column: pd.Series) -> pd.Series:
@@ -191,6 +144,6 @@ def _power(column: pd.Series) -> pd.Series:
 
 
 def _satellite(name: str) -> str:
-    word = re.sub(r"[\s_-]|\.0$", "", name)
+    word = re.sub(r"[\s_/-]|\.0$|viirs|[nu]rt$|_sp$", "", name)
     known = (ours for spelling, ours in SATELLITES.items() if re.fullmatch(spelling, word))
-    return next(known, name).upper()
+    return next(known, name.upper() if word else "")

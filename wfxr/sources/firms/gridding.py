@@ -7,10 +7,11 @@ from dataclasses import dataclass, fields
 import numpy as np
 import pandas as pd
 
-from wfxr.cube.clock import is_night
+from wfxr.cube.clock import day_numbers, is_night
+from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.cube.sparse import SparseMaps, Zones
-from wfxr.cube.variables import OVERPASSES
+from wfxr.cube.variables import OVERPASSES, PLACE
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,29 @@ class Points:
         return Points(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
     def within(self, shape: tuple[int, int]) -> Points:
-        rows, cols = (
-            (self.row >= 0) & (self.row < shape[0]),
-            (self.col >= 0) & (self.col < shape[1]),
-        )
-        return self[np.flatnonzero(rows & cols)]
+        return self[np.flatnonzero(Box(0, 0, *shape).holds(self.row, self.col))]
+
+
+def rows_on(table: pd.DataFrame, grid: Grid) -> pd.DataFrame:
+    """The rows that lie on a grid, with their `pixel` counted along its rows."""
+    to_grid = transformer(LONLAT, grid.require_crs()).transform
+    with np.errstate(invalid="ignore"):  # the far side of the globe has no place on it
+        row, col = grid.index(*to_grid(table["lon"].to_numpy(), table["lat"].to_numpy()))
+    return table.assign(pixel=row * grid.width + col)[Box(0, 0, *grid.shape).holds(row, col)]
+
+
+def first_places(table: pd.DataFrame, days: range, shape: tuple[int, int]) -> dict[str, SparseMaps]:
+    """Where just each pixel's first detection of the day lay, given `rows_on` a grid. Fires are
+    named by these, so that their names do not depend on the grid.
+    """
+    first = table.sort_values(["day", "hour", "lat", "lon"]).drop_duplicates(["day", "pixel"])
+    day = (day_numbers(first["day"]) - days.start).astype("int32")
+    row, col = (index.astype("int32") for index in np.divmod(first["pixel"].to_numpy(), shape[1]))
+    size, nothing = (len(days), *shape), np.full((len(days), 1), np.nan, "float32")
+    return {
+        name: SparseMaps(size, day, row, col, first[column].to_numpy("float32"), nothing)
+        for name, column in zip(PLACE, ("lon", "lat"), strict=True)
+    }
 
 
 def grid_points(

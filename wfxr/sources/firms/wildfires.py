@@ -27,6 +27,7 @@ ROOM = 48  # pixels round a fire, so that a shifted window still fits
 DAYS_BEFORE, DAYS_AFTER = 10, 5
 SHORT_FILE = 60  # days
 BRIEF_BURNS = 250  # that training adds for each file
+GAPS = tables.Layout(("date", "file"), ("until",))
 NO_GAPS = pd.DataFrame({"file": [], "day": pd.DatetimeIndex([]), "until": []})
 
 
@@ -137,7 +138,7 @@ def _fires_in(
 
 def _read_gaps(source: Source) -> pd.DataFrame:
     with reading(source):
-        table = tables.read(read_bytes(source), suffix_of(source), ("file", "date"), ("until",))
+        table = tables.read(read_bytes(source), suffix_of(source), GAPS)
         names = table["file"].str.strip().str.replace(r".*[/\\]", "", regex=True)
         given = table.get("until", pd.Series(dtype=str)).dropna()
         until = columns.numbers(given[given.str.strip() != ""], 0, 24).reindex(table.index)

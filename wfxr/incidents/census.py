@@ -19,7 +19,7 @@ FAINT = 0.02  # probability below which a pixel belongs to no fire
 
 
 @dataclass(frozen=True)
-class Incident:
+class Cluster:
     rows: slice
     cols: slice
     centre: tuple[float, float]  # row and column
@@ -30,7 +30,7 @@ class Incident:
 
 @dataclass(frozen=True)
 class Census:
-    incidents: list[Incident]  # largest first
+    clusters: list[Cluster]  # largest first
     pixels: float  # expected to burn in the whole scene
     km2: float  # the same; NaN without a CRS
 
@@ -67,15 +67,15 @@ def pool(probability: np.ndarray, static: np.ndarray | None = None) -> np.ndarra
 def _census(cells: np.ndarray, grid: Grid) -> Census:
     total, peak, fixed = cells[0], cells[1], cells[2] > 0
     labels, _ = ndimage.label(peak >= FAINT, np.ones((3, 3)))
-    incidents, (height, width) = [], grid.shape
+    clusters, (height, width) = [], grid.shape
     for label, box in enumerate(ndimage.find_objects(labels), start=1):
         own = total[box] * (labels[box] == label)
         row, col = (
             (own.sum(axis=axis) @ np.arange(span.start, span.stop) / own.sum() + 0.5) * CELL - 0.5
             for axis, span in zip((1, 0), box, strict=True)
         )
-        incidents.append(
-            Incident(
+        clusters.append(
+            Cluster(
                 slice(box[0].start * CELL, min(box[0].stop * CELL, height)),
                 slice(box[1].start * CELL, min(box[1].stop * CELL, width)),
                 (row, col),
@@ -87,14 +87,14 @@ def _census(cells: np.ndarray, grid: Grid) -> Census:
     rows, cols = np.nonzero(total)
     areas = grid.pixel_km2((rows + 0.5) * CELL, (cols + 0.5) * CELL) if grid.crs else np.nan
     pixels, km2 = total.sum(dtype="f8"), np.sum(total[rows, cols] * areas)
-    return Census(sorted(incidents, key=lambda spot: -spot.pixels), float(pixels), float(km2))
+    return Census(sorted(clusters, key=lambda spot: -spot.pixels), float(pixels), float(km2))
 
 
 def rank(result: xr.Dataset) -> pd.DataFrame:
     """See `ds.fire.rank`."""
     result = north_up(result)
     probability = leading_map(result)
-    return ranking(census(probability, result.get("static_source")).incidents, Grid.of(probability))
+    return ranking(census(probability, result.get("static_source")).clusters, Grid.of(probability))
 
 
 def leading_map(result: xr.Dataset) -> xr.DataArray:
@@ -104,9 +104,9 @@ def leading_map(result: xr.Dataset) -> xr.DataArray:
     return maps[0] if kind is FORECAST else maps.sel(horizon="24h", method="nearest")
 
 
-def ranking(incidents: list[Incident], grid: Grid) -> pd.DataFrame:
+def ranking(clusters: list[Cluster], grid: Grid) -> pd.DataFrame:
     """Fires from the largest down, then static heat sources."""
-    spots = sorted(incidents, key=lambda spot: spot.static)
+    spots = sorted(clusters, key=lambda spot: spot.static)
     centres = np.reshape([spot.centre for spot in spots], (-1, 2)).T
     longitude, latitude = grid.lonlat(*centres)
     table = pd.DataFrame(

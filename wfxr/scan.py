@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any, Protocol
 
 import dask
 import numpy as np
 import xarray as xr
-from isal import isal_zlib
 
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK
@@ -96,14 +93,3 @@ def is_uniform(values: np.ndarray) -> bool:
         return True
     bits = values.view(f"u{values.itemsize}")
     return bool((bits[..., ::37, ::37] == bits.flat[0]).all() and bits.min() == bits.max())
-
-
-def deflate(values: np.ndarray) -> bytes:
-    """In zlib's format, by ISA-L, which is several times as fast."""
-    return isal_zlib.compress(np.ascontiguousarray(values).data.cast("B"), 1)
-
-
-@lru_cache(maxsize=64)
-def deflate_repeated(pattern: bytes, count: int) -> bytes:
-    """An empty chunk or tile is the same few bytes every time."""
-    return zlib.compress(pattern * count, 4)

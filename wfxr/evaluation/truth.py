@@ -1,0 +1,63 @@
+"""What forecasts and outlooks are scored against, and whether it is fit for that."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from wfxr.cube.schema import as_seen, standardise
+from wfxr.cube.space.grid import Grid
+from wfxr.evaluation.tally import Tally
+from wfxr.sources.inputs import Inputs
+from wfxr.sources.paths import Source
+
+Truth = xr.Dataset | Inputs | Source | Sequence[Source]
+RUN = 256  # pixels off the grid, to which a run is looked for
+NO_HISTORY = "the baselines need the days before it. Give the forecast's own input too"
+
+
+class Unfit(Exception):
+    """Why a day or a horizon cannot be scored."""
+
+
+def truth_for(result: xr.Dataset, truth: Truth) -> xr.Dataset:
+    """The cube as seen. Detections are put on the forecast's pixels, and on those round it."""
+    if isinstance(truth, str | os.PathLike):
+        truth = [truth]
+    if not isinstance(truth, xr.Dataset):
+        grid, inputs = Grid.of(result), truth if isinstance(truth, Inputs) else Inputs(truth)
+        truth = inputs.open(grid.over(grid.box.pad(RUN)))
+    return as_seen(standardise(truth))
+
+
+def check_views(counts: Tally, day: pd.Timestamp, allow_incomplete: bool) -> list[str]:
+    """Refuse a day that was mostly unseen, and return notes on one that was in part."""
+    then, before = counts.unseen / np.maximum(counts.weight, 1e-9)
+    if then > 0.5:
+        raise Unfit(
+            f"{then:.0%} of the fire that was forecast lies where nothing was seen: under cloud, "
+            "or beyond the area of the files that cover that day. --bbox scores a part"
+        )
+    if before > 0.99 and not counts.last_day_burned and not allow_incomplete:
+        raise Unfit(NO_HISTORY)
+    notes = []
+    if then >= 0.005:
+        notes.append(f"{then:.0%} of the forecast was not seen, and is left out.")
+    if before > 0.5:
+        notes.append(f"the baselines did not see {before:.0%} of the last day used.")
+    return [f"{day:%Y-%m-%d}: {note}" for note in notes]
+
+
+def doubts(archive: xr.Dataset, cube: xr.Dataset) -> list[str]:
+    notes = []
+    made, checked = archive.attrs.get("satellites"), cube.attrs.get("satellites")
+    if made and checked and made != checked:
+        notes.append(
+            f"The forecast was made from the satellites {made}, but is scored on {checked}. "
+            "More satellites detect more, so expected and detected areas are not alike."
+        )
+    if len(models := np.unique(archive.coords.get("model_sha256", []))) > 1:
+        notes.append(f"The archive mixes the forecasts of {len(models)} models; see wfxr info.")
+    return notes

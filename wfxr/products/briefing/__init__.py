@@ -1,0 +1,1 @@
+"""The morning briefing: one web page that needs nothing else."""

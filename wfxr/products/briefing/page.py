@@ -1,0 +1,151 @@
+"""Put the briefing together."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import jinja2
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from wfxr import palette
+from wfxr.cube.forcing import HORIZONS, has_wind
+from wfxr.cube.results import issue_time_of
+from wfxr.cube.space.grid import place_name
+from wfxr.incidents.exposure import NOT_ASSESSED
+from wfxr.incidents.listing import winds
+from wfxr.products.briefing import words
+from wfxr.products.briefing.fire_map import HEIGHT, WIDTH, FireMap
+
+LEADING, LISTED, APART, ASSETS = 6, 25, 8, 25  # fires with a map; rows of each table
+WORTH_A_MAP = 0.02  # of the first fire's expected growth
+NAME_COLUMNS = ("name", "title", "label", "asset", "site", "nombre", "nom", "nome", "id")
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """What the maps of its fires are drawn from."""
+
+    cube: xr.Dataset
+    outlook: xr.Dataset
+    incidents: gpd.GeoDataFrame  # in its CRS
+
+
+@dataclass(frozen=True, eq=False)
+class Briefing:
+    regions: Mapping[str, Region]
+    incidents: pd.DataFrame  # of all regions, ranked, each with its `region`
+    assets: gpd.GeoDataFrame | None  # with their exposure
+    last_seen: pd.Timestamp | None  # the newest detection
+    notes: list[str]
+    last_outlook: pd.DataFrame | str | None  # its scores at one horizon, or why it has none
+
+    def write(self, path: Path) -> None:
+        template = (files("wfxr.products.briefing") / "page.html").read_text("utf-8")
+        environment = jinja2.Environment(
+            autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        )
+        path.write_text(environment.from_string(template).render(self._content()), "utf-8")
+
+    def _content(self) -> dict[str, Any]:
+        outlook = next(iter(self.regions.values())).outlook
+        issued, is_fire = issue_time_of(outlook), self.incidents["kind"] == "fire"
+        fires, apart = self.incidents[is_fire], self.incidents[~is_fire]
+        going = fires[fires["status"] != "out"]
+        first = next(self.incidents.itertuples(), None)
+        units, assets = words.Units.of(first and first.country), self._named_assets()
+        leading = going[:LEADING]
+        leading = leading[
+            leading["expected_24h_km2"] >= WORTH_A_MAP * leading["expected_24h_km2"].max()
+        ]
+        return {
+            "words": words,
+            "units": units,
+            "palette": palette.PROBABILITY,
+            "size": (WIDTH, HEIGHT),
+            "horizons": HORIZONS,
+            "place_name": place_name,
+            "attrs": outlook.attrs,
+            "issued": issued,
+            "local": first and issued.tz_localize("UTC").tz_convert(first.time_zone),
+            "last_seen": self.last_seen,
+            "counts": fires["status"].value_counts().to_dict(),
+            "growth": fires["growth_km2"].sum(),
+            "expected": fires["expected_24h_km2"].sum(),
+            "fires": list(going[:LISTED].itertuples()),
+            "unlisted": max(len(going) - LISTED, 0),
+            "leading": [self._card(fire, issued, units, assets) for fire in leading.itertuples()],
+            "apart": list(apart.query("status != 'out'")[:APART].itertuples()),
+            "apart_count": len(apart),
+            "assets": None if assets is None else _asset_summary(assets),
+            "last_outlook": self._looking_back(fires),
+            "alerts": [note for note in self.notes if note.startswith(("DEGRADED", "STALE"))],
+            "notes": [note for note in self.notes if not note.startswith(("DEGRADED", "STALE"))],
+        }
+
+    def _card(
+        self, fire: Any, issued: pd.Timestamp, units: words.Units, assets: gpd.GeoDataFrame | None
+    ) -> dict[str, Any]:
+        region = self.regions[fire.region]
+        own = next(region.incidents[region.incidents["id"] == fire.id].itertuples())
+        drawing, wind = FireMap(own, region.incidents, region.outlook, assets), []
+        if has_wind(region.cube):
+            place = np.array([fire.longitude]), np.array([fire.latitude])
+            wind = winds(region.cube, issued, *place)[..., 0].T.tolist()
+        spans = zip((0, *HORIZONS), HORIZONS, wind, strict=False)
+        sentences = [words.so_far(fire, issued, units), words.ahead(fire, units)]
+        return {
+            "fire": fire,
+            "map": drawing.parts(),
+            "sentences": [*sentences, words.in_reach(drawing.places)],
+            "wind": [(start, stop, *mean) for start, stop, mean in spans if np.isfinite(mean[0])],
+        }
+
+    def _named_assets(self) -> gpd.GeoDataFrame | None:
+        """By the likeliest column for a name; or else by their numbers."""
+        if (assets := self.assets) is None:
+            return None
+        spelled = {str(column).lower(): column for column in assets}
+        likely = [spelled[key] for key in NAME_COLUMNS if key in spelled]
+        likely += [column for key, column in spelled.items() if "name" in key]
+        names = pd.Series([f"Asset {n + 1}" for n in range(len(assets))], assets.index)
+        for column in reversed(likely):
+            names = assets[column].astype("string").replace("", None).fillna(names)
+        return assets.assign(name=names)
+
+    def _looking_back(self, fires: pd.DataFrame) -> dict[str, Any] | str | None:
+        if not isinstance(scores := self.last_outlook, pd.DataFrame):
+            return scores
+        rows = scores.reset_index()
+        scene, each = rows[rows["fire"] == "scene"], rows[rows["fire"] != "scene"]
+        each = each.iloc[np.argsort(-each[["expected_km2", "detected_km2"]].max(axis=1).to_numpy())]
+        places = {
+            fire.id: words.whereabouts(fire)
+            for fire in fires[fires["id"].isin(each["fire"][:5])].itertuples()
+        }
+        return {
+            "issued": rows["issue_time"].max(),
+            "hours": rows["hours"].max(),
+            "expected": scene["expected_km2"].sum(),
+            "detected": scene["detected_km2"].sum(),
+            "caught": (scene["caught"] * scene["detected_km2"]).sum()
+            / max(scene["detected_km2"].sum(), 1e-9),
+            "fires": [(places.get(row.fire, row.fire), row) for row in each[:5].itertuples()],
+        }
+
+
+def _asset_summary(assets: gpd.GeoDataFrame) -> dict[str, Any]:
+    order = assets.sort_values(["probability_72h", "distance_km"], ascending=[False, True])
+    columns = ["name", "status", "distance_km", *(f"probability_{hours}h" for hours in HORIZONS)]
+    return {
+        "count": len(assets),
+        "likely": int((assets["probability_72h"] >= 0.1).sum()),
+        "not_assessed": int((assets["status"] == NOT_ASSESSED).sum()),
+        "rows": order[:ASSETS][columns].to_dict("records"),
+    }

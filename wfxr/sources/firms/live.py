@@ -1,0 +1,135 @@
+"""FIRMS's open feeds of the last seven days, with a cache that keeps the days before."""
+
+from __future__ import annotations
+
+import logging
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from wfxr.cube.clock import HOUR, now
+from wfxr.cube.space import projection
+from wfxr.cube.space.projection import Bounds
+from wfxr.errors import InputError, LateFeedError
+from wfxr.sources.firms.files import FirmsFile
+from wfxr.sources.paths import cache_folder, writing
+from wfxr.staging import staged
+
+URL = "https://firms.modaps.eosdis.nasa.gov/data/active_fire"
+SATELLITES = {
+    "NOAA-20": "noaa-20-viirs-c2/csv/J1_VIIRS_C2",
+    "NOAA-21": "noaa-21-viirs-c2/csv/J2_VIIRS_C2",
+}
+FEEDS: dict[str, Bounds] = {  # the smallest first
+    "Alaska": (-180, 50, -139, 72),
+    "Southern_Africa": (10, -36, 58.5, -4),
+    "Central_America": (-119.5, 7, -58.5, 33.5),
+    "South_Asia": (54, 5.5, 102, 40),
+    "Europe": (-26, 34, 35, 82),
+    "USA_contiguous_and_Hawaii": (-160.5, 17.5, -63.8, 50),
+    "Australia_NewZealand": (110, -55, 180, -10),
+    "SouthEast_Asia": (88, -12, 163, 31),
+    "Northern_and_Central_Africa": (-27, -10, 52, 37.5),
+    "Canada": (-150, 40, -49, 79),
+    "South_America": (-112, -60, -26, 13),
+    "Russia_Asia": (26, 9, 180, 83.5),
+    "Global": (-180, -90, 180, 90),
+}
+FORMAT = "firms-1"  # the cache's folder, with the version of its layout
+LATENCY = 3 * HOUR  # until an overpass is in the feeds
+SILENCE = 13 * HOUR  # after a feed's last row, by which another overpass was due
+DAYS, GLOBAL_DAYS = 180, 14  # that are read from the cache, with a box and without
+ROOM = 1  # degrees of latitude round a box, from which fire can reach it
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Feeds:
+    file: FirmsFile  # of both satellites, from the feeds and the cache
+    lost_days: pd.DatetimeIndex  # that passed through the feeds while nobody fetched them
+    notes: list[str]
+
+
+def read_feeds(bbox: Bounds | None) -> Feeds:
+    """Fetch both satellites' feeds into the cache, and read it."""
+    area = FEEDS["Global"] if bbox is None else _widened(bbox)
+    covering = [name for name, box in FEEDS.items() if _covers(box, area)]
+    root = Path(cache_folder(), FORMAT)
+    with ThreadPoolExecutor() as pool:
+        asked = {name: pool.submit(_fetch, name, covering[0]) for name in SATELLITES}
+    fetched, notes = {}, []
+    for satellite, answer in asked.items():
+        try:
+            fetched[satellite] = answer.result()
+        except InputError as error:
+            log.warning(note := f"DEGRADED: no new rows from {satellite}. {error}")
+            notes.append(note)
+    if not fetched:
+        raise LateFeedError(" ".join(note.removeprefix("DEGRADED: ") for note in notes))
+    for satellite, file in fetched.items():
+        _keep(file, root / covering[0] / satellite)
+        if file.end < now() - LATENCY - SILENCE:
+            notes.append(f"DEGRADED: {satellite}'s feed ends at {file.end:%Y-%m-%d %H:%M} UTC.")
+
+    oldest = now().normalize() - pd.Timedelta(days=DAYS if bbox else GLOBAL_DAYS)
+    stored = [path for name in covering for path in sorted(root.glob(f"{name}/*/*.parquet"))]
+    stored = [path for path in stored if path.stem >= f"{oldest:%Y-%m-%d}"]
+    # The feeds' rows beyond the box stay, since they show when the satellites were at work.
+    tables = [file.seen for file in fetched.values()] + [_near(path, area) for path in stored]
+    table, last = _joined(tables), max(file.end for file in fetched.values())
+    end = max(last, min(now() - LATENCY, last + SILENCE))
+    days = pd.date_range(table["day"].min(), last.normalize(), unit="ns")
+    lost = days.difference(pd.DatetimeIndex([path.stem for path in stored]))
+    return Feeds(FirmsFile(f"FIRMS's feeds for {covering[0]}", table, end), lost, notes)
+
+
+def _fetch(satellite: str, feed: str) -> FirmsFile:
+    server = os.environ.get("WFXR_FIRMS_URL", URL).rstrip("/")
+    log.info("Fetching %s's feed for %s.", satellite, feed)
+    file = FirmsFile.read(f"{server}/{SATELLITES[satellite]}_{feed}_7d.csv")
+    if file.seen.empty:
+        raise LateFeedError(f"{file.name}: it has no rows.")
+    return file
+
+
+def _keep(file: FirmsFile, folder: Path) -> None:
+    """A file for each day, also an empty one. The feed's first day may have lost its early rows."""
+    with writing(folder):
+        for day in pd.date_range(file.start, file.seen["day"].max()):
+            path, rows = folder / f"{day:%Y-%m-%d}.parquet", file.seen[file.seen["day"] == day]
+            table = _joined([rows, pd.read_parquet(path)] if path.exists() else [rows])
+            with staged(path, overwrite=True) as draft:
+                table.to_parquet(draft)
+
+
+def _near(path: Path, area: Bounds) -> pd.DataFrame:
+    try:
+        table = pd.read_parquet(path)
+    except ValueError:
+        raise InputError(f"{path} in the cache is damaged. Delete it.") from None
+    return table[projection.inside(area, table["lon"], table["lat"])]
+
+
+def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    keys = ["day", "hour", "lat", "lon", "satellite"]
+    return pd.concat(tables).drop_duplicates(keys).sort_values(keys, ignore_index=True)
+
+
+def _widened(bbox: Bounds) -> Bounds:
+    projection.check_box(bbox)
+    west, south, east, north = bbox
+    across = ROOM / max(np.cos(np.radians(max(-south, north))), 0.01)
+    if (east - west) % 360 + 2 * across >= 360 or east - west == 360:
+        west, east = -180, 180
+    else:
+        west, east = (west - across + 180) % 360 - 180, (east + across + 180) % 360 - 180
+    return west, max(south - ROOM, -90), east, min(north + ROOM, 90)
+
+
+def _covers(feed: Bounds, area: Bounds) -> bool:
+    return shapely.box(*feed).covers(projection.outline(area))

@@ -1,0 +1,80 @@
+"""GRIB, as a lazy dataset with a variable for each element and level."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import rasterio
+import xarray as xr
+from xarray.backends import BackendArray
+from xarray.core import indexing
+
+from wfxr.cube.space.grid import Grid
+
+SUFFIXES = (".grib", ".grib1", ".grib2", ".grb", ".grb1", ".grb2")
+NAMES = {"ugrd_10_htgl": "u10", "vgrd_10_htgl": "v10", "10u_0_sfc": "u10", "10v_0_sfc": "v10"}
+
+
+def open_grib(source: str | bytes) -> xr.Dataset:
+    """Over (message, y, x), with each message's `run` and `valid_time`. Units stay as stored."""
+    bands: dict[str, dict[tuple[int, ...], int]] = {}
+    attrs = {}
+    with _opened(source) as file:
+        at = file.transform
+        grid = Grid(file.crs.to_wkt(), at.c, at.f, file.height, file.width, at.a, -at.e)
+        for band in file.indexes:
+            tags = file.tags(band)
+            name = f"{tags['GRIB_ELEMENT']}_{tags['GRIB_SHORT_NAME']}".lower().replace("-", "_")
+            name = NAMES.get(name, name)
+            times = tuple(int(tags[f"GRIB_{which}_TIME"].split()[0]) for which in ("REF", "VALID"))
+            bands.setdefault(name, {})[times] = band
+            attrs[name] = {
+                "long_name": tags["GRIB_COMMENT"],
+                "units": tags["GRIB_UNIT"].strip("[]"),
+            }
+    steps, maps = sorted({times for own in bands.values() for times in own}), {}
+    for name, own in bands.items():
+        messages = _Messages(source, [own.get(step) for step in steps], (len(steps), *grid.shape))
+        maps[name] = xr.Variable(
+            ("message", "y", "x"), indexing.LazilyIndexedArray(messages), attrs[name]
+        )
+    run, valid = (
+        ("message", pd.to_datetime(times, unit="s")) for times in zip(*steps, strict=True)
+    )
+    return grid.label(xr.Dataset(maps, {"run": run, "valid_time": valid}))
+
+
+@dataclass
+class _Messages(BackendArray):
+    source: str | bytes
+    bands: Sequence[int | None]  # for each step
+    shape: tuple[int, ...]
+    dtype = np.dtype("float32")
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        support = indexing.IndexingSupport.OUTER_1VECTOR
+        return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
+
+    def _read(self, key: tuple[Any, ...]) -> np.ndarray:
+        steps, blank = np.arange(len(self.bands))[key[0]], np.full(self.shape[1:], np.nan)
+        out = np.empty((steps.size, *blank[key[1:]].shape), "float32")
+        with _opened(self.source) as file:
+            for place, band in enumerate(self.bands[step] for step in steps.ravel()):
+                out[place] = (file.read(band, masked=True).filled(np.nan) if band else blank)[
+                    key[1:]
+                ]
+        return out.reshape(*steps.shape, *out.shape[1:])
+
+
+@contextmanager
+def _opened(source: str | bytes) -> Iterator[rasterio.DatasetReader]:
+    with rasterio.Env(GRIB_NORMALIZE_UNITS="NO"):
+        if isinstance(source, bytes):
+            with rasterio.MemoryFile(source) as memory, memory.open() as file:
+                yield file
+        else:
+            with rasterio.open(source) as file:
+                yield file

@@ -1,0 +1,184 @@
+"""What the daily jobs share: each is safe to kill and rerun, and publishes all or nothing."""
+
+from __future__ import annotations
+
+import errno
+import hashlib
+import json
+import logging
+import os
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+import pandas as pd
+import xarray as xr
+from dask.base import tokenize
+
+from wfxr.cube.clock import HOUR, now
+from wfxr.errors import InputError, WfxrError
+from wfxr.products.folder import Folder, Item
+from wfxr.products.lock import locked
+from wfxr.sources.inputs import Inputs
+from wfxr.sources.paths import Source, locate, make_folder, writing
+from wfxr.version import __version__
+
+if TYPE_CHECKING:
+    from wfxr.models.files import ModelLike
+
+Data = Source | Sequence[Source] | xr.Dataset | Inputs
+STALE = 24 * HOUR
+BUNDLED = Path(__file__).parents[1] / "models/weights"
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    summary: list[str]  # lines for an analyst
+    notes: list[str]  # what was left out, assumed or archived
+    files: list[str]  # in the folder
+    unchanged: bool  # whether the same run had been published already
+    stale: bool  # whether the data end over a day ago, although no date was asked for
+
+
+class Run(Protocol):
+    """The files of one run."""
+
+    @property
+    def item_name(self) -> str:
+        """Of the STAC item, which lists the others."""
+
+    def write(self, scratch: Path) -> dict[str, Path]:
+        """Fill the draft of the store, and write all other files into `scratch`."""
+
+    def archive(self) -> list[str]:
+        """Add what was written to the archive, if there is one. Returns notes."""
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: Folder
+    inputs: Inputs | None  # None for a cube that was open already
+    state: str | None  # of those files, before they were opened
+    archive: Source | None
+
+    @classmethod
+    def of(cls, folder: Folder, data: Inputs | xr.Dataset, archive: Source | None) -> Job:
+        inputs = data if isinstance(data, Inputs) else None
+        return cls(folder, inputs, inputs and inputs.stamp(), archive)
+
+    def key(self, model: ModelLike | Sequence[ModelLike] | None, *facts: object) -> str:
+        """The same for two runs only if they give the same products."""
+        return tokenize(self.state or uuid.uuid4().hex, _stamp(model), facts, __version__)[:16]
+
+    def run(self, key: str, prepare: Callable[[], Run], stale: Sequence[str]) -> Outcome:
+        """`prepare` is not called if this run has been published already."""
+        folder, notes = self.folder, list(stale)
+        with _turn_at(folder) as check_lock:
+            folder.finish_publishing()
+            if (found := folder.finished_run(key)) and (not self.archive or exists(self.archive)):
+                return _outcome(*found, notes, unchanged=True, stale=bool(stale))
+            run = prepare()
+            with _workplace(folder, key) as scratch:
+                files = run.write(scratch)
+                for path in files.values():  # some disks report that they are full only now
+                    with path.open("rb+") as file:
+                        os.fsync(file.fileno())
+                if self.inputs and self.inputs.stamp() != self.state:
+                    raise InputError("The input changed while the job ran. Run it again.")
+                notes += run.archive()
+                check_lock()
+                item = json.loads(files[run.item_name].read_text())
+                folder.publish(files, run.item_name, key)
+            log.info("Published to %s.", folder.label)
+        return _outcome(run.item_name, item, notes, unchanged=False, stale=bool(stale))
+
+
+def as_inputs(data: Data, **options: object) -> Inputs | xr.Dataset:
+    if isinstance(data, xr.Dataset | Inputs):
+        return data
+    return Inputs([data] if isinstance(data, str | os.PathLike) else data, **options)  # type: ignore[arg-type]
+
+
+def listing(folder: Folder, key: str, files: Mapping[str, Path]) -> dict[str, dict[str, int]]:
+    """A STAC item's assets, with what tells a later run that they are still whole."""
+    sizes = {name: {"wfxr:bytes": path.stat().st_size} for name, path in files.items()}
+    return {folder.store: {"wfxr:files": folder.draft(key).count()}, **sizes}
+
+
+def staleness(end: pd.Timestamp, cube: xr.Dataset) -> list[str]:
+    if (age := now() - end) < STALE or "simulated" in cube.attrs:
+        return []
+    note = f"STALE: the data end at {end:%Y-%m-%d %H:%M} UTC, {age.days:,} day(s) ago."
+    log.warning(note)
+    return [note]
+
+
+def exists(archive: Source) -> bool:
+    with writing(archive):
+        filesystem, path = locate(archive)
+        filesystem.invalidate_cache()
+        return filesystem.exists(f"{path}/.zmetadata") or bool(
+            filesystem.glob(f"{path}/*/.zmetadata")
+        )
+
+
+def holds_only_simulation(out: Path) -> bool:
+    """Whether the folder's products are a demo's, which nobody would miss."""
+    found = [json.loads(attrs.read_text()) for attrs in out.glob("*.zarr/.zattrs")]
+    return bool(found) and all("simulated" in attrs for attrs in found)
+
+
+def _outcome(name: str, item: Item, notes: list[str], *, unchanged: bool, stale: bool) -> Outcome:
+    facts = item["properties"]
+    notes = list(dict.fromkeys([*facts.get("wfxr:notes", "").splitlines(), *notes]))
+    return Outcome(facts["wfxr:summary"], notes, [*item["assets"], name], unchanged, stale)
+
+
+def _stamp(model: ModelLike | Sequence[ModelLike] | None) -> object:
+    """Tells one model from another without importing torch."""
+    if isinstance(model, list | tuple):
+        return [_stamp(one) for one in model]
+    if model is not None and not isinstance(model, str | os.PathLike):
+        return model.name, model.digest  # type: ignore[union-attr]
+    bundled = BUNDLED / f"{model or 'default'}.safetensors"
+    files = (path for path in (bundled, Path(model or bundled)) if path.is_file())
+    return model, [hashlib.sha256(path.read_bytes()).hexdigest() for path in files]
+
+
+@contextmanager
+def _turn_at(folder: Folder) -> Iterator[Callable[[], None]]:
+    """Hold the folder's lock. A folder that this made is removed if nothing comes of the job."""
+    new = folder.is_local and not Path(folder.path).exists()
+    make_folder(folder.filesystem, folder.path)
+    try:
+        with locked(folder.filesystem, folder.lock, folder.label) as check:
+            yield check
+    finally:
+        if new:
+            with suppress(OSError):
+                Path(folder.path).rmdir()
+
+
+@contextmanager
+def _workplace(folder: Folder, key: str) -> Iterator[Path]:
+    """Bad input or a full disk leaves nothing behind. Any other end keeps the draft to resume."""
+    draft = folder.draft(key)
+    draft.discard_others()
+    try:
+        make_folder(folder.filesystem, folder.ready)
+        if folder.is_local:
+            yield Path(folder.ready)
+        else:
+            with tempfile.TemporaryDirectory() as scratch:
+                yield Path(scratch)
+    except Exception as error:
+        if not folder.filesystem.exists(f"{folder.ready}/plan.json"):
+            folder.finish_publishing()
+            if isinstance(error, WfxrError) or getattr(error, "errno", None) == errno.ENOSPC:
+                draft.discard()
+        raise

@@ -1,0 +1,97 @@
+"""`wfxr outlook`: from detections to the morning's briefing and its maps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from wfxr.cube.clock import Time
+from wfxr.cube.results import OUTLOOK
+from wfxr.cube.space.grid import Grid
+from wfxr.cube.space.projection import Bounds
+from wfxr.products.folder import Folder
+from wfxr.scheduling import Progress
+from wfxr.sources.inputs import WeatherLike
+from wfxr.sources.paths import Source, public_name, writing
+from wfxr.sources.situation import WHOLE, Situation
+from wfxr.workflows.job import Data, Job, Outcome, Run, as_inputs, staleness
+from wfxr.workflows.outlook_archive import archive_of
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+    from wfxr.models.files import ModelLike
+
+
+def run_outlook(
+    data: Data,
+    out: Source,
+    *,
+    live: bool = False,
+    bbox: Bounds | None = None,
+    as_of: Time | None = None,
+    weather: WeatherLike | None = None,
+    wind: tuple[float, float] | None = None,
+    assets: Source | GeoDataFrame | None = None,
+    model: ModelLike | Sequence[ModelLike] | None = None,
+    archive: Source | None = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+) -> Outcome:
+    """Make the outlook, and publish the briefing with all its files, as `wfxr outlook` does.
+
+    Args:
+        data: FIRMS files of any extent, a WSTS fire or a stored cube; or a cube that is open.
+            With `live`, it may be an empty list.
+        out: A folder, or an object-store URL.
+        live: Fetch the last days' detections, and unless told otherwise GFS's wind.
+        bbox: For detections: west, south, east, north in degrees.
+        as_of: The issue time. By default the end of the data, or with `live` now.
+        weather: As for `ds.fire.add_weather`; or `"none"`.
+        wind: In place of weather: a speed in m/s, and the bearing that it blows from.
+        assets: As for `outlook.fire.exposure`.
+        model: A model, its file or its name. By default, the bundled one.
+        archive: A Zarr store to add the outlook to. The briefing then scores the last one in it.
+        overwrite: Replace the products of another run.
+        progress: Is told the blocks done, and their total.
+
+    Returns:
+        The `summary`, `notes` and `files`; and whether the run was `unchanged` or `stale`.
+
+    Examples:
+        >>> outcome = wfxr.run_outlook("fires.csv", "out", as_of="2021-08-18T13:00Z", wind=(8, 270))
+        >>> "briefing.html" in outcome.files
+        True
+    """
+    from wfxr.sources.assets import read_assets
+
+    places = None if assets is None else read_assets(assets)
+    data = as_inputs(data, bbox=bbox)
+    job, situation = (
+        Job.of(Folder.at(out, OUTLOOK), data, archive),
+        Situation(data, live, as_of, weather, wind),
+    )
+    earlier = archive_of(archive, WHOLE)
+    cubes = situation.open(crs=None if earlier is None else Grid.of(earlier).crs)
+    issued, first = situation.issue_time(cubes), next(iter(cubes.values()))
+    Grid.of(first).require_crs()
+    listed = None if places is None else (places.to_wkb(hex=True).to_csv(), places.crs.to_wkt())
+    key = job.key(model, cubes, issued, listed, archive and public_name(archive))
+    stale = [] if as_of is not None else staleness(issued, first)
+
+    def prepare() -> Run:
+        from wfxr.inference.outlook import outlook
+        from wfxr.models.files import load_model
+        from wfxr.workflows.outlook_files import OutlookRun
+
+        loaded = load_model(model)
+        lazy = {
+            name: cube if cube.active_fire.chunks else cube.chunk() for name, cube in cubes.items()
+        }
+        results = {name: outlook(cube, loaded, as_of=issued) for name, cube in lazy.items()}
+        run = OutlookRun(lazy, results, places, stale, job, key, overwrite, progress)
+        run.check()
+        return run
+
+    with writing(out):
+        return job.run(key, prepare, stale)
