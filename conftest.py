@@ -64,6 +64,25 @@ def firms_table():
     return pd.DataFrame(rows, columns=columns).round(5)
 
 
+@pytest.fixture
+def feeds(firms_table, monkeypatch, tmp_path):
+    """Local feeds, on which the small fire burns until yesterday. Gives the files by their paths."""
+    days = pd.to_datetime(firms_table.acq_date)
+    days += (
+        pd.Timestamp.now("UTC").tz_localize(None).normalize() - days.max() - pd.Timedelta(days=1)
+    )
+    table, files = firms_table.assign(acq_date=days.dt.strftime("%Y-%m-%d")), {}
+    region = "USA_contiguous_and_Hawaii"
+    for number in (1, 2):
+        name = f"/noaa-{19 + number}-viirs-c2/csv/J{number}_VIIRS_C2_{region}_7d.csv"
+        files[name] = table.assign(satellite=f"N{19 + number}").to_csv(index=False).encode()
+    with serving(files) as (address, _):
+        monkeypatch.setenv("WFXR_FIRMS_URL", address)
+        monkeypatch.setenv("WFXR_GFS_URL", address)
+        monkeypatch.setenv("WFXR_CACHE", str(tmp_path / "cache"))
+        yield files
+
+
 @pytest.fixture(autouse=True)
 def examples(request):
     if not isinstance(request.node, pytest.DoctestItem):
@@ -74,6 +93,8 @@ def examples(request):
 
     request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
     request.getfixturevalue("firms_table").assign(frp=12).to_csv("fires.csv", index=False)
+    if "open_live" in request.node.name:
+        request.getfixturevalue("feeds")
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
         archive.writestr("2021/fire_1/2021-08-01.tif", b"an image")
     with serving({"/wsts.zip": content.getvalue()}) as (address, _):

@@ -84,7 +84,7 @@ def measure(scene, model, workers):
 
 def main(folder, runs):
     features = [Feature.of(*item) for item in WSTS_COVARIATES.items()]
-    joint = architecture("daily-joint")
+    joint = architecture("joint")
     features += joint.stage.own_features
     model = Model.of("all covariates", joint.build(joint.sizes["small"], features))
     results = []

@@ -1,4 +1,4 @@
-"""How fast training windows of WSTS's size (5 days, 128 x 128 pixels, 41 channels) get ready.
+"""How fast training windows of WSTS's size (5 days, 128 x 128 pixels, all variables) get ready.
 
     python pipelines/benchmark_loading.py
 
@@ -27,8 +27,6 @@ from wfxr.cube.variables import WSTS_COVARIATES
 from wfxr.cube.windows.features import Feature
 from wfxr.models.registry import architecture
 from wfxr.training.recipe import SMALL
-from wfxr.training.samples import Samples
-from wfxr.training.windows import Windows
 
 FIRES, DAYS, SIDE, WINDOW = 6, 16, 272, 128
 UTAE = architecture("utae")
@@ -42,15 +40,13 @@ def rate(load, count):
     load(0)
     start = time.perf_counter()
     for number in range(count):
-        assert load(number).shape == (5, 41, WINDOW, WINDOW)
+        assert load(number).shape[::3] == (5, WINDOW)
     return count / (time.perf_counter() - start)
 
 
 def ours(store):
-    fires = wfxr.open_fires(store)
-    windows = Windows(fires, BANDS, history=5, leads=1, size=WINDOW, placement="front")
-    samples = Samples(windows, STAGE, seed=0)  # with shifts, flips and turns
-    return lambda number: samples[number][0]
+    windows = wfxr.WindowDataset(store, size=WINDOW, history=5, augment=True, seed=0)
+    return lambda number: windows[number * 37 % len(windows)]["inputs"]
 
 
 def plain_xbatcher(path):

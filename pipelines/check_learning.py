@@ -27,16 +27,17 @@ from wfxr.training.samples import Samples
 from wfxr.training.windows import Windows
 
 
-def overfit(path):
+def overfit(path, names):
     cube = wfxr.open_wsts(path).load()
     listed = [features.Feature.of(name, attrs) for name, attrs in WSTS_COVARIATES.items()]
     fitted = features.fit(listed, [{name: cube[name].values for name in WSTS_COVARIATES}])
     device = "cuda" if torch.cuda.is_available() else "cpu"
     print("model, million parameters, input, loss before, loss after, AP on the batch")
-    for name in PAPER_MODELS:
+    for name in names:
         torch.manual_seed(0)
-        steps = 200 if name in ("maskvit", "utae") else 60
+        steps = 200 if name in ("maskvit", "utae", "utae-resnet18") else 60
         stage = architecture(name).build(architecture(name).sizes["paper"], fitted)
+        getattr(stage.network, "start", lambda: None)()
         shape = {"history": stage.reads.days, "leads": stage.traits.leads, "size": 64}
         windows = Windows(
             wfxr.open_fires(cube), stage.reads.variables, placement="centroid", **shape
@@ -79,7 +80,7 @@ def covariates():
         options = {"recipe": recipe, "settings": {"context_days": 1}, "progress": False}
         models = [
             replace(
-                wfxr.train(fires.filter(years=[2020]), "daily-joint", variables=names, **options),
+                wfxr.train(fires.filter(years=[2020]), "joint", variables=names, **options),
                 name=name,
             )
             for name, names in (("with covariates", None), ("fire alone", []))
@@ -120,5 +121,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("check", choices=["overfit", "covariates"])
     parser.add_argument("fire", nargs="?", help="a WSTS fire, to overfit")
+    parser.add_argument("--models", nargs="+", default=[*PAPER_MODELS, "utae-resnet18"])
     args = parser.parse_args()
-    overfit(args.fire) if args.check == "overfit" else covariates()
+    overfit(args.fire, args.models) if args.check == "overfit" else covariates()

@@ -197,7 +197,7 @@ def spread(cube, model, issued, speed, direction):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     data_options(parser)
-    parser.add_argument("--model", default="outlook")
+    parser.add_argument("--model", default="default")
     parser.add_argument("--figure", type=Path, default=Path("reliability.png"))
     args = parser.parse_args()
     model, fires = wfxr.load_model(args.model), split(args)[1]

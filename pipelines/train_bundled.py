@@ -18,6 +18,7 @@ import pandas as pd
 
 import wfxr
 from wfxr.cube.forcing import LAT, LON
+from wfxr.models.paper.utae_resnet import UTAEResNet18
 from wfxr.sources.firms.files import read_detections
 from wfxr.sources.firms.wildfires import BRIEF_BURNS
 from wfxr.training.recipe import SMALL
@@ -97,13 +98,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     data_options(parser)
     parser.add_argument("--out", type=Path, default=Path("runs/bundled"))
-    parser.add_argument("--models", nargs="+", default=["default", *PAPER_MODELS])
+    parser.add_argument(
+        "--models",
+        nargs="+",
+        default=["default", *PAPER_MODELS, "utae-on-recovered", "utae-resnet18"],
+    )
     parser.add_argument("--scale", type=float, default=1, help="multiplies every run's steps")
     args = parser.parse_args()
     training, validation = split(args)
     print(f"{len(training)} fires to train on, {len(validation)} to validate on")
 
-    def train(name, architecture, recipe, variables=()):
+    def train(name, architecture, recipe, variables=(), **options):
         if not (path := args.out / f"{name}.safetensors").exists():
             wfxr.train(
                 training,
@@ -113,11 +118,25 @@ def main():
                 recipe=recipe,
                 max_steps=max(round(args.scale * recipe.max_steps), 1),
                 run_dir=args.out / name,
+                **options,
             ).save(path)
 
     for name in args.models:
         if name == "default":
             train(name, "joint", JOINT, variables=[field for field, _ in args.field])
+        elif name == "utae-on-recovered":  # the bundled U-TAE goes on with its MaskUNet's output
+            recipe = replace(
+                SMALL,
+                max_steps=700,
+                epochs=4,
+                learning_rate=2e-3,
+                workers=0,
+                validation_windows=256,
+            )
+            train(name, "utae", recipe, start_from="two-stage", reconstructor="two-stage")
+        elif name == "utae-resnet18":
+            recipe = replace(SMALL, max_steps=600, epochs=4, workers=0, validation_windows=256)
+            train(name, name, replace(recipe, **UTAEResNet18.recipe))
         else:
             train(name, name, replace(SMALL, max_steps=PAPER_MODELS[name], workers=0))
     stages = [args.out / f"{name}.safetensors" for name in ("maskunet", "utae")]

@@ -16,15 +16,9 @@ def test_the_demo_says_that_it_is_simulated_and_can_be_run_again(run, tmp_path):
     for _ in range(2):
         status, said, _ = run("demo", "--out", tmp_path)
         assert status == 0 and "SIMULATED" in said
-    assert sorted(path.suffix for path in tmp_path.iterdir()) == [
-        ".csv",
-        ".gpkg",
-        ".json",
-        ".png",
-        ".qml",
-        ".tif",
-        ".zarr",
-    ]
+    suffixes = [".csv", ".gpkg", ".json", ".png", ".qml", ".tif", ".zarr"]
+    assert sorted(path.suffix for path in tmp_path.glob("forecast*")) == suffixes
+    assert "SIMULATED" in (tmp_path / "briefing.html").read_text()
 
 
 def test_a_forecast_has_its_provenance_and_is_replaced_only_when_asked(run, firms_csv, tmp_path):

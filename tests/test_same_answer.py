@@ -158,7 +158,7 @@ def test_a_fire_moved_to_australia_gives_the_same_map(opened):
     )
 
 
-@pytest.mark.parametrize("model", ["default", "outlook"])
+@pytest.mark.parametrize("model", ["default", "two-stage"])
 @given(
     height=st.integers(1, 220), width=st.integers(1, 160), place=st.tuples(*[st.floats(0, 1)] * 2)
 )

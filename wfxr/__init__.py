@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from wfxr.evaluation.protocol import evaluate
     from wfxr.imputation.tables import open_records
     from wfxr.models.registry import register
+    from wfxr.training.data_module import WindowDataModule
+    from wfxr.training.dataset import WindowDataset
     from wfxr.training.fit import train
     from wfxr.workflows.forecast import run_forecast
     from wfxr.workflows.loading import load_model
@@ -31,6 +33,8 @@ __all__ = [
     "FireAccessor",
     "Recipe",
     "WfxrError",
+    "WindowDataModule",
+    "WindowDataset",
     "__version__",
     "convert",
     "evaluate",
@@ -52,6 +56,8 @@ __all__ = [
 ]
 
 _NEED_TORCH = {
+    "WindowDataModule": "training.data_module",
+    "WindowDataset": "training.dataset",
     "evaluate": "evaluation.protocol",
     "load_model": "workflows.loading",
     "open_records": "imputation.tables",

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from wfxr.evaluation.truth import Truth
     from wfxr.imputation.results import ImputerLike
     from wfxr.models.files import ModelLike
+    from wfxr.models.model import Model
     from wfxr.plot.maps import Animation
     from wfxr.plot.web import WebMap
     from wfxr.synthesis.painting import Generator
@@ -259,7 +260,12 @@ class FireAccessor:
         return encoding.encode_cube(self._ds, variables)
 
     def reconstruct(
-        self, model: ModelLike | None = None, *, members: int | None = None, seed: int = 0
+        self,
+        model: ModelLike | None = None,
+        *,
+        members: int | None = None,
+        seed: int = 0,
+        device: str | None = None,
     ) -> xr.Dataset:
         """Fill in what was not seen.
 
@@ -267,6 +273,7 @@ class FireAccessor:
             model: A model, its file or its name. By default, the bundled one.
             members: Draw so many 0/1 histories, along a new dimension `member`.
             seed: For those draws.
+            device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, a CUDA GPU if there is one.
 
         Returns:
             The cube with a probability in `active_fire` wherever it was NaN; `observed`, which is
@@ -278,7 +285,7 @@ class FireAccessor:
         """
         from wfxr.inference.reconstruction import reconstruct
 
-        return reconstruct(self._ds, model, members=members, seed=seed)
+        return reconstruct(self._ds, _placed(model, device), members=members, seed=seed)
 
     def forecast(
         self,
@@ -287,6 +294,7 @@ class FireAccessor:
         days: int = 1,
         members: int | None = None,
         seed: int = 0,
+        device: str | None = None,
     ) -> xr.Dataset:
         """Forecast whether VIIRS detects fire on each of the UTC days after the last.
 
@@ -295,6 +303,7 @@ class FireAccessor:
             days: How many days ahead.
             members: Forecast so many drawn histories.
             seed: For those draws.
+            device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, a CUDA GPU if there is one.
 
         Returns:
             `fire_probability`, `new_fire_probability` and `days_since_seen`. With members,
@@ -307,10 +316,14 @@ class FireAccessor:
         """
         from wfxr.inference.forecasting import forecast
 
-        return forecast(self._ds, model, days=days, members=members, seed=seed)
+        return forecast(self._ds, _placed(model, device), days=days, members=members, seed=seed)
 
     def outlook(
-        self, model: ModelLike | None = None, *, as_of: Time | Sequence[Time] | None = None
+        self,
+        model: ModelLike | None = None,
+        *,
+        as_of: Time | Sequence[Time] | None = None,
+        device: str | None = None,
     ) -> xr.Dataset:
         """Forecast whether VIIRS detects fire within 12, 24, 48 and 72 hours from now.
 
@@ -318,6 +331,7 @@ class FireAccessor:
             model: A model, its file or its name. By default, the bundled one.
             as_of: An earlier issue time, from which nothing later is read; or several, to
                 hindcast along a dimension `issue_time`. By default, the end of the data.
+            device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, a CUDA GPU if there is one.
 
         Returns:
             `burn_probability(horizon, y, x)`, which never falls with the horizon, and the
@@ -331,10 +345,16 @@ class FireAccessor:
         """
         from wfxr.inference.outlook import outlook
 
-        return outlook(self._ds, model, as_of=as_of)
+        return outlook(self._ds, _placed(model, device), as_of=as_of)
 
     def hindcast(
-        self, start: Day, end: Day | None = None, model: ModelLike | None = None, *, days: int = 1
+        self,
+        start: Day,
+        end: Day | None = None,
+        model: ModelLike | None = None,
+        *,
+        days: int = 1,
+        device: str | None = None,
     ) -> xr.Dataset:
         """Make the forecasts that past days would have given.
 
@@ -343,6 +363,7 @@ class FireAccessor:
             end: The last. By default, the cube's.
             model: A model, its file or its name. By default, the bundled one.
             days: How many days ahead.
+            device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, a CUDA GPU if there is one.
 
         Returns:
             An archive: `fire_probability(forecast_reference_time, forecast_period, y, x)`.
@@ -353,7 +374,7 @@ class FireAccessor:
         """
         from wfxr.inference.forecasting import hindcast
 
-        return hindcast(self._ds, start, end, model, days=days)
+        return hindcast(self._ds, start, end, _placed(model, device), days=days)
 
     def rank(self) -> pd.DataFrame:
         """List the fires of a forecast's first day, or of an outlook's first 24 hours.
@@ -647,3 +668,9 @@ class FireAccessor:
             >>> ds.fire.hindcast("2021-08-05").fire.to_archive("archive.zarr")
         """
         archive.to_archive(self._ds, store, overwrite=overwrite)
+
+
+def _placed(model: ModelLike | None, device: str | None) -> Model:
+    from wfxr.models.files import load_model
+
+    return load_model(model).on(device)

@@ -3,6 +3,8 @@
 It is a package of its own, and imports wfxr only once a command runs, so that help comes at once.
 """
 
+import atexit
+import gc
 import logging
 import sys
 import traceback
@@ -58,6 +60,10 @@ def _start(
 
 
 def main() -> None:
+    # The libraries make a million lasting objects. Sweeping those, as they are imported and again
+    # at exit, would take over a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except Exception as error:

@@ -12,6 +12,7 @@ from typer import Argument, Option
 from wfxr_cli.options import (
     BBox,
     DateFormat,
+    Device,
     Json,
     LastDay,
     Overwrite,
@@ -87,6 +88,7 @@ def outlook(
     terrain: Terrain = None,
     date_format: DateFormat = None,
     scheduler: Scheduler = None,
+    device: Device = None,
     overwrite: Overwrite = False,
     plugin: Plugins = None,
     as_json: Json = False,
@@ -119,6 +121,7 @@ def outlook(
             assets=assets,
             model=model,
             archive=archive,
+            device=device,
             overwrite=overwrite,
             progress=progress,
         )
@@ -146,6 +149,7 @@ def forecast(
     reflectance: Annotated[bool, Option(help="Find cloud in WSTS's reflectance bands.")] = True,
     date_format: DateFormat = None,
     scheduler: Scheduler = None,
+    device: Device = None,
     archive: Annotated[str | None, Option(help="A Zarr store to add the forecast to.")] = None,
     since: Annotated[
         str | None, Option(help="Also hindcast each day from this one that the archive lacks.")
@@ -185,6 +189,7 @@ def forecast(
             days=days,
             members=members,
             archive=archive,
+            device=device,
             since=since,
             html=html,
             overwrite=overwrite,

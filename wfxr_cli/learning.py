@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from wfxr_cli.options import (
     DateFormat,
+    Device,
     MaxSteps,
     Overwrite,
     Plugins,
@@ -68,7 +69,8 @@ def convert(
 def train(
     data: Data,
     model: Annotated[
-        str, Option(help="maskunet, maskcvae, maskvit, maskd3pm, utae, joint, or your own.")
+        str,
+        Option(help="maskunet, maskcvae, maskvit, maskd3pm, utae, utae-resnet18, joint, or yours."),
     ],
     out: Annotated[Path, Option(help="The model file to write.")],
     size: Annotated[Size, Option(help="The network's and the run's size.")] = Size.small,
@@ -84,7 +86,11 @@ def train(
         str | None, Option(help="A model to start from, such as default.")
     ] = None,
     weather: Annotated[str | None, Option(help="A file of u10, v10 and other fields.")] = None,
+    reconstructor: Annotated[
+        str | None, Option(help="Train a forecaster on windows that this model has filled in.")
+    ] = None,
     seed: Seed = 0,
+    device: Device = None,
     gaps: Gaps = None,
     date_format: DateFormat = None,
     overwrite: Overwrite = False,
@@ -113,7 +119,9 @@ def train(
         variables=variable,
         start_from=start_from,
         max_steps=max_steps,
+        reconstructor=reconstructor,
         seed=seed,
+        device=device,
         run_dir=run_dir,
     )
     trained.save(out, overwrite=overwrite)
@@ -122,8 +130,14 @@ def train(
 
 def evaluate(
     data: Data,
-    model: Annotated[list[str], Option(help="Model files or names; with --folds, architectures.")],
     out: Annotated[Path, Option(help="Folder for the results and the report.")],
+    model: Annotated[
+        list[str] | None,
+        Option(
+            help="Model files or names; by default, the bundled one. With --folds, architectures; "
+            "by default, utae-resnet18 and joint."
+        ),
+    ] = None,
     year: Years = None,
     folds: Annotated[
         Folds | None, Option(help="Train on each fold: leave a year out, or WSTS's 12.")
@@ -134,6 +148,7 @@ def evaluate(
     allow_trained: Annotated[
         bool, Option("--allow-trained", help="Score a model on its own training fires.")
     ] = False,
+    device: Device = None,
     gaps: Gaps = None,
     date_format: DateFormat = None,
     overwrite: Overwrite = False,
@@ -146,7 +161,8 @@ def evaluate(
 
     import_plugins(plugin)
     report.check_report_free(out, overwrite=overwrite)
-    model += [name for name in data if is_model(name)]  # as in --model a.safetensors b.safetensors
+    # As in --model a.safetensors b.safetensors
+    model = [*(model or ()), *(name for name in data if is_model(name))]
     fires = _of_years(
         wfxr.open_fires(
             [name for name in data if name not in model], gaps=gaps, date_format=date_format
@@ -156,8 +172,9 @@ def evaluate(
     if folds:
         results = experiment.cross_validate(
             fires,
-            model,
+            model or experiment.WSTS_MODELS,
             out / "runs",
+            device=device,
             folds=folds.value,
             size=size.value,
             max_steps=max_steps,
@@ -167,7 +184,8 @@ def evaluate(
         with progress_bar("Scoring") as progress:
             results = wfxr.evaluate(
                 fires,
-                model,
+                model or "default",
+                device=device,
                 max_windows=max_windows,
                 allow_trained=allow_trained,
                 progress=progress,

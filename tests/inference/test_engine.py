@@ -37,16 +37,16 @@ class Echo(torch.nn.Module):
 @pytest.mark.parametrize("speed", [None, 9])
 def test_patches_equal_one_pass_over_the_scene(scattered, small_blocks, speed):
     cube = scattered if speed is None else scattered.fire.assume_wind(speed, 250)
-    stage, (fire,) = wfxr.load_model("outlook").forecaster, wfxr.open_fires(cube)
+    stage, (fire,) = wfxr.load_model().forecaster, wfxr.open_fires(cube)
     box, days = fire.grid.box.pad(48).snap(8), fire.day_numbers
     window = fire.window(stage.reads.variables, days, box, 24 * days.stop)
     whole = stage.predict([window], Request(filled_days(5) + days_ahead(3)))
     whole = whole[0, :, *fire.grid.box.within(box)]
     for same in (cube, cube.chunk(time=2, y=50, x=33)):
-        result = same.fire.forecast("outlook", days=3).fire_probability
+        result = same.fire.forecast(days=3).fire_probability
         np.testing.assert_allclose(result, whole[5:], atol=stage.network.floor + 1e-5)
     if speed is None:
-        filled = cube.fire.reconstruct("outlook").active_fire[1:].values
+        filled = cube.fire.reconstruct().active_fire[1:].values
         np.testing.assert_allclose(filled, cube.active_fire[1:].fillna(whole[:5]), atol=1e-5)
 
 

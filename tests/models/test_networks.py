@@ -80,14 +80,14 @@ def test_baselines_agree_with_scipy(scattered):
 
 
 def test_the_default_model_costs_under_half_a_gigaflop():
-    stage = wfxr.load_model("outlook").forecaster
+    stage = wfxr.load_model().forecaster
     with FlopCounterMode(display=False) as counter:
         stage.network(torch.zeros(1, stage.inputs, 64, 64))
     assert 0 < counter.get_total_flops() <= 0.5e9
 
 
 def test_the_joint_models_halo_covers_all_that_it_sees():
-    stage = architecture("joint").build(wfxr.load_model("outlook").forecaster.settings)
+    stage = architecture("joint").build(wfxr.load_model().forecaster.settings)
     for weights in stage.network.parameters():
         weights.data.abs_().mul_(0.3)
     x = torch.ones(1, stage.inputs, 168, 168, requires_grad=True)

@@ -3,6 +3,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import tokenizers
+import transformers
 
 import wfxr
 from wfxr import synthesis
@@ -85,3 +87,37 @@ def test_a_real_vision_language_model_writes_a_prompt(burn, diffusion):
     reply = writer.ask(strip, "HuggingFaceTB/SmolVLM-256M-Instruct")
     prompt = writer.from_reply(reply, diffusion.tokenizer)
     assert prompt.text.startswith(writer.PREFIX) and len(prompt.text) > len(writer.PREFIX) + 5
+
+
+def test_a_writer_of_the_default_architecture_runs_without_torchvision(scenes, tmp_path):
+    """A tiny, random Qwen2-VL."""
+    words = [
+        "<unk>",
+        "<|image_pad|>",
+        "<|vision_start|>",
+        "<|vision_end|>",
+        "<|video_pad|>",
+        "scar",
+    ]
+    vocabulary = tokenizers.models.WordLevel({word: n for n, word in enumerate(words)}, "<unk>")
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizers.Tokenizer(vocabulary), additional_special_tokens=words[1:5]
+    ).save_pretrained(tmp_path)
+    pictures = {"image_processor_type": "Qwen2VLImageProcessor", "max_pixels": 12544}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(pictures))
+    (tmp_path / "chat_template.jinja").write_text("<|vision_start|><|image_pad|><|vision_end|>")
+    text = {"vocab_size": 6, "hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+    text |= {"num_attention_heads": 1, "num_key_value_heads": 1, "eos_token_id": 5}
+    config = transformers.Qwen2VLConfig(
+        text_config=text
+        | {"rope_parameters": {"rope_type": "default", "mrope_section": [2, 3, 3]}},
+        vision_config={"depth": 1, "embed_dim": 16, "hidden_size": 16, "num_heads": 1},
+        image_token_id=1,
+        vision_start_token_id=2,
+        vision_end_token_id=3,
+        video_token_id=4,
+    )
+    model = transformers.Qwen2VLForConditionalGeneration(config)
+    model.generation_config.suppress_tokens = [0, 1, 2, 3, 4]
+    model.save_pretrained(tmp_path)
+    assert writer.ask(writer.panel(scenes.tiles()), str(tmp_path)) == "scar"

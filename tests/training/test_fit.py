@@ -1,15 +1,24 @@
+import pickle
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import xarray as xr
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
 from scipy.special import expit
 
 import wfxr
 from wfxr.training import calibration
+from wfxr.training.fit import windows_for
 from wfxr.training.module import TrainingModule
+from wfxr.training.optimisers import optimise
+from wfxr.training.samples import Samples
 from wfxr.training.splits import split_by_ground
+from wfxr.training.task import TrainingTask
 
 TINY = wfxr.Recipe(
     learning_rate=1e-2, batch_size=2, epochs=3, max_steps=30, validation_windows=4, workers=0
@@ -121,13 +130,59 @@ def test_a_single_fire_is_validated_on_its_last_days_and_says_so(fires):
     assert "own last days" in repr(train(fires[:1], max_steps=1))
 
 
-def test_two_processes_train_one_model(fires):
-    recipe = replace(TINY, devices=2, max_steps=10)
-    trained, fresh = (
-        train(fires, "utae", recipe=r).digest
-        for r in (recipe, replace(recipe, devices=1, learning_rate=0))
+def test_two_processes_give_the_model_of_one_with_twice_the_batch(fires, monkeypatch):
+    monkeypatch.setenv("SLURM_NTASKS", "1")  # under which both would take themselves for rank 0
+    monkeypatch.setenv("SLURM_JOB_NAME", "train")
+    recipe = replace(TINY, max_steps=4, learning_rate=1e-3)
+    two, one, half = (
+        train(fires, "utae", recipe=replace(recipe, **how), settings={"dropout": 0.0})
+        for how in ({"devices": 2}, {"batch_size": 4}, {})
     )
-    assert trained != fresh
+    two, one, half = (model.forecaster.network.head.weight.detach() for model in (two, one, half))
+    assert (two - one).abs().max() < 1e-5 < 1e-4 < (two - half).abs().max()
+
+
+def test_mixed_precision_and_compiling_train_about_the_same_model(fires, monkeypatch):
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
+    recipe = replace(TINY, max_steps=3, learning_rate=1e-3)
+    plain, mixed, compiled = (
+        train(fires, recipe=replace(recipe, **how)).forecaster.network.layers[2].weight.detach()
+        for how in ({}, {"precision": "bf16-mixed"}, {"compile": True})
+    )
+    assert 0 < (mixed - plain).abs().mean() < 3e-4 and (compiled - plain).abs().mean() < 3e-4
+
+
+def test_a_run_that_compiles_can_be_sent_to_another_process():
+    task = TrainingTask(torch.nn.Identity(), torch.sum, torch.sum, [], [], 1, 1, None)
+    assert pickle.loads(pickle.dumps(TrainingModule(task, replace(TINY, compile=True)))).loss
+
+
+def test_muon_leaves_a_frozen_layer_alone():
+    network = torch.nn.Sequential(torch.nn.Linear(16, 16), torch.nn.Linear(16, 16))
+    before = [layer.weight.clone() for layer in network]
+    network[0].requires_grad_(False)
+    optimiser, _ = optimise(list(network.parameters()), replace(TINY, optimiser="muon"), 10)
+    network(torch.ones(16)).sum().backward()
+    optimiser.step()
+    assert [torch.equal(a, b.weight) for a, b in zip(before, network, strict=True)] == [True, False]
+
+
+def test_a_forecaster_learns_from_what_a_reconstructor_filled_in(fires):
+    stage, first = (wfxr.load_model("two-stage").stages[n] for n in (1, 0))
+    windows = windows_for(wfxr.open_fires(fires), stage, 64, first)
+    plain, filled = (Samples(windows, stage, 0, True, one) for one in (None, first))
+    soft = [sum(((s[n][0] > 0) & (s[n][0] < 1)).any() for n in range(6)) for s in (plain, filled)]
+    assert soft[0] == 0 and soft[1] >= 3
+    assert all(np.array_equal(plain[n][1], filled[n][1], equal_nan=True) for n in range(3))
+
+
+def test_the_resnet_starts_from_imagenet_and_is_chosen_by_average_precision(fires, tmp_path):
+    recipe = replace(TINY, max_steps=1, learning_rate=0, keep_best="ap", validation_windows=2)
+    model = train(fires, "utae-resnet18", recipe=recipe, run_dir=tmp_path)
+    published = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+    name = "layer4.1.conv2.weight"
+    assert torch.equal(model.forecaster.network.encoder.get_parameter(name), published[name])
+    assert 0 < pd.read_csv(tmp_path / "history.csv").validation_ap[0] < 1
 
 
 def test_a_finished_run_is_not_reused_for_other_data(fires, tmp_path):

@@ -15,8 +15,9 @@ from wfxr.models.joint_inputs import CHANNELS
 from wfxr.models.joint_stage import JointStage
 from wfxr.models.registry import architecture
 from wfxr.training import augment, occlusion
+from wfxr.training.data_module import EpochSampler
 from wfxr.training.losses import pixel_losses
-from wfxr.training.samples import EpochSampler, Samples
+from wfxr.training.samples import Samples
 from wfxr.training.targets import targets
 from wfxr.training.windows import Windows
 
@@ -49,7 +50,7 @@ def test_training_and_inference_hand_the_network_the_same_tensor(
 ):
     firms_table.assign(frp=np.arange(54.0)).to_csv(firms_csv, index=False)
     cube = wfxr.open_firms(firms_csv, lost_days=["2021-08-15"]).fire.assume_wind(6, 200)
-    stage, (fire,) = wfxr.load_model("outlook").forecaster, wfxr.open_fires(cube)
+    stage, (fire,) = wfxr.load_model().forecaster, wfxr.open_fires(cube)
     shown, encode = [], JointStage.encode
 
     def watched(stage, history):
@@ -87,7 +88,7 @@ def test_turned_directions_still_point_down_the_turned_slope(make_cube, mirror, 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_redrawn_fire_still_creeps_downwind(creeping, seed):
-    stage, windows = wfxr.load_model("outlook").forecaster, creeping
+    stage, windows = wfxr.load_model().forecaster, creeping
     place = windows.place(windows.index["day"].idxmax(), (0, 0), 0)
     window = augment.redraw(windows.fires[0], *place, np.array([True]), np.random.default_rng(seed))
     x = stage.encode(window.history(10))

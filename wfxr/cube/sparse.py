@@ -82,8 +82,13 @@ class SparseMaps:
         """The values of some pixels."""
         listed = pd.Index(np.ravel_multi_index((self.day, self.row, self.col), self.shape))
         found = listed.get_indexer(np.ravel_multi_index((day, row, col), self.shape))
-        zone = self.zones.numbers[self.zones.rows[row], self.zones.cols[col]] if self.zones else 0
-        return np.where(found < 0, self.background[day, zone], np.append(self.values, 0)[found])
+        background = self.background[day, self.zone_of(row, col)]
+        return np.where(found < 0, background, np.append(self.values, 0)[found])
+
+    def zone_of(self, row: np.ndarray, col: np.ndarray) -> np.ndarray:
+        if self.zones is None:
+            return np.zeros_like(row)
+        return self.zones.numbers[self.zones.rows[row], self.zones.cols[col]]
 
     def without_pixels(self) -> np.ndarray:
         """The background alone, broadcastable to the maps."""

@@ -23,6 +23,7 @@ from wfxr.training.fit import train
 from wfxr.training.splits import Fold, leave_one_year_out, wsts_folds
 
 PAPER_MODELS = ("maskunet", "maskcvae", "maskvit", "maskd3pm", "utae")
+WSTS_MODELS = ("utae-resnet18", "joint")  # the record holder, and the default model's architecture
 
 
 def cross_validate(
@@ -88,8 +89,10 @@ def whole_image_ap(fires: Sequence[Fire], models: Sequence[Model]) -> dict[str, 
 
 def _trained(fires: Any, name: str, fold: Fold, run_dir: Path, training: dict[str, Any]) -> Model:
     validation = fires.filter(years=fold.validation) or None
+    if training.get("size", "small") not in architecture(name).sizes:  # `joint` has one size
+        training = training | {"size": "small"}
     model = train(
         fires.filter(years=fold.train), name, validation=validation, run_dir=run_dir, **training
     )
     model.save(run_dir.with_suffix(".safetensors"), overwrite=True)
-    return model
+    return model.on(training.get("device"))

@@ -20,7 +20,7 @@ from wfxr.errors import CubeError, NotYetError
 from wfxr.evaluation.tally import LIKELY, tally
 from wfxr.evaluation.truth import NO_HISTORY, Truth, Unfit, check_views, doubts, truth_for
 from wfxr.incidents import growth
-from wfxr.incidents.ground import DAY, Ground, fires_of
+from wfxr.incidents.ground import DAY, Ground, with_fires
 from wfxr.incidents.sightings import sightings_in
 from wfxr.scan import Collected, Maps, is_uniform, scan
 
@@ -172,7 +172,7 @@ class Case:
         and how many km it lay `past` the 10% contour and the scar.
         """
         ground, known = self.ground, self.sightings[self.sightings["time"] <= end]
-        known = known.assign(merged=fires_of(known))
+        known = with_fires(known)
         old = known["time"] <= self.issued
         new = known[~old & ~known["static"]].drop_duplicates(["row", "col"])
         scar = ground.scar[["row", "col"]]
@@ -181,7 +181,7 @@ class Case:
         ]
         moves = ground.sources_of(new["row"], new["col"])
         spotted = np.hypot(moves["down"], moves["right"]).to_numpy() * ground.pixel_km <= SPOTTING
-        joined = new["merged"].isin(known["merged"][old]).to_numpy()
+        joined = new["fire"].isin(known["fire"][old]).to_numpy()
         likely = self.promised[1]
         edge = KDTree(np.concatenate([likely[likely[:, 0] == step, 1:], scar]))
         rows, cols = new["row"] - self.grid.box.top, new["col"] - self.grid.box.left

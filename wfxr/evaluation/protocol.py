@@ -42,6 +42,7 @@ def evaluate(
     max_windows: int | None = None,
     allow_trained: bool = False,
     seed: int = 0,
+    device: str | None = None,
     progress: Progress | None = None,
 ) -> xr.Dataset:
     """Score models beside the baselines, over (model, kind, eta, subset, metric).
@@ -53,6 +54,7 @@ def evaluate(
         max_windows: Score only so many windows, drawn at random.
         allow_trained: Score a model even on fires that it was trained or validated on.
         seed: Of the masks.
+        device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, a CUDA GPU if there is one.
         progress: Is told the windows done, and their total.
 
     Returns:
@@ -65,7 +67,7 @@ def evaluate(
         ['default', 'random', 'dilation', 'persistence', 'blur']
     """
     listed = list(models) if isinstance(models, list | tuple) else [models]
-    fires, loaded = open_fires(data), [load_model(model) for model in listed]
+    fires, loaded = open_fires(data), [load_model(model).on(device) for model in listed]
     if not allow_trained:
         refuse_trained(fires, loaded)
     scores = Scores()

@@ -17,7 +17,7 @@ from wfxr.errors import ModelError
 from wfxr.imputation.cmiwae import CMIWAE
 from wfxr.imputation.neighbours import Neighbours
 from wfxr.imputation.record import Record, Scaling
-from wfxr.models import container
+from wfxr.models import container, devices
 
 NETWORKS: dict[str, Any] = {"neighbours": Neighbours, "cmiwae": CMIWAE}
 
@@ -51,8 +51,8 @@ class Imputer:
         record = Record.of(ds.pad(margins), self.scaling)
         self._check_history(record)
         cdf = np.zeros((len(record.months), *self.thresholds.shape, *self.grid.shape), "float32")
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-        networks = [network.eval().to(device) for network in self.networks]
+        device = devices.resolve(None)
+        networks = [devices.ready(network, device) for network in self.networks]
         for step in np.flatnonzero((np.isnan(record.values) & record.region).any((1, 2, 3))):
             visible, month = record.values[step], record.months[step]
             sample = networks[0].inputs(record, step, visible, None), month % 12, visible

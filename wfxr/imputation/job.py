@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from wfxr.errors import InputError, needing
 from wfxr.imputation.baselines import BASELINES
@@ -13,6 +14,7 @@ from wfxr.imputation.fit import train
 from wfxr.imputation.imputer import NETWORKS
 from wfxr.imputation.monthly import VARIABLES
 from wfxr.imputation.plot import plot_records
+from wfxr.imputation.record import hide_values
 from wfxr.imputation.results import as_table, impute
 from wfxr.imputation.tables import open_records
 from wfxr.plot.canvas import save
@@ -34,6 +36,7 @@ def run_imputation(
     **training: Any,
 ) -> list[str]:
     """Train if `model` names an architecture, impute, write, and return a summary."""
+    _refuse_ignored(model, training)
     check_free(out, overwrite=overwrite)
     if out.suffix.lower() in (".csv", ".xlsx", ".nc", ".tif", ".png", ".safetensors"):
         raise InputError(
@@ -55,12 +58,15 @@ def run_imputation(
             f"{records.attrs['source']}: no CNT or BA is empty, so nothing is to fill."
         )
     lines = [f"Missing: {missing['cnt']:,} counts and {missing['ba']:,} burnt areas."]
-    scores = {} if whole is None else {n: score(impute(records, n), whole) for n in BASELINES}
+    # Without a truth, some seen values are held back from the model, and stand in for one.
+    practice = records if whole is not None else _with_more_hidden(records, training["seed"])
+    known = records if whole is None else whole
+    scores = {name: score(impute(practice, name), known) for name in BASELINES}
     imputer: Any = model
     if model in NETWORKS:
-        imputer = train(records, model, run_dir=out.with_name(f"{stem}.run"), **training)
+        imputer = train(practice, model, run_dir=out.with_name(f"{stem}.run"), **training)
         lines.append(repr(imputer))
-    result = impute(records, imputer)
+    result = impute(records, imputer, seed=training["seed"])
     if model in NETWORKS:
         imputer.save(saved, overwrite=overwrite)
     to_zarr(result, out, overwrite=overwrite)
@@ -73,8 +79,34 @@ def run_imputation(
         lines.append(
             "To fit these records, the thresholds run to {:,.0f} and {:,.0f}.".format(*last)
         )
-    if whole is not None:
+    if whole is None:
+        trial = impute(practice, imputer, seed=training["seed"])
+        count = sum(int((practice[n].isnull() & records[n].notnull()).sum()) for n in VARIABLES)
+        lines.append(
+            f"The challenge's score on {count:,} seen values, hidden anew; lower is better:"
+        )
+        if model not in (*NETWORKS, *BASELINES):
+            lines.append("  (It flatters a saved model that was trained on these values.)")
+    else:
+        trial = result
         lines.append("The challenge's score; lower is better:")
-        for name, parts in ({result.attrs["model"]: score(result, whole)} | scores).items():
-            lines.append(f"  {name:12} " + "  ".join(f"{k} {v:,.1f}" for k, v in parts.items()))
+    for name, parts in ({result.attrs["model"]: score(trial, known)} | scores).items():
+        lines.append(f"  {name:12} " + "  ".join(f"{k} {v:,.1f}" for k, v in parts.items()))
     return [*lines, f"Wrote {', '.join(map(str, outputs))}."]
+
+
+def _with_more_hidden(records: xr.Dataset, seed: int) -> xr.Dataset:
+    """In every fourth year that has values, counting from the last."""
+    years = records["time"].dt.year[records["cnt"].notnull().any(["y", "x"])]
+    return hide_values(records, np.unique(years)[::-4].tolist(), seed=seed)
+
+
+def _refuse_ignored(model: str, options: dict[str, Any]) -> None:
+    given = {
+        "--size": options["size"] != "small" and model != "cmiwae",
+        "--members": options["members"] and model not in NETWORKS,
+        "--max-steps": options["max_steps"] and model not in NETWORKS,
+        "--covariate": options["covariates"] and model not in (*NETWORKS, "glm"),
+    }
+    if ignored := [option for option, is_given in given.items() if is_given]:
+        raise InputError(f"{' and '.join(ignored)} would have no effect on the model {model}.")

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 
 from wfxr.cube.clock import HOUR
 from wfxr.cube.space.grid import Grid
-from wfxr.incidents.tracking import CELL, quiet_days, track
+from wfxr.incidents.tracking import follow
 
 DAY = 24 * HOUR
 ACTIVE = 48 * HOUR  # since a detection, for which it is part of a front
@@ -32,8 +32,8 @@ class Ground:
     def of(cls, sightings: pd.DataFrame, grid: Grid, issued: pd.Timestamp) -> Ground:
         """Fires are numbered from the oldest."""
         known = sightings[sightings["time"] <= issued]
-        pixels = known.assign(fire=fires_of(known)).groupby(["fire", "row", "col"], sort=False)
-        table = pixels[["lon", "lat", "static"]].first()
+        pixels = with_fires(known).groupby(["fire", "row", "col"], sort=False)
+        table = pixels[["lon", "lat", "static", "open_until"]].first()
         table["first"], table["last"] = pixels["time"].min(), pixels["time"].max()
         return cls(grid, issued, table.reset_index())
 
@@ -42,17 +42,14 @@ class Ground:
         """By number: `id`, `static`, `status`, the first and last detection, and the middle."""
         by_fire = self.pixels.groupby("fire")
         origin, last = by_fire.first(), by_fire["last"].max()
-        cells = by_fire.size() * self.pixel_km**2 / CELL**2
-        quiet = self.issued - last
+        going = [self.issued - last <= ACTIVE, self.issued.normalize() <= origin["open_until"]]
         names = zip(
             origin["first"].dt.strftime("%Y%m%d"), origin["lat"], origin["lon"], strict=True
         )
         table = {
             "id": [_name(*parts) for parts in names],
             "static": origin["static"],
-            "status": np.select(
-                [quiet <= ACTIVE, quiet / DAY <= quiet_days(cells)], ["active", "quiet"], "out"
-            ),
+            "status": np.select(going, ["active", "quiet"], "out"),
             "first_detection": origin["first"],
             "last_detection": last,
         }
@@ -96,7 +93,7 @@ class Ground:
 
     def total(self, fire: ArrayLike, values: ArrayLike | None = None) -> np.ndarray:
         """The sum of the values, or the count, for each fire. Those of -1 belong to none."""
-        return np.bincount(np.add(fire, 1).astype(int), values, len(self.fires) + 1)[1:]  # type: ignore[arg-type]
+        return np.bincount(np.add(fire, 1).astype(int), values, len(self.fires) + 1)[1:]
 
     def heading(self, moves: pd.DataFrame, weights: ArrayLike = 1) -> np.ndarray:
         """For each fire, the bearing of its moves from true north; NaN if they go all ways."""
@@ -108,12 +105,13 @@ class Ground:
         return np.where(np.hypot(down, right) > length / 4, np.round(bearing) % 360, np.nan)
 
 
-def fires_of(sightings: pd.DataFrame) -> np.ndarray:
-    """Number each row's fire, in the order of the rows. Static heat never joins a wildfire."""
-    fire = np.zeros(len(sightings), int)
+def with_fires(sightings: pd.DataFrame) -> pd.DataFrame:
+    """Number the fires in the order of the rows. Static heat never joins a wildfire."""
+    fire, until = np.zeros(len(sightings), int), np.zeros(len(sightings), "M8[ns]")
     for is_static, rows in sightings.groupby("static").indices.items():
-        fire[rows] = 2 * track(sightings.iloc[rows]) + is_static
-    return pd.factorize(fire)[0]
+        numbers, until[rows] = follow(sightings.iloc[rows])
+        fire[rows] = 2 * numbers + is_static
+    return sightings.assign(fire=pd.factorize(fire)[0], open_until=until)
 
 
 def _name(day: str, lat: float, lon: float) -> str:

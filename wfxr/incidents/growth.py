@@ -1,7 +1,7 @@
 """How much new ground each fire reached in the last day, and how much an outlook expects."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache, partial, reduce
 from importlib.resources import files
 
 import numpy as np
@@ -84,9 +84,9 @@ def _by_quad(rows: np.ndarray, cols: np.ndarray, maps: Maps, box: Box) -> tuple[
         return np.zeros(0), np.zeros(0), np.zeros((0, len(probability)))
     if box.height % QUAD or box.width % QUAD:
         probability = np.pad(probability, [(0, 0), (0, -box.height % QUAD), (0, -box.width % QUAD)])
-    lines = sum(probability[:, n::QUAD] for n in range(QUAD))
-    sums = sum(lines[..., n::QUAD] for n in range(QUAD))  # type: ignore[index]
-    row, col = np.nonzero(sums[-1] > 0)  # type: ignore[index]
+    lines = reduce(np.add, (probability[:, n::QUAD] for n in range(QUAD)))
+    sums = reduce(np.add, (lines[..., n::QUAD] for n in range(QUAD)))
+    row, col = np.nonzero(sums[-1] > 0)
     inside = box.holds(rows, cols)
     burned = np.unique([rows[inside] - box.top, cols[inside] - box.left], axis=1)
     np.subtract.at(sums, (slice(None), *(burned // QUAD)), probability[:, *burned])  # type: ignore[arg-type]
@@ -95,7 +95,7 @@ def _by_quad(rows: np.ndarray, cols: np.ndarray, maps: Maps, box: Box) -> tuple[
         box.top + QUAD * row + middle,
         box.left + QUAD * col + middle,
         sums[:, row, col].T.clip(0),
-    )  # type: ignore[index]
+    )
 
 
 @cache

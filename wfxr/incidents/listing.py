@@ -48,7 +48,7 @@ def describe(
     fires, grid, pixels = ground.fires, ground.grid, ground.pixels
     outlines = perimeters.perimeters(pixels, len(fires))
     since = (fires["last_detection"] - DAY).clip(lower=ground.issued - ACTIVE).to_numpy()
-    fronts = perimeters.fronts(outlines, pixels[pixels["last"] >= since[pixels["fire"]]])
+    fronts = perimeters.fronts(outlines, pixels[pixels["last"] > since[pixels["fire"]]])
     lon, lat = grid.lonlat(*ground.middles)
     volcano = heat.volcano_at(pd.DataFrame({"lon": lon, "lat": lat}), 2 * heat.SUMMIT)
     table = fires[["id", "status"]].assign(
@@ -77,9 +77,12 @@ def describe(
 
 
 def ranked(table: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
-    """Fires by expected growth, or else by that of the last day; then the other kinds."""
+    """Fires by expected growth, or else by that of the last day, and last those that are out;
+    then the other kinds.
+    """
     keys = [key for key in ("expected_24h_km2", "growth_km2", "area_km2", "id") if key in table]
     table = table.sort_values(keys, ascending=False).drop(columns="rank", errors="ignore")
+    table = table.sort_values("status", key=lambda status: status == "out", kind="stable")
     table = table.sort_values("kind", key=lambda kinds: kinds.map(KINDS.index), kind="stable")
     table.insert(1, "kind", table.pop("kind"))
     table.insert(2, "rank", table.groupby("kind").cumcount() + 1)

@@ -19,6 +19,11 @@ LEAST_QUIET, MOST_QUIET = 4, 30  # days without a detection, after which a fire 
 
 def track(table: pd.DataFrame) -> np.ndarray:
     """Number each row's fire, given `lon`, `lat` and `day`."""
+    return follow(table)[0]
+
+
+def follow(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's fire, and the last day on which a further detection could join that fire."""
     cell_of_row, cells = distinct(np.floor(positions(table) / CELL))
     neighbours = neighbours_of(cells, REACH / CELL)
     day = day_numbers(table["day"])
@@ -33,16 +38,19 @@ def track(table: pd.DataFrame) -> np.ndarray:
         row = np.concatenate([rows[near.row], rows[earlier >= 0]])
         other = np.concatenate([owner[near.col], earlier[earlier >= 0]])
         row, other = row[other >= 0], _roots(parent, other[other >= 0])
-        going = today - last[other] <= quiet_days(size[other])
+        going = today - last[other] <= _quiet_days(size[other])
         fires, merged = _merge(row[going], other[going])
         parent[fires], last[merged] = merged, today
         size[np.unique(owner[own[earlier < 0]])] = 1
         joined = fires != merged
         np.add.at(size, merged[joined], size[fires[joined]])
-    return np.unique(_roots(parent, np.arange(len(table))), return_inverse=True)[1]
+    root = _roots(parent, np.arange(len(table)))
+    return np.unique(root, return_inverse=True)[1], (last + _quiet_days(size))[root].astype(
+        int
+    ).astype("M8[D]")
 
 
-def quiet_days(cells: np.ndarray) -> np.ndarray:
+def _quiet_days(cells: np.ndarray) -> np.ndarray:
     """For how long a fire of this size may go unseen. A large one smoulders, and flares again."""
     return np.minimum(LEAST_QUIET + np.sqrt(cells), MOST_QUIET)
 

@@ -1,13 +1,16 @@
 """Run a network that exists only near fire on those patches alone, packed side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 
 import numpy as np
 import torch
 from scipy import ndimage
 
 from wfxr.cube.space.box import Box
+from wfxr.cube.windows.distinct import distinct_pixels, has_few_distinct
 from wfxr.cube.windows.window import Window
 from wfxr.inference.mosaic import pack
 from wfxr.models.contract import Output
@@ -30,27 +33,27 @@ def run_patches(
     if not (patches := _patches(stage, window, area, outputs)):
         return np.zeros((len(outputs), *area.shape), "float32")
     placed, runs = None, []
+    encode = _encoder(stage, window, reduce(or_, (patch.cells for patch in patches)).scale(CELL))
     for shape, corners in pack([patch.cells.shape for patch in patches]):
         canvas = Box(0, 0, *shape)
         spots = {Box(*corner, *patches[n].cells.shape): patches[n] for n, corner in corners.items()}
-        # Channels last, as the network wants them.
-        x = np.zeros((*canvas.scale(CELL).shape, stage.inputs), "float32").transpose(2, 0, 1)
         support, shift = np.zeros(shape, "float32"), np.zeros((*shape, 2), "int64")
         for spot, patch in spots.items():
-            _encode(stage, window, patch.cells.scale(CELL), x[:, *spot.scale(CELL).within(canvas)])
             support[spot.within(canvas)] = patch.support
             shift[spot.within(canvas)] = patch.cells.top - spot.top, patch.cells.left - spot.left
-        with stage.running() as device:
+        pixels = {spot.scale(CELL): patch.cells.scale(CELL) for spot, patch in spots.items()}
+        x = encode(canvas.scale(CELL), pixels).transpose(2, 0, 1)
+        with stage.running() as (running, device):
             inputs, within = (torch.as_tensor(a, device=device) for a in (x, support[None]))
-            near, sources = stage.near(inputs[None], within[None], outputs)
+            near, sources = running.near(inputs[None], within[None], outputs)
         maps = near.cpu().numpy()
         if placed is None:
             placed = np.zeros((len(maps), *area.shape), "float32")
-        for spot, patch in spots.items():
-            common = (pixels := patch.cells.scale(CELL)) & area
-            if common:
-                own = maps[:, *spot.scale(CELL).within(canvas)]
-                placed[:, *common.within(area)] += own[:, *common.within(pixels)]
+        for spot, box in pixels.items():
+            if common := box & area:
+                placed[:, *common.within(area)] += maps[:, *spot.within(canvas)][
+                    :, *common.within(box)
+                ]
         if sources:
             sources, quads = sources.cpu(), CELL // QUAD
             moves = quads * torch.from_numpy(shift)[sources.row // quads, sources.col // quads]
@@ -60,11 +63,33 @@ def run_patches(
         return stage.finish(placed, Sources.join(runs) if runs else None, area, outputs)
 
 
-def _encode(stage: GatedStage, window: Window, box: Box, out: np.ndarray) -> None:
-    step = max(STRIP // box.width, CELL)
-    for top in range(box.top, box.bottom, step):
-        strip = Box(top, box.left, step, box.width) & box
-        out[:, *strip.within(box)] = stage.encode(window.history(stage.reads.days, strip))
+def _encoder(
+    stage: GatedStage, window: Window, extent: Box
+) -> Callable[[Box, Mapping[Box, Box]], np.ndarray]:
+    """Fills a canvas, as (y, x, channel), given the ground within `extent` for each spot on it."""
+
+    def strip_by_strip(canvas: Box, spots: Mapping[Box, Box]) -> np.ndarray:
+        x = np.zeros((*canvas.shape, stage.inputs), "float32")
+        for spot, box in spots.items():
+            step = max(STRIP // box.width, CELL)
+            for top in range(box.top, box.bottom, step):
+                strip = Box(top, box.left, step, box.width) & box
+                encoded = stage.encode(window.history(stage.reads.days, strip))
+                x[spot.within(canvas)][strip.within(box)] = encoded.transpose(1, 2, 0)
+        return x
+
+    if not has_few_distinct(window):
+        return strip_by_strip
+    distinct, places = distinct_pixels(window, extent)
+    table = np.ascontiguousarray(stage.encode(distinct.history(stage.reads.days))[:, 0].T)
+
+    def from_table(canvas: Box, spots: Mapping[Box, Box]) -> np.ndarray:
+        chosen = np.zeros(canvas.shape, np.intp)
+        for spot, box in spots.items():
+            chosen[spot.within(canvas)] = places[box.within(extent)]
+        return table.take(chosen, axis=0)
+
+    return from_table
 
 
 def _patches(

@@ -118,8 +118,11 @@ class Scene:
     ) -> da.Array:
         identities = {k: v.name if isinstance(v, da.Array) else v for k, v in self.layers.items()}
         facts = identities, self.grid, self.issued, self.weather, area, halo, chunks
-        name = f"wfxr-{tokenize(function, model.digest, *facts)}"
-        model_key, forcing_key = f"model-{model.digest}", f"forcing-{tokenize(self.weather)}"
+        model_key = f"model-{tokenize(model.digest, [stage.device for stage in model.stages])}"
+        name, forcing_key = (
+            f"wfxr-{tokenize(function, model_key, *facts)}",
+            f"forcing-{tokenize(self.weather)}",
+        )
         forcing = None if self.weather is None else Forcing.of(self.weather)
         # One key each, so one copy a worker.
         graph: dict[Any, Any] = {

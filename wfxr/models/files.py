@@ -1,6 +1,7 @@
 """Reconstructors and forecasters, from and to model files."""
 
 import os
+import traceback
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cache, reduce
@@ -91,13 +92,25 @@ def _read(path: Path) -> Model:
 
 
 def _stage(entry: dict[str, Any], weights: container.Weights) -> Stage:
-    features = [Feature(**{**f, "classes": tuple(f["classes"])}) for f in entry["features"]]
+    features = [Feature.from_dict(fields) for fields in entry["features"]]
     name, settings = entry["architecture"], dict(entry["settings"])
     if "traits" not in entry:  # format 1
         name = "daily-joint" if name == "joint" else name
         settings = FORMAT_1_DEFAULTS.get(name, {}) | settings
     spec = architecture(name)
-    network = container.restore(lambda: spec.build(settings, features).network, settings, weights)
+    try:
+        network = container.restore(
+            lambda: spec.build(settings, features).network, settings, weights
+        )
+    except Exception as error:
+        if isinstance(error, ModelError) or spec.network.__module__.startswith("wfxr."):
+            raise
+        own = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "__init__"]
+        where = f", at {own[0].filename}:{own[0].lineno}" if own else ""
+        raise ModelError(
+            f"your architecture {name} cannot be built, or no longer fits these weights{where}: "
+            f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+        ) from error
     traits = Traits.of(network)
     if Traits(**entry.get("traits", asdict(traits))) != traits:
         raise ModelError(f"it was saved with {entry['traits']}, but {name} now states {traits}.")

@@ -112,7 +112,10 @@ def by_cell(quads: Tensor) -> Tensor:
 
 
 class GatedStage(DailyJoint):
-    """A stage that a scene can be run through in patches: `near` on each, then `finish`."""
+    """A stage that a scene can be run through in patches: `near` on each, then `finish`.
+
+    Its `encode` must treat each pixel by itself.
+    """
 
     network: GatedUNet
 

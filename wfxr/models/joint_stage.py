@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -83,11 +84,15 @@ class JointStage(GatedStage):
     ) -> np.ndarray:
         if not _periods(outputs):
             return maps
-        hazard, shelter = torch.from_numpy(maps[:-1]), torch.from_numpy(maps[-1])
-        if runs:
-            hazard = torch.addcmul(hazard, self._thrown(runs, area, outputs), 1 - shelter)
-        reached = torch.from_numpy(np.flatnonzero(hazard[-1].numpy() != 0))
-        total = hazard.flatten(1)[:, reached]
+        far = self._thrown(runs, area, outputs) if runs else None
+        reached = maps[-2] != 0 if far is None else (maps[-2] != 0) | (far[-1] != 0).numpy()
+        reached = torch.from_numpy(np.flatnonzero(reached))
+        near = torch.from_numpy(maps).flatten(1)[:, reached]
+        total = near[:-1]
+        if far is not None:
+            total = torch.addcmul(
+                total, far[:, reached // area.width, reached % area.width], 1 - near[-1]
+            )
         probability = self.calibrate(logit_of_hazard(total)[:, None], outputs)[:, 0]
         # Near a fire, a new one can always start: nothing within range is ruled out.
         probability += self.network.floor * total / (total + 1e-10) * (1 - probability)
@@ -119,8 +124,16 @@ class JointStage(GatedStage):
             for some in torch.arange(len(sources)).split(step):
                 thrown = sources[some].hazard(rows, cols, self.network.calm_share)
                 total[:, *reach.within(quads)] += thrown.sum(dim=0)
-        fine = F.interpolate(_summed(total, outputs)[None], scale_factor=QUAD, mode="bilinear")[0]
-        return fine[:, *area.within(quads.scale(QUAD))]
+        total, fine = _summed(total, outputs), np.zeros((len(outputs), *area.shape), "float32")
+        labels, _ = ndimage.label(ndimage.maximum_filter(total[-1].numpy() > 0, 3))
+        for rows, cols in ndimage.find_objects(labels):
+            part = quads.part(rows, cols).pad(1) & quads
+            pixels = F.interpolate(
+                total[None, :, *part.within(quads)], scale_factor=QUAD, mode="bilinear"
+            )
+            if common := quads.part(rows, cols).scale(QUAD) & area:
+                fine[:, *common.within(area)] = pixels[0, :, *common.within(part.scale(QUAD))]
+        return torch.from_numpy(fine)
 
     def longest_run(self, outputs: Sequence[Output]) -> int:
         limits = [self.network.limits[SPAN_OF_PERIOD[period]] for period in _periods(outputs)]

@@ -5,12 +5,13 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from wfxr.cube.variables import is_covariate
 from wfxr.errors import ModelError
 from wfxr.models.contract import Predictor, Question, answering
+from wfxr.models.devices import check_name
 from wfxr.models.pipeline import Pipeline
 from wfxr.models.stage import Stage
 
@@ -66,6 +67,26 @@ class Model:
             'dilation+blur'
         """
         return Model.of(f"{self.name}+{other.name}", *self.stages, *other.stages)
+
+    def on(self, device: str | None) -> Model:
+        """Choose where it predicts. Its weights stay on the CPU, and are copied when it runs.
+
+        Args:
+            device: `cpu`, `cuda`, `cuda:N` or `mps`. None leaves it as it is: by default a model
+                takes the first CUDA GPU that its process sees, or else the CPU.
+
+        Returns:
+            The same model, for that device.
+
+        Examples:
+            >>> wfxr.load_model().on("cpu").forecaster.device
+            'cpu'
+        """
+        if device is None:
+            return self
+        check_name(device)  # only a cluster's workers need have it
+        placed = {stage: replace(stage, device=str(device)) for stage in self.stages}
+        return Model(self.name, placed.get(self.reconstructor), placed.get(self.forecaster))  # type: ignore[arg-type]
 
     @property
     def stages(self) -> list[Stage]:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar
-from weakref import WeakKeyDictionary
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -19,10 +17,8 @@ from wfxr.cube.windows import features as encoding
 from wfxr.cube.windows.features import Feature
 from wfxr.cube.windows.window import Window
 from wfxr.errors import ModelError
+from wfxr.models import devices
 from wfxr.models.contract import TILE, Output, Reads, Request, days_ahead, filled_days
-
-_MOVING = threading.Lock()
-_DEVICES: WeakKeyDictionary[nn.Module, str] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -68,6 +64,7 @@ class Stage(ABC):
     calibration: tuple[tuple[float, float, float], ...] = ()  # for each output; see `calibrate`
     threshold: float = 0.5
     trained_on: Mapping[str, Any] = field(default_factory=dict)
+    device: str | None = None  # that it predicts on; by default the first GPU, or else the CPU
 
     role: ClassVar[str]  # as `wfxr.register` and model files name it
     fire_channels: ClassVar[int]  # that are counted with the features' when the network is built
@@ -113,9 +110,9 @@ class Stage(ABC):
         self, x: np.ndarray, outputs: Sequence[Output], noise: np.ndarray | None = None
     ) -> np.ndarray:
         """Of a batch that is encoded already."""
-        with self.running() as device:
+        with self.running() as (stage, device):
             draws = None if noise is None else torch.as_tensor(noise, device=device)
-            logits = self.logits(channels_last(torch.as_tensor(x, device=device)), draws)
+            logits = stage.logits(channels_last(torch.as_tensor(x, device=device)), draws)
             return self.calibrate(logits[:, self.places(outputs)], outputs).cpu().numpy()
 
     def logits(self, x: Tensor, noise: Tensor | None = None) -> Tensor:
@@ -145,17 +142,13 @@ class Stage(ABC):
         return [self.gives.index(output) for output in outputs]
 
     @contextmanager
-    def running(self) -> Iterator[str]:
-        """Make the network ready to predict, on the GPU if there is one, and yield the device."""
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-        with _MOVING:
-            if self.network.training or _DEVICES.get(self.network) != device:
-                self.network.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-                _DEVICES[self.network] = device
-        # TF32 would make the result depend on the shape of the batch.
-        precise = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
-        with torch.inference_mode(), precise if device == "cuda" else nullcontext():
-            yield device
+    def running(self) -> Iterator[tuple[Self, str]]:
+        """Yield the stage with its network ready to predict, and the device that it is on."""
+        device = devices.resolve(self.device)
+        placed = replace(self, network=devices.ready(self.network, device))
+        precise = devices.full_precision() if device.startswith("cuda") else nullcontext()
+        with torch.inference_mode(), precise:
+            yield placed, device
 
 
 class Reconstructor(Stage):

@@ -42,7 +42,7 @@ def plot_covariates(ds: xr.Dataset, day: Day | None) -> Figure:
 
 def plot_detection_times(ds: xr.Dataset) -> Figure:
     cube = as_seen(standardise(ds)).isel(member=0, missing_dims="ignore")
-    (window,) = frames(Subject.of(cube, None, None, None).incidents(), Grid.of(cube), 1)
+    (window,) = frames(Subject.of(cube, None, None, None).clusters(), Grid.of(cube), 1)
     cube, days = cube.isel(window), cube.indexes["time"]
     burning = (cube.active_fire == 1).compute()
     figure, maps = panels(1 + ("detection_time" in cube), 2, size=(5, 4.2))

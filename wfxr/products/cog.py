@@ -236,7 +236,8 @@ def _tile(parts: list[np.ndarray]) -> bytes:
         return deflate_repeated(np.array([part[0, 0] for part in parts], "<f4").tobytes(), TILE**2)
     pixels = np.zeros((TILE, TILE, len(parts)), "<f4")
     for band, part in enumerate(parts):
-        pixels[: part.shape[0], : part.shape[1], band] = part
+        if not (is_uniform(part) and part[0, 0] == 0):
+            pixels[: part.shape[0], : part.shape[1], band] = part
     return deflate(pixels)
 
 

@@ -64,7 +64,7 @@ def by_step(ds: xr.Dataset) -> xr.Dataset | None:
         for k, v in {VALID: valid, AVAILABLE: run}.items()
     }
     if valid.ndim == 1:  # a plain selection stays lazy
-        (dim,) = valid.dims
+        dim = str(valid.dims[0])
         return (
             ds.isel({dim: places[0]})
             .drop_vars(dim, errors="ignore")
@@ -114,7 +114,7 @@ def _open(source: Source) -> xr.Dataset:
 
 def _decoded(ds: xr.Dataset) -> xr.Dataset:
     steps = ("step", *OTHER_NAMES["step"])
-    return xr.decode_cf(ds, decode_timedelta={name: name in steps for name in ds.variables})
+    return xr.decode_cf(ds, decode_timedelta={str(name): name in steps for name in ds.variables})
 
 
 def _open_with_gdal(path: str) -> xr.Dataset:

@@ -71,12 +71,12 @@ def _masks(
         yield OcclusionMask("polygons", day, Polygons([shapely.make_valid(source)], LONLAT))
         return
     given = isinstance(source, xr.DataArray | xr.Dataset)
-    if not given and suffix_of(source) in VECTORS:  # type: ignore[arg-type]
-        with reading(source):  # type: ignore[arg-type]
-            yield from _polygons(source, day)  # type: ignore[arg-type]
+    if not given and suffix_of(source) in VECTORS:
+        with reading(source):
+            yield from _polygons(source, day)
         return
     raster = open_raster(source, "firemask", "mask")
-    name = str(raster.name) if given else Path(public_name(source)).name  # type: ignore[arg-type]
+    name = str(raster.name) if given else Path(public_name(source)).name
     classes = bool(FIRE_MASK.search(f"{name} {raster.name}")) if fire_mask is None else fire_mask
     raster = _with_all_classes(raster)
     if "time" not in raster.coords:

@@ -33,7 +33,7 @@ def with_terrain(ds: xr.Dataset, source: RasterLike) -> xr.Dataset:
 def open_raster(source: RasterLike, *likely_names: str) -> xr.DataArray:
     """Over (y, x), and `time` if it has several dates."""
     given = isinstance(source, xr.DataArray | xr.Dataset)
-    with reading("the raster" if given else source):  # type: ignore[arg-type]
+    with reading("the raster" if given else source):
         if isinstance(source, xr.DataArray):
             source = _upright(source).to_dataset(name=source.name or "values")
         elif not isinstance(source, xr.Dataset) and suffix_of(source) in (".h5", ".he5", ".hdf"):

@@ -17,13 +17,14 @@ from wfxr.cube.weather import add_weather, assume_wind
 from wfxr.errors import CubeError, ExtentError, InputError
 from wfxr.sources.collections import firms_files_in, is_gridded
 from wfxr.sources.firms import regions
-from wfxr.sources.firms.cubes import cube_of, cube_of_files
+from wfxr.sources.firms.cubes import cube_of, cube_of_files, grid_for
 from wfxr.sources.firms.detections import Detections
 from wfxr.sources.firms.files import FirmsFile
 from wfxr.sources.firms.live import read_feeds
 from wfxr.sources.inputs import Inputs, WeatherLike, weather_for
 
 WHOLE = ""  # the name of the one region of a scene that is not split
+LARGEST = 400_000_000  # pixels of a grid that follows the detections; three times the US
 log = logging.getLogger(__name__)
 
 
@@ -102,12 +103,9 @@ class Situation:
             found = Detections.of(files, as_of=self.as_of, lost_days=inputs.lost_days)
         else:
             raise InputError("Give FIRMS files or a cube, or --live to fetch the last days.")
-        try:
-            return {WHOLE: self._whole(found, files, inputs, crs)}
-        except ExtentError:
-            if not split or inputs.crs is not None:
-                raise
-        return _by_region(found, inputs.bbox)
+        if split and inputs.crs is None and not _fits_one_grid(found, inputs.bbox):
+            return _by_region(found, inputs.bbox)
+        return {WHOLE: self._whole(found, files, inputs, crs)}
 
     def _whole(
         self, found: Detections, files: Sequence[FirmsFile], inputs: Inputs, crs: object
@@ -141,6 +139,17 @@ class Situation:
         if not windy:
             raise missed[0]
         return cubes | windy
+
+
+def _fits_one_grid(found: Detections, bbox: Bounds | None) -> bool:
+    """A cone can be drawn right round the globe, but would be nearly all ocean."""
+    if found.table.empty and bbox is None:
+        return True
+    try:
+        grid = grid_for(found.table, bbox, None)
+    except ExtentError:
+        return False
+    return bbox is not None or grid.height * grid.width <= LARGEST
 
 
 def _by_region(found: Detections, bbox: Bounds | None) -> dict[str, xr.Dataset]:

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from bs4.dammit import UnicodeDammit
+from bs4 import UnicodeDammit
 
 from wfxr.errors import InputError
 from wfxr.sources.paths import open_zip
@@ -147,12 +147,15 @@ def _read_sheet(content: bytes, layout: Layout) -> list[pd.DataFrame]:
         head = pd.read_excel(book, sheet, header=None, dtype=str, nrows=HEADER_WITHIN)
         return max(map(layout.matches, head.to_numpy()), default=0)
 
-    cells = pd.read_excel(book, max(book.sheet_names, key=matches), header=None, dtype=str)
+    sheet, words_are_gaps = max(book.sheet_names, key=matches), not layout.as_written
+    cells = pd.read_excel(book, sheet, header=None, dtype=str, keep_default_na=words_are_gaps)
     rows = cells.fillna("").to_numpy()
     first, key = _header_row(rows[:HEADER_WITHIN].tolist(), layout), layout.required[0]
     suspects = cells.apply(lambda column: column.astype("string").str.contains(key[:3], case=False))
     suspects = np.flatnonzero(suspects.any(axis=1))
-    starts = [n for n in suspects if n > first and layout.matches(rows[n]) == len(layout.required)]
+    starts = [
+        int(n) for n in suspects if n > first and layout.matches(rows[n]) == len(layout.required)
+    ]
     return [
         _tidy(
             cells[start + 1 : stop].set_axis(layout.names(rows[start]), axis=1), start + 2, layout

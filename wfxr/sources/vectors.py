@@ -61,7 +61,7 @@ def files_of(source: Source) -> Files:
     return files
 
 
-def members_of(content: bytes) -> dict[str, Files]:
+def members_of(content: bytes) -> Mapping[str, Files]:
     """The files in a zip by their names, with a shapefile's parts together."""
     archive = open_zip(content)
     members: dict[str, dict[str, bytes]] = {}

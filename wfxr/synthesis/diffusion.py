@@ -19,14 +19,18 @@ from wfxr.synthesis.weights import loading, placement
 
 @dataclass(frozen=True)
 class DiffusionSettings:
-    """The defaults are the paper's. Weights are named as on the hub, or by a folder."""
+    """But for `foreground`, the defaults are the paper's. Weights are named as on the hub, or
+    by a folder.
+    """
 
     controlnet: str = "jaychempan/EarthSynth"
     base: str = "stable-diffusion-v1-5/stable-diffusion-v1-5"
     steps: int = 35
     guidance: float = 7.5
     size: int = 512
-    foreground: int = 255  # the control image's value in the scar; EarthSynth has no burn class
+    # The control image's value in the scar. EarthSynth knows the classes 0 to 66, and none is a
+    # burn; 10 is barren land.
+    foreground: int = 10
 
 
 @dataclass(frozen=True, eq=False)

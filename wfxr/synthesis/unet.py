@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from wfxr.models import devices
 from wfxr.models.paper.blocks import conv
 from wfxr.synthesis.imagery import turned
 from wfxr.training.loop import run
@@ -96,9 +97,6 @@ def fit_network(
 
 
 def apply(network: nn.Module, x: np.ndarray) -> np.ndarray:
+    placed = devices.ready(network, device := devices.resolve(None))
     with torch.inference_mode():
-        return (
-            network(torch.as_tensor(x, device=next(network.parameters()).device)[None])[0]
-            .cpu()
-            .numpy()
-        )
+        return placed(torch.as_tensor(x, device=device)[None])[0].cpu().numpy()

@@ -49,7 +49,7 @@ def ask(picture: Image.Image, writer: str = WRITER) -> str:
         import transformers
     device, dtype = placement()
     with loading(writer, "--writer"):
-        processor = transformers.AutoProcessor.from_pretrained(writer, trust_remote_code=False)
+        processor = _processor(writer)
         model: Any = transformers.AutoModelForImageTextToText.from_pretrained(
             writer, dtype=dtype, use_safetensors=True, trust_remote_code=False
         )
@@ -60,6 +60,20 @@ def ask(picture: Image.Image, writer: str = WRITER) -> str:
     inputs = processor(text=[chat], images=[picture], return_tensors="pt").to(device, dtype=dtype)
     tokens = model.to(device).generate(**inputs, max_new_tokens=160, do_sample=False)
     return processor.decode(tokens[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+
+
+def _processor(writer: str) -> Any:
+    """Qwen2-VL's would also load its processor of videos, which needs torchvision."""
+    import transformers
+
+    class ForPictures(transformers.Qwen2VLProcessor):
+        @classmethod
+        def get_attributes(cls) -> list[str]:
+            return [name for name in super().get_attributes() if name != "video_processor"]
+
+    kind = transformers.AutoConfig.from_pretrained(writer, trust_remote_code=False).model_type
+    loader: Any = ForPictures if kind in ("qwen2_vl", "qwen2_5_vl") else transformers.AutoProcessor
+    return loader.from_pretrained(writer, trust_remote_code=False)
 
 
 def from_reply(reply: str, tokenizer: Any) -> Prompt:

@@ -17,10 +17,7 @@ WIND_ERROR = np.array([0.7, 0.9, 1.1, 1.4], "float32")  # m/s in each component,
 
 def turn(window: Window, *, mirror: bool, quarters: int) -> Window:
     """Mirror east and west if asked, then turn clockwise by `quarters` right angles."""
-    survey, sign = window.survey, -1 if mirror else 1
-    names = {*window.layers, *survey.forcing}
-    if any(window.variables[name].partner not in {None, *names} for name in names):
-        quarters -= quarters % 2  # a lone component of a vector cannot be turned into the other
+    survey, sign, quarters = window.survey, -1 if mirror else 1, possible(window, quarters)
 
     def moved(maps: np.ndarray) -> np.ndarray:
         return np.rot90(maps[..., ::sign], -quarters, (-2, -1))
@@ -36,6 +33,13 @@ def turn(window: Window, *, mirror: bool, quarters: int) -> Window:
     forcing = turned({name: survey.in_pixels(values) for name, values in survey.forcing.items()})
     survey = Survey(survey.squares, longitude, sign * moved(window.true_north), rows, cols, forcing)
     return replace(window, layers=turned({k: window[k] for k in window.layers}), survey=survey)
+
+
+def possible(window: Window, quarters: int) -> int:
+    """Only half turns, if one component of a vector lacks the other to be turned into."""
+    names = {*window.layers, *window.survey.forcing}
+    lone = any(window.variables[name].partner not in {None, *names} for name in names)
+    return quarters - quarters % 2 if lone else quarters
 
 
 def redraw(

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 
 from wfxr.cube.fire import Fire
-from wfxr.cube.variables import Role, is_covariate
-from wfxr.cube.windows import features as encoding
-from wfxr.cube.windows.features import Feature
 from wfxr.errors import InputError, ModelError
 from wfxr.models.contract import TILE, Question, answering
+from wfxr.models.devices import resolve
 from wfxr.models.files import ModelLike, load_model
 from wfxr.models.gated import GatedStage
 from wfxr.models.model import Model
@@ -25,6 +21,7 @@ from wfxr.models.registry import architecture
 from wfxr.models.stage import Stage
 from wfxr.sources.collections import Data, open_fires
 from wfxr.sources.firms.wildfires import BRIEF_BURNS
+from wfxr.training import statistics
 from wfxr.training.calibration import calibrated
 from wfxr.training.loop import run
 from wfxr.training.losses import batch_loss
@@ -43,9 +40,11 @@ def train(
     validation: Data | None = None,
     variables: Sequence[str] | None = None,
     start_from: ModelLike | None = None,
+    reconstructor: ModelLike | None = None,
     recipe: Recipe | None = None,
     max_steps: int | None = None,
     seed: int | None = None,
+    device: str | None = None,
     settings: Mapping[str, Any] | None = None,
     run_dir: str | os.PathLike[str] | None = None,
     progress: bool = True,
@@ -61,9 +60,12 @@ def train(
         variables: The covariates and fields of weather to read. By default, all the covariates
             that the fires share.
         start_from: A model whose weights to start from. A joint one can learn new variables.
+        reconstructor: For a forecaster that cannot take holes: most windows are masked and then
+            filled by this model, so that it learns from what it will be given.
         recipe: The optimiser's settings. By default, those of `size`.
         max_steps: Replaces the recipe's.
         seed: Replaces the recipe's. On a CPU, the same seed gives the same model.
+        device: Replaces the recipe's: `cpu`, `cuda`, `cuda:N` or `mps`.
         settings: Replace the size's arguments to the network.
         run_dir: Where to keep logs and checkpoints. The same call again resumes from there.
         progress: Show progress bars.
@@ -77,8 +79,10 @@ def train(
         >>> model.reconstructor.architecture
         'maskvit'
     """
-    recipe = recipe or (PAPER if size == "paper" else SMALL)
-    recipe = amended(recipe, max_steps=max_steps, seed=seed)
+    own = getattr(architecture(model).network, "recipe", {})
+    recipe = recipe or replace(PAPER if size == "paper" else SMALL, **own)
+    recipe = amended(recipe, max_steps=max_steps, seed=seed, device=device)
+    resolve(recipe.device)
     sizes = architecture(model).sizes
     if size not in sizes:
         raise ModelError(f"{model} comes in the sizes {', '.join(sizes)}, not {size!r}.")
@@ -86,23 +90,53 @@ def train(
     fires, held_out = (fires, open_fires(validation)) if validation else split_by_ground(fires)
     base = None if start_from is None else _base(start_from, model)
     spec = architecture(base.architecture if base else model)
-    features = _features(fires, variables, base.features if base else spec.stage.own_features)
+    features = statistics.fitted(
+        fires, variables, base.features if base else spec.stage.own_features
+    )
     torch.manual_seed(recipe.seed)
     stage = spec.build({**(base.settings if base else sizes[size]), **(settings or {})}, features)
     stage = replace(stage, pixel_size=_pixel_size([*fires, *held_out]))
-    _check_covariates(held_out, features)
+    statistics.check_covariates(held_out, features)
     if not list(stage.network.parameters()):
         raise ModelError(f"{model} has nothing to learn; use it by name.")
     if base:
         _inherit(stage, base)
+    elif start := getattr(stage.network, "start", None):
+        start()
     stage = replace(stage, trained_on=_provenance(fires, held_out, recipe, base))
 
-    training = Samples(windows_for(fires, stage, recipe.window), stage, recipe.seed, recipe.augment)
-    checking = Samples(windows_for(held_out, stage, TILE), stage, 0, recipe.augment)
+    first = None if reconstructor is None else _first_stage(reconstructor, stage, fires)
+    training, checking = (
+        Samples(windows_for(own_fires, stage, side, first), stage, own_seed, recipe.augment, first)
+        for own_fires, side, own_seed in ((fires, recipe.window, recipe.seed), (held_out, TILE, 0))
+    )
     run(_task(stage, training, checking), recipe, run_dir, progress=progress)
-    checking = replace(checking, windows=_after_whole_days(checking.windows))
-    count = min(2 * len(checking.windows), 3 * recipe.validation_windows)
-    return Model.of(model, calibrated(stage, checking, count))
+    stage = replace(stage, device=recipe.device)
+    windows = _to_calibrate_on(stage, training.windows, checking.windows)
+    count = min(
+        2 * len(windows), (12 if isinstance(stage, GatedStage) else 3) * recipe.validation_windows
+    )
+    stage = calibrated(stage, replace(checking, windows=windows), count)
+    return Model.of(model, replace(stage, device=None))
+
+
+def _first_stage(source: ModelLike, stage: Stage, fires: Sequence[Fire]) -> Stage:
+    if (first := load_model(source).reconstructor) is None or stage.reads.takes_unseen:
+        raise ModelError(
+            "reconstructor= takes a model that reconstructs, and is for training a forecaster that "
+            "cannot take holes, such as utae."
+        )
+    statistics.check_covariates(fires, first.features)
+    return replace(first, device="cpu")  # it runs in the loader's workers
+
+
+def _to_calibrate_on(stage: Stage, training: Windows, validation: Windows) -> Windows:
+    """The joint network hardly overfits, while a few validation fires share a few spells of
+    weather, and would move every forecast by their luck. So it is calibrated on all fires.
+    """
+    if isinstance(stage, GatedStage):
+        validation = validation.joined(training)
+    return _after_whole_days(validation)
 
 
 def _task(stage: Stage, training: Samples, checking: Samples) -> TrainingTask:
@@ -111,14 +145,24 @@ def _task(stage: Stage, training: Samples, checking: Samples) -> TrainingTask:
     windows = [samples.windows.index.to_numpy().tobytes() for samples in (training, checking)]
     facts = Model.of("", stage).digest, stage.trained_on, windows
     return TrainingTask(
-        stage.network, loss, loss, training, checking, epoch, len(checking.windows), facts
+        stage.network,
+        loss,
+        loss,
+        training,
+        checking,
+        epoch,
+        len(checking.windows),
+        facts,
+        stage.logits,
     )
 
 
-def windows_for(fires: Sequence[Fire], stage: Stage, size: int) -> Windows:
+def windows_for(
+    fires: Sequence[Fire], stage: Stage, size: int, first: Stage | None = None
+) -> Windows:
     """Those that a stage learns from."""
     outlooks = bool(answering(Question.WITHIN, stage.gives))
-    names = [*stage.reads.variables]
+    names = [*stage.reads.variables, *(first.reads.variables if first else ())]
     if "detection_time" in names:  # a day is cut short by its earlier detections
         names += ["first_detection_time", "night_time", "afternoon_time"]
     windows = Windows(
@@ -146,59 +190,6 @@ def _after_whole_days(windows: Windows) -> Windows:
     whole = [fire.whole_days for fire in windows.fires]
     kept = [whole[fire][day - 1] for fire, day in windows.index[["fire", "day"]].to_numpy()]
     return windows.subset(windows.index[kept]) if any(kept) else windows
-
-
-def _features(
-    fires: Sequence[Fire], variables: Sequence[str] | None, kept: Sequence[Feature]
-) -> tuple[Feature, ...]:
-    """The kept features as they are, then the new ones, with the training fires' statistics."""
-    shared = [name for name in fires[0].variables if all(name in f.variables for f in fires)]
-    weather = {name: f.weather[name] for f in fires if f.forcing for name in f.forcing.fields}  # type: ignore[index]
-    if variables is None:
-        variables = list(filter(is_covariate, shared))
-    known = {"active_fire", *(feature.name for feature in kept)}
-    names = [name for name in variables if name not in known]
-    forcing = [name for name in names if name in weather and name not in shared]
-    maps = [
-        Feature.of(name, fires[0].variables.get(name, {})) for name in names if name not in forcing
-    ]
-    _check_covariates(fires, [*kept, *maps])
-    fields = [replace(Feature.of(name, weather[name].attrs), kind="forcing") for name in forcing]
-    return (
-        *kept,
-        *encoding.fit(maps, _days(fires, [feature.name for feature in maps if feature.required])),
-        *encoding.fit(fields, [{name: weather[name].values for name in forcing}]),
-    )
-
-
-def _check_covariates(fires: Sequence[Fire], features: Sequence[Feature]) -> None:
-    needed = [f.name for f in features if f.required and f.kind != "forcing"]
-    for fire in fires:
-        if missing := [name for name in needed if name not in fire.variables]:
-            raise InputError(
-                f"{fire.name} lacks {', '.join(missing)}; it has {', '.join(fire.variables)}."
-            )
-
-
-def _days(fires: Sequence[Fire], names: list[str]) -> Iterator[Mapping[str, np.ndarray]]:
-    """Every day of every fire. A covariate that most of them lack is refused at the end."""
-    days, empty = 0, Counter[str]()
-    for fire in fires:
-        rows, cols = (slice(0, size) for size in fire.grid.shape)
-        for day in range(len(fire.days)):
-            yield (maps := fire.read(names, slice(day, day + 1), rows, cols))
-            days += 1
-            empty.update(
-                name
-                for name in names
-                if fire.table[name].role is not Role.OBSERVED and np.isnan(maps[name]).all()
-            )
-    for name, count in empty.items():
-        if count > days / 2:
-            raise InputError(
-                f"{name} is missing on {count:,} of the {days:,} days, so a model would learn "
-                "little from it. Fill it in, or leave it out with --variable (variables=)."
-            )
 
 
 def _base(source: ModelLike, model: str) -> Stage:
@@ -245,5 +236,7 @@ def _provenance(
     if base and base.trained_on.get("fires", footprints) != footprints:
         summary = f"{base.trained_on['summary']}, then {summary}"
         footprints = [*base.trained_on["fires"], *footprints]
-    settings = {key: value for key, value in asdict(recipe).items() if key != "workers"}
+    settings = {
+        key: value for key, value in asdict(recipe).items() if key not in ("workers", "device")
+    }
     return {"summary": summary, "recipe": settings, "fires": footprints}

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -18,6 +17,7 @@ from lightning.pytorch import callbacks
 from lightning.pytorch.loggers import CSVLogger
 
 from wfxr.plot.charts import loss_curves
+from wfxr.training.hardware import trainer_options
 from wfxr.training.module import TrainingModule
 from wfxr.training.recipe import Recipe
 from wfxr.training.task import TrainingTask
@@ -29,17 +29,22 @@ def run(
     """Leave the best weights in the network, and `history.csv` and `loss.png` in `run_dir`."""
     with tempfile.TemporaryDirectory() as scratch:
         _run(TrainingModule(task, recipe), Path(run_dir or scratch), progress)
-    task.network.eval()
+    task.network.cpu().eval()
 
 
 def _run(module: TrainingModule, run_dir: Path, progress: bool) -> None:
     # A run has a folder of its own, so that another run's checkpoint is never resumed.
-    folder = run_dir / module.task.identity(replace(module.recipe, workers=None))
+    folder = run_dir / module.task.identity(replace(module.recipe, workers=None, device=None))
     last, finished = folder / "last.ckpt", folder / "finished"
     if not finished.exists():
         with _quiet_lightning():
             trainer = _trainer(module, folder, progress)
-            trainer.fit(module, ckpt_path=last if last.exists() else None, weights_only=True)
+            trainer.fit(
+                module,
+                datamodule=module.data(),
+                ckpt_path=last if last.exists() else None,
+                weights_only=True,
+            )
         finished.touch()
     module.load_state_dict(torch.load(folder / "best.ckpt", "cpu", weights_only=True)["state_dict"])
     logs = pd.concat(map(pd.read_csv, sorted(folder.glob("version_*/metrics.csv"))))
@@ -49,23 +54,21 @@ def _run(module: TrainingModule, run_dir: Path, progress: bool) -> None:
 
 
 def _trainer(module: TrainingModule, folder: Path, progress: bool) -> lightning.Trainer:
-    recipe, gpus = module.recipe, torch.cuda.device_count()
+    recipe = module.recipe
+    best: Any = {
+        "monitor": f"validation_{recipe.keep_best}",
+        "mode": "max" if recipe.keep_best == "ap" else "min",
+    }
     saving: Any = {"save_on_train_epoch_end": True, "enable_version_counter": False}
     hooks = [
-        callbacks.EarlyStopping("validation_loss", patience=recipe.patience, strict=False),
-        callbacks.ModelCheckpoint(folder, "best", monitor="validation_loss", **saving),
+        callbacks.EarlyStopping(patience=recipe.patience, strict=False, **best),
+        callbacks.ModelCheckpoint(folder, "best", **best, **saving),
         callbacks.ModelCheckpoint(folder, "last", **saving),
     ]
     if progress:  # Lightning's own choice of bar counts up to epoch -2 in a run set in steps
         hooks.append(callbacks.TQDMProgressBar())
-    mixed: Any = "bf16-mixed" if gpus and torch.cuda.is_bf16_supported() else "16-mixed"
-    # Spawned rather than relaunched, so that one process goes on to calibrate and save.
-    parallel = "ddp_notebook" if "ipykernel" in sys.modules else "ddp_spawn"
     return lightning.Trainer(
-        accelerator="cuda" if gpus else "cpu",
-        devices=module.devices,
-        strategy=parallel if module.devices > 1 else "auto",
-        precision=recipe.precision or (mixed if gpus else "32-true"),
+        **trainer_options(recipe),
         max_epochs=-1,
         max_steps=module.steps,
         callbacks=hooks,

@@ -1,18 +1,17 @@
 """The Lightning module that trains any network."""
 
-import os
 import time
 from typing import Any
 
 import lightning
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, default_collate
+from torchmetrics.classification import BinaryAveragePrecision
 
-from wfxr.models.stage import channels_last
+from wfxr.training.data_module import NumberedSamples
+from wfxr.training.hardware import device_count
 from wfxr.training.optimisers import optimise
 from wfxr.training.recipe import Recipe
-from wfxr.training.samples import EpochSampler
 from wfxr.training.task import TrainingTask
 
 
@@ -22,8 +21,9 @@ class TrainingModule(lightning.LightningModule):
         self.task, self.recipe = task, recipe
         layout = torch.channels_last if recipe.channels_last else torch.contiguous_format
         self.network = task.network.train().to(memory_format=layout)  # type: ignore[call-overload]
-        self.loss = torch.compile(task.loss) if recipe.compile else task.loss
-        self.devices = recipe.devices or max(torch.cuda.device_count(), 1)
+        self.loss = task.loss
+        self.devices = device_count(recipe)
+        self.ap = BinaryAveragePrecision(torch.linspace(-12, 6, 512).sigmoid(), validate_args=False)
         self.samples_per_step = recipe.batch_size * self.devices
         if recipe.max_steps:
             epochs = min(recipe.epochs, max(recipe.max_steps // 10, 1))
@@ -34,6 +34,22 @@ class TrainingModule(lightning.LightningModule):
         self.steps = epochs * self.steps_per_epoch
         self.busy = self.waiting = self.clock = 0.0
 
+    def setup(self, stage: str) -> None:
+        if self.recipe.compile:  # in each process, since a compiled function does not pickle
+            self.loss = torch.compile(self.task.loss)
+
+    def data(self) -> NumberedSamples:
+        task, recipe = self.task, self.recipe
+        return NumberedSamples(
+            task.training,
+            task.validation,
+            recipe.batch_size,
+            recipe.workers,
+            epoch_steps=self.steps_per_epoch,
+            validation_size=min(task.validation_size, recipe.validation_windows),
+            channels_last=recipe.channels_last,
+        )
+
     def training_step(self, batch: tuple[Tensor, ...]) -> Tensor:
         loss = self.loss(*batch)
         self.log("train_loss", loss, on_step=False, on_epoch=True, prog_bar=True, sync_dist=True)
@@ -42,6 +58,12 @@ class TrainingModule(lightning.LightningModule):
     def validation_step(self, batch: tuple[Tensor, ...]) -> None:
         loss = self.task.check(*batch)
         self.log("validation_loss", loss, prog_bar=True, sync_dist=True)
+        if self.recipe.keep_best == "ap":
+            assert self.task.logits
+            x, target = batch
+            known = target.isfinite()
+            self.ap.update(self.task.logits(x).sigmoid()[known], target[known].long())
+            self.log("validation_ap", self.ap, prog_bar=True)
 
     def on_train_epoch_start(self) -> None:
         # Dropout and latent draws then do not depend on where a run was resumed.
@@ -68,41 +90,6 @@ class TrainingModule(lightning.LightningModule):
         optimiser, schedule = optimise(list(self.network.parameters()), self.recipe, self.steps)
         return [optimiser], [{"scheduler": schedule, "interval": "step"}]
 
-    def train_dataloader(self) -> DataLoader:
-        # Counted in steps, since Lightning's count of epochs can slip when it resumes.
-        sampler = EpochSampler(
-            self.steps_per_epoch * self.samples_per_step,
-            lambda: self.global_step * self.samples_per_step,
-            self.global_rank,
-            self.devices,
-        )
-        return self._loader(self.task.training, sampler)
-
-    def val_dataloader(self) -> DataLoader:
-        length = min(self.task.validation_size, self.recipe.validation_windows)
-        numbers = range(self.global_rank, length, self.trainer.world_size)
-        return self._loader(self.task.validation, numbers)
-
-    def _loader(self, samples: Any, numbers: Any) -> DataLoader:
-        spare = min(((os.cpu_count() or 1) - 1) // self.trainer.num_devices, 8)
-        workers = spare if self.recipe.workers is None else self.recipe.workers
-        return DataLoader(
-            samples,
-            self.recipe.batch_size,
-            sampler=numbers,
-            collate_fn=_collate_channels_last if self.recipe.channels_last else None,
-            num_workers=workers,
-            persistent_workers=workers > 0,
-            pin_memory=self.device.type == "cuda",
-            generator=torch.Generator(),  # leaves the global one to the network
-        )
-
     def _lap(self) -> float:
         before, self.clock = self.clock, time.perf_counter()
         return self.clock - before
-
-
-def _collate_channels_last(samples: list) -> tuple[Tensor, ...]:
-    """In the loader's workers, so that the training process does not wait for it."""
-    x, *rest = default_collate(samples)
-    return channels_last(x), *rest

@@ -26,6 +26,13 @@ def as_in_the_paper(window: Window, rng: np.random.Generator) -> Window:
     return window.hide(np.stack([draw(k, rng.integers(1, 9) / 10, size, rng) for k in kinds]))
 
 
+def of_one_kind(
+    window: Window, kind: masks.MaskKind, eta: float, rng: np.random.Generator
+) -> Window:
+    days, size, _ = window.shape
+    return window.hide(np.stack([draw(kind, eta, size, rng) for _ in range(days)]))
+
+
 def of_every_kind(window: Window, rng: np.random.Generator) -> Window:
     """The paper's masks, cloud and lost days, alone and together."""
     days, size, _ = window.shape

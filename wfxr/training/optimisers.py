@@ -14,6 +14,7 @@ from wfxr.training.recipe import Recipe
 def optimise(
     weights: Sequence[Tensor], recipe: Recipe, steps: int
 ) -> tuple[torch.optim.Optimizer, LRScheduler]:
+    weights = [each for each in weights if each.requires_grad]
     options: Any = {"lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}
     if recipe.optimiser == "one-cycle":  # CMIWAE's: from 1/25 of the rate, up, and down to 1/100
         adam = torch.optim.AdamW(weights, betas=(0.95, 0.99), eps=1e-5, **options)
@@ -45,7 +46,7 @@ class Muon(torch.optim.AdamW):
         loss = closure() if closure else None
         group = self.param_groups[1]
         with torch.no_grad():
-            for weights in group["params"]:
+            for weights in (each for each in group["params"] if each.grad is not None):
                 momentum = self.state[weights].setdefault("momentum", torch.zeros_like(weights))
                 self.state[weights].setdefault("step", torch.zeros(()))  # AdamW's loader wants it
                 momentum.lerp_(weights.grad, 0.05)

@@ -22,13 +22,15 @@ class Recipe:
     epochs: int = 100
     max_steps: int | None = None  # if given, these are spread over at most `epochs` epochs
     warmup_steps: int = 0
-    patience: int = 10  # epochs without a better validation loss
+    patience: int = 10  # epochs without a better validation score
     window: int = 64  # pixels; smaller ones suit only a network that tiles exactly
     augment: bool = True
     validation_windows: int = 4096
     precision: Literal["32-true", "bf16-mixed", "16-mixed"] | None = None  # mixed on a GPU
     channels_last: bool = True
     compile: bool = False
+    keep_best: Literal["loss", "ap"] = "loss"  # on the validation fires; AP is pooled
+    device: str | None = None  # cpu, cuda, cuda:N or mps; by default CUDA if there is any
     devices: int | None = None  # by default, every GPU
     workers: int | None = None  # loader processes; by default, one for each spare core up to 8
     seed: int = 0

@@ -1,24 +1,25 @@
-"""Windows as a torch Dataset: shifted, turned, occluded and encoded."""
+"""A `WindowDataset`'s windows as one stage learns from them: issued, occluded and encoded."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
-from torch.utils.data import Dataset, Sampler
+from torch.utils.data import Dataset
 
 from wfxr.cube.variables import OVERPASSES
 from wfxr.cube.windows.window import Window
-from wfxr.models.contract import Question, answering
+from wfxr.models.contract import Question, Request, answering
+from wfxr.models.pipeline import fill_last
 from wfxr.models.stage import Stage
 from wfxr.sources.firms.wildfires import DetectedFire
 from wfxr.training import augment, occlusion
+from wfxr.training.dataset import WindowDataset
 from wfxr.training.targets import targets
 from wfxr.training.windows import Windows
 
-SHIFT = 0.32  # of a window's size; without it a network learns that the middle of a window burns
 TRIES = 4  # to draw a window whose future is known
 OUTLOOKS = 0.55  # the share of samples that are issued within a day, if a model gives outlooks
+RECOVERED = 0.75  # the share of samples that a reconstructor, if there is one, has filled in
 # What FIRMS files give and other cubes lack.
 FROM_POINTS = (*(n for pair in OVERPASSES.values() for n in pair), "satellite_count", "burn_day")
 
@@ -33,6 +34,11 @@ class Samples(Dataset):
     stage: Stage
     seed: int
     augment: bool = True
+    reconstructor: Stage | None = None  # fills in masked windows, for a forecaster to learn from
+
+    @cached_property
+    def dataset(self) -> WindowDataset:
+        return WindowDataset(self.windows, statistics=self.stage.features, augment=self.augment)
 
     def window_of(self, number: int) -> int:
         """Each pass takes every window once, in a new order."""
@@ -61,6 +67,12 @@ class Samples(Dataset):
             shown = (
                 _degraded(shown, bare, rng) if forecasts else occlusion.as_in_the_paper(shown, rng)
             )
+        elif self.reconstructor and rng.random() < RECOVERED:
+            masked = occlusion.of_one_kind(
+                shown, rng.choice(["pixel", "block"]), rng.integers(1, 9) / 10, rng
+            )
+            (filled,) = fill_last(self.reconstructor, [masked], stage.reads.days, Request(()))
+            shown = masked.assign(active_fire=filled)
         return shown, targets(stage.gives, truth, shown)
 
     def _issue_hour(self, window: int, rng: np.random.Generator) -> float:
@@ -77,16 +89,14 @@ class Samples(Dataset):
         return max(round(60 * ((solar - longitude / 15) % 12 + later)), 1) / 60
 
     def _read(self, window: int, hour: float, single: float, rng: np.random.Generator) -> Window:
-        windows, most = self.windows, int(SHIFT * self.windows.size)
-        fire, shift = windows.fire(window), rng.integers(-most, most + 1, 2).tolist()
+        windows, fire, shift = self.windows, self.windows.fire(window), self.dataset.shift(rng)
         if not self.augment:
             return windows.read(window, shift, hour)
         if isinstance(fire, DetectedFire):
             satellites = augment.some_satellites(fire.at_work[windows.day(window)], single, rng)
             truth = augment.redraw(fire, *windows.place(window, shift, hour), satellites, rng)
         else:
-            truth = windows.read(window, shift, hour)
-            truth = augment.turn(truth, mirror=rng.random() < 0.5, quarters=int(rng.integers(4)))
+            truth, _, _ = self.dataset.turned(windows.read(window, shift, hour), rng)
         return augment.with_wind_errors(truth, rng)
 
 
@@ -107,23 +117,6 @@ def _degraded(history: Window, bare: bool, rng: np.random.Generator) -> Window:
     if rng.random() < (0.85 if bare else 0.05):
         history = history.drop("frp")
     return history.drop("detection_time") if bare and rng.random() < 0.1 else history
-
-
-@dataclass(frozen=True)
-class EpochSampler(Sampler[int]):
-    """An epoch: the next `length` samples, dealt out among the processes."""
-
-    length: int
-    samples_done: Callable[[], int]
-    rank: int = 0
-    processes: int = 1
-
-    def __len__(self) -> int:
-        return self.length // self.processes
-
-    def __iter__(self) -> Iterator[int]:
-        start = self.samples_done()
-        yield from range(start + self.rank, start + self.length, self.processes)
 
 
 @lru_cache(maxsize=4)

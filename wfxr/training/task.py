@@ -18,6 +18,7 @@ class TrainingTask:
     epoch_size: int  # samples
     validation_size: int
     facts: Any  # all else that decides the result
+    logits: Callable[[Tensor], Tensor] | None = None  # of a batch's inputs, to keep the best AP
 
     def identity(self, *more: Any) -> str:
         """A digest of the starting weights, the network's code and the data."""

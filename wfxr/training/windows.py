@@ -64,6 +64,13 @@ class Windows:
         chosen.index, chosen._rows = index.reset_index(drop=True), index.to_numpy()
         return chosen
 
+    def joined(self, other: Windows) -> Windows:
+        """These and those of other fires, at this size."""
+        theirs = other.index.assign(fire=other.index["fire"] + len(self.fires))
+        both = self.subset(pd.concat([self.index, theirs]))
+        both.fires, both._runs = self.fires + other.fires, max(self._runs, other._runs, key=len)
+        return both
+
     def fire(self, number: int) -> Fire:
         return self.fires[self._rows[number, 0]]
 

@@ -36,6 +36,7 @@ def run_forecast(
     archive: Source | None = None,
     since: Day | None = None,
     html: bool = False,
+    device: str | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Outcome:
@@ -53,6 +54,7 @@ def run_forecast(
         archive: A Zarr store to add the forecast to.
         since: First hindcast into the archive each day from this one that has no issued forecast.
         html: Also write an interactive map.
+        device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, a CUDA GPU if there is one.
         overwrite: Replace the products of another run.
         progress: Is told the blocks done, and their total.
 
@@ -78,7 +80,10 @@ def run_forecast(
         from wfxr.models.files import load_model
         from wfxr.workflows.forecast_files import ForecastRun, hindcasts
 
-        loaded, lazy = load_model(model), cube if cube.active_fire.chunks else cube.chunk()
+        loaded, lazy = (
+            load_model(model).on(device),
+            cube if cube.active_fire.chunks else cube.chunk(),
+        )
         result = forecast(lazy, loaded, days=days, members=members)
         earlier = hindcasts(lazy, loaded, since, days) if since else None
         run = ForecastRun(result, lazy, loaded, job, key, earlier, html, overwrite, progress)

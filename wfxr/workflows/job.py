@@ -69,7 +69,7 @@ class Job:
     @classmethod
     def of(cls, folder: Folder, data: Inputs | xr.Dataset, archive: Source | None) -> Job:
         inputs = data if isinstance(data, Inputs) else None
-        return cls(folder, inputs, inputs and inputs.stamp(), archive)
+        return cls(folder, inputs, inputs.stamp() if inputs else None, archive)
 
     def key(self, model: ModelLike | Sequence[ModelLike] | None, *facts: object) -> str:
         """The same for two runs only if they give the same products."""

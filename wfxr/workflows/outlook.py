@@ -35,6 +35,7 @@ def run_outlook(
     assets: Source | GeoDataFrame | None = None,
     model: ModelLike | Sequence[ModelLike] | None = None,
     archive: Source | None = None,
+    device: str | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Outcome:
@@ -52,6 +53,7 @@ def run_outlook(
         assets: As for `outlook.fire.exposure`.
         model: A model, its file or its name. By default, the bundled one.
         archive: A Zarr store to add the outlook to. The briefing then scores the last one in it.
+        device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, a CUDA GPU if there is one.
         overwrite: Replace the products of another run.
         progress: Is told the blocks done, and their total.
 
@@ -84,7 +86,7 @@ def run_outlook(
         from wfxr.models.files import load_model
         from wfxr.workflows.outlook_files import OutlookRun
 
-        loaded = load_model(model)
+        loaded = load_model(model).on(device)
         lazy = {
             name: cube if cube.active_fire.chunks else cube.chunk() for name, cube in cubes.items()
         }

@@ -37,7 +37,7 @@ def as_entry(outlook: xr.Dataset, archive: Source, region: str) -> xr.Dataset:
     """
     held, entry = archive_of(archive, region), outlook[[OUTLOOK.variable]]
     if held is not None and "detections_grid" in outlook.attrs and held.rio.crs == outlook.rio.crs:
-        entry = Grid.of(held).label(on_grid_of(held, entry, fill=np.float32(0)))
+        entry = Grid.of(held).label(on_grid_of(held, entry, fill=0))
     with writing(archive):
         check_archive(OUTLOOK.as_archive(entry), store_of(archive, region))
     return entry

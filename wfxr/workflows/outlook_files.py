@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import dask
@@ -142,7 +143,7 @@ class OutlookRun:
         """One that holds for only some regions names them."""
         by_note: dict[str, list[str]] = {}
         for name, result in self.results.items():
-            for note in notes_of(result):
+            for note in filter(partial(_bears_on, result), notes_of(result)):
                 by_note.setdefault(note, []).append(name)
         notes = [
             note if len(names) == len(regions) else f"{note} (In {', '.join(names)}.)"
@@ -173,6 +174,12 @@ class OutlookRun:
         each = [score_last(archive, name, cube, issued) for name, cube in self.cubes.items()]
         scored = [scores for scores in each if isinstance(scores, pd.DataFrame)]
         return pd.concat(scored) if scored else each[0]
+
+
+def _bears_on(result: xr.Dataset, note: str) -> bool:
+    """A gap long before the days that the model read does not."""
+    listed = re.search(r": (\d{4}-\d\d-\d\d, )*(\d{4}-\d\d-\d\d)( and \d+ earlier days)?\.$", note)
+    return not listed or listed[2] >= result.attrs["days_used"][:10]
 
 
 def _joined(regions: Mapping[str, Region]) -> gpd.GeoDataFrame:

@@ -38,6 +38,12 @@ class Box:
         bottom, right = min(self.bottom, other.bottom), min(self.right, other.right)
         return Box(top, left, max(bottom - top, 0), max(right - left, 0))
 
+    def __or__(self, other: Box) -> Box:
+        """The least box that holds both."""
+        top, left = min(self.top, other.top), min(self.left, other.left)
+        bottom, right = max(self.bottom, other.bottom), max(self.right, other.right)
+        return Box(top, left, bottom - top, right - left)
+
     def holds(self, rows: Any, cols: Any) -> Any:
         """For each pixel, whether it lies inside."""
         return (rows >= self.top) & (rows < self.bottom) & (cols >= self.left) & (cols < self.right)

@@ -34,6 +34,11 @@ class Feature:
         classes = tuple(int(value) for value in attrs.get("flag_values", ()))
         return cls(name, encoding, classes=classes, units=str(attrs.get("units", "")))
 
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> Feature:
+        """As JSON gives it back."""
+        return cls(**{**fields, "classes": tuple(fields["classes"])})
+
     @property
     def required(self) -> bool:
         return self.kind not in ("solar_time", "missed_overpasses")

@@ -66,7 +66,7 @@ class UTAE(nn.Module):
             x = level(x)  # (batch * day, width, y, x)
             maps.append(x)
         weights = self.attention(x, days)
-        x, *skips = (_merge_days(level, weights) for level in reversed(maps))
+        x, *skips = (merge_days(level, weights) for level in reversed(maps))
         for double, level, skip in zip(self.doublings, self.decoder, skips, strict=True):
             x = level(torch.cat([double(x), skip], dim=1))
         return self.head(x)
@@ -78,7 +78,7 @@ def _convs(inputs: int, outputs: int, depth: int, *, stride: int = 1) -> nn.Sequ
     return nn.Sequential(*(part for c in layers for part in (c, norm(outputs), nn.SiLU())))
 
 
-def _merge_days(maps: Tensor, weights: Tensor) -> Tensor:
+def merge_days(maps: Tensor, weights: Tensor) -> Tensor:
     """Average each head's share of the channels over the days, with the bottleneck's weights."""
     batch, days, heads = weights.shape[:3]
     weights = F.interpolate(weights.flatten(0, 1), maps.shape[2:], mode="bilinear")

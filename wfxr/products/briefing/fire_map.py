@@ -177,9 +177,10 @@ class FireMap:
 
     def _labels(self) -> Iterator[Label]:
         """Towns, then the assets most at risk. One that would cover another is left out."""
-        taken = [
+        taken = [  # by the scale bar, the north arrow and the wind
             shapely.box(0, HEIGHT - 34, WIDTH / 3, HEIGHT),
             shapely.box(WIDTH - 34, 0, WIDTH, 50),
+            shapely.box(0, 0, 140, 50),
         ]
         for kind, places in {
             "town": self._towns[:MOST_TOWNS],
@@ -208,7 +209,7 @@ class FireMap:
         """Where the probability reaches a level, as smooth polygons in the picture."""
         box, values = self._window
         x, y = np.arange(box.left, box.right) + 0.5, np.arange(box.top, box.bottom) + 0.5
-        points, rings = contourpy.contour_generator(x, y, values[step]).filled(level, 2)
+        points, rings, *_ = contourpy.contour_generator(x, y, values[step]).filled(level, 2)
         shapes = [np.split(own, ends[1:-1]) for own, ends in zip(points, rings, strict=True)]  # type: ignore[arg-type, index]
         return self._placed(
             np.array([shapely.Polygon(outer, holes) for outer, *holes in shapes], object)

@@ -23,8 +23,8 @@ from wfxr.incidents.listing import winds
 from wfxr.products.briefing import words
 from wfxr.products.briefing.fire_map import HEIGHT, WIDTH, FireMap
 
-LEADING, LISTED, APART, ASSETS = 6, 25, 8, 25  # fires with a map; rows of each table
-WORTH_A_MAP = 0.02  # of the first fire's expected growth
+LEADING, LISTED, APART, ASSETS = 6, 20, 8, 25  # fires with a map; rows of each table
+WORTH_A_ROW, WORTH_A_MAP = 0.2, 1  # km² expected within a day, for any fire but the first few
 NAME_COLUMNS = ("name", "title", "label", "asset", "site", "nombre", "nom", "nome", "id")
 
 
@@ -60,10 +60,8 @@ class Briefing:
         going = fires[fires["status"] != "out"]
         first = next(self.incidents.itertuples(), None)
         units, assets = words.Units.of(first and first.country), self._named_assets()
-        leading = going[:LEADING]
-        leading = leading[
-            leading["expected_24h_km2"] >= WORTH_A_MAP * leading["expected_24h_km2"].max()
-        ]
+        listed = going[(going["rank"] <= 5) | (going["expected_24h_km2"] >= WORTH_A_ROW)][:LISTED]
+        leading = going[(going["rank"] <= 2) | (going["expected_24h_km2"] >= WORTH_A_MAP)][:LEADING]
         return {
             "words": words,
             "units": units,
@@ -78,8 +76,8 @@ class Briefing:
             "counts": fires["status"].value_counts().to_dict(),
             "growth": fires["growth_km2"].sum(),
             "expected": fires["expected_24h_km2"].sum(),
-            "fires": list(going[:LISTED].itertuples()),
-            "unlisted": max(len(going) - LISTED, 0),
+            "fires": list(listed.itertuples()),
+            "unlisted": len(fires) - len(listed),
             "leading": [self._card(fire, issued, units, assets) for fire in leading.itertuples()],
             "apart": list(apart.query("status != 'out'")[:APART].itertuples()),
             "apart_count": len(apart),

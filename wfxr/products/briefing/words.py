@@ -47,7 +47,7 @@ def figure(value: float) -> str:
 def percent(probability: float) -> str:
     if np.isnan(probability):
         return "not assessed"
-    return "under 1%" if probability < 0.01 else f"{probability:.0%}"
+    return "<1%" if probability < 0.01 else f"{probability:.0%}"
 
 
 def compass(bearing: float) -> str:

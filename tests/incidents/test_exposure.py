@@ -1,0 +1,61 @@
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+
+import wfxr
+
+
+@pytest.fixture(scope="module")
+def outlook(make_cube):
+    fire = np.zeros((3, 40, 40))
+    fire[1:, 17:23, 17:23] = 1
+    return make_cube(fire).fire.outlook()
+
+
+def at(row, col):
+    return 600_000 + 375 * (col + 0.5), 4_500_000 - 375 * (row + 0.5)
+
+
+def test_points_lines_and_polygons_get_their_likeliest_pixel_and_their_distance(outlook):
+    shapes = {
+        "point": shapely.Point(at(20, 27)),
+        "road": shapely.LineString([at(-30, 25), at(60, 25)]),
+        "park": shapely.Point(at(20, 20)).buffer(9000),
+        "beyond the range": shapely.Point(at(-150, -150)),
+        "antipodes": shapely.Point(at(20_000, 0)),
+        "pipeline": shapely.LineString([at(24, 20), at(900, 20)]),
+    }
+    assets = gpd.GeoDataFrame({"status": list(shapes)}, geometry=list(shapes.values()), crs=32610)
+    found = outlook.chunk(x=100).fire.exposure(assets.to_crs(4326)).set_index("asset_status")
+    day, (x, y) = outlook.burn_probability[1], at(20, 27)
+    highest = [day.sel(x=x, y=y), day.sel(x=at(0, 25)[0]).max(), day.max()]
+    np.testing.assert_allclose(found.probability_24h[:3], highest)
+    np.testing.assert_allclose(found.distance_km[:3], [4.5 * 0.375, 2.5 * 0.375, 0], atol=0.01)
+    assert found.status.tolist() == [*["assessed"] * 3, *["not assessed"] * 2, "partly assessed"]
+    assert found.filter(like="probability").iloc[3:5].isna().all(axis=None)
+
+
+@pytest.mark.parametrize(
+    "suffix", [".gpkg", ".geojson", ".shp", ".kml", ".parquet", ".csv", ".xlsx"]
+)
+def test_every_format_gives_the_same(outlook, tmp_path, suffix):
+    points = gpd.GeoSeries.from_xy(*np.transpose([at(20, 25), at(5, 5)]), crs=32610).to_crs(4326)
+    assets = gpd.GeoDataFrame({"Name": ["Cabaña", "NA"]}, geometry=points)
+    table = pd.DataFrame({"Name": assets.Name, "LAT": points.y, "Long": points.x})
+    writers = {
+        ".csv": lambda path: table.to_csv(path, sep=";", decimal=",", encoding="cp1252"),
+        ".xlsx": lambda path: table.to_excel(path, startrow=2),
+        ".kml": lambda path: assets.to_file(path, driver="KML"),
+        ".parquet": assets.to_parquet,
+    }
+    writers.get(suffix, assets.to_file)(path := tmp_path / f"assets{suffix}")
+    found, expected = outlook.fire.exposure(path), outlook.fire.exposure(assets)
+    assert found.Name.tolist() == ["Cabaña", "NA"]
+    np.testing.assert_allclose(found.probability_72h, expected.probability_72h)
+
+
+def test_coordinates_that_cannot_be_degrees_are_refused(outlook):
+    with pytest.raises(wfxr.WfxrError, match="Longitude comes first"):
+        outlook.fire.exposure(gpd.GeoDataFrame(geometry=[shapely.Point(40, -122)], crs=4326))

@@ -1,0 +1,109 @@
+import json
+import shutil
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyogrio
+import pytest
+import rasterio
+import shapely
+from playwright.sync_api import sync_playwright
+from rio_cogeo import cog_validate
+
+import wfxr
+
+NAME = '=1+1<img src=x onerror="alert(1)">'
+
+
+@pytest.fixture
+def assets(tmp_path):
+    shapes = [shapely.Point(-119.948, 37.004), shapely.LineString([(2, 48), (3, 48)])]
+    table = gpd.GeoDataFrame(
+        {"name": [NAME, "Far line"], "fid": ["a", "a"]}, geometry=shapes, crs=4326
+    )
+    table.to_file(path := tmp_path / "assets.geojson")
+    return path
+
+
+def test_two_mornings_are_published_archived_and_verified(run, firms_csv, assets, tmp_path):
+    out, options = tmp_path / "out", ("--assets", assets, "--archive", tmp_path / "all.zarr")
+    command = "outlook", firms_csv, "--out", out, "--wind", 8, 270, *options, "--json", "--as-of"
+    assert run(*command, "2021-08-16T06:00-07:00")[0] == 0
+    assert "--overwrite" in run(*command, "2021-08-17T13:00Z")[2]
+    first, again = (json.loads(run(*command, "2021-08-17T13:00Z", "--overwrite")[1]) for _ in "12")
+    assert (first["unchanged"], again["unchanged"]) == (False, True)
+    assert sorted(first["files"]) == sorted(path.name for path in out.iterdir())
+
+    cube = wfxr.open_firms(firms_csv, as_of="2021-08-17T13:00Z").fire.assume_wind(8, 270)
+    outlook = cube.fire.outlook().compute()
+    with rasterio.open(out / "outlook.tif") as raster:
+        np.testing.assert_allclose(raster.read(), outlook.burn_probability, atol=1e-6)
+    assert cog_validate(out / "outlook.tif")[0]
+    listed, fires = pd.read_csv(out / "incidents.csv"), cube.fire.incidents(outlook)
+    assert listed.id.tolist() == fires.id.tolist()
+    assert listed.expected_24h_km2[0] == pytest.approx(fires.expected_24h_km2[0], abs=0.006)
+    exposed = pd.read_csv(out / "exposure.csv")
+    assert exposed.name[0] == f"'{NAME}" and exposed.status.tolist() == ["assessed", "not assessed"]
+    layers = {"perimeters", "fronts", "contours", "static_heat", "assets_points", "assets_lines"}
+    assert set(pyogrio.read_dataframe(out / "outlook.gpkg", "layer_styles").f_table_name) == layers
+    assert (
+        gpd.read_file(out / "outlook.gpkg", layer="perimeters")
+        .contains(shapely.Point(-119.99, 37.004))
+        .all()
+    )
+    page = (out / "briefing.html").read_text()
+    assert "06:00 PDT" in page and "acres" in page and "outlook of 2021-08-16 13:00 UTC" in page
+
+    status, said, _ = run("verify", out / "outlook.tif", firms_csv, "--json")
+    assert status == 0 and {row["hours"] for row in json.loads(said)["scores"]} == {12, 24}
+    assert "2 outlooks" in run("verify", tmp_path / "all.zarr", firms_csv)[1]
+    assert run("verify", out, firms_csv, "--as-of", "2021-08-17T14:00")[0] == 4
+
+
+def test_in_a_browser_it_fetches_nothing_fits_a_phone_and_names_stay_text(
+    firms_csv, assets, tmp_path
+):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs Chromium")
+    wfxr.run_outlook(firms_csv, tmp_path / "out", assets=assets)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page, requests = browser.new_page(viewport={"width": 360, "height": 800}), []
+        page.on("request", requests.append)
+        page.goto((tmp_path / "out/briefing.html").as_uri())
+        assert len(requests) == 1 and page.evaluate("document.documentElement.scrollWidth") == 360
+        assert NAME in page.inner_text("body") and not page.locator("img").count()
+        assert "STALE" in page.inner_text(".alert")
+        picture, scar = (page.locator(css).first.bounding_box() for css in (".map", ".map .scar"))
+        assert (
+            picture["x"] < scar["x"] < scar["x"] + scar["width"] < picture["x"] + picture["width"]
+        )
+
+
+def test_a_file_that_no_grid_fits_has_one_ranking(run, firms_table, firms_csv, assets, tmp_path):
+    fiji = firms_table[:36].assign(
+        longitude=(firms_table.longitude + 479.99) % 360 - 180, latitude=-17
+    )
+    sahel = firms_table[-3:].assign(longitude=10, latitude=12)
+    pd.concat([firms_table, fiji, sahel]).to_csv(firms_csv, index=False)
+    options = "--as-of", "2021-08-18T23:59", "--assets", assets
+    status, said, _ = run("outlook", firms_csv, "--out", tmp_path, *options)
+    assert status == 0 and "split into 3 regions" in said
+    fires = gpd.read_file(tmp_path / "outlook.gpkg", layer="perimeters")
+    assert sorted(fires.region) == ["18N_135W", "18S_0E", "18S_135E"]
+    assert fires["rank"].tolist() == [1, 2, 3] and fires.expected_24h_km2.is_monotonic_decreasing
+    assert (fires.bounds.maxx - fires.bounds.minx < 0.1).all()  # also across the 180th meridian
+    assert wfxr.open_forecast(tmp_path / "outlook.zarr/18S_0E").burn_probability.max() > 0.01
+    assert pd.read_csv(tmp_path / "exposure.csv").status.tolist() == ["assessed", "not assessed"]
+    assert (
+        run("outlook", firms_csv, "--out", tmp_path, "--bbox", -121, 36, -119, 38, "--overwrite")[0]
+        == 0
+    )
+    assert [path.name for path in tmp_path.glob("*.tif")] == ["outlook.tif"]
+
+
+def test_a_box_without_fire_gets_a_briefing_that_says_so(firms_csv, assets, tmp_path):
+    options = {"bbox": (-110, 40, -109.5, 40.5), "as_of": "2021-08-18", "wind": (5, 0)}
+    wfxr.run_outlook(firms_csv, tmp_path, assets=assets, **options)
+    assert "No fire is burning" in (tmp_path / "briefing.html").read_text()

@@ -1,0 +1,66 @@
+"""Where a network runs. A model's own weights stay on the CPU, so that it can be sent anywhere."""
+
+import copy
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import nn
+
+from wfxr.errors import ModelError
+
+Network = TypeVar("Network", bound=nn.Module)
+_LOCK = threading.Lock()
+_READY: WeakKeyDictionary[nn.Module, dict[str, tuple[int, nn.Module | None]]] = WeakKeyDictionary()
+_PRECISIONS: list[str] = []  # one for each thread at work; the first is the user's own
+
+
+def check_name(device: str | None) -> None:
+    if device is not None and not re.fullmatch(r"cpu|mps|cuda(:\d+)?", str(device)):
+        raise ModelError(f"The device is cpu, cuda, cuda:N or mps, not {device!r}.")
+
+
+def resolve(device: str | None) -> str:
+    """By default the first CUDA GPU, or else the CPU. This does not start CUDA."""
+    check_name(device)
+    gpus = torch.cuda.device_count()
+    if device is None:
+        return "cuda" if gpus else "cpu"
+    kind, _, number = str(device).partition(":")
+    if (kind == "cuda" and int(number or 0) >= gpus) or (
+        kind == "mps" and not torch.backends.mps.is_available()
+    ):
+        raise ModelError(f"There is no device {device} here. Pass --device cpu (device='cpu').")
+    return str(device)
+
+
+def ready(network: Network, device: str) -> Network:
+    """The network as it predicts: itself on the CPU, and elsewhere a copy that is kept."""
+    with _LOCK:
+        version = sum(weights._version for weights in network.parameters())
+        known = _READY.setdefault(network, {})
+        if network.training or known.get(device, [None])[0] != version:
+            placed = network.eval() if device == "cpu" else copy.deepcopy(network.eval())
+            placed.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            known[device] = version, None if placed is network else placed
+        return network if (held := known[device][1]) is None else held  # type: ignore[return-value]
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """TF32 would make a result depend on the shape of its batch. The switch is the whole
+    process's, so the first thread in turns it off, and the last one out puts it back.
+    """
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    with _LOCK:
+        _PRECISIONS.append(convolutions.fp32_precision)
+        convolutions.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        with _LOCK:
+            convolutions.fp32_precision = _PRECISIONS.pop()

@@ -1,0 +1,225 @@
+"""Windows of any fires as a torch Dataset, for `wfxr.train` and for a loop of one's own."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import torch
+import xarray as xr
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from wfxr.cube.fire import Fire
+from wfxr.cube.hiding.masks import MaskKind
+from wfxr.cube.space.box import Box
+from wfxr.cube.windows.features import Feature, encode_frames
+from wfxr.cube.windows.window import Window
+from wfxr.errors import InputError
+from wfxr.models.contract import days_ahead
+from wfxr.sources.collections import Data, open_fires
+from wfxr.sources.paths import reading
+from wfxr.staging import staged
+from wfxr.training import augment, occlusion, statistics
+from wfxr.training.targets import targets
+from wfxr.training.windows import Placement, Windows
+
+SHIFT = 0.32  # of a window's size; without it a network learns that the middle of a window burns
+FORMAT_VERSION = 1  # of saved statistics
+Corruption = tuple[MaskKind, float] | Literal["paper", "mixed"]
+
+
+class WindowDataset(Dataset):
+    """Windows on the burning fronts of some fires, ready for any `DataLoader`.
+
+    An item is a dict. `inputs` is (day, channel, y, x), with the channels of `ds.fire.features()`.
+    `target` is (lead, y, x): 1 or 0, and NaN where it is not known. `fire`, `time`, `top`, `left`,
+    `mirror` and `quarters` say where and when it lies, which `to_xarray` reads.
+
+    Args:
+        data: Whatever `open_fires` takes.
+        size: Pixels a side.
+        history: Days of input.
+        leads: Days of target.
+        variables: The covariates to encode. By default, all that the fires share.
+        statistics: Those of another dataset: its `features`, or the file that it saved them to.
+            By default they are fitted to these fires, once.
+        corruption: A kind of mask and the share that it hides; `paper`, for the paper's pixels
+            and blocks; or `mixed`, which adds cloud and lost days. Each item has fresh masks.
+        augment: Shift, flip and turn each item, with its bearings and vectors.
+        placement: `front`, or `centroid` for the paper's one window a day.
+        seed: Makes each item the same every time. By default they draw on torch's generator, so
+            they differ from epoch to epoch and between workers.
+
+    Examples:
+        >>> windows = wfxr.WindowDataset(ds, size=32, history=3, augment=True)
+        >>> item = windows[0]
+        >>> tuple(item["inputs"].shape), tuple(item["target"].shape)
+        ((3, 42, 32, 32), (1, 32, 32))
+        >>> windows.to_xarray(item["target"], item).dims
+        ('time', 'y', 'x')
+    """
+
+    def __init__(
+        self,
+        data: Data | Windows,
+        *,
+        size: int = 64,
+        history: int = 5,
+        leads: int = 1,
+        variables: Sequence[str] | None = None,
+        statistics: Sequence[Feature] | str | os.PathLike[str] | None = None,
+        corruption: Corruption | None = None,
+        augment: bool = False,
+        placement: Placement = "front",
+        seed: int | None = None,
+    ) -> None:
+        self.corruption, self.augment, self.seed = corruption, augment, seed
+        if isinstance(data, Windows):
+            self.windows, self.features = data, _features(data.fires, variables, statistics)
+            return
+        if min(size, history, leads) < 1 or size > occlusion.SHEET // 2:
+            raise InputError(
+                f"size is 1 to {occlusion.SHEET // 2}, and history and leads are at least 1."
+            )
+        fires = open_fires(data)
+        self.features = _features(fires, variables, statistics)
+        names = ["active_fire", *(feature.name for feature in self.features)]
+        windows = Windows(
+            fires, names, history=history, leads=leads, size=size, placement=placement
+        )
+        self.windows = windows.subset(windows.index[windows.index["recent"] > 0])
+        if not len(self.windows):
+            raise InputError(
+                f"No day of fire is followed by a whole day in {fires[0].name} or the rest."
+            )
+
+    @property
+    def channels(self) -> list[str]:
+        """The names of the inputs' channels."""
+        return [
+            *(name for feature in self.features for name in feature.channels),
+            "visibility",
+            "fire",
+        ]
+
+    def __len__(self) -> int:
+        return len(self.windows)
+
+    def __getitem__(self, number: int) -> dict[str, Any]:
+        number = range(len(self))[number]
+        entropy = int(torch.randint(2**62, ())) if self.seed is None else self.seed
+        rng = np.random.default_rng([entropy, number])
+        truth = self.windows.read(number, self.shift(rng) if self.augment else (0, 0))
+        truth, mirror, quarters = self.turned(truth, rng)
+        shown = self._corrupted(truth.history(self.windows.history), rng)
+        return {
+            "inputs": torch.from_numpy(encode_frames(self.features, shown)).transpose(0, 1),
+            "target": torch.from_numpy(targets(days_ahead(self.windows.leads), truth, shown)),
+            "fire": int(self.windows.index["fire"].iat[number]),
+            "time": int(truth.issued * 3600),  # of the first target day, in seconds since 1970
+            "top": truth.box.top,
+            "left": truth.box.left,
+            "mirror": mirror,
+            "quarters": quarters,
+        }
+
+    def shift(self, rng: np.random.Generator) -> list[int]:
+        most = int(SHIFT * self.windows.size)
+        return rng.integers(-most, most + 1, 2).tolist()
+
+    def turned(self, window: Window, rng: np.random.Generator) -> tuple[Window, bool, int]:
+        """The window flipped and turned at random, whether it was flipped, and the right angles."""
+        if not self.augment:
+            return window, False, 0
+        mirror, quarters = bool(rng.random() < 0.5), augment.possible(window, int(rng.integers(4)))
+        return augment.turn(window, mirror=mirror, quarters=quarters), mirror, quarters
+
+    def to_xarray(
+        self, maps: Tensor | np.ndarray, item: Mapping[str, Any], at: int | None = None
+    ) -> xr.DataArray:
+        """Put a prediction back on the map, undoing any flip and turn.
+
+        Args:
+            maps: (lead, y, x), as `target` is; or a batch of those.
+            item: The item that they are for, or its batch.
+            at: For a batch, which of its items to take.
+
+        Returns:
+            The maps over (time, y, x), with the fire's CRS.
+
+        Examples:
+            >>> windows = wfxr.WindowDataset(ds, size=32)
+            >>> batch = next(iter(torch.utils.data.DataLoader(windows, batch_size=2)))
+            >>> windows.to_xarray(batch["target"], batch, 1).rio.crs.to_epsg()
+            32610
+        """
+        keys = "fire", "time", "top", "left", "mirror", "quarters"
+        fire, time, top, left, mirror, quarters = (
+            int(item[k] if at is None else item[k][at]) for k in keys
+        )
+        values = torch.as_tensor(maps if at is None else maps[at]).detach().float().cpu().numpy()
+        values = np.rot90(values, quarters, (-2, -1))[..., :: -1 if mirror else 1]
+        own = self.windows.fires[fire]
+        days = pd.date_range(pd.Timestamp(time, unit="s"), periods=len(values), unit="ns")
+        grid = own.grid.over(Box(top, left, *values.shape[1:]))
+        return grid.label(
+            xr.DataArray(values, {"time": days}, ("time", "y", "x"), attrs={"fire": own.name})
+        )
+
+    def save_statistics(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the means, deviations and classes as JSON, for `statistics=`.
+
+        Args:
+            path: A local file.
+            overwrite: Replace one that is there.
+
+        Examples:
+            >>> wfxr.WindowDataset(ds, variables=["ndvi"]).save_statistics("ndvi.json")
+            >>> wfxr.WindowDataset(wfxr.simulate(1), statistics="ndvi.json").channels
+            ['ndvi', 'visibility', 'fire']
+        """
+        content = {"format_version": FORMAT_VERSION, "features": list(map(asdict, self.features))}
+        with staged(path, overwrite=overwrite) as draft:
+            draft.write_text(json.dumps(content, indent=2))
+
+    def _corrupted(self, history: Window, rng: np.random.Generator) -> Window:
+        match self.corruption:
+            case None:
+                return history
+            case "paper":
+                return occlusion.as_in_the_paper(history, rng)
+            case "mixed":
+                return occlusion.of_every_kind(history, rng)
+            case (("pixel" | "block" | "cloud") as kind, eta) if 0 <= eta <= 1:
+                return occlusion.of_one_kind(history, kind, eta, rng)
+        raise InputError(
+            "corruption is 'paper', 'mixed', or a kind of mask and a share, such as "
+            f"('cloud', 0.4); not {self.corruption!r}."
+        )
+
+
+def _features(
+    fires: Sequence[Fire],
+    variables: Sequence[str] | None,
+    given: Sequence[Feature] | str | os.PathLike[str] | None,
+) -> tuple[Feature, ...]:
+    if given is None:
+        return statistics.fitted(fires, variables)
+    if isinstance(given, str | os.PathLike):
+        with reading(given):
+            content = json.loads(Path(given).read_text())
+            if not isinstance(content, dict) or content.get("format_version") != FORMAT_VERSION:
+                raise InputError("it does not hold statistics that this version of wfxr saved.")
+            given = [Feature.from_dict(entry) for entry in content["features"]]
+    features = tuple(f for f in given if variables is None or f.name in variables)
+    if lacking := set(variables or ()) - {"active_fire", *(f.name for f in features)}:
+        raise InputError(f"The statistics lack {', '.join(sorted(lacking))}.")
+    statistics.check_covariates(fires, features)
+    return features

@@ -1,0 +1,77 @@
+"""How a run uses the machine: its devices, their precision, and the loader's processes."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch.plugins.environments import LightningEnvironment
+
+from wfxr.errors import InputError
+from wfxr.models.devices import resolve
+from wfxr.training.recipe import Recipe
+
+MOST_WORKERS = 8
+NEEDS_GUARD = (
+    "{} start processes that import your script again. Put its work under "
+    '`if __name__ == "__main__":`.'
+)
+OLDEST_GPU = "min(torch.cuda.get_device_capability(n)[0] for n in range(torch.cuda.device_count()))"
+
+
+def device_count(recipe: Recipe) -> int:
+    """Every GPU, unless the recipe names one or gives a number."""
+    return recipe.devices or (torch.cuda.device_count() if resolve(recipe.device) == "cuda" else 1)
+
+
+def trainer_options(recipe: Recipe) -> dict[str, Any]:
+    kind, _, number = resolve(recipe.device).partition(":")
+    count = device_count(recipe)
+    if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
+        raise InputError("wfxr starts a process for each GPU by itself. Give srun --ntasks=1.")
+    # Spawned rather than relaunched, so that one process goes on to calibrate and save.
+    strategy = (
+        "auto" if count == 1 else "ddp_notebook" if "ipykernel" in sys.modules else "ddp_spawn"
+    )
+    if strategy == "ddp_spawn" and not _has_guard():
+        raise InputError(NEEDS_GUARD.format("Several devices"))
+    return {
+        "accelerator": kind,
+        "devices": [int(number) + n for n in range(count)] if number else count,
+        "strategy": strategy,
+        "precision": recipe.precision or (_mixed(strategy) if kind == "cuda" else "32-true"),
+        # SLURM's environment would give all the processes of one task the same rank.
+        "plugins": [LightningEnvironment()],
+    }
+
+
+def loader_workers(asked: int | None, devices: int = 1) -> int:
+    """By default one for each spare core; but none where starting them would hang."""
+    method = multiprocessing.get_start_method(allow_none=True)
+    can_start = (method or multiprocessing.get_all_start_methods()[0]) == "fork" or _has_guard()
+    if asked and not can_start:
+        raise InputError(NEEDS_GUARD.format("On this system, loader workers"))
+    spare = min(((os.cpu_count() or 1) - 1) // devices, MOST_WORKERS)
+    return spare * can_start if asked is None else asked
+
+
+def _has_guard() -> bool:
+    """Whether importing the main script again is harmless."""
+    script = Path(getattr(sys.modules["__main__"], "__file__", ""))
+    return not script.is_file() or script.stem == "__main__" or b"__main__" in script.read_bytes()
+
+
+def _mixed(strategy: str) -> str:
+    """GPUs before Ampere only emulate bf16. Asking starts CUDA, after which no process may fork."""
+    if strategy == "ddp_notebook":
+        oldest = int(
+            subprocess.check_output([sys.executable, "-c", f"import torch; print({OLDEST_GPU})"])
+        )
+    else:
+        oldest = min(
+            torch.cuda.get_device_capability(n)[0] for n in range(torch.cuda.device_count())
+        )
+    return "bf16-mixed" if oldest >= 8 else "16-mixed"

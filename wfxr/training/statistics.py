@@ -1,0 +1,66 @@
+"""The features that some fires are encoded with, and their statistics."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from wfxr.cube.fire import Fire
+from wfxr.cube.variables import Role, is_covariate
+from wfxr.cube.windows import features as encoding
+from wfxr.cube.windows.features import Feature
+from wfxr.errors import InputError
+
+
+def fitted(
+    fires: Sequence[Fire], variables: Sequence[str] | None, kept: Sequence[Feature] = ()
+) -> tuple[Feature, ...]:
+    """The kept features as they are, then the new ones, with the training fires' statistics."""
+    shared = [name for name in fires[0].variables if all(name in f.variables for f in fires)]
+    weather = {name: f.weather[name] for f in fires if f.forcing for name in f.forcing.fields}  # type: ignore[index]
+    if variables is None:
+        variables = list(filter(is_covariate, shared))
+    known = {"active_fire", *(feature.name for feature in kept)}
+    names = [name for name in variables if name not in known]
+    forcing = [name for name in names if name in weather and name not in shared]
+    maps = [
+        Feature.of(name, fires[0].variables.get(name, {})) for name in names if name not in forcing
+    ]
+    check_covariates(fires, [*kept, *maps])
+    fields = [replace(Feature.of(name, weather[name].attrs), kind="forcing") for name in forcing]
+    return (
+        *kept,
+        *encoding.fit(maps, _days(fires, [feature.name for feature in maps if feature.required])),
+        *encoding.fit(fields, [{name: weather[name].values for name in forcing}]),
+    )
+
+
+def check_covariates(fires: Sequence[Fire], features: Sequence[Feature]) -> None:
+    needed = [f.name for f in features if f.required and f.kind != "forcing"]
+    for fire in fires:
+        if missing := [name for name in needed if name not in fire.variables]:
+            raise InputError(
+                f"{fire.name} lacks {', '.join(missing)}; it has {', '.join(fire.variables)}."
+            )
+
+
+def _days(fires: Sequence[Fire], names: list[str]) -> Iterator[Mapping[str, np.ndarray]]:
+    """Every day of every fire. A covariate that most of them lack is refused at the end."""
+    days, empty = 0, Counter[str]()
+    for fire in fires:
+        rows, cols = (slice(0, size) for size in fire.grid.shape)
+        for day in range(len(fire.days)):
+            yield (maps := fire.read(names, slice(day, day + 1), rows, cols))
+            days += 1
+            empty.update(
+                name
+                for name in names
+                if fire.table[name].role is not Role.OBSERVED and np.isnan(maps[name]).all()
+            )
+    for name, count in empty.items():
+        if count > days / 2:
+            raise InputError(
+                f"{name} is missing on {count:,} of the {days:,} days, so a model would learn "
+                "little from it. Fill it in, or leave it out with --variable (variables=)."
+            )
