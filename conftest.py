@@ -66,7 +66,7 @@ def firms_table():
 
 @pytest.fixture
 def feeds(firms_table, monkeypatch, tmp_path):
-    """Local feeds, on which the small fire burns until yesterday. Gives the files by their paths."""
+    """Local feeds, on which the small fire burns until yesterday. Gives the files by path."""
     days = pd.to_datetime(firms_table.acq_date)
     days += (
         pd.Timestamp.now("UTC").tz_localize(None).normalize() - days.max() - pd.Timedelta(days=1)

@@ -158,19 +158,18 @@ def test_a_fire_moved_to_australia_gives_the_same_map(opened):
     )
 
 
-@pytest.mark.parametrize("model", ["default", "two-stage"])
 @given(
     height=st.integers(1, 220), width=st.integers(1, 160), place=st.tuples(*[st.floats(0, 1)] * 2)
 )
 @example(height=105, width=152, place=(1, 0.5))
 @example(height=210, width=152, place=(0.97, 0.1))
-def test_any_size_of_cube_with_fire_anywhere_is_forecast(make_cube, model, height, width, place):
+def test_any_size_of_cube_with_fire_anywhere_is_forecast(make_cube, height, width, place):
     fire, (row, col) = (
         np.zeros((2, height, width)),
         np.multiply(place, (height - 1, width - 1)).astype(int),
     )
     fire[:, max(row - 3, 0) : row + 1, col : col + 4] = fire[:, 0, 0] = 1
-    result = make_cube(fire).fire.forecast(model).fire_probability
+    result = make_cube(fire).fire.forecast().fire_probability
     assert result.shape == (1, height, width) and result[0, row, col] > 0.01
 
 

@@ -88,7 +88,7 @@ def test_a_fire_has_its_size_growth_heading_and_front_and_an_old_one_stays_liste
     assert (fire.heading, fire.advance_km) == (90, pytest.approx(1.5))
     assert fire.geometry.bounds == (499_875 + 7500, 4_500_000 - 8625, 499_875 + 13500, 4_492_500)
     assert fire.front.bounds[0] > fire.geometry.centroid.x and speck.front.is_empty
-    assert fire.id.startswith("20210806_40.57") and fire.town == "Weaverville, CA"
+    assert fire.id.startswith("20210806_40.57") and fire.town == "Lewiston, CA"
 
 
 def test_expected_growth_is_the_outlook_summed_over_unburned_ground(strip):

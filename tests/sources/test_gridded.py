@@ -214,7 +214,7 @@ def test_the_command_line_gives_a_model_its_covariates(run, firms_csv, tmp_path)
     recipe = wfxr.Recipe(max_steps=1, batch_size=2, validation_windows=2, workers=0)
     model = wfxr.train(fires, "joint", variables=["slope", "ndvi"], recipe=recipe, progress=False)
     model.save(tmp_path / "m.safetensors")
-    ground = wfxr.open_firms(firms_csv).active_fire[0].compute()
+    ground = wfxr.open_firms(firms_csv).active_fire[0].compute().drop_attrs(deep=False)
     (ground + 500).rio.to_raster(path := tmp_path / "a.tif")
     command = (
         "forecast",

@@ -10,9 +10,9 @@ import wfxr
 from wfxr.cube.covariates import slope_and_aspect
 from wfxr.cube.fire import Fire
 from wfxr.cube.space.grid import Grid
+from wfxr.inference import patches
 from wfxr.models.contract import days_ahead, horizons
 from wfxr.models.joint_inputs import CHANNELS
-from wfxr.models.joint_stage import JointStage
 from wfxr.models.registry import architecture
 from wfxr.training import augment, occlusion
 from wfxr.training.data_module import EpochSampler
@@ -51,16 +51,21 @@ def test_training_and_inference_hand_the_network_the_same_tensor(
     firms_table.assign(frp=np.arange(54.0)).to_csv(firms_csv, index=False)
     cube = wfxr.open_firms(firms_csv, lost_days=["2021-08-15"]).fire.assume_wind(6, 200)
     stage, (fire,) = wfxr.load_model().forecaster, wfxr.open_fires(cube)
-    shown, encode = [], JointStage.encode
+    shown, encoder = [], patches._encoder
 
-    def watched(stage, history):
-        shown.append((history.box, encode(stage, history)))
-        return shown[-1][1]
+    def watched(*arguments):
+        def encode(canvas, spots):
+            x = encoder(*arguments)(canvas, spots)
+            shown.extend((box, x[spot.within(canvas)]) for spot, box in spots.items())
+            return x
+
+        return encode
 
     with monkeypatch.context() as patch:
-        patch.setattr(JointStage, "encode", watched)
+        patch.setattr(patches, "_encoder", watched)
         cube.fire.outlook(as_of=pd.Timestamp("2021-08-17") + pd.Timedelta(hours=hour)).compute()
     ((box, inferred),) = shown
+    inferred = inferred.transpose(2, 0, 1)
     windows = Windows(
         [fire], stage.reads.variables, history=10, leads=3, size=96, placement="centroid"
     )

@@ -83,9 +83,10 @@ class Scores:
         ]
         table = pd.DataFrame(rows, columns=LEVELS + names)
         order = {
-            level: table[level].unique().astype(float if level == "eta" else str)
+            level: np.array(table[level].unique(), float if level == "eta" else str)
             for level in LEVELS
         }
+        table = table.astype({level: object for level in LEVELS if level != "eta"})
         result = table.set_index(LEVELS).to_xarray().reindex(order | {"eta": np.sort(order["eta"])})
         result = xr.merge([result, *self._extras()], join="outer").reindex(model=order["model"])
         return result.assign_attrs(

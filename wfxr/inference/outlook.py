@@ -13,6 +13,7 @@ from wfxr.cube.schema import as_seen, has_box, standardise, with_notes, without_
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.weather import wind_notes
+from wfxr.cube.windows.half_days import STEP, Detections
 from wfxr.cube.windows.window import NAN, Window
 from wfxr.errors import CubeError, ModelError
 from wfxr.inference.checks import check_fit
@@ -27,7 +28,7 @@ ATTRS = {
     "long_name": "probability that VIIRS detects fire in the pixel within the horizon",
     "units": "1",
 }
-SINCE_ATTRS = {"long_name": "hours from the last detection on the days used", "units": "h"}
+SINCE_ATTRS = {"long_name": "hours since fire was last seen, rounded up to 12", "units": "h"}
 TIMES = ("active_fire", "detection_time", "night_time", "afternoon_time")
 
 
@@ -79,8 +80,8 @@ def _issue_times(cube: xr.Dataset, given: Sequence[Time | None]) -> list[pd.Time
 def _outlook(cube: xr.Dataset, model: Model, issued: pd.Timestamp) -> xr.Dataset:
     stage, asked = model.stages[-1], without_margin(cube)
     outputs, grid = answering(Question.WITHIN, stage.gives), Grid.of(asked)
-    if not has_box(cube):
-        grid = grid.over(grid.box.pad(stage.longest_run(outputs)))
+    margin = 0 if has_box(cube) else stage.longest_run(outputs)
+    grid = grid.over(grid.box.pad(margin)) if margin else grid
     probability = probabilities(cube, model, issued, Request(outputs, grid.box))
     horizons = pd.TimedeltaIndex([output.step * HOUR for output in outputs]).as_unit("ns")
     coords = {
@@ -89,7 +90,7 @@ def _outlook(cube: xr.Dataset, model: Model, issued: pd.Timestamp) -> xr.Dataset
     }
     used = days_used(cube, model, issued)
     (since,) = Scene.of(cube, Reads(len(used), TIMES), issued).map_blocks(
-        _hours_since_fire, model, 1, grid.box, 0
+        _hours_since_fire, model, 1, grid.box, margin
     )
     layers = {
         "burn_probability": (("horizon", "y", "x"), probability, ATTRS),
@@ -101,13 +102,14 @@ def _outlook(cube: xr.Dataset, model: Model, issued: pd.Timestamp) -> xr.Dataset
 
 
 def _hours_since_fire(_: Model, window: Window, core: Box) -> np.ndarray:
-    day, row, col = window.detected()
-    if not len(day):
+    """In the model's own steps, which do not depend on where UTC midnight cuts the days."""
+    if not len(window.detected()[0]):
         return np.broadcast_to(NAN, (1, *core.shape))
-    hours = np.array([window.at(name, day, row, col) for name in TIMES[1:]])
-    hours[0, np.isnan(hours).all(axis=0)] = 24
-    age = (window.issued - 24 * (window.days.start + day) - hours).round(2)
-    since, (rows, cols) = np.full((1, *core.shape), NAN), window.box.within(core)
-    latest = np.fmin.reduce(np.where(age >= 0, age, NAN))
-    np.fmin.at(since[0], (row + rows.start, col + cols.start), latest)
+    if "detection_time" not in window:  # then a day counts only once it is over
+        window = window.history(len(window.days))
+    found = Detections.of(window)
+    row, col, steps = found.row + window.box.top, found.col + window.box.left, found.age // STEP + 1
+    kept = core.holds(row, col) & (steps > 0) & (steps <= 2 * max(len(window.days) - 1, 1))
+    since = np.full((1, *core.shape), NAN)
+    np.fmin.at(since[0], (row[kept] - core.top, col[kept] - core.left), STEP * steps[kept])
     return since

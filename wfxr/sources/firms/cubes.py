@@ -145,8 +145,8 @@ def on_grid(detections: Detections, grid: Grid, *, beyond_is_seen: bool = True) 
     }.items():
         values = np.column_stack([coverage.by_day[name] for coverage in coverages])
         if _if_varied(zones, values):
-            shape = (len(days), *grid.shape)
-            maps[name] = SparseMaps(shape, nowhere, nowhere, nowhere, nowhere, values, zones)
+            shape, unlisted = (len(days), *grid.shape), np.zeros(0, "float32")
+            maps[name] = SparseMaps(shape, nowhere, nowhere, nowhere, unlisted, values, zones)
         elif (values != absent).any():
             daily[name] = values[:, 0]
 
