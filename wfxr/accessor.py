@@ -403,7 +403,7 @@ class FireAccessor:
         Examples:
             >>> fires = ds.fire.incidents(ds.fire.outlook())
             >>> fires.id[0], bool(fires.low_24h_km2[0] < fires.high_24h_km2[0])
-            ('20210801_47.310N_124.046W', True)
+            ('20210801_47.299N_124.051W', True)
         """
         from wfxr.incidents.listing import incidents
 

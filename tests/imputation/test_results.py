@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -162,6 +163,22 @@ def test_the_command_writes_a_store_a_model_and_a_submission(run, whole, records
         xr.open_zarr(tmp_path / "again.zarr").ba_cdf, xr.open_zarr(store).ba_cdf
     )
     assert "Monthly records: 77 cells" in run("info", path)[1]
+
+
+def test_without_a_truth_the_command_scores_values_that_it_hid_anew(run, records, tmp_path):
+    as_table(records).to_csv(path := tmp_path / "records.csv", index=False)
+    status, text, _ = run("impute", path, "--out", tmp_path / "a.zarr", "--model", "climatology")
+    count, total = re.search(r"on (\d+) seen values.*? total ([\d.]+)", text, re.DOTALL).groups()
+    assert status == 0 and int(count) > 50 and float(total) > 1  # a seen value would score 0
+    stored = xr.open_zarr(tmp_path / "a.zarr")
+    assert stored.cnt.count() == records.cnt.count()
+
+
+@pytest.mark.parametrize("option", [("--members", 2), ("--max-steps", 2), ("--size", "paper")])
+def test_an_option_that_would_be_ignored_is_refused(run, records, tmp_path, option):
+    as_table(records).to_csv(path := tmp_path / "records.csv", index=False)
+    status, _, error = run("impute", path, "--out", tmp_path / "a.zarr", "--model", "glm", *option)
+    assert status == 1 and f"{option[0]} would have no effect" in error
 
 
 def test_the_recipe_scores_every_variant(run_recipe, whole, records, tmp_path):

@@ -17,6 +17,7 @@ IMAGES = {name: np.random.default_rng(n).bytes(200_000) for n, name in enumerate
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
+        server.agents.append(self.headers["User-Agent"])
         first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
         body, mishap = (
             server.content[first : last + 1],
@@ -50,6 +51,7 @@ def server(monkeypatch):
             archive.writestr(name, image)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.content, server.mishaps, server.sent, server.waits = content.getvalue(), [], 0, []
+        server.agents = []
         server.url = f"http://127.0.0.1:{server.server_port}/wsts.zip"
         monkeypatch.setattr("wfxr.sources.wsts_download.sleep", server.waits.append)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -67,6 +69,13 @@ def test_one_fire_comes_without_the_rest(server, tmp_path, run):
     assert run("fetch", "wsts", tmp_path, "--fire", 2, "--url", server.url)[0] == 0
     assert files_in(tmp_path) == {name: IMAGES[name] for name in NAMES[2:4]}
     assert server.sent < 410_000
+
+
+def test_neighbouring_images_come_in_one_request_that_names_wfxr(server, tmp_path):
+    wfxr.fetch_wsts(tmp_path / "two", fires=[2], url=server.url)
+    for_two = len(server.agents)
+    wfxr.fetch_wsts(tmp_path / "six", url=server.url)
+    assert server.agents == [f"wfxr/{wfxr.__version__}"] * 2 * for_two
 
 
 def test_drops_and_rate_limits_cost_only_time_and_nothing_leaves_the_folder(server, tmp_path):

@@ -94,21 +94,9 @@ class Case:
 
     def scores(self, step: int, notes: list[str]) -> pd.DataFrame:
         """The scene, then each fire that was active or grew. Adds to `notes`."""
-        hours, box = hours_ahead(self.outlook)[step], self.grid.box
-        notes += self._check_passed(end := self.issued + hours * HOUR)
-        skill = self._skill(step, end, notes)
-        new = self._new_ground(step, end)
-        if "detections_grid" not in self.outlook.attrs:
-            new = new[box.holds(new["row"], new["col"])]
-        expected = self.promised[0].rename(columns=lambda name: name.replace(f"_{hours}h_", "_"))
-        fires = expected[["expected_km2", "low_km2", "high_km2"]].join(_outcome(new, new["fire"]))
-        known = self.ground.fires
-        mapped = box.holds(known["row"], known["col"]) | (fires["expected_km2"] >= 0.1)
-        going = (known["status"] == "active") | fires["detected_km2"].notna()
-        fires = fires[mapped & going & ~known["static"]].fillna(
-            {"detected_km2": 0, "overrun_km": 0}
-        )
-        fires = fires.sort_values("expected_km2", ascending=False).rename(known["id"])
+        notes += self.check_passed(step)
+        skill = self._skill(step, self.end(step), notes)
+        fires, new = self.growth(step)
         scene = _outcome(own := new[new["fire"] >= 0], np.full(len(own), SCENE)).reindex([SCENE])
         scene = scene.fillna({"detected_km2": 0, "overrun_km": 0}).assign(
             expected_km2=fires["expected_km2"].sum(),
@@ -120,9 +108,27 @@ class Case:
             verdict=[_scene_verdict(scene.iloc[0]), *map(_verdict, fires.itertuples())]
         )
 
-    def _check_passed(self, end: pd.Timestamp) -> list[str]:
+    def end(self, step: int) -> pd.Timestamp:
+        return self.issued + hours_ahead(self.outlook)[step] * HOUR
+
+    def growth(self, step: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """What each fire was expected to do and did; and the pixels of new ground."""
+        hours, box = hours_ahead(self.outlook)[step], self.grid.box
+        new = self._new_ground(step, self.end(step))
+        if "detections_grid" not in self.outlook.attrs:
+            new = new[box.holds(new["row"], new["col"])]
+        expected = self.promised[0].rename(columns=lambda name: name.replace(f"_{hours}h_", "_"))
+        fires = expected[["expected_km2", "low_km2", "high_km2"]].join(_outcome(new, new["fire"]))
+        known = self.ground.fires
+        mapped = box.holds(known["row"], known["col"]) | (fires["expected_km2"] >= 0.1)
+        going = (known["status"] == "active") | fires["detected_km2"].notna()
+        fires = fires[mapped & going & ~known["static"]]
+        fires = fires.fillna({"detected_km2": 0, "overrun_km": 0})
+        return fires.sort_values("expected_km2", ascending=False).rename(known["id"]), new
+
+    def check_passed(self, step: int) -> list[str]:
         """A horizon has passed once its last overpass is in the data, wherever there is fire."""
-        days, known_until = self.cube.indexes["time"], end_of_data(self.cube)
+        days, known_until, end = self.cube.indexes["time"], end_of_data(self.cube), self.end(step)
         if self.issued <= days[0]:
             raise Unfit(NO_HISTORY)
         recent = self.ground.pixels.loc[

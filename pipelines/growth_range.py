@@ -1,0 +1,98 @@
+"""Fit the 10 to 90% range of a fire's growth to hindcasts, or check how often it holds.
+
+    python pipelines/growth_range.py fit FIRMS_FILE... --every 4
+    python pipelines/growth_range.py check FIRMS_FILE...
+
+`fit` writes wfxr/incidents/growth_range.csv, which belongs to the bundled model. A file is cut into
+the regions of `wfxr outlook`. Issues are at 06:00 and 18:00 solar time by turns, with no wind.
+"""
+
+import argparse
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import wfxr
+from wfxr.cube.results import hours_ahead
+from wfxr.cube.space.grid import Grid
+from wfxr.evaluation.outlooks import Case
+from wfxr.evaluation.truth import Unfit
+from wfxr.incidents.sightings import sightings_in
+from wfxr.sources.inputs import Inputs
+from wfxr.sources.situation import Situation
+
+TABLE = Path(wfxr.__file__).parent / "incidents/growth_range.csv"
+EDGES = np.logspace(-2, 3, 11)  # km² expected
+LEAST_CASES = 40  # for a knot
+BUSY = 150  # burning pixels in a day, under which a region is passed over
+GOING = 1  # km² of new ground on the day before
+
+
+def issue_times(cube, sightings, every):
+    grid, counts = Grid.of(cube), sightings["time"].dt.normalize().value_counts().sort_index()
+    longitude = grid.lonlat(grid.height // 2, grid.width // 2)[0]
+    days = counts.index[(counts >= BUSY) & (counts.index >= cube.indexes["time"][2])][::every]
+    hours = np.resize([6, 18], len(days)) - round(longitude / 15)
+    return days + pd.to_timedelta(hours % 24, "h")
+
+
+def cases(path, every):
+    """A row for each active fire, issue and horizon whose outcome is known."""
+    for cube in Situation(Inputs([path])).open().values():
+        sightings = sightings_in(cube)
+        for issued in issue_times(cube, sightings, every):
+            if issued + pd.Timedelta(hours=12) > cube.indexes["time"][-1]:
+                continue
+            case = Case(cube.fire.outlook(as_of=issued), cube, sightings, allow_incomplete=False)
+            fires, pixels = case.ground.fires, case.ground.pixels
+            is_new = pixels["first"] > issued - pd.Timedelta(days=1)
+            grown = case.ground.total(pixels["fire"][is_new]) * case.ground.pixel_km2
+            grown = pd.Series(np.asarray(grown), fires["id"])[
+                fires["status"].to_numpy() == "active"
+            ]
+            for step, hours in enumerate(hours_ahead(case.outlook)):
+                with suppress(Unfit):
+                    case.check_passed(step)
+                    table = case.growth(step)[0].join(grown.rename("grown"), how="inner")
+                    yield table.assign(hours=hours, file=Path(path).name)
+
+
+def fit(table):
+    table = table.assign(ratio=table["detected_km2"] / table["expected_km2"])
+    groups = table.groupby(["hours", pd.cut(table["expected_km2"], EDGES)], observed=True)
+    middle = groups["expected_km2"].median()
+    knots = pd.DataFrame({"expected_km2": middle, "cases": groups.size()})
+    for end, share in {"low": 0.1, "high": 0.9}.items():
+        knots[end] = middle * groups["ratio"].quantile(share)
+    knots = knots[knots["cases"] >= LEAST_CASES].droplevel(1)
+    knots[["low", "high"]] = knots.groupby("hours")[["low", "high"]].cummax()
+    heading = "# The 10th and 90th percentiles of new km2, from pipelines/growth_range.py.\n"
+    TABLE.write_text(heading + knots.to_csv(float_format="%.3g"))
+    print(knots.round(2).to_string())
+
+
+def check(table):
+    table = table.assign(
+        below=table["detected_km2"] < table["low_km2"],
+        above=table["detected_km2"] > table["high_km2"],
+    )
+    table["held"] = ~(table["below"] | table["above"])
+    groups = {
+        "All active fires": table,
+        f"Those that grew by {GOING} km² or more on the day before": table[table["grown"] >= GOING],
+    }
+    for title, rows in groups.items():
+        shares = rows.groupby("hours")[["below", "held", "above"]].mean()
+        print(title, shares.assign(cases=rows.groupby("hours").size()).round(3), sep="\n")
+
+
+if __name__ == "__main__":
+    parts = {"fit": fit, "check": check}
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("files", nargs="+")
+    parser.add_argument("--every", type=int, default=1, help="take one busy day in so many")
+    args = parser.parse_args()
+    parts[args.part](pd.concat(part for path in args.files for part in cases(path, args.every)))
