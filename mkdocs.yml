@@ -4,10 +4,11 @@ use_directory_urls: false
 watch: [wfxr]
 nav:
   - index.md
-  - cube.md
-  - inputs.md
+  - briefing.md
   - outlook.md
   - forecasting.md
+  - inputs.md
+  - cube.md
   - verification.md
   - pictures.md
   - gis.md
@@ -17,7 +18,6 @@ nav:
   - imputation.md
   - synthesis.md
   - model-card.md
-  - outlook-model.md
   - benchmarks.md
   - papers.md
   - architecture.md

@@ -104,7 +104,7 @@ class Inputs:
 
     @cached_property
     def table(self):
-        rows = self.records.to_dataframe().query("in_region").reset_index()
+        rows = self.records.to_dataframe().query("in_region == 1").reset_index()
         rows = rows.assign(lon=rows.x, lat=rows.y, year=rows.time.dt.year, month=rows.time.dt.month)
         columns = ["lon", "lat", "year", "month", "cnt", "ba", "fuel", "heat"]
         rows[columns].to_csv(path := self.folder / "records.csv", index=False)

@@ -118,7 +118,8 @@ def _days(column: pd.Series, written: pd.Series, date_format: str | None) -> pd.
 def hours(column: pd.Series) -> pd.Series:
     """Parse times of day, such as 0729, 729, 07:29 or 7:29:00 AM, to hours."""
     codes, texts = pd.factorize(column.fillna(""))
-    texts = texts.str.strip().str.upper().str.replace(r"^(\d+)[.,]0$", r"\1", regex=True)
+    texts = texts.str.normalize("NFKC").str.strip().str.upper()
+    texts = texts.str.replace(r"^(\d+)[.,]0$", r"\1", regex=True)
     texts = texts.str.replace(r"^(\d{1,2})[,. ](\d{3})$", r"\1\2", regex=True)  # thousands
     texts = texts.where(~texts.str.isdigit(), texts.str.zfill(4))
     parts = texts.str.extract(r"^(\d{1,2})[:H]?(\d\d)(?::\d\d)?\s*([AP]M)?$")

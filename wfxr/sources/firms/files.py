@@ -23,6 +23,7 @@ SATELLITES = {  # those that carry VIIRS, as FIRMS's products, NOAA and others s
 }
 WIDEST_SCAN = 0.9  # km; VIIRS's pixels are at most 0.8, and MODIS's at least 1
 CONFIDENCES = ("l", "n", "h", "low", "nominal", "high")
+HOLDS_A_DATE = r"\d{4}[-/.]\w+[-/.]|[-/.]\w+[-/.]\d{4}|\d{9}"
 FIRST_VIIRS_DAY = pd.Timestamp("2012-01-01")
 
 
@@ -83,7 +84,9 @@ def _typed(table: pd.DataFrame, date_format: str | None) -> pd.DataFrame:
     def words(name: str) -> pd.Series:
         if name not in table:
             return pd.Series("", index=table.index, name=name)
-        return table[name].fillna("").astype(str).str.strip().str.lower()
+        codes, texts = pd.factorize(table[name].fillna("").astype(str))
+        plain = texts.str.normalize("NFKC").str.strip().str.lower()
+        return pd.Series(plain[codes], table.index, name=name)
 
     if table.empty:
         return pd.DataFrame()
@@ -116,7 +119,7 @@ def _when(table: pd.DataFrame, date_format: str | None) -> tuple[pd.Series, pd.S
     given = [table[name] for name in ("acq_date", "acq_time") if name in table]
     if not given:
         raise InputError("the column acq_date is missing, and no other gives the date.")
-    if len(given) == 2 and not given[1][:1].str.contains(r"\d{4}[-/.]|[-/.]\d{4}|\d{9}").any():
+    if len(given) == 2 and not given[1][:1].str.contains(HOLDS_A_DATE).any():
         return columns.dates(given[0], date_format), columns.hours(given[1])
     times = columns.times(given[-1], date_format)
     if (times == (days := times.dt.normalize())).all():
