@@ -2,8 +2,8 @@
 
     python pipelines/check_gpu.py [--device cuda] [--only NAME...]
 
-Each check prints its seconds and what it found, and the exit status counts the failures. With
-`--device cpu` the script checks only itself.
+Each check prints its seconds and what it found, and the exit status counts the failures. The last
+three take the default device. With `--device cpu` the script checks only itself.
 """
 
 import argparse
@@ -71,12 +71,14 @@ def cluster(device):
 
 def trained(name, size, recipe):
     """The model must also work on the CPU afterwards."""
-    model = wfxr.train(FIRES, name, size=size, recipe=recipe, progress=False)
+    settings = {"pretrained": ""} if name == "utae-resnet18" else {}  # so that it needs no network
+    model = wfxr.train(FIRES, name, size=size, recipe=recipe, settings=settings, progress=False)
     if model.forecaster:
         values = FIRES[0].fire.forecast(model, device="cpu").fire_probability
     else:
         values = SCENE.fire.reconstruct(model, device="cpu").active_fire
     assert np.isfinite(values).all(), name
+    return model
 
 
 def paper_sizes(device):
@@ -89,7 +91,9 @@ def paper_sizes(device):
 def precisions(device):
     kinds = ["32-true", "bf16-mixed", *(["16-mixed"] if device != "cpu" else [])]
     for precision in kinds:
-        trained("joint", "small", replace(SHORT, device=device, precision=precision, workers=2))
+        # fp16's gradient scaler skips the first steps.
+        recipe = replace(SHORT, device=device, precision=precision, workers=2, max_steps=30)
+        assert trained("joint", "small", recipe).forecaster.network.rim.any(), "it learned nothing"
     return ", ".join(kinds)
 
 

@@ -37,7 +37,7 @@ def overfit(path, names):
         torch.manual_seed(0)
         steps = 200 if name in ("maskvit", "utae", "utae-resnet18") else 60
         stage = architecture(name).build(architecture(name).sizes["paper"], fitted)
-        getattr(stage.network, "start", lambda: None)()
+        getattr(stage.network, "load_pretrained", lambda: None)()
         shape = {"history": stage.reads.days, "leads": stage.traits.leads, "size": 64}
         windows = Windows(
             wfxr.open_fires(cube), stage.reads.variables, placement="centroid", **shape

@@ -20,7 +20,7 @@ from wfxr.cube.windows.half_days import Detections
 from wfxr.evaluation.metrics import ScoreHistogram, average_precision
 from wfxr.models.contract import days_ahead, horizons
 from wfxr.training import augment, occlusion
-from wfxr.training.fit import windows_for
+from wfxr.training.fit import training_windows
 from wfxr.training.targets import targets
 from wfxr.training.windows import Windows
 
@@ -32,7 +32,7 @@ SPEEDS = range(2, 20, 2)
 
 def issues(fires, stage):
     """Each going fire at 06:00 and 18:00 solar time, as all and as some satellites saw it."""
-    variables = windows_for(fires, stage, SIZES[0]).variables
+    variables = training_windows(fires, stage, SIZES[0]).variables
     shape = {"history": stage.reads.days, "leads": 3, "size": SIZES[0]}
     windows = Windows(fires, variables, placement="centroid", part_days=True, **shape)
     windows = windows.subset(windows.index[windows.index["recent"] >= GOING])

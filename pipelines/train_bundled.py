@@ -136,7 +136,7 @@ def main():
             train(name, "utae", recipe, start_from="two-stage", reconstructor="two-stage")
         elif name == "utae-resnet18":
             recipe = replace(SMALL, max_steps=600, epochs=4, workers=0, validation_windows=256)
-            train(name, name, replace(recipe, **UTAEResNet18.recipe))
+            train(name, name, replace(recipe, **UTAEResNet18.default_recipe))
         else:
             train(name, name, replace(SMALL, max_steps=PAPER_MODELS[name], workers=0))
     stages = [args.out / f"{name}.safetensors" for name in ("maskunet", "utae")]

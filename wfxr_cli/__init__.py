@@ -6,6 +6,7 @@ It is a package of its own, and imports wfxr only once a command runs, so that h
 import atexit
 import gc
 import logging
+import re
 import sys
 import traceback
 import warnings
@@ -73,6 +74,6 @@ def main() -> None:
         known = isinstance(error, WfxrError | OSError)
         text = f"wfxr: {error}" if known else traceback.format_exc()
         for argument in sys.argv[1:]:
-            text = scrub(text, argument)
+            text = scrub(text, re.sub(r"^([^=/]*=)+", "", argument))  # as in --covariate=NAME=URL
         typer.echo(text, err=True)
         sys.exit(getattr(error, "exit_status", 1 if known else CRASH))

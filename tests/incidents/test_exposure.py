@@ -59,3 +59,17 @@ def test_every_format_gives_the_same(outlook, tmp_path, suffix):
 def test_coordinates_that_cannot_be_degrees_are_refused(outlook):
     with pytest.raises(wfxr.WfxrError, match="Longitude comes first"):
         outlook.fire.exposure(gpd.GeoDataFrame(geometry=[shapely.Point(40, -122)], crs=4326))
+
+
+def test_a_refinery_is_not_threatened_by_its_own_flare(make_cube):
+    fire = np.zeros((3, 40, 160))
+    fire[1:, 17:23, 17:23] = fire[:, 20, 140] = fire[:, 20, 30] = 1
+    cube = make_cube(fire).assign(static_source=(("y", "x"), fire[0].astype("uint8")))
+    sites = gpd.GeoSeries.from_xy(*np.transpose([at(20, 140), at(20, 30)]), crs=32610)
+    outlook, (x, y) = cube.fire.outlook(), at(20, 30)
+    far, beside_a_fire = outlook.fire.exposure(sites.to_frame("geometry")).itertuples()
+    assert far.status == "static heat source" and np.isnan(far.probability_72h)
+    assert (
+        beside_a_fire.status == "assessed"
+        and beside_a_fire.probability_72h == outlook.burn_probability[-1].sel(x=x, y=y)
+    )

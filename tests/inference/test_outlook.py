@@ -93,3 +93,13 @@ def test_its_picture_has_each_horizon_and_the_fire_that_came_within_it(simulated
     day, night = simulated.detection_time[5] > 13, simulated.detection_time[6] <= 13
     for hours, burned in ((12, day), (24, day | night.values)):
         assert len(panels[f"Within {hours} hours"].collections[0].get_offsets()) == burned.sum()
+
+
+def test_an_assumed_wind_outlasts_the_other_weather(firms_csv):
+    axes = {"time": pd.date_range("2021-08-17", "2021-08-19", freq="6h")}
+    axes |= {"latitude": [30, 45], "longitude": [-130, -110]}
+    zeros = xr.DataArray(0.0, axes, list(axes))
+    cube = wfxr.open_firms(firms_csv)
+    humid = cube.fire.add_weather(xr.Dataset({"u10": zeros, "v10": zeros, "humidity": zeros}))
+    found, expected = (each.fire.assume_wind(9, 45).fire.outlook() for each in (humid, cube))
+    xr.testing.assert_allclose(found, expected, atol=1e-5)

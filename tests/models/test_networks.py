@@ -41,7 +41,7 @@ def test_the_cvaes_penalty_is_a_tenth_of_the_kl_from_its_learned_prior():
     for layer, mean in ((network.prior, 1.0), (network.posterior, 3.0)):
         torch.nn.init.zeros_(layer.weight)
         layer.bias.data = torch.tensor([mean] * 16 + [0.0] * 16)
-    _, _, penalty = network.training_step(torch.zeros(1, 2, 64, 64), torch.zeros(1, 1, 64, 64))
+    _, _, penalty = network.loss_terms(torch.zeros(1, 2, 64, 64), torch.zeros(1, 1, 64, 64))
     assert penalty.item() == pytest.approx(0.1 * 16 * (3 - 1) ** 2 / 2)
 
 

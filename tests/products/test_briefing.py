@@ -107,3 +107,22 @@ def test_a_box_without_fire_gets_a_briefing_that_says_so(firms_csv, assets, tmp_
     options = {"bbox": (-110, 40, -109.5, 40.5), "as_of": "2021-08-18", "wind": (5, 0)}
     wfxr.run_outlook(firms_csv, tmp_path, assets=assets, **options)
     assert "No fire is burning" in (tmp_path / "briefing.html").read_text()
+
+
+def test_assets_keep_their_values_and_see_the_front_outside_the_box(firms_csv, tmp_path):
+    own = {"osm_id": [1234567890, None], "length_km": [0.004, 1], "depth": ["-12.5", "-a"]}
+    assets = gpd.GeoDataFrame(own, geometry=[shapely.Point(-119.9, 37.004)] * 2, crs=4326)
+    wfxr.run_outlook(firms_csv, tmp_path, bbox=(-119.92, 36.9, -119.7, 37.1), assets=assets)
+    table = pd.read_csv(tmp_path / "exposure.csv")
+    assert (table.osm_id[0], table.length_km[0]) == (1234567890, 0.004)
+    assert table.depth.tolist() == ["-12.5", "'-a"]
+    assert table.distance_km[0] == pytest.approx(4.4, abs=0.4)  # 0.052 degrees, less half a pixel
+
+
+def test_a_fire_near_another_region_is_verified_once(run, firms_table, firms_csv, tmp_path):
+    west, east = (firms_table.assign(longitude=firms_table.longitude + n) for n in (29.7, 30.2))
+    far = firms_table.assign(longitude=firms_table.longitude + 270, latitude=-30)
+    pd.concat([west, east, far]).to_csv(firms_csv, index=False)
+    assert run("outlook", firms_csv, "--out", tmp_path, "--as-of", "2021-08-16T13:00")[0] == 0
+    scores = pd.DataFrame(json.loads(run("verify", tmp_path, firms_csv, "--json")[1])["scores"])
+    assert scores.query("hours == 24 and fire != 'scene'").fire.value_counts().tolist() == [1, 1, 1]

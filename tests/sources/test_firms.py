@@ -45,7 +45,9 @@ SPELLINGS = {
     "a title and empty rows": lambda t: "Fires, 2021\n\n" + csv(t).replace("n\n", "n\n,,,,,\n\n"),
     "joined files": lambda t: csv(t[:9]) + csv(t[9:]),
     "times as numbers": lambda t: csv(t.astype({"acq_time": int})),
-    "times with a point": lambda t: csv(t.astype({"acq_time": float}).sort_values("acq_time")[::-1]),
+    "times with a point": lambda t: csv(
+        t.astype({"acq_time": float}).sort_values("acq_time")[::-1]
+    ),
     "times in thousands": lambda t: csv(
         t.assign(acq_time=t.acq_time.str[0] + "\N{NO-BREAK SPACE}" + t.acq_time.str[1:])
     ),

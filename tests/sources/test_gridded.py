@@ -12,6 +12,7 @@ import xarray as xr
 from affine import Affine
 
 import wfxr
+from wfxr.sources.gridded import open_gridded
 from wfxr.sources.inputs import Inputs
 from wfxr.sources.masks import day_in
 
@@ -227,3 +228,35 @@ def test_the_command_line_gives_a_model_its_covariates(run, firms_csv, tmp_path)
     assert "slope" in run(*command)[2]
     status, _, error = run(*command, "--terrain", path, "--covariate", f"ndvi:continuous={path}")
     assert status == 0, error
+
+
+def test_a_masks_date_is_found_behind_a_time_of_day(cube, tmp_path):
+    cloud = gpd.GeoDataFrame(
+        {"time": ["1830"]}, geometry=[shapely.box(-123, 40, -121, 41)], crs=4326
+    )
+    cloud.assign(acq_date="2021-08-01").to_file(path := tmp_path / "cloud.geojson")
+    assert cube.fire.occlude(path).active_fire.isnull().all(["y", "x"]).values.tolist() == [1, 0]
+    cloud.assign(day="213").to_file(path)
+    with pytest.raises(wfxr.WfxrError, match="'213' is not understood"):
+        cube.fire.occlude(path)
+
+
+@pytest.mark.parametrize("along_grid", [False, True])
+def test_grib_says_whether_its_winds_follow_the_grid(tmp_path, along_grid):
+    crs = "+proj=lcc +lat_0=38.5 +lon_0=-97.5 +lat_1=38.5 +lat_2=38.5 +R=6371229"
+    layout = {"count": 1, "dtype": "float32", "crs": crs, "height": 4, "width": 4}
+    path, corner = tmp_path / "a.grib2", Affine(3000, 0, -2e6, 0, -3000, 5e5)
+    with rasterio.open(path, "w", "GRIB", transform=corner, **layout) as file:
+        file.write(np.ones((4, 4)), 1)
+    content = bytearray(path.read_bytes())
+    section = content.index(bytes([0, 0, 0, 81, 3]))  # WMO's template 3.30 is 81 octets long
+    content[section + 46] |= 8 * along_grid
+    path.write_bytes(content)
+    (field,) = open_gridded(path).values()
+    assert field.attrs["GRIB_uvRelativeToGrid"] == along_grid
+
+
+def test_a_covariates_password_reaches_no_message(run, firms_csv, tmp_path):
+    option = "land-cover=https://me:hunter2hunter2@127.0.0.1/a.tif"
+    status, _, error = run("forecast", firms_csv, "--out", tmp_path, "--covariate", option)
+    assert status == 1 and "NAME=FILE" in error and "hunter2" not in error

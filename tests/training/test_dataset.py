@@ -42,8 +42,13 @@ def test_saved_statistics_hold_for_other_fires(cube, tmp_path):
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 def test_workers_draw_fresh_masks_each_epoch_and_the_same_for_a_seed(cube, start):
-    windows = wfxr.WindowDataset(cube, variables=[], size=32, history=1, corruption=("pixel", 0.4))
-    options = {"num_workers": 1 + (start == "fork"), "multiprocessing_context": start}
+    lazy = cube[["active_fire"]].chunk()  # Dask's threads do not survive a fork
+    windows = wfxr.WindowDataset(lazy, size=32, history=1, corruption=("pixel", 0.4))
+    options = {
+        "num_workers": 1 + (start == "fork"),
+        "timeout": 120,
+        "multiprocessing_context": start,
+    }
     loader = DataLoader(windows, len(windows), persistent_workers=True, **options)
     first, second = (next(iter(loader))["inputs"][:, 0, 0] for _ in range(2))
     assert 0.57 < first.mean() < 0.63 and not torch.equal(first, second)

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 import wfxr
 from wfxr.training import calibration
-from wfxr.training.fit import windows_for
+from wfxr.training.fit import training_windows
 from wfxr.training.module import TrainingModule
 from wfxr.training.optimisers import optimise
 from wfxr.training.samples import Samples
@@ -169,7 +169,7 @@ def test_muon_leaves_a_frozen_layer_alone():
 
 def test_a_forecaster_learns_from_what_a_reconstructor_filled_in(fires):
     stage, first = (wfxr.load_model("two-stage").stages[n] for n in (1, 0))
-    windows = windows_for(wfxr.open_fires(fires), stage, 64, first)
+    windows = training_windows(wfxr.open_fires(fires), stage, 64, first)
     plain, filled = (Samples(windows, stage, 0, True, one) for one in (None, first))
     soft = [sum(((s[n][0] > 0) & (s[n][0] < 1)).any() for n in range(6)) for s in (plain, filled)]
     assert soft[0] == 0 and soft[1] >= 3

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import multiprocessing
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -153,7 +154,10 @@ class Layers:
             if isinstance(maps, SparseMaps):
                 found[name] = maps[days if len(maps) > 1 else slice(1), rows, cols]
             else:
-                part = maps.isel(time=days, y=rows, x=cols, missing_dims="ignore").values
+                # A forked loader worker inherits Dask's pool without its threads.
+                scheduler = "synchronous" if multiprocessing.parent_process() else None
+                cut = maps.isel(time=days, y=rows, x=cols, missing_dims="ignore")
+                part = (cut.compute(scheduler=scheduler) if cut.chunks else cut).values
                 found[name] = part.astype("float32", copy=False)[(None,) * (3 - part.ndim)]
         return found
 

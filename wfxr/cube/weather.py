@@ -54,9 +54,13 @@ def assume_wind(ds: xr.Dataset, speed: float, direction: float) -> xr.Dataset:
     cube, angle = standardise(ds), np.radians(direction)
     Grid.of(cube).require_crs()
     parts = {"u10": -speed * np.sin(angle), "v10": -speed * np.cos(angle)}
-    if not set(forcing_names(cube)) - set(WIND):  # other fields keep their steps and places
-        days = cube.indexes["time"]
-        times = pd.date_range(days[0] - BEFORE, days[-1] + AFTER, unit="ns")
+    days = cube.indexes["time"]
+    times = pd.date_range(days[0] - BEFORE, days[-1] + AFTER, unit="ns")
+    if set(forcing_names(cube)) - set(WIND):  # other fields keep their steps and places
+        cube = _with_steps(
+            cube, times[(times < cube[VALID].values.min()) | (times > cube[VALID].values.max())]
+        )
+    else:
         available = np.full(len(times), np.datetime64("NaT", "ns"))
         coords = {VALID: (STEP, times), AVAILABLE: (STEP, available)}
         cube = without_forcing(cube).assign_coords(
@@ -67,6 +71,13 @@ def assume_wind(ds: xr.Dataset, speed: float, direction: float) -> xr.Dataset:
     return cube.assign(wind).assign_attrs(
         weather=f"assumed: {speed:g} m/s from {direction:g} degrees"
     )
+
+
+def _with_steps(cube: xr.Dataset, times: pd.DatetimeIndex) -> xr.Dataset:
+    """The weather gains these times, at which it is unknown."""
+    weather = cube[forcing_names(cube)].pad({STEP: (0, len(times))}, keep_attrs=True)
+    weather = weather.assign_coords({VALID: (STEP, np.append(cube[VALID], times))})
+    return without_forcing(cube).assign(weather.data_vars)
 
 
 def clip(weather: xr.Dataset, grid: Grid, days: pd.DatetimeIndex) -> xr.Dataset | None:

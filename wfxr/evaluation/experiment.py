@@ -63,7 +63,7 @@ def whole_image_ap(fires: Sequence[Fire], models: Sequence[Model]) -> dict[str, 
     """WSTS's own score: AP over the pooled pixels of images cropped about their centres to
     multiples of 32, with nothing hidden and targets from the sixth day on.
     """
-    everyone = [*models, load_model("persistence"), load_model("blur")]
+    everyone = [*models, *(load_model(name).on("cpu") for name in ("persistence", "blur"))]
     forecasters = {m.name: Model(m.name, forecaster=m.forecaster) for m in everyone if m.forecaster}
     names = {name for model in forecasters.values() for name in model.stages[0].reads.variables}
     pools = {name: ScoreHistogram() for name in forecasters}

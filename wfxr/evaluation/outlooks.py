@@ -50,7 +50,7 @@ def verify_outlooks(result: xr.Dataset, truth: Truth, *, allow_incomplete: bool)
                 when = f"{hours} hours from {case.issued:%Y-%m-%d %H:%M}"
                 skipped[type(reason), str(reason)].append(when)
     refusals = [
-        f"Not scored: {', '.join(which[-4:])}{' and others' * (len(which) > 4)}, as {reason}."
+        f"Not scored: {', '.join(which[-4:])}{' and others' if which[4:] else ''}, as {reason}."
         for (_, reason), which in skipped.items()
     ]
     if not tables:
@@ -188,11 +188,11 @@ class Case:
         moves = ground.sources_of(new["row"], new["col"])
         spotted = np.hypot(moves["down"], moves["right"]).to_numpy() * ground.pixel_km <= SPOTTING
         joined = new["fire"].isin(known["fire"][old]).to_numpy()
-        likely = self.promised[1]
+        likely, static = self.promised[1], np.flatnonzero(ground.fires["static"])
         edge = KDTree(np.concatenate([likely[likely[:, 0] == step, 1:], scar]))
         rows, cols = new["row"] - self.grid.box.top, new["col"] - self.grid.box.left
         return new.assign(
-            fire=np.where(spotted | joined, moves["fire"], -1),
+            fire=np.where((spotted | joined) & ~moves["fire"].isin(static), moves["fire"], -1),
             past=edge.query(new[["row", "col"]].to_numpy(float))[0] * ground.pixel_km,
             km2=self.grid.pixel_km2(rows, cols),
         )

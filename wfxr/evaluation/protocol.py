@@ -125,7 +125,7 @@ def score_windows(
     names = [model.name for model in models]
     if len(set(names)) < len(names):
         raise ModelError(f"Models are told apart by name, and these share one: {', '.join(names)}.")
-    models = [*models, *(load_model(name) for name in BASELINES if name not in names)]
+    models = [*models, *(load_model(name).on("cpu") for name in BASELINES if name not in names)]
     if any(fire.attrs.get("simulated") for fire in windows.fires):
         scores.attrs["simulated"] = "by wfxr.simulate"
     most_fire = -1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
@@ -124,8 +125,9 @@ class Months:
 
 def _task(network: Any, record: Record, years: list[int], seed: int, settings: Any) -> TrainingTask:
     seen, held_out = ~np.isnan(record.values).all((1, 2, 3)), np.isin(record.years, years)
-    training = Months(record, np.flatnonzero(seen & ~held_out), network, seed, True)
-    validation = Months(record, np.flatnonzero(seen & held_out), network, seed, False)
+    encoder = copy.deepcopy(network)  # it stays on the CPU, for the loader's workers
+    training = Months(record, np.flatnonzero(seen & ~held_out), encoder, seed, True)
+    validation = Months(record, np.flatnonzero(seen & held_out), encoder, seed, False)
     data = [
         hashlib.sha256(part.tobytes()).hexdigest() for part in (record.values, record.covariates)
     ]

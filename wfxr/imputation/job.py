@@ -61,7 +61,8 @@ def run_imputation(
     # Without a truth, some seen values are held back from the model, and stand in for one.
     practice = records if whole is not None else _with_more_hidden(records, training["seed"])
     known = records if whole is None else whole
-    scores = {name: score(impute(practice, name), known) for name in BASELINES}
+    baselines = BASELINES if (practice["ba"] > 0).any() else ["climatology"]
+    scores = {name: score(impute(practice, name), known) for name in baselines}
     imputer: Any = model
     if model in NETWORKS:
         imputer = train(practice, model, run_dir=out.with_name(f"{stem}.run"), **training)
@@ -106,7 +107,6 @@ def _refuse_ignored(model: str, options: dict[str, Any]) -> None:
         "--size": options["size"] != "small" and model != "cmiwae",
         "--members": options["members"] and model not in NETWORKS,
         "--max-steps": options["max_steps"] and model not in NETWORKS,
-        "--covariate": options["covariates"] and model not in (*NETWORKS, "glm"),
     }
     if ignored := [option for option, is_given in given.items() if is_given]:
         raise InputError(f"{' and '.join(ignored)} would have no effect on the model {model}.")

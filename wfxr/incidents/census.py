@@ -1,4 +1,4 @@
-"""Find the separate fires in a forecast or a cube without holding the scene in memory."""
+"""Patches of probability, for a result that comes without the detections that define incidents."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class Census:
 
 
 def census(probability: xr.DataArray, static: xr.DataArray | None = None) -> Census:
-    """Group a north-up (y, x) map of probabilities into incidents."""
+    """Group a north-up (y, x) map of probabilities into clusters."""
     data = probability.variable.chunk(CHUNK).data
     layers = [data] if static is None else [data, static.variable.chunk(CHUNK).data]
     chunks = (3,), *(tuple(-(-size // CELL) for size in sizes) for sizes in data.chunks)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import shapely
 import xarray as xr
+from scipy import ndimage
 
 from wfxr.cube.clock import HOUR
 from wfxr.cube.results import OUTLOOK, SINCE_FIRE, hours_ahead, single_outlook
@@ -19,6 +20,9 @@ from wfxr.incidents.ground import ACTIVE
 from wfxr.scan import Collected, Maps, is_uniform, scan
 
 ASSESSED, PARTLY, NOT_ASSESSED = "assessed", "partly assessed", "not assessed"
+ON_HEAT = "static heat source"
+HEAT_REACH = 3  # pixels round static heat, whose probability is its own
+NEAR_FIRE = 10  # km, within which a wildfire may be the cause all the same
 LONGEST_EDGE = 0.05  # degrees, so that a straight line bends as it should on the grid
 TOO_FAR = 2000  # pixels off the grid, beyond which its projection is not trusted
 
@@ -58,21 +62,30 @@ class Assessment:
     def products(self) -> list[Collected]:
         return [self.highest, self.front]
 
-    def findings(self) -> pd.DataFrame:
-        """A row for each asset. A probability of exactly zero lies beyond the model's range."""
+    def findings(self, front: np.ndarray | None = None) -> pd.DataFrame:
+        """A row for each asset. A probability of exactly zero lies beyond the model's range.
+
+        `front` holds the rows and columns of recent wildfire, if more are known than the outlook's.
+        """
         asset, values = (
             np.concatenate(part) for part in zip(*self.highest.in_order(), strict=True)
         )
-        highest = np.zeros((len(self.shapes), len(self.hours)))
-        np.maximum.at(highest, asset, values)
-        highest[highest == 0] = np.nan
+        both = np.zeros((len(self.shapes), 2 * len(self.hours)))
+        np.maximum.at(both, asset, values)
+        anywhere, off_heat = np.hsplit(np.where(both == 0, np.nan, both), 2)
+        front = np.concatenate(self.front.in_order(), axis=1) if front is None else front
+        nearest = self._nearest(*front).reindex(range(len(self.shapes)))
+        highest = np.where(nearest[["distance_km"]] <= NEAR_FIRE, anywhere, off_heat)
         on_grid = shapely.covers(shapely.box(0, 0, self.grid.width, self.grid.height), self.shapes)
+        status = np.select(
+            [np.isnan(anywhere[:, -1]), np.isnan(highest[:, -1]), on_grid],
+            [NOT_ASSESSED, ON_HEAT, ASSESSED],
+            PARTLY,
+        )
         table = pd.DataFrame(highest, columns=[f"probability_{hours}h" for hours in self.hours])
-        status = np.select([np.isnan(highest[:, -1]), on_grid], [NOT_ASSESSED, ASSESSED], PARTLY)
-        return table.assign(status=status).join(self._nearest_front())
+        return table.assign(status=status).join(nearest)
 
-    def _nearest_front(self) -> pd.DataFrame:
-        row, col = np.concatenate(self.front.in_order(), axis=1)
+    def _nearest(self, row: np.ndarray, col: np.ndarray) -> pd.DataFrame:
         tree = shapely.STRtree(shapely.box(col, row, col + 1, row + 1))
         (asset, pixel), distance = tree.query_nearest(self.shapes, None, True, all_matches=False)
         lon, lat = self.grid.lonlat(row[pixel], col[pixel])
@@ -89,7 +102,9 @@ def combined(findings: list[pd.DataFrame]) -> pd.DataFrame:
     every = pd.concat(findings).sort_values("distance_km", kind="stable")
     table = every[~every.index.duplicated()].sort_index()
     table.update(every.filter(like="probability_").groupby(level=0).max())
-    statuses = every["status"].astype(pd.CategoricalDtype([ASSESSED, PARTLY, NOT_ASSESSED], True))
+    statuses = every["status"].astype(
+        pd.CategoricalDtype([ASSESSED, PARTLY, ON_HEAT, NOT_ASSESSED], True)
+    )
     return table.assign(status=statuses.groupby(level=0).min().astype(str))
 
 
@@ -102,18 +117,24 @@ def beside(assets: gpd.GeoDataFrame, findings: pd.DataFrame) -> gpd.GeoDataFrame
 def _highest(
     shapes: np.ndarray, bounds: np.ndarray, maps: Maps, box: Box
 ) -> tuple[np.ndarray, ...]:
-    """The assets that touch pixels of this block, and the probabilities of those pixels."""
+    """The assets that touch pixels of this block, and their highest probabilities: anywhere,
+    and then away from static heat.
+    """
     probability = maps[OUTLOOK.variable]
     left, top, right, bottom = bounds.T
     near = (left < box.right) & (right >= box.left) & (top < box.bottom) & (bottom >= box.top)
     near = np.flatnonzero(near & (not is_uniform(probability) or probability.flat[0] > 0))
-    number, row, col = _touched(shapes[near], box)
-    values = pd.DataFrame(probability[:, row - box.top, col - box.left].T)
-    highest = values.groupby(near[number]).max()
+    number, row, col = touched(shapes[near], box)
+    at = row - box.top, col - box.left
+    values, static = probability[:, *at].T, maps.get("static_source", np.zeros(1))
+    off_heat = values
+    if len(number) and static.any():
+        off_heat = values * ~ndimage.maximum_filter(static > 0, 2 * HEAT_REACH + 1)[at][:, None]
+    highest = pd.DataFrame(np.hstack([values, off_heat])).groupby(near[number]).max()
     return highest.index.to_numpy(int), highest.to_numpy()
 
 
-def _touched(shapes: np.ndarray, box: Box) -> np.ndarray:
+def touched(shapes: np.ndarray, box: Box) -> np.ndarray:
     """Each shape's number, row and column for the pixels of a box that it lies in or crosses."""
     shapes = shapely.clip_by_rect(shapes, box.left - 1, box.top - 1, box.right + 1, box.bottom + 1)
     points, number = shapely.get_coordinates(shapely.segmentize(shapes, 0.1), return_index=True)

@@ -18,6 +18,7 @@ DAY = 24 * HOUR
 ACTIVE = 48 * HOUR  # since a detection, for which it is part of a front
 REMEMBERED = 10 * DAY  # since a detection, for which new fire can be put down to it
 AGEING = 4  # pixels further off that a detection counts as being, for each day of its age
+STATIC_AGE = 3  # days that are added for static heat, which is always fresh but never spreads
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,11 @@ class Ground:
         """The pixels in which a detection would be no growth: those of fires that are not out."""
         return self.pixels[(self.fires["status"] != "out").to_numpy()[self.pixels["fire"]]]
 
+    @property
+    def front(self) -> pd.DataFrame:
+        """The pixels of wildfire that are active."""
+        return self.pixels[~self.pixels["static"] & (self.pixels["last"] >= self.issued - ACTIVE)]
+
     @cached_property
     def pixel_km2(self) -> np.ndarray:
         """At each fire."""
@@ -83,7 +89,7 @@ class Ground:
         places = np.column_stack([rows, cols, np.zeros(np.size(rows))])
         if recent.empty:
             return pd.DataFrame({"fire": -1, "down": np.inf, "right": 0.0}, range(len(places)))
-        age = AGEING * (self.issued - recent["last"]) / DAY
+        age = AGEING * ((self.issued - recent["last"]) / DAY + STATIC_AGE * recent["static"])
         tree = KDTree(np.column_stack([recent["row"], recent["col"], age]), balanced_tree=False)
         _, nearest = tree.query(places, eps=0.1)
         down, right, _ = (places - tree.data[nearest]).T

@@ -80,9 +80,9 @@ def restore(build: Callable[[], Network], settings: Mapping[str, Any], weights: 
             raise ModelError(f"its settings are past the limit of {MAX_SETTING}.")
     with torch.device("meta"):  # check the shapes before any memory is spent on them
         build().load_state_dict(weights, assign=True)
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
         network = build()
-    network.load_state_dict(weights)
+        network.load_state_dict(weights)
     return network.eval()
 
 

@@ -1,4 +1,4 @@
-"""The gated U-Net on whole UTC days, bundled as `default`. It gives no outlook."""
+"""The gated U-Net on whole UTC days, which model files of format 1 hold. It gives no outlook."""
 
 from collections.abc import Sequence
 

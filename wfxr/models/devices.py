@@ -2,6 +2,7 @@
 
 import copy
 import re
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,11 +26,12 @@ def check_name(device: str | None) -> None:
 
 
 def resolve(device: str | None) -> str:
-    """By default the first CUDA GPU, or else the CPU. This does not start CUDA."""
+    """By default the first CUDA GPU, if its driver works, or else the CPU."""
     check_name(device)
     gpus = torch.cuda.device_count()
     if device is None:
-        return "cuda" if gpus else "cpu"
+        may_fork = gpus > 1 and "ipykernel" in sys.modules  # which asking the driver would prevent
+        return "cuda" if may_fork or (gpus and torch.cuda.is_available()) else "cpu"
     kind, _, number = str(device).partition(":")
     if (kind == "cuda" and int(number or 0) >= gpus) or (
         kind == "mps" and not torch.backends.mps.is_available()
@@ -40,14 +42,20 @@ def resolve(device: str | None) -> str:
 
 def ready(network: Network, device: str) -> Network:
     """The network as it predicts: itself on the CPU, and elsewhere a copy that is kept."""
-    with _LOCK:
+    with _LOCK, torch.inference_mode(False):
         version = sum(weights._version for weights in network.parameters())
         known = _READY.setdefault(network, {})
         if network.training or known.get(device, [None])[0] != version:
             placed = network.eval() if device == "cpu" else copy.deepcopy(network.eval())
-            placed.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            placed.to(device, memory_format=quickest_layout(network))  # type: ignore[call-overload]
             known[device] = version, None if placed is network else placed
         return network if (held := known[device][1]) is None else held  # type: ignore[return-value]
+
+
+def quickest_layout(network: nn.Module) -> torch.memory_format:
+    """Channels last, which torch refuses for 3-D convolutions."""
+    is_flat = all(weights.ndim != 5 for weights in network.parameters())
+    return torch.channels_last if is_flat else torch.preserve_format
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from wfxr.cube.windows.crops import window_start
 from wfxr.incidents.census import Cluster, census
 
 SMALLEST, LARGEST = 48, 512  # pixels a side that a panel shows
-Window = dict[str, slice]
+Frame = dict[str, slice]
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ class Subject:
             fire = fire.copy(data=np.fmax(fire.data, (self.burned == 1).any("time").data))
         return census(fire.astype("float32"), self.static).clusters
 
-    def within(self, windows: list[Window]) -> list[Subject]:
+    def within(self, windows: list[Frame]) -> list[Subject]:
         """Read all the windows at once, so that no block is computed twice."""
         layers = self.seen, self.filled, self.probability, self.burned
         columns = dask.compute(*(_cut(layer, windows) for layer in layers))
@@ -88,7 +88,7 @@ class Subject:
         ]
 
 
-def _cut(layer: xr.DataArray, windows: list[Window]) -> list[xr.DataArray]:
+def _cut(layer: xr.DataArray, windows: list[Frame]) -> list[xr.DataArray]:
     """Sparse maps are read at once, without making their chunks."""
     listed = sparse_source(layer.data) if len(layer) else None
     if len(layer) and not listed:
@@ -113,9 +113,9 @@ def _until(cube: xr.Dataset, time: pd.Timestamp) -> xr.Dataset:
     return cube.assign(active_fire=cube["active_fire"].where(~later, 0))
 
 
-def frames(clusters: list[Cluster], grid: Grid, count: int) -> list[Window]:
+def frames(clusters: list[Cluster], grid: Grid, count: int) -> list[Frame]:
     """Square windows round the largest fires that are not in one already."""
-    windows: list[Window] = []
+    windows: list[Frame] = []
     fires = [spot for spot in clusters if not spot.static]
     for spot in fires:
         row, col = spot.centre

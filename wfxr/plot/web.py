@@ -16,7 +16,7 @@ from wfxr.cube.space import regrid
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.errors import needing
 from wfxr.incidents.census import Cluster, ranking
-from wfxr.plot.subjects import LARGEST, Subject, Window
+from wfxr.plot.subjects import LARGEST, Frame, Subject
 from wfxr.staging import staged
 
 with needing("maps"):
@@ -120,7 +120,7 @@ def _step(step: int, fire: Subject) -> xr.DataArray:
     return fire.probability[step]
 
 
-def _windows(clusters: list[Cluster], grid: Grid) -> list[Window]:
+def _windows(clusters: list[Cluster], grid: Grid) -> list[Frame]:
     if max(grid.shape) <= LARGEST or not clusters:
         return [{"y": slice(LARGEST), "x": slice(LARGEST)}]
     return [{"y": spot.rows, "x": spot.cols} for spot in clusters]

@@ -6,12 +6,14 @@ import pandas as pd
 
 from wfxr.staging import staged
 
+FORMULA = r"^(?![+-]?\d+([.,]\d+)?$)(?=\s*[=+\-@\t\r])"  # a plain number is none
+
 
 def write_csv(
-    table: pd.DataFrame, path: str | os.PathLike[str], *, overwrite: bool, digits: int = 6
+    table: pd.DataFrame, path: str | os.PathLike[str], *, overwrite: bool, digits: int | None = 6
 ) -> None:
     """Text that starts like a formula gets an apostrophe, or a spreadsheet would run it."""
     text = table.select_dtypes(["object", "string"])
-    table = table.assign(**text.replace(r"^(?=\s*[=+\-@\t\r])", "'", regex=True))
+    table = table.assign(**text.replace(FORMULA, "'", regex=True))
     with staged(path, overwrite=overwrite) as draft:
-        table.to_csv(draft, index=False, float_format=f"%.{digits}g")
+        table.to_csv(draft, index=False, float_format=f"%.{digits}g" if digits else None)

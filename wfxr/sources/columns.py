@@ -34,7 +34,7 @@ def numbers(
         if usable(point).all() and usable(comma).all():
             refuse(column, point != comma, "clear: its comma may mark thousands or decimals")
     bounds = f" from {low:g} to {high:g}" if high < np.inf else f" of {low:g} or more"
-    refuse(column, ~usable(values), "a number" + bounds * (low > -np.inf))
+    refuse(column, ~usable(values), f"a number{bounds}" if low > -np.inf else "a number")
     return values
 
 
@@ -135,13 +135,13 @@ def refuse(column: pd.Series, bad: pd.Series | np.ndarray, expected: str) -> Non
     if bad.any():
         line, value = next(iter(column[bad].items()))
         found = "empty" if pd.isna(value) else repr(str(value)[:40])
-        also = f" See also {name_rows(column.index[bad][1:])}." * int(bad.sum() > 1)
+        also = f" See also {name_rows(column.index[bad][1:])}." if bad.sum() > 1 else ""
         raise InputError(f"row {line}: {column.name} is {found}, not {expected}.{also}")
 
 
 def name_rows(lines: pd.Index) -> str:
-    more = f" and {len(lines) - 6:,} more" * (len(lines) > 6)
-    return f"row{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:6]))}{more}"
+    more = f" and {len(lines) - 6:,} more" if len(lines) > 6 else ""
+    return f"{'rows' if len(lines) > 1 else 'row'} {', '.join(map(str, lines[:6]))}{more}"
 
 
 def _spelled_with(decimal_mark: str, column: pd.Series) -> pd.Series:

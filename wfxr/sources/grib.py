@@ -1,8 +1,10 @@
 """GRIB, as a lazy dataset with a variable for each element and level."""
 
+import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,13 +17,14 @@ from xarray.core import indexing
 from wfxr.cube.space.grid import Grid
 
 SUFFIXES = (".grib", ".grib1", ".grib2", ".grb", ".grb1", ".grb2")
+FLAG_OCTETS = {1: 55, 10: 47, 20: 47, 30: 47}  # by template: rotated, Mercator, polar, Lambert
 NAMES = {"ugrd_10_htgl": "u10", "vgrd_10_htgl": "v10", "10u_0_sfc": "u10", "10v_0_sfc": "v10"}
 
 
 def open_grib(source: str | bytes) -> xr.Dataset:
     """Over (message, y, x), with each message's `run` and `valid_time`. Units stay as stored."""
     bands: dict[str, dict[tuple[int, ...], int]] = {}
-    attrs = {}
+    attrs, along_grid = {}, int(_winds_follow_grid(source))
     with _opened(source) as file:
         at = file.transform
         grid = Grid(file.crs.to_wkt(), at.c, at.f, file.height, file.width, at.a, -at.e)
@@ -34,6 +37,7 @@ def open_grib(source: str | bytes) -> xr.Dataset:
             attrs[name] = {
                 "long_name": tags["GRIB_COMMENT"],
                 "units": tags["GRIB_UNIT"].strip("[]"),
+                "GRIB_uvRelativeToGrid": along_grid,
             }
     steps, maps = sorted({times for own in bands.values() for times in own}), {}
     for name, own in bands.items():
@@ -45,6 +49,19 @@ def open_grib(source: str | bytes) -> xr.Dataset:
         ("message", pd.to_datetime(times, unit="s")) for times in zip(*steps, strict=True)
     )
     return grid.label(xr.Dataset(maps, {"run": run, "valid_time": valid}))
+
+
+def _winds_follow_grid(source: str | bytes) -> bool:
+    """A flag in the first message's grid definition, which GDAL does not report. GRIB2 only."""
+    with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
+        head = file.read(2**16)
+    at = head.find(b"GRIB") + 16
+    if head[at - 9 : at - 8] != b"\2":
+        return False
+    while head[at + 4 : at + 5] in (b"\1", b"\2"):  # the sections before it
+        at += max(int.from_bytes(head[at : at + 4]), 5)
+    octet = FLAG_OCTETS.get(int.from_bytes(head[at + 12 : at + 14]))
+    return bool(octet and int.from_bytes(head[at + octet - 1 : at + octet]) & 8)
 
 
 @dataclass

@@ -16,12 +16,13 @@ from wfxr.cube.space.projection import Bounds
 from wfxr.cube.weather import add_weather
 from wfxr.errors import InputError
 from wfxr.sources.collections import firms_files_in, is_gridded, open_cube
+from wfxr.sources.firms import regions
 from wfxr.sources.firms.cubes import on_grid
 from wfxr.sources.firms.detections import Detections
 from wfxr.sources.firms.files import FirmsFile
 from wfxr.sources.gfs import GFS
 from wfxr.sources.masks import read_masks
-from wfxr.sources.paths import Source, fingerprint, public_name
+from wfxr.sources.paths import Source, fingerprint, scrub
 from wfxr.sources.rasters import with_covariate, with_terrain
 from wfxr.sources.weather import open_weather
 
@@ -53,6 +54,7 @@ class Inputs:
     covariates: Sequence[str] = ()  # each NAME=FILE or NAME:KIND=FILE
     terrain: Source | None = None
     as_of: Time | None = None  # up to when detections that are put on a given grid are complete
+    region: str | None = None  # of a scene that was split: only its own fires go on a given grid
 
     def open(self, grid: Grid | None = None) -> xr.Dataset:
         """Detections are put on `grid` if there is one."""
@@ -60,6 +62,8 @@ class Inputs:
             paths = [file for source in self.sources for file in firms_files_in(source)]
             files = [FirmsFile.read(path, self.date_format) for path in paths]
             detections = Detections.of(files, as_of=self.as_of, lost_days=self.lost_days)
+            if self.region and (own := regions.split(detections.files, None).get(self.region)):
+                detections = detections.part(own)
             cube = on_grid(detections, grid, beyond_is_seen=False)
         else:
             cube = open_cube(
@@ -80,7 +84,7 @@ class Inputs:
             if not (parts := re.fullmatch(r"(\w+)(?::(continuous|classes|bearing))?=(.+)", text)):
                 raise InputError(
                     f"--covariate takes NAME=FILE, or NAME:KIND=FILE where KIND is continuous, "
-                    f"classes or bearing; not {public_name(text)!r}."
+                    f"classes or bearing; not {scrub(text, text.partition('=')[2] or text)!r}."
                 )
             cube = with_covariate(cube, parts[3], parts[1], kind=parts[2])  # type: ignore[arg-type]
         if self.reflectance and all(name in cube for name in occlusion.REFLECTANCES):

@@ -14,11 +14,10 @@ from wfxr.cube.hiding.occlusion import OcclusionMask, Polygons
 from wfxr.cube.space.grid import LONLAT
 from wfxr.errors import InputError
 from wfxr.sources import columns, tables
-from wfxr.sources.paths import Source, public_name, reading, suffix_of
+from wfxr.sources.paths import VECTORS, Source, public_name, reading, suffix_of
 from wfxr.sources.rasters import RasterLike, open_raster
 
 MaskLike: TypeAlias = RasterLike | shapely.Geometry
-VECTORS = (".shp", ".gpkg", ".geojson", ".json", ".kml", ".kmz", ".fgb", ".gml", ".parquet", ".zip")
 FIRE_MASK = re.compile(r"(?<![a-z])FireMask|(?i:vnp|vj1|mod|myd)14")
 # NOAA's smoke plumes have their day in `Start`, and KML in `begin` or `timestamp`.
 DATE_FIELDS = ("date", "start", "start_time", "time", "datetime", "day", "begin", "timestamp")
@@ -71,7 +70,7 @@ def _masks(
         yield OcclusionMask("polygons", day, Polygons([shapely.make_valid(source)], LONLAT))
         return
     given = isinstance(source, xr.DataArray | xr.Dataset)
-    if not given and suffix_of(source) in VECTORS:
+    if not given and suffix_of(source) in (*VECTORS, ".zip"):
         with reading(source):
             yield from _polygons(source, day)
         return
@@ -106,11 +105,17 @@ def _polygons(source: Source, day: pd.Timestamp | None) -> Iterator[OcclusionMas
         yield OcclusionMask(name, day or day_in(name), Polygons([], LONLAT))
     fields = areas.rename(columns=tables.column_name)
     dated = [key for key in DATE_FIELDS if key in fields] + list(fields.filter(regex="(^|_)date"))
-    texts = (
-        fields[dated].astype("string").replace("", None).assign(none="").bfill(axis=1).iloc[:, 0]
-    )
-    for text, shapes in areas.geometry.make_valid().groupby(texts):
-        if not (day or day_in(text) or re.fullmatch(TIME_ALONE, text)):
-            raise _not_understood(text)
-        found = day or day_in(text) or day_in(name)
+    texts = fields[list(dict.fromkeys(dated))].astype("string").fillna("").assign(none="")
+    for values, shapes in areas.geometry.make_valid().groupby([texts[key] for key in texts]):
+        found = day or _day_among(dict(zip(texts, values, strict=True))) or day_in(name)
         yield OcclusionMask(name, found, Polygons(shapes.tolist(), table.crs.to_wkt()))
+
+
+def _day_among(fields: dict[str, str]) -> pd.Timestamp | None:
+    """From the first field that gives one. Only a time of day may stand in for none."""
+    if found := next(filter(None, map(day_in, fields.values())), None):
+        return found
+    for key, text in fields.items():
+        if text and (re.search("date$|^day$", key) or not re.fullmatch(TIME_ALONE, text)):
+            raise _not_understood(text)
+    return None

@@ -22,6 +22,7 @@ from wfxr.sources.downloads import SILENCE, download
 from wfxr.staging import ZARR_MARKERS
 
 Source = str | os.PathLike[str]
+VECTORS = (".shp", ".gpkg", ".geojson", ".json", ".kml", ".kmz", ".fgb", ".gml", ".gpx", ".parquet")
 OUR_PRODUCTS = re.compile(
     r"(^|/)(\.?(forecast|outlook)(\.zarr|\.lock\.|\.ready/)|forecast_\d{4}-\d\d-\d\d\."
     r"|outlook(_\w+)?\.(tif|qml|gpkg|json)$|(incidents|exposure)\.csv$|briefing\.html$)"

@@ -16,20 +16,8 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from wfxr.cube.space.grid import LONLAT
 from wfxr.errors import InputError
-from wfxr.sources.paths import Source, open_zip, read_bytes, suffix_of
+from wfxr.sources.paths import VECTORS, Source, open_zip, read_bytes, suffix_of
 
-SUFFIXES = (
-    ".shp",
-    ".gpkg",
-    ".geojson",
-    ".json",
-    ".kml",
-    ".kmz",
-    ".fgb",
-    ".gml",
-    ".gpx",
-    ".parquet",
-)
 SIDECARS = (".shx", ".dbf", ".prj", ".cpg")
 Files = Mapping[str, bytes]  # by suffix
 
@@ -39,7 +27,7 @@ def read_vectors(source: Source) -> gpd.GeoDataFrame:
     if suffix_of(source) == ".zip":
         members = members_of(read_bytes(source)).values()
         layers = [
-            layer for files in members if files.keys() & SUFFIXES for layer in layers_in(files)
+            layer for files in members if files.keys() & VECTORS for layer in layers_in(files)
         ]
     else:
         layers = list(layers_in(files_of(source)))

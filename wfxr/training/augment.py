@@ -123,7 +123,8 @@ def _turn_directions(
             case "bearing":
                 turned[name] = sign * values + angle
             case "axis":  # anticlockwise from east, and the same after a half turn
-                turned[name] = (sign * values - angle + 90) % 180 - 90
+                axis = sign * values - angle
+                turned[name] = axis - 180 * np.floor(axis / 180 + 0.5)  # many times quicker than %
             case "eastward":
                 turned[name] = sign * values * cos + other * sin
             case "northward":

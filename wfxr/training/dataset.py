@@ -122,7 +122,7 @@ class WindowDataset(Dataset):
         return {
             "inputs": torch.from_numpy(encode_frames(self.features, shown)).transpose(0, 1),
             "target": torch.from_numpy(targets(days_ahead(self.windows.leads), truth, shown)),
-            "fire": int(self.windows.index["fire"].iat[number]),
+            "fire": self.windows.fire_number(number),
             "time": int(truth.issued * 3600),  # of the first target day, in seconds since 1970
             "top": truth.box.top,
             "left": truth.box.left,

@@ -79,7 +79,7 @@ def train(
         >>> model.reconstructor.architecture
         'maskvit'
     """
-    own = getattr(architecture(model).network, "recipe", {})
+    own = getattr(architecture(model).network, "default_recipe", {})
     recipe = recipe or replace(PAPER if size == "paper" else SMALL, **own)
     recipe = amended(recipe, max_steps=max_steps, seed=seed, device=device)
     resolve(recipe.device)
@@ -101,13 +101,15 @@ def train(
         raise ModelError(f"{model} has nothing to learn; use it by name.")
     if base:
         _inherit(stage, base)
-    elif start := getattr(stage.network, "start", None):
-        start()
+    elif load_pretrained := getattr(stage.network, "load_pretrained", None):
+        load_pretrained()
     stage = replace(stage, trained_on=_provenance(fires, held_out, recipe, base))
 
     first = None if reconstructor is None else _first_stage(reconstructor, stage, fires)
     training, checking = (
-        Samples(windows_for(own_fires, stage, side, first), stage, own_seed, recipe.augment, first)
+        Samples(
+            training_windows(own_fires, stage, side, first), stage, own_seed, recipe.augment, first
+        )
         for own_fires, side, own_seed in ((fires, recipe.window, recipe.seed), (held_out, TILE, 0))
     )
     run(_task(stage, training, checking), recipe, run_dir, progress=progress)
@@ -157,7 +159,7 @@ def _task(stage: Stage, training: Samples, checking: Samples) -> TrainingTask:
     )
 
 
-def windows_for(
+def training_windows(
     fires: Sequence[Fire], stage: Stage, size: int, first: Stage | None = None
 ) -> Windows:
     """Those that a stage learns from."""
@@ -228,7 +230,7 @@ def _provenance(
     fires: Sequence[Fire], held_out: Sequence[Fire], recipe: Recipe, base: Stage | None
 ) -> dict[str, Any]:
     years = sorted({fire.year for fire in fires})
-    simulated = "simulated " * any(fire.attrs.get("simulated") for fire in fires)
+    simulated = "simulated " if any(fire.attrs.get("simulated") for fire in fires) else ""
     summary = f"{len(fires):,} {simulated}fires of {', '.join(map(str, years))}"
     if {fire.name for fire in fires} == {fire.name for fire in held_out}:
         summary += ", validated on their own last days as no other ground was left"

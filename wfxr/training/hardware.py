@@ -33,9 +33,8 @@ def trainer_options(recipe: Recipe) -> dict[str, Any]:
     if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
         raise InputError("wfxr starts a process for each GPU by itself. Give srun --ntasks=1.")
     # Spawned rather than relaunched, so that one process goes on to calibrate and save.
-    strategy = (
-        "auto" if count == 1 else "ddp_notebook" if "ipykernel" in sys.modules else "ddp_spawn"
-    )
+    can_fork = "ipykernel" in sys.modules and not torch.cuda.is_initialized()
+    strategy = "auto" if count == 1 else "ddp_notebook" if can_fork else "ddp_spawn"
     if strategy == "ddp_spawn" and not _has_guard():
         raise InputError(NEEDS_GUARD.format("Several devices"))
     return {

@@ -23,8 +23,8 @@ def pixel_losses(
 def batch_loss(stage: Stage, x: Tensor, target: Tensor) -> Tensor:
     """The loss a window, summed over its pixels so that a KL term keeps its weight."""
     penalty = x.new_zeros(())
-    if training_step := getattr(stage.network, "training_step", None):
-        logits, target, penalty = training_step(x, target)
+    if loss_terms := getattr(stage.network, "loss_terms", None):
+        logits, target, penalty = loss_terms(x, target)
     else:
         logits = stage.logits(x)
     losses = pixel_losses(logits, target, focal=stage.traits.focal) * stage.loss_weights(x)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torchmetrics.classification import BinaryAveragePrecision
 
+from wfxr.models.devices import quickest_layout
 from wfxr.training.data_module import NumberedSamples
 from wfxr.training.hardware import device_count
 from wfxr.training.optimisers import optimise
@@ -19,7 +20,7 @@ class TrainingModule(lightning.LightningModule):
     def __init__(self, task: TrainingTask, recipe: Recipe) -> None:
         super().__init__()
         self.task, self.recipe = task, recipe
-        layout = torch.channels_last if recipe.channels_last else torch.contiguous_format
+        layout = quickest_layout(task.network) if recipe.channels_last else torch.preserve_format
         self.network = task.network.train().to(memory_format=layout)  # type: ignore[call-overload]
         self.loss = task.loss
         self.devices = device_count(recipe)

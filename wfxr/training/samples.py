@@ -1,9 +1,11 @@
 """A `WindowDataset`'s windows as one stage learns from them: issued, occluded and encoded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
+from torch import nn
 from torch.utils.data import Dataset
 
 from wfxr.cube.variables import OVERPASSES
@@ -35,6 +37,10 @@ class Samples(Dataset):
     seed: int
     augment: bool = True
     reconstructor: Stage | None = None  # fills in masked windows, for a forecaster to learn from
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned worker needs no network, which may be on a GPU or defined in a notebook."""
+        return vars(self) | {"stage": replace(self.stage, network=nn.Identity())}
 
     @cached_property
     def dataset(self) -> WindowDataset:

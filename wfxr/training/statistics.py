@@ -20,7 +20,8 @@ def fitted(
     shared = [name for name in fires[0].variables if all(name in f.variables for f in fires)]
     weather = {name: f.weather[name] for f in fires if f.forcing for name in f.forcing.fields}  # type: ignore[index]
     if variables is None:
-        variables = list(filter(is_covariate, shared))
+        roles = {name: fires[0].table[name].role for name in filter(is_covariate, shared)}
+        variables = [name for name, role in roles.items() if role is not Role.OBSERVED]
     known = {"active_fire", *(feature.name for feature in kept)}
     names = [name for name in variables if name not in known]
     forcing = [name for name in names if name in weather and name not in shared]

@@ -8,6 +8,8 @@ from wfxr.cube.windows.half_days import STEP, Detections, missed_share, overpass
 from wfxr.cube.windows.window import NAN, Window
 from wfxr.models.contract import Output, Question
 
+OF_THE_FIRE = ("active_fire", "detection_time", "night_time", "afternoon_time", "trusted_until")
+
 
 def targets(outputs: Sequence[Output], truth: Window, shown: Window) -> np.ndarray:
     """(output, y, x): 1 or 0, or NaN where it is not known.
@@ -24,7 +26,10 @@ def targets(outputs: Sequence[Output], truth: Window, shown: Window) -> np.ndarr
     if not (ahead := truth.days[last + (truth.issued % 24 == 0) :]):
         return out
 
-    future = truth.crop(days=ahead)
+    future = truth.only(*OF_THE_FIRE).crop(days=ahead)
+    whole_days = truth.issued % 24 == 0 and (future["trusted_until"] == 24).all()
+    if whole_days and all(question is Question.DAY for question, _ in outputs):
+        return future["active_fire"][[step - 1 for _, step in outputs]]  # no overpass matters
     found = Detections.of(future)
     steps = -1 - np.arange(int((24 * ahead.stop - truth.issued) // STEP))
     sound = missed_share(future, steps, np.nan_to_num(future["trusted_until"])) == 0

@@ -71,8 +71,11 @@ class Windows:
         both.fires, both._runs = self.fires + other.fires, max(self._runs, other._runs, key=len)
         return both
 
+    def fire_number(self, number: int) -> int:
+        return int(self._rows[number, 0])
+
     def fire(self, number: int) -> Fire:
-        return self.fires[self._rows[number, 0]]
+        return self.fires[self.fire_number(number)]
 
     def day(self, number: int) -> int:
         """Counted from the fire's first."""

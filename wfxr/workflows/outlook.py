@@ -91,6 +91,8 @@ def run_outlook(
             name: cube if cube.active_fire.chunks else cube.chunk() for name, cube in cubes.items()
         }
         results = {name: outlook(cube, loaded, as_of=issued) for name, cube in lazy.items()}
+        if len(results) > 1:
+            results = {name: result.assign_attrs(region=name) for name, result in results.items()}
         run = OutlookRun(lazy, results, places, stale, job, key, overwrite, progress)
         run.check()
         return run

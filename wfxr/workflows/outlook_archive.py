@@ -56,6 +56,7 @@ def score_last(
     if held is None or not np.any(ripe):
         return "The archive has no outlook yet whose first horizon has passed."
     last = held.isel({ISSUE_TIME: np.flatnonzero(ripe)[-1]})
+    last.attrs.pop("detections_grid", None)  # what lay off the archive's grid was never kept
     passed = np.flatnonzero(last[ISSUE_TIME].values + last["horizon"].values <= issued)
     for step in passed[::-1]:
         try:

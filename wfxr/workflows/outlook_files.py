@@ -78,12 +78,16 @@ class OutlookRun:
         regions = {name: part.region for name, part in found.items()}
         incidents, assets = _joined(regions), self.assets
         if assets is not None:
-            assets = exposure.beside(
-                assets, exposure.combined([f.exposure for f in found.values()])
-            )
-            write_csv(_plain(assets), files["exposure.csv"], overwrite=False, digits=8)
-        public = incidents.drop(columns=["time_zone", *["region"] * (len(regions) == 1)])
-        write_csv(_plain(public), files["incidents.csv"], overwrite=False, digits=8)
+            findings = exposure.combined([part.exposure for part in found.values()])
+            table = _without_shapes(exposure.beside(assets, _rounded(findings)))
+            write_csv(table, files["exposure.csv"], overwrite=False, digits=None)
+            assets = exposure.beside(assets, findings)
+        public = incidents.drop(
+            columns="time_zone" if len(regions) > 1 else ["time_zone", "region"]
+        )
+        write_csv(
+            _rounded(_without_shapes(public)), files["incidents.csv"], overwrite=False, digits=8
+        )
         contours = pd.concat([part.contours for part in found.values()], ignore_index=True)
         write_geopackage(files["outlook.gpkg"], public, contours, assets)
 
@@ -137,7 +141,8 @@ class OutlookRun:
             fields, geometry=in_degrees(gpd.GeoSeries(polygons, crs=grid.crs))
         )
         region = Region(cube, self._draft(name).stored(result), incidents)
-        return Found(region, contours, assessment and assessment.findings())
+        front = (ground.front[["row", "col"]].to_numpy() - (grid.box.top, grid.box.left)).T
+        return Found(region, contours, assessment and assessment.findings(front))
 
     def _notes(self, regions: Mapping[str, Region]) -> list[str]:
         """One that holds for only some regions names them."""
@@ -193,8 +198,11 @@ def _joined(regions: Mapping[str, Region]) -> gpd.GeoDataFrame:
     return listing.ranked(pd.concat(tables))
 
 
-def _plain(table: gpd.GeoDataFrame) -> pd.DataFrame:
-    """Without shapes, and to the digits that mean something."""
-    plain = pd.DataFrame(table).select_dtypes(exclude="geometry")
-    ours = plain.filter(regex=r"^(probability_\d+h|wind_speed|\w+_km2?)$").select_dtypes("floating")
-    return plain.round({name: 6 if "probability" in name else 2 for name in ours})
+def _without_shapes(table: gpd.GeoDataFrame) -> pd.DataFrame:
+    return pd.DataFrame(table).select_dtypes(exclude="geometry")
+
+
+def _rounded(table: pd.DataFrame) -> pd.DataFrame:
+    """To the digits that mean something."""
+    ours = table.filter(regex=r"^(probability_\d+h|wind_speed|\w+_km2?)$")
+    return table.round({name: 6 if "probability" in name else 2 for name in ours})

@@ -9,6 +9,7 @@ from wfxr.cube.results import issue_time_of
 from wfxr.cube.schema import notes_of
 from wfxr.cube.space.grid import Grid, place_name
 from wfxr.incidents.census import Census, ranking
+from wfxr.incidents.exposure import NOT_ASSESSED
 from wfxr.products.briefing import words
 
 CAUTION = "A research forecast that knows no new ignitions; not a basis for evacuation."
@@ -71,7 +72,7 @@ def summarise_outlook(
     if assets is not None:
         lines.append(
             f"Assets: {(assets['probability_72h'] >= 0.1).sum():,} of {len(assets):,} have 10% or "
-            f"more within 72 hours; {assets['probability_72h'].isna().sum():,} are not assessed."
+            f"more within 72 hours; {(assets['status'] == NOT_ASSESSED).sum():,} are not assessed."
         )
     return [*lines, CAUTION]
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,7 @@ def run_verification(
     result, kind = results[0], require_kind(results[0])
     if picture and kind.issued in result.dims:
         raise InputError("--picture draws one forecast, and this is an archive of many.")
-    truths = [truth_for(region, later) for region in results]
+    truths = [truth_for(part, replace(later, region=part.attrs.get("region"))) for part in results]
     scores = _scores(results, truths, allow_incomplete)
     if table:
         write_csv(scores.reset_index(), table, overwrite=overwrite)
@@ -65,6 +66,8 @@ def run_verification(
         save(plot_days(scored, truths[0], truth=truths[0], days=2), picture, overwrite=overwrite)
     ours = [f"forecast_{day:%Y-%m-%d}.tif" for day in result.indexes.get("time", ())]
     others = sorted(p.name for p in Path(forecast).glob("forecast_*.tif") if p.name not in ours)
+    if kind is FORECAST and (outlook := Path(forecast, "outlook.zarr")).is_dir():
+        scores.attrs["notes"].append(f"That was the forecast. For the outlook, name {outlook}.")
     if others:
         hint = f"That was the latest run. For another, name its file: {', '.join(others[-2:])}."
         scores.attrs["notes"].append(hint)

@@ -80,8 +80,12 @@ class Window:
 
     def crop(self, box: Box | None = None, days: range | None = None) -> Window:
         """Any box on any days, in NumPy. Whatever lies outside this window is NaN: unseen."""
-        box, days = self.box if box is None else box, self.days if days is None else days
-        layers = {name: self._cropped(maps, box, days) for name, maps in self.layers.items()}
+        box, days = (
+            self.box if box in (None, self.box) else box,
+            self.days if days is None else days,
+        )
+        common = box & self.box
+        layers = {k: self._cropped(maps, box, common, days) for k, maps in self.layers.items()}
         if layers["active_fire"].shape != (shape := (len(days), *box.shape)):
             layers["active_fire"] = np.broadcast_to(layers["active_fire"], shape)
         survey = self.survey if box == self.box else self.survey.crop(box)
@@ -138,9 +142,12 @@ class Window:
             unseen[fire.day, fire.row, fire.col] = False
         return unseen
 
-    def _cropped(self, maps: Maps, box: Box, days: range) -> np.ndarray:
+    def _cropped(self, maps: Maps, box: Box, common: Box | None, days: range) -> np.ndarray:
+        """`common` is the part of `box` that lies in this window."""
         own = self.days if len(maps) == 1 else self.days[-len(maps) :]
-        first, stop, common = max(days.start, own.start), min(days.stop, own.stop), box & self.box
+        first, stop = max(days.start, own.start), min(days.stop, own.stop)
+        if box is self.box and len(maps) > 1 and stop - first == len(days):  # only days are cut
+            return maps[first - own.start : stop - own.start, :, :]
         if not common or first >= stop:
             return np.full((len(days), *box.shape), NAN)
         spans = slice(first - own.start, stop - own.start), *common.within(self.box)

@@ -43,7 +43,7 @@ class MaskCVAE(nn.Module):
         z = _gaussian(self.prior, code).icdf(noise[:, 1].flatten(1)[:, : self.latent])
         return self._decode(code, skips, z)
 
-    def training_step(self, x: Tensor, truth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def loss_terms(self, x: Tensor, truth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The ELBO's parts: logits from the posterior, their target, and beta times KL."""
         code, skips = self.encoder(x)
         recognised, _ = self.recogniser(torch.cat([x, truth.nan_to_num()], dim=1))

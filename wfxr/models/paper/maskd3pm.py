@@ -50,7 +50,7 @@ class MaskD3PM(nn.Module):
         classes = self.head(self.decoder(self.bottleneck(code, embedding), skips, embedding))
         return classes[:, 1:] - classes[:, :1] + RARE
 
-    def training_step(self, x: Tensor, truth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def loss_terms(self, x: Tensor, truth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Denoise from a random step; only pixels that are MASK there are scored."""
         step = torch.randint(1, self.steps + 1, (len(x),), device=x.device)
         absorbed = torch.rand_like(truth) < step[:, None, None, None] / self.steps

@@ -67,7 +67,7 @@ class ResNet18(nn.Module):
     },
 )
 class UTAEResNet18(nn.Module):
-    recipe: ClassVar = {"optimiser": "adamw", "learning_rate": 1e-3, "keep_best": "ap"}
+    default_recipe: ClassVar = {"optimiser": "adamw", "learning_rate": 1e-3, "keep_best": "ap"}
 
     def __init__(
         self,
@@ -98,7 +98,7 @@ class UTAEResNet18(nn.Module):
             x = level(torch.cat([F.interpolate(x, skip.shape[2:]), skip], dim=1))
         return self.head(x)
 
-    def start(self) -> None:
+    def load_pretrained(self) -> None:
         """Before training: take ImageNet's weights, with its colours repeated over the channels."""
         if not self.pretrained:
             return

@@ -19,6 +19,7 @@ from wfxr import palette
 from wfxr.cube.results import OUTLOOK
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
+from wfxr.incidents.exposure import touched
 from wfxr.incidents.towns import towns_near
 
 WIDTH, HEIGHT = 480, 400  # of the picture, in its own units
@@ -172,7 +173,13 @@ class FireMap:
         near = self.assets.iloc[self.assets.sindex.query(ground, "intersects")]
         near = near.sort_values("probability_72h", ascending=False)[:MOST_ASSETS]
         shapes = near.geometry.intersection(ground).to_crs(self.grid.crs).to_numpy()
-        table = pd.DataFrame(near[["name", "probability_72h"]])
+        box, values = self._window  # a long asset may be likelier to burn at another fire
+        number, row, col = touched(self.grid.to_pixels(shapes), box)
+        here = np.zeros(len(shapes))
+        np.maximum.at(here, number, values[-1, row - box.top, col - box.left])
+        table = pd.DataFrame(near[["name"]]).assign(
+            probability_72h=np.minimum(near["probability_72h"], here)
+        )
         return table.assign(drawn=self._drawn(shapes), is_shape=shapely.get_dimensions(shapes) > 0)
 
     def _labels(self) -> Iterator[Label]:

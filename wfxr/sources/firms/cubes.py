@@ -120,7 +120,8 @@ def cube_of(
         )
         if not allow_empty:
             raise InputError(
-                f"t{text} If the files cover the box, pass --date for an empty forecast."
+                f"t{text} If the files cover the box, pass --date for an empty forecast, or "
+                "--as-of for an empty outlook."
             )
         detections = replace(detections, notes=[*detections.notes, f"T{text}"])
     return _with_margin(detections, grid, bbox is not None)
@@ -231,7 +232,8 @@ def _refuse_stray_end(days: pd.Series) -> None:
     if len(strays) and len(days) > BUSY and (pd.Timestamp.now() - last).days not in range(-1, 4):
         raise InputError(
             f"a stray row is dated {last:%Y-%m-%d}, long after the others end on "
-            f"{days[days < strays.min()].max():%Y-%m-%d}. Remove it, or pass --date."
+            f"{days[days < strays.min()].max():%Y-%m-%d}. Remove it, or pass --date "
+            "(for an outlook, --as-of)."
         )
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from wfxr.cube.space.grid import LONLAT
 from wfxr.errors import InputError
 from wfxr.sources import tables
-from wfxr.sources.paths import OUR_PRODUCTS, Source, read_bytes, suffix_of
+from wfxr.sources.paths import OUR_PRODUCTS, VECTORS, Source, read_bytes, suffix_of
 
 OTHER_NAMES = tables.PLACE_NAMES | {
     "acq_date": (
@@ -25,14 +25,13 @@ OTHER_NAMES = tables.PLACE_NAMES | {
 }
 LAYOUT = tables.Layout(("latitude", "longitude"), (*OTHER_NAMES, "type"), OTHER_NAMES)
 TABLES = (".csv", ".txt", ".tsv", ".xlsx")
-VECTORS = (".shp", ".gpkg", ".geojson", ".kml", ".kmz", ".fgb", ".gml", ".parquet")
-SUFFIXES = (*TABLES, ".json", *VECTORS, ".zip")
+SUFFIXES = (*TABLES, *VECTORS, ".zip")
 
 
 def read_rows(source: Source) -> list[pd.DataFrame]:
     """A table for each part of the file that has its own columns."""
     suffix = suffix_of(source)
-    if suffix not in (*VECTORS, ".zip"):
+    if suffix == ".json" or suffix not in (*VECTORS, ".zip"):
         return _parse({suffix: read_bytes(source)})
 
     from wfxr.sources import vectors  # GeoPandas is slow to import
