@@ -31,8 +31,8 @@ JOINT = replace(
     batch_size=32,
     learning_rate=4e-3,
     weight_decay=0.05,
-    max_steps=17_000,
-    epochs=10,
+    max_steps=24_000,
+    epochs=12,
     validation_windows=768,
     workers=1,
 )

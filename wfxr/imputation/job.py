@@ -44,8 +44,8 @@ def run_imputation(
         )
     stem = out.name.removesuffix(".zarr")
     picture, saved = (out.with_name(stem + ending) for ending in (".png", ".safetensors"))
-    outputs = [out, picture] + [saved] * (model in NETWORKS) + [p for p in (table, submission) if p]
-    for path in outputs:
+    outputs = [out, picture, saved if model in NETWORKS else None, table, submission]
+    for path in filter(None, outputs):
         check_free(path, overwrite=overwrite)
     if submission:
         with needing("rdata"):

@@ -88,7 +88,7 @@ def _refuse_twins(table: pd.DataFrame, places: np.ndarray) -> None:
     if (again := pd.Index(places).duplicated()).any():
         twins = table.index[places == places[again][0]]
         others = table.index[again].difference(twins, sort=False)
-        also = f" Other repeats: {columns.name_rows(others)}." * (len(others) > 0)
+        also = f" Other repeats: {columns.name_rows(others)}." if len(others) else ""
         raise InputError(f"{columns.name_rows(twins)} are of the same cell and month.{also}")
 
 

@@ -30,7 +30,8 @@ def plot_records(ds: xr.Dataset) -> Figure:
         top = max(float(month[name + endings[-1]].fillna(0).max()), 10)
         scale = SymLogNorm(1, linscale=0.3, vmin=0, vmax=top)
         for axes, ending in zip(row, endings, strict=True):
-            panel(axes, COLUMNS[ending] + " quantiles" * ending.endswith(("low", "high")))
+            is_quantile = ending.endswith(("low", "high"))
+            panel(axes, f"{COLUMNS[ending]} quantiles" if is_quantile else COLUMNS[ending])
             axes.set_facecolor("white")
             axes.imshow(inside.where(inside), cmap=ListedColormap([palette.UNSEEN]))
             image = axes.imshow(month[name + ending], cmap=colours, norm=scale, aspect=aspect)
@@ -41,6 +42,6 @@ def plot_records(ds: xr.Dataset) -> Figure:
         axis.set_ticks(ticks, [f"{value:g}" for value in values[ticks]], fontsize=8)
     missing = Patch(fc=palette.UNSEEN, label="missing")
     figure.legend(handles=[missing], loc="outside lower center", frameon=False)
-    simulated = "Simulated records, " * ("simulated" in ds.attrs)
+    simulated = "Simulated records, " if "simulated" in ds.attrs else ""
     figure.suptitle(f"{simulated}{month['time'].dt.strftime('%B %Y').item()}")
     return figure

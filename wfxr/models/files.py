@@ -41,7 +41,9 @@ def load_model(source: ModelLike | Sequence[ModelLike] | None = None) -> Model:
         raise ModelError(f"Expected a model of daily fire maps, not {type(source).__name__}.")
     path = Path(container.local(source))
     if not path.is_file():
-        untrained = f" Train one: wfxr train DATA --model {path}." * (str(path) in ARCHITECTURES)
+        untrained = (
+            f" Train one: wfxr train DATA --model {path}." if str(path) in ARCHITECTURES else ""
+        )
         raise ModelError(f"{path}: not a model file, nor one of {', '.join(names())}.{untrained}")
     return _read(path)
 

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wfxr.models import runs
+from wfxr.models.filler import FILLED, Filler
 from wfxr.models.gated import CELL, GatedUNet, by_cell, count_by_quad, grow, widen
 from wfxr.models.joint_inputs import CHANNELS, COUNT, SPANS
 from wfxr.models.runs import QUAD, Sources
@@ -25,7 +26,7 @@ from wfxr.models.runs import QUAD, Sources
 # the second and the third day, on any ground. Each has the wind of one span.
 SPAN_OF_PERIOD = (0, 1, 2, 3, 2, 3)
 PERIODS = len(SPAN_OF_PERIOD)
-FILLED = 5
+ALL = slice(None)
 RADIUS = 7  # pixels, within which the stem is told where the fire lies
 
 
@@ -34,7 +35,7 @@ class Near:
     """What the U-Net says within the support. Maps are (batch, map, y, x), and zero off it."""
 
     gate: Tensor
-    filled: Tensor  # logits, from the oldest day
+    features: Tensor
     hazard: Tensor  # by period
     shelter: Tensor  # the share of runs that a pixel is spared, as one that has burned out is
     sources: Sources
@@ -60,16 +61,18 @@ class Joint(GatedUNet):
         least_gain: float = 0.1,  # of the hazard near the front, with the logarithm of the speed
         least_growth: float = 0.3,  # the power of its ellipse's area with which a run grows
         floor: float = 2e-5,  # the least probability within range of a run
-        leak: float = 0,  # the slope of the activation below zero
+        leak: float = 0.1,  # the activation's slope below zero; at 0, half the units die
+        filler_width: int = 16,
     ) -> None:
         stem = nn.Conv2d(6 + COUNT - SPANS + channels * context_days, widths[0], 1)
-        super().__init__(stem, FILLED + 2 * PERIODS + 1, widths, down, up, RADIUS, leak)
+        super().__init__(stem, 2 * PERIODS + 1, widths, down, up, RADIUS, leak)
         self.history, self.context_days = history, context_days
         self.support_from, self.limits, self.full_size = support_from, limits, full_size
         self.calm_share, self.doubling_speed = calm_share, doubling_speed
         self.least_gain, self.least_growth, self.floor = least_gain, least_growth, floor
         self.halo = CELL * (self.receptive_cells + len(support_from) + 1)
         self.thrower = nn.Linear(widths[2] + widths[0], 3 * PERIODS)
+        self.filler = Filler(widths[0], filler_width, leak)
         self.rim = nn.Parameter(torch.zeros(widths[0], 1, 1))
         if not self.rim.is_meta:
             self._initialise()
@@ -79,7 +82,7 @@ class Joint(GatedUNet):
             sparse = slice(6, 6 + CHANNELS["lateness"].stop - SPANS)
             self.stem.weight[:, sparse] *= 4
             self.stem.weight[:, sparse.stop :] /= 2
-            self.head.bias[FILLED + PERIODS :] = -2  # type: ignore[index]
+            self.head.bias[PERIODS:] = -2  # type: ignore[index]
             self.thrower.bias[:PERIODS] = -6
 
     def support(self, counts: Tensor) -> Tensor:
@@ -120,16 +123,28 @@ class Joint(GatedUNet):
             start = start + self.rim * F.pad(0 * gate[..., 1:-1, 1:-1], (1, 1, 1, 1), value=1)
         levels = self.levels(start, support)
         maps = self.head(levels[0]).float()
-        filled, base, gain, shelter = maps.split([FILLED, PERIODS, PERIODS, 1], dim=1)
+        base, gain, shelter = maps.split([PERIODS, PERIODS, 1], dim=1)
         if windy:
             push = ((1 + x[:, CHANNELS["speed"]] / 4) / 1.5).log() * x[:, CHANNELS["has_wind"]]
             push = push.contiguous()[:, SPAN_OF_PERIOD]
             base = base + (self.least_gain + 2 * gain.sigmoid()) * push
         hazard = F.softplus(base.contiguous())
         sources = self._sources(x, fire, counts, levels)
-        return Near(gate, filled, hazard * gate, shelter.contiguous().sigmoid() * gate, sources)
+        return Near(gate, levels[0], hazard * gate, shelter.contiguous().sigmoid() * gate, sources)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def fill(self, x: Tensor, near: Near, which: Tensor | slice = ALL) -> Tensor:
+        """Logits of the filled days, from the oldest, for some windows of the batch."""
+        gate = near.gate[which]
+        logits = self.filler(x[which], near.features[which], gate).flip(1)
+        return logits.masked_fill(gate == 0, -torch.inf)
+
+    def loss_terms(self, x: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Most windows have nothing to fill in, and skip that work."""
+        to_fill = target[:, :FILLED].isfinite().flatten(1).any(dim=1)
+        to_fill[0] = True  # several devices need every weight to have a gradient
+        return self(x, to_fill), target, x.new_zeros(())
+
+    def forward(self, x: Tensor, to_fill: Tensor | slice = ALL) -> Tensor:
         """Logits of the filled days, the days ahead, and the horizons, over whole windows."""
         near = self.near(x)
         rows, cols = (torch.arange(size // QUAD, device=x.device) for size in x.shape[-2:])
@@ -139,7 +154,8 @@ class Joint(GatedUNet):
         hazard = near.hazard + far * (1 - near.shelter)
         within = hazard[:, :SPANS].cumsum(dim=1)
         hazard = torch.cat([within[:, 1:2], hazard[:, SPANS:], within], dim=1)
-        filled = near.filled.masked_fill(near.gate == 0, -torch.inf)
+        filled = hazard.new_zeros(len(x), FILLED, *x.shape[-2:])
+        filled[to_fill] = self.fill(x, near, to_fill)
         return torch.cat([filled, logit_of_hazard(hazard)], dim=1)
 
     def _sources(self, x: Tensor, fire: Tensor, counts: Tensor, levels: list[Tensor]) -> Sources:

@@ -17,8 +17,9 @@ from wfxr.cube.windows.window import Window
 from wfxr.models import joint_inputs
 from wfxr.models.contract import Output, Question, answering, horizons
 from wfxr.models.daily_joint import SIZES
+from wfxr.models.filler import FILLED
 from wfxr.models.gated import GatedStage
-from wfxr.models.joint import FILLED, SPAN_OF_PERIOD, Joint, logit_of_hazard
+from wfxr.models.joint import SPAN_OF_PERIOD, Joint, logit_of_hazard
 from wfxr.models.joint_inputs import CHANNELS, SPANS
 from wfxr.models.registry import register_stage
 from wfxr.models.runs import QUAD, Sources
@@ -57,7 +58,7 @@ class JointStage(GatedStage):
         """
         ahead = x.new_tensor([0, 0.1, 0.1, 1, 1, 0.3, 0.5])[:, None, None]
         ahead = ahead * (1 - x[:, CHANNELS["burned"]] / 2)
-        filled = torch.full_like(ahead[:, :FILLED], 1.5)
+        filled = torch.ones_like(ahead[:, :FILLED])
         seen_fire = x[:, CHANNELS["fire"]][:, :6].sum(dim=(1, 2, 3), keepdim=True)
         return torch.cat([filled, ahead], dim=1) * (1 + seen_fire / 30) ** -0.5
 
@@ -70,9 +71,9 @@ class JointStage(GatedStage):
         """The filled days' probabilities; or else each output's hazard, and then the shelter."""
         near = self.network.near(x, support)
         if not (periods := _periods(outputs)):
-            return self.calibrate(near.filled[0, self.places(outputs)], outputs) * near.gate[
-                0
-            ], None
+            return self.calibrate(
+                self.network.fill(x, near)[0, self.places(outputs)], outputs
+            ), None
         by_period = ("strength", "length", "limit", "south", "east")
         sources = replace(
             near.sources, **{k: getattr(near.sources, k)[:, periods] for k in by_period}
@@ -157,5 +158,4 @@ def _summed(hazards: Tensor, outputs: Sequence[Output]) -> Tensor:
     return torch.tensordot(hazards.new_tensor(shares), hazards, 1)
 
 
-# Without a leak, half the units of some layers die.
-register_stage("joint", JointStage, {"small": SIZES["small"] | {"leak": 0.1}})(Joint)
+register_stage("joint", JointStage, SIZES)(Joint)

@@ -57,7 +57,8 @@ def plot_detection_times(ds: xr.Dataset) -> Figure:
         image = maps[1].imshow(hour, cmap="cividis", vmin=0, vmax=24)
         figure.colorbar(image, label="hour, UTC", ticks=range(0, 25, 6))
     add_scale(maps[0], Grid.of(cube))
-    figure.suptitle("Simulated fire" * ("simulated" in ds.attrs))
+    if "simulated" in ds.attrs:
+        figure.suptitle("Simulated fire")
     return figure
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -110,8 +109,9 @@ def _draw_forecast(fire: Subject, step: int, axes: Axes) -> None:
     if day in fire.burned.indexes["time"]:
         rows, cols = np.nonzero(fire.burned.sel(time=day).values == 1)
         width = max(130 / len(probability), 1.3)  # points
-        look: Any = {"edgecolors": "white", "linewidths": width / 8}
-        axes.scatter(cols, rows, width**2, palette.OUTLINE, **look)
+        axes.scatter(
+            cols, rows, width**2, palette.OUTLINE, edgecolors="white", linewidths=width / 8
+        )
 
 
 def _explain(figure: Figure, subject: Subject, *, columns: int) -> None:

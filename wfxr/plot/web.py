@@ -55,7 +55,9 @@ def explore(
     grid, clusters = whole.grid, whole.clusters() if clusters is None else clusters
     fires = whole.within(_windows(clusters[:DRAWN], grid))
     targets = [_in_mercator(fire.grid) for fire in fires]
-    title = "SIMULATED. " * whole.simulated + (CAUTION if len(whole.probability) else "Active fire")
+    title = CAUTION if len(whole.probability) else "Active fire"
+    if whole.simulated:
+        title = f"SIMULATED. {title}"
     page = _blank(title, basemap)
 
     def add(

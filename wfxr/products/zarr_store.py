@@ -127,8 +127,8 @@ class Draft:
         filesystem = self.filesystem
         if not filesystem.exists(f"{self.path}/.zmetadata{self.held}"):
             skeleton: dict[str, Any] = {}
-            options: Any = {"zarr_format": 2, "consolidated": True, "encoding": encoding}
-            ds.to_zarr(zarr.storage.MemoryStore(skeleton), compute=False, **options)
+            store = zarr.storage.MemoryStore(skeleton)
+            ds.to_zarr(store, compute=False, zarr_format=2, consolidated=True, encoding=encoding)
             for key in sorted(skeleton, key=lambda key: key == ".zmetadata"):
                 make_folder(filesystem, f"{self.path}/{key}".rpartition("/")[0])
                 held = self.held if key in ROOT_FILES else ""

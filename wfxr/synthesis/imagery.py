@@ -33,9 +33,10 @@ class Imagery(Sequence[xr.Dataset]):
     def __repr__(self) -> str:
         if not self:
             return "<Imagery: empty>"
-        how: Any = {"images": ("name", "size"), "with_post": ("has_post", "sum")}
-        fires = self.table.groupby("fire").agg(**how, burned=("burn_ratio", "mean"))
-        title = f"<Imagery: {len(self)} {'simulated ' * self.simulated}images>"
+        fires = self.table.groupby("fire").agg(
+            images=("name", "size"), with_post=("has_post", "sum"), burned=("burn_ratio", "mean")
+        )
+        title = f"<Imagery: {len(self)} {'simulated images' if self.simulated else 'images'}>"
         return "\n".join([title, fires.round(2).to_string(max_rows=12), *self.notes])
 
     @property
@@ -75,13 +76,17 @@ class Imagery(Sequence[xr.Dataset]):
                 for left in range(0, valid.shape[1] - TILE + 1, stride):
                     y, x = slice(top, top + TILE), slice(left, left + TILE)
                     if valid[y, x].all():
-                        name = scene.attrs["name"] + f"_{top}_{left}" * (valid.size > TILE**2)
+                        name = scene.attrs["name"]
+                        if valid.size > TILE**2:
+                            name += f"_{top}_{left}"
                         yield refresh_transform(scene.isel(y=y, x=x)).assign_attrs(name=name)
 
     def sample(self, count: int, *, seed: int = 0) -> Imagery:
         order = np.random.default_rng(seed).permutation(len(self))[:count]
-        short = [f"{count} tiles were asked for, but there are {len(self)}."] * (len(self) < count)
-        return Imagery((self[number] for number in order), short)
+        notes = []
+        if len(self) < count:
+            notes.append(f"{count} tiles were asked for, but there are {len(self)}.")
+        return Imagery((self[number] for number in order), notes)
 
     def stratified(self, per_bin: int = 2, *, seed: int = 0) -> Imagery:
         """So many from each fifth of the burn ratio. `notes` names the bins that are short."""

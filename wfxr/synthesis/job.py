@@ -130,10 +130,12 @@ def _test(real: Imagery, make: Maker, folder: Path) -> list[str]:
         for tile in test.stratified(1)
     ]
     figures.gallery(rows, "Fires that the generator did not see").savefig(folder / "held_out.png")
-    title = (
-        f"On {len(test)} {'simulated ' * real.simulated}tiles of {', '.join(test.fires)}, held out:"
-    )
+    tiles = "simulated tiles" if real.simulated else "tiles"
+    title = f"On {len(test)} {tiles} of {', '.join(test.fires)}, held out:"
     lines = [title, table.round(2).rename_axis(None).to_string()]
     lines += ["Judge by scar_mae, lower being better: black paint wins the paper's metrics."]
-    unplaced = "PNGs do not say where they lie. If any of the fires overlap, pass --same-ground."
-    return lines + [unplaced] * (not real[0].rio.crs)
+    if not real[0].rio.crs:
+        lines.append(
+            "PNGs do not say where they lie. If any of the fires overlap, pass --same-ground."
+        )
+    return lines

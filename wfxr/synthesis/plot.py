@@ -22,7 +22,8 @@ def plot_scene(ds: xr.Dataset) -> Figure:
     for axes, (name, title) in zip(maps, titles.items(), strict=True):
         show_image(axes, ds[name].values, title)
     add_scale(maps[0], Grid.of(ds))
-    figure.suptitle("Simulated scene" * ("simulated" in ds.attrs))
+    if "simulated" in ds.attrs:
+        figure.suptitle("Simulated scene")
     return figure
 
 

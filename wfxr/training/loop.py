@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import lightning
 import pandas as pd
@@ -55,15 +55,17 @@ def _run(module: TrainingModule, run_dir: Path, progress: bool) -> None:
 
 def _trainer(module: TrainingModule, folder: Path, progress: bool) -> lightning.Trainer:
     recipe = module.recipe
-    best: Any = {
-        "monitor": f"validation_{recipe.keep_best}",
-        "mode": "max" if recipe.keep_best == "ap" else "min",
-    }
-    saving: Any = {"save_on_train_epoch_end": True, "enable_version_counter": False}
+    score, mode = f"validation_{recipe.keep_best}", "max" if recipe.keep_best == "ap" else "min"
+    checkpoint = partial(
+        callbacks.ModelCheckpoint,
+        folder,
+        save_on_train_epoch_end=True,
+        enable_version_counter=False,
+    )
     hooks = [
-        callbacks.EarlyStopping(patience=recipe.patience, strict=False, **best),
-        callbacks.ModelCheckpoint(folder, "best", **best, **saving),
-        callbacks.ModelCheckpoint(folder, "last", **saving),
+        callbacks.EarlyStopping(score, patience=recipe.patience, mode=mode, strict=False),
+        checkpoint("best", monitor=score, mode=mode),
+        checkpoint("last"),
     ]
     if progress:  # Lightning's own choice of bar counts up to epoch -2 in a run set in steps
         hooks.append(callbacks.TQDMProgressBar())

@@ -36,7 +36,7 @@ def of_one_kind(
 def of_every_kind(window: Window, rng: np.random.Generator) -> Window:
     """The paper's masks, cloud and lost days, alone and together."""
     days, size, _ = window.shape
-    kind = rng.choice(["none", "pixel", "block", "cloud", "mixed"], p=[0.3, 0.2, 0.25, 0.15, 0.1])
+    kind = rng.choice(["none", "pixel", "block", "cloud", "mixed"], p=[0.2, 0.3, 0.25, 0.15, 0.1])
     hidden = np.zeros((days, size, size), bool)
     if kind != "none":
         kinds = rng.choice(["pixel", "block", "cloud"], days) if kind == "mixed" else [kind] * days

@@ -15,17 +15,18 @@ def optimise(
     weights: Sequence[Tensor], recipe: Recipe, steps: int
 ) -> tuple[torch.optim.Optimizer, LRScheduler]:
     weights = [each for each in weights if each.requires_grad]
-    options: Any = {"lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}
+    peak, decay = recipe.learning_rate, recipe.weight_decay
     if recipe.optimiser == "one-cycle":  # CMIWAE's: from 1/25 of the rate, up, and down to 1/100
-        adam = torch.optim.AdamW(weights, betas=(0.95, 0.99), eps=1e-5, **options)
-        shape: Any = {"pct_start": 0.25, "div_factor": 25, "final_div_factor": 4}
-        return adam, OneCycleLR(adam, recipe.learning_rate, max(steps, 8), **shape)
+        adam = torch.optim.AdamW(weights, peak, betas=(0.95, 0.99), eps=1e-5, weight_decay=decay)
+        return adam, OneCycleLR(
+            adam, peak, max(steps, 8), pct_start=0.25, div_factor=25, final_div_factor=4
+        )
     if recipe.optimiser == "muon":
         hidden = [w for w in weights if w.ndim > 1 and min(len(w), w[0].numel()) >= 16]
         rest = [w for w in weights if not any(w is other for other in hidden)]
-        optimiser: torch.optim.Optimizer = Muon(hidden, rest, **options)
+        optimiser: torch.optim.Optimizer = Muon(hidden, rest, lr=peak, weight_decay=decay)
     else:
-        optimiser = torch.optim.AdamW(weights, **options)
+        optimiser = torch.optim.AdamW(weights, peak, weight_decay=decay)
 
     def rate(step: int) -> float:
         warmup = min((step + 1) / (min(recipe.warmup_steps, steps // 10) + 1), 1)

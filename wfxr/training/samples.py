@@ -20,7 +20,7 @@ from wfxr.training.targets import targets
 from wfxr.training.windows import Windows
 
 TRIES = 4  # to draw a window whose future is known
-OUTLOOKS = 0.55  # the share of samples that are issued within a day, if a model gives outlooks
+OUTLOOKS = 0.5  # the share of samples that are issued within a day, if a model gives outlooks
 RECOVERED = 0.75  # the share of samples that a reconstructor, if there is one, has filled in
 # What FIRMS files give and other cubes lack.
 FROM_POINTS = (*(n for pair in OVERPASSES.values() for n in pair), "satellite_count", "burn_day")
