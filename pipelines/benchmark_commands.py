@@ -48,7 +48,7 @@ class Inputs:
         """Fires of all sizes that drift through two overpasses a day."""
         rng, rows = np.random.default_rng(self.seed), []
         for place in self.places(20):
-            count, drift = int(rng.pareto(1.2).clip(0, 20) * 8) + 1, rng.normal(0, 0.003, 2)
+            count, drift = int(min(rng.pareto(1.2), 20) * 8) + 1, rng.normal(0, 0.003, 2)
             step = np.repeat(np.arange(2 * DAYS), count)
             points = (
                 place + step[:, None] * drift + rng.normal(0, 0.002 * count**0.5, (len(step), 2))

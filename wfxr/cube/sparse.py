@@ -94,7 +94,8 @@ class SparseMaps:
         """The background alone, broadcastable to the maps."""
         if self.zones is None:
             return self.background[:, :1, None]
-        return self.background[:, self.zones.numbers[np.ix_(self.zones.rows, self.zones.cols)]]
+        by_square = self.background[:, self.zones.numbers]
+        return by_square.take(self.zones.cols, axis=2).take(self.zones.rows, axis=1)
 
     def unseen_on(self, days: np.ndarray) -> SparseMaps:
         """With a background of NaN on the days that are true."""

@@ -23,7 +23,6 @@ from wfxr.imputation.imputer import NETWORKS, Imputer, checked_thresholds
 from wfxr.imputation.monthly import as_records, record_covariates
 from wfxr.imputation.record import Record, fit_scaling
 from wfxr.scheduling import Progress
-from wfxr.training.loop import run
 from wfxr.training.recipe import Recipe, amended
 from wfxr.training.task import TrainingTask
 
@@ -62,6 +61,8 @@ def train(
         run_dir: Where to keep logs and checkpoints. The same call again resumes from there.
         progress: Called with the members done, and all members.
     """
+    from wfxr.training.loop import run  # Lightning takes seconds to import
+
     if model not in NETWORKS:
         raise ModelError(f"There is no imputer {model!r}; there are {', '.join(NETWORKS)}.")
     if size not in (sizes := NETWORKS[model].sizes):
@@ -85,10 +86,8 @@ def train(
         networks.append(blank.build())
         folder = run_dir and Path(run_dir, f"member_{number}")
         run(_task(networks[-1], record, years, own.seed, chosen), own, folder, progress=False)
-    summary = (
-        f"{record.region.sum():,} {'simulated ' * ('simulated' in ds.attrs)}cells, "
-        f"{record.years.min()} to {record.years.max()}"
-    )
+    cells = "simulated cells" if "simulated" in ds.attrs else "cells"
+    summary = f"{record.region.sum():,} {cells}, {record.years.min()} to {record.years.max()}"
     provenance = {"summary": summary, "years": len(record.seen_years), "validation_years": splits}
     return replace(blank, networks=networks, trained_on=provenance)
 

@@ -45,9 +45,8 @@ def follow(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         joined = fires != merged
         np.add.at(size, merged[joined], size[fires[joined]])
     root = _roots(parent, np.arange(len(table)))
-    return np.unique(root, return_inverse=True)[1], (last + _quiet_days(size))[root].astype(
-        int
-    ).astype("M8[D]")
+    open_until = (last + _quiet_days(size))[root].astype(int).astype("M8[D]")
+    return np.unique(root, return_inverse=True)[1], open_until
 
 
 def _quiet_days(cells: np.ndarray) -> np.ndarray:

@@ -54,7 +54,10 @@ def explore(
     whole = Subject.of(ds, history, truth, days=1)
     grid, clusters = whole.grid, whole.clusters() if clusters is None else clusters
     fires = whole.within(_windows(clusters[:DRAWN], grid))
-    targets = [_in_mercator(fire.grid) for fire in fires]
+    grids = [fire.grid for fire in fires]
+    targets = list(map(_in_mercator, grids))
+    nearest = list(map(_nearest_pixels, grids, targets))
+    west, south, east, north = np.array([target.bounds for target in targets]).T
     title = CAUTION if len(whole.probability) else "Active fire"
     if whole.simulated:
         title = f"SIMULATED. {title}"
@@ -66,11 +69,7 @@ def explore(
         colours: Mapping[float, str],
         **look: Any,
     ) -> Any:
-        maps = [
-            regrid.warp(pick(fire).values.astype("f4"), fire.grid, to, "nearest")[::-1]
-            for fire, to in zip(fires, targets, strict=True)
-        ]
-        west, south, east, north = np.array([target.bounds for target in targets]).T
+        maps = [np.append(pick(fire), 0)[at] for fire, at in zip(fires, nearest, strict=True)]
         images = [np.floor(100 * np.nan_to_num(values)).astype("uint8") for values in maps]
         data = {"image": images, "x": west, "y": south, "dw": east - west, "dh": north - south}
         look |= {"color_mapper": _stepped(colours), "legend_label": label, "name": label}
@@ -126,6 +125,12 @@ def _windows(clusters: list[Cluster], grid: Grid) -> list[Frame]:
     if max(grid.shape) <= LARGEST or not clusters:
         return [{"y": slice(LARGEST), "x": slice(LARGEST)}]
     return [{"y": spot.rows, "x": spot.cols} for spot in clusters]
+
+
+def _nearest_pixels(grid: Grid, target: Grid) -> np.ndarray:
+    """For each pixel of the target, south first: its flat index in the grid, or -1 if off it."""
+    numbers = np.arange(grid.height * grid.width, dtype="float32").reshape(grid.shape)
+    return np.nan_to_num(regrid.warp(numbers, grid, target, "nearest")[::-1], nan=-1).astype(int)
 
 
 def _in_mercator(grid: Grid) -> Grid:

@@ -13,7 +13,6 @@ from torch.nn import functional as F
 from wfxr.models import devices
 from wfxr.models.paper.blocks import conv
 from wfxr.synthesis.imagery import turned
-from wfxr.training.loop import run
 from wfxr.training.recipe import Recipe
 from wfxr.training.task import TrainingTask
 
@@ -91,6 +90,8 @@ def fit_network(
     run_dir: str | os.PathLike[str] | None = None,
 ) -> None:
     """For a fixed number of steps: a few fires leave none to spare for stopping early."""
+    from wfxr.training.loop import run  # Lightning takes seconds to import
+
     of_batch, tiles = partial(loss, network), sum(map(len, crops.pools))
     task = TrainingTask(network, of_batch, of_batch, crops, crops, 4 * tiles, 64, facts=tiles)
     run(task, recipe, run_dir, progress=False)
