@@ -91,7 +91,8 @@ def headline(results: xr.Dataset) -> str:
     wide = table.pivot_table("value", ["metric", "model"], ["kind", "eta"], sort=False).sort_index(
         level=0, sort_remaining=False
     )
-    fires = f"{results.attrs['fires']} {'simulated ' * ('simulated' in results.attrs)}fires"
+    kind = "simulated fires" if "simulated" in results.attrs else "fires"
+    fires = f"{results.attrs['fires']} {kind}"
     return f"{results.attrs['windows']} windows of {fires}\n{wide.round(3).to_string(na_rep='-')}"
 
 

@@ -36,7 +36,8 @@ def plot_covariates(ds: xr.Dataset, day: Day | None) -> Figure:
     add_scale(first, Grid.of(one))
     for axes, name in zip(rest, names, strict=True):
         _draw_layer(panel(axes, fill(name.replace("_", " "), 24)), one[name])
-    figure.suptitle(f"{'Simulated fire, ' * ('simulated' in ds.attrs)}{date:%Y-%m-%d}")
+    day = f"{date:%Y-%m-%d}"
+    figure.suptitle(f"Simulated fire, {day}" if "simulated" in ds.attrs else day)
     return figure
 
 
