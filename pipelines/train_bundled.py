@@ -127,7 +127,7 @@ def main():
         elif name == "utae-on-recovered":  # the bundled U-TAE goes on with its MaskUNet's output
             recipe = replace(
                 SMALL,
-                max_steps=700,
+                max_steps=1000,
                 epochs=4,
                 learning_rate=2e-3,
                 workers=0,

@@ -71,8 +71,9 @@ def summarise_outlook(
     ]
     if assets is not None:
         lines.append(
-            f"Assets: {(assets['probability_72h'] >= 0.1).sum():,} of {len(assets):,} have 10% or "
-            f"more within 72 hours; {(assets['status'] == NOT_ASSESSED).sum():,} are not assessed."
+            f"Assets: {len(assets):,}. With 10% or more within 72 hours: "
+            f"{(assets['probability_72h'] >= 0.1).sum():,}. "
+            f"Not assessed: {(assets['status'] == NOT_ASSESSED).sum():,}."
         )
     return [*lines, CAUTION]
 

@@ -26,7 +26,7 @@ WIDTH, HEIGHT = 480, 400  # of the picture, in its own units
 LOOK = 96  # pixels round the perimeter, in which its outlook is looked for
 LEAST = 48  # pixels that the map is high
 MOST_TOWNS, MOST_ASSETS, MOST_LABELS = 6, 400, 8
-LETTER, LINE = 6.6, 14  # the width of a label's letter, and its height
+LETTER, LINE = 7.7, 16  # the width of a label's letter, and its height, at a phone's font size
 BAR_LENGTHS = (1, 2, 5, 10, 20, 50, 100, 200)  # km
 
 
