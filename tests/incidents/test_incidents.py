@@ -71,6 +71,17 @@ def test_a_works_and_a_volcano_stay_put_and_a_creeping_fire_does_not():
     assert heat.is_static(pd.concat(tables)).tolist() == [True] * 28 + [False] * 14 + [True] * 2
 
 
+@pytest.mark.parametrize(("days", "static"), [(7, False), (40, True)])
+def test_a_wide_site_and_its_neighbour_count_as_wildfire_for_a_month(days, static):
+    square = np.mgrid[:10, :10].reshape(2, -1).T * 0.4  # 14 km² of pixels
+    wide = rows(*((day, *place) for day in range(days) for place in square))
+    assert set(heat.is_static(wide)) == {static}
+    run = rows(*((n, 0.4 * n, 0.4 * north) for n in range(14) for north in range(8)))
+    near, far = (rows(*((day, 0, north) for day in range(days))) for north in (-5, -20))
+    found = heat.is_static(pd.concat([run, near, far]))
+    assert found.tolist() == [False] * len(run) + [static] * days + [True] * days
+
+
 @pytest.fixture(scope="module")
 def strip(make_cube):
     """A fire three pixels high runs east, four pixels a day. A speck went out long ago."""

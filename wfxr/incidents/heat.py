@@ -9,22 +9,29 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from wfxr.cube.clock import day_numbers, is_night
-from wfxr.incidents.tracking import distinct, neighbours_of, positions, track
+from wfxr.incidents.tracking import EARTH_RADIUS, distinct, neighbours_of, positions, track
 
 SPOT, SITE = 0.5, 1.5  # km, within which heat is in the same spot, or on the same site
+WIDE = 8.0  # km² of pixels; the largest steelworks show less in a week
+NEARBY = 8.0  # km from a wide wildfire, within which heat is most often a part of it
+MONTH = 30  # days
+PIXEL = 0.375  # km
 SUMMIT = 3.0  # km from a volcano's vent
 
 
-def is_static(table: pd.DataFrame) -> np.ndarray:
+def is_static(table: pd.DataFrame, *, if_in_doubt: bool = False) -> np.ndarray:
     """Whether each detection comes from a source that stays put: industry, a flare, a volcano.
 
     A wildfire uses up its fuel and moves on. On a static site each spot is hot for nearly as long
     as the whole site is, and by night too. The fainter the site, the fewer days settle that.
+    A creeping fire can pass that test for weeks, so a site that is wide, or lies beside a wide
+    wildfire, is in doubt until it has lasted a month.
     Eruptions come and go as fires do, so volcanoes are known by their places.
     """
     place, day = positions(table), day_numbers(table["day"])
     cell_of_row, cells = distinct(np.floor(place / (2 * SPOT)))
     site = connected_components(neighbours_of(cells, SITE / (2 * SPOT)), directed=False)[1]
+    site_of_row = site[cell_of_row]
     rows = pd.DataFrame(
         {
             "day": day,
@@ -34,15 +41,20 @@ def is_static(table: pd.DataFrame) -> np.ndarray:
             "on_volcano": pd.notna(volcano_at(table)),
         }
     )
-    sites = rows.groupby(site[cell_of_row])
-    mean, span, strongest = (
-        sites.mean(),
-        sites["day"].max() - sites["day"].min(),
-        sites["frp"].max(),
-    )
-    days_needed = np.select([strongest < 5, strongest > 85], [1.5, 30], 2.5)  # by MW
+    sites = rows.groupby(site_of_row)
+    mean, strongest = sites.mean(), sites["frp"].max()
+    span = sites["day"].max() - sites["day"].min()
+    days_needed = np.select([strongest < 5, strongest > 85], [1.5, MONTH], 2.5)  # by MW
     stays = (mean["hot_for"] > np.maximum(0.7 * span, days_needed)) & (mean["night"] > 0.4)
-    return (stays | (mean["on_volcano"] > 0.3)).to_numpy()[site[cell_of_row]]
+    if not if_in_doubt:
+        wide = (
+            np.bincount(site_of_row[_first_in_pixel(table)], minlength=len(span)) * PIXEL**2 > WIDE
+        )
+        wildfires = KDTree(cells[(wide & ~stays.to_numpy())[site]] * 2 * SPOT)
+        gap, _ = wildfires.query(cells * 2 * SPOT, distance_upper_bound=NEARBY)
+        beside = np.bincount(site, np.isfinite(gap)) > 0
+        stays &= ~(wide | beside) | (mean["hot_for"] > MONTH)
+    return (stays | (mean["on_volcano"] > 0.3)).to_numpy()[site_of_row]
 
 
 def volcano_at(table: pd.DataFrame, reach: float = SUMMIT) -> np.ndarray:
@@ -64,6 +76,13 @@ def find_burns(table: pd.DataFrame) -> pd.DataFrame:
     burns = pd.DataFrame({"burn": burn, "day": day, "continues": np.isfinite(gap)}).groupby("burn")
     wild = (burns.size() >= 30) & (burns["day"].nunique() >= 3) & (burns["continues"].mean() >= 0.2)
     return pd.DataFrame({"burn": burn, "wildfire": wild.to_numpy()[burn]}, index=table.index)
+
+
+def _first_in_pixel(table: pd.DataFrame) -> np.ndarray:
+    """Whether each row is the first in its pixel, on a rough grid that suits any place."""
+    north, east = (EARTH_RADIUS * np.radians(table[name]) for name in ("lat", "lon"))
+    east *= np.cos(np.radians(table["lat"].round()))
+    return ~pd.concat([north // PIXEL, east // PIXEL], axis=1).duplicated().to_numpy()
 
 
 def _days_hot(place: np.ndarray, day: np.ndarray) -> np.ndarray:

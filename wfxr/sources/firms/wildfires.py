@@ -100,7 +100,7 @@ def _fires_in(
 ) -> Iterator[Fire]:
     coverage, table = _coverage(detections, until), detections.table
     table = table[~(table["hour"] > table["day"].map(until).astype(float))]
-    table = table[~heat.is_static(table)].sort_values("day", kind="stable")
+    table = table[~heat.is_static(table, if_in_doubt=True)].sort_values("day", kind="stable")
     burns = heat.find_burns(table)
     # Shuffling detections rather than burns favours the larger ones, which pass for wildfires.
     brief = burns["burn"][~burns["wildfire"]].sample(frac=1, random_state=0).unique()[:brief_burns]
