@@ -16,6 +16,7 @@ from wfxr.incidents.ground import DAY, Ground
 from wfxr.scan import Collected, Maps, is_uniform
 
 QUAD = 4  # pixels a side, over which probabilities are summed before they are shared out
+ESTABLISHED = 2 * DAY  # since a fire's first detection; most younger ones are out in a day
 APART = 1e6  # pixels, by which fires are held apart in a search for the nearest pixel
 
 
@@ -53,23 +54,28 @@ def expected(ground: Ground, outlook: xr.Dataset, sums: Collected) -> pd.DataFra
     box, hours = Grid.of(outlook).box, hours_ahead(outlook)
     row, col, pixels = (np.concatenate(parts) for parts in zip(*sums.in_order(), strict=True))
     moves = ground.sources_of(row + box.top, col + box.left)
-    columns = {}
+    columns, established = {}, is_established(ground)
     for step, horizon in enumerate(hours):
         mean = ground.total(moves["fire"], pixels[:, step]) * ground.pixel_km2
         columns[f"expected_{horizon}h_km2"] = mean
-        columns[f"low_{horizon}h_km2"], columns[f"high_{horizon}h_km2"] = growth_range(
-            mean, horizon
-        )
+        low, high = growth_range(mean, horizon, established)
+        columns[f"low_{horizon}h_km2"], columns[f"high_{horizon}h_km2"] = low, high
     columns["expected_heading"] = ground.heading(moves, pixels[:, leading_step(hours)])
     return pd.DataFrame(columns)
 
 
-def growth_range(expected_km2: np.ndarray, hours: int) -> tuple[np.ndarray, np.ndarray]:
-    """The 10th and 90th percentiles of what fires did when so much was expected of them."""
-    knots = _ranges().query(f"hours == {hours}")
-    at, known = np.log(np.maximum(expected_km2, 1e-9)), knots["expected_km2"]
-    low, high = (np.interp(at, np.log(known), knots[end] / known) for end in ("low", "high"))
-    return low * expected_km2, high * expected_km2
+def is_established(ground: Ground) -> np.ndarray:
+    return (ground.issued - ground.fires["first_detection"] > ESTABLISHED).to_numpy()
+
+
+def growth_range(expected_km2: np.ndarray, hours: int, established: np.ndarray) -> np.ndarray:
+    """The 10th and 90th percentiles of what such fires did when so much was expected of them."""
+    at, ratios = np.log(np.maximum(expected_km2, 1e-9)), np.zeros((2, len(expected_km2)))
+    for group, knots in _ranges().query(f"hours == {hours}").groupby("established"):
+        own, known = established == group, knots["expected_km2"]
+        for ratio, end in zip(ratios, ("low", "high"), strict=True):
+            ratio[own] = np.interp(at[own], np.log(known), knots[end] / known)
+    return ratios * expected_km2
 
 
 def leading_step(hours: Sequence[int]) -> int:
