@@ -133,8 +133,8 @@ def _first_stage(source: ModelLike, stage: Stage, fires: Sequence[Fire]) -> Stag
 
 
 def _to_calibrate_on(stage: Stage, training: Windows, validation: Windows) -> Windows:
-    """The joint network hardly overfits, while a few validation fires share a few spells of
-    weather, and would move every forecast by their luck. So it is calibrated on all fires.
+    """A few validation fires share a few spells of weather, and would move every forecast by
+    their luck. So the joint network, which is small, is calibrated on all fires.
     """
     if isinstance(stage, GatedStage):
         validation = validation.joined(training)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -91,17 +92,19 @@ class ForecastRun:
         outlines, sums, visible = outliner(result, LEVELS), Collected(_sums), Collected(_visible)
         self.folder.draft(self.key).fill(result, [*cogs, outlines, sums, visible], self.progress)
 
-        for cog in cogs:
-            cog.finish()
-            qgis.write_style(cog.path.with_suffix(".qml"))
-        write_contours(result, outlines, LEVELS, files[f"{self.stem}.gpkg"])
         days = [
             census_of({box: share[step] for box, share in sums.shares.items()}, grid)
             for step in range(result.sizes["time"])
         ]
-        write_csv(ranking(days[0].clusters, grid), files[f"{self.stem}.csv"], overwrite=False)
-        with dask.config.set(scheduler="threads"):
-            self._draw(_sparse(result, visible), days[0], files)
+        with ThreadPoolExecutor(1) as other_core:
+            finished = other_core.map(Cog.finish, cogs)
+            write_contours(result, outlines, LEVELS, files[f"{self.stem}.gpkg"])
+            write_csv(ranking(days[0].clusters, grid), files[f"{self.stem}.csv"], overwrite=False)
+            with dask.config.set(scheduler="threads"):
+                self._draw(_sparse(result, visible), days[0], files)
+            list(finished)  # raises what they raised
+        for cog in cogs:
+            qgis.write_style(cog.path.with_suffix(".qml"))
 
         left = [
             f"{day:%Y-%m-%d}"
