@@ -45,7 +45,7 @@ def test_hotter_detections_give_a_larger_outlook(firms_table, firms_csv):
     cool, hot = (
         cube.assign(frp=cube.frp * n).fire.outlook().burn_probability.sum() for n in (1, 30)
     )
-    assert hot > 1.05 * cool
+    assert hot > 1.2 * cool
 
 
 @pytest.mark.parametrize("direction", [0, 135])

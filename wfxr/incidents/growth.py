@@ -75,6 +75,7 @@ def growth_range(expected_km2: np.ndarray, hours: int, established: np.ndarray) 
         own, known = established == group, knots["expected_km2"]
         for ratio, end in zip(ratios, ("low", "high"), strict=True):
             ratio[own] = np.interp(at[own], np.log(known), knots[end] / known)
+    ratios[1] = ratios[1].clip(min=1)  # a speck's rare runs can lift its mean past the 90th
     return ratios * expected_km2
 
 
