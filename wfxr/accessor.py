@@ -422,7 +422,8 @@ class FireAccessor:
             `status` is `not assessed`.
 
         Examples:
-            >>> _ = open("huts.csv", "w").write("name,lon,lat\\nnear,-124.05,47.3\\nfar,-120,47\\n")
+            >>> with open("huts.csv", "w") as file:
+            ...     print("name,lon,lat\\nnear,-124.05,47.3\\nfar,-120,47", file=file)
             >>> ds.fire.outlook().fire.exposure("huts.csv").status.tolist()
             ['assessed', 'not assessed']
         """

@@ -93,8 +93,8 @@ def train(
     torch.manual_seed(recipe.seed)
     network, crops = Recolouring(), unet.Crops(pools, _arrange, recipe.window, recipe.seed, 1.0)
     unet.fit_network(network, _loss, crops, recipe, run_dir)
-    tiles = "simulated tiles" if real.simulated else "tiles"
-    summary = f"{len(real)} {tiles} of {', '.join(real.fires)}"
+    kind = "simulated tiles" if real.simulated else "tiles"
+    summary = f"{len(real)} {kind} of {', '.join(real.fires)}"
     return Painter(network, {"summary": summary, "fires": real.fires})
 
 
