@@ -20,7 +20,7 @@ from wfxr.cube.space.grid import Grid
 from wfxr.evaluation.outlooks import Case
 from wfxr.evaluation.truth import Unfit
 from wfxr.incidents.ground import DAY
-from wfxr.incidents.growth import is_established
+from wfxr.incidents.growth import is_established, last_day
 from wfxr.incidents.sightings import sightings_in
 from wfxr.sources.inputs import Inputs
 from wfxr.sources.situation import Situation
@@ -50,9 +50,7 @@ def cases(path, listed, every):
             if issued + pd.Timedelta(hours=12) > cube.indexes["time"][-1]:
                 continue
             case = Case(cube.fire.outlook(as_of=issued), cube, sightings, allow_incomplete=False)
-            fires, pixels = case.ground.fires, case.ground.pixels
-            is_new = pixels["first"] > issued - DAY
-            grown = case.ground.total(pixels["fire"][is_new]) * case.ground.pixel_km2
+            fires, grown = case.ground.fires, last_day(case.ground)["growth_km2"]
             active = (
                 fires.assign(grown=grown, established=is_established(case.ground))
                 .query("status == 'active'")
@@ -64,7 +62,7 @@ def cases(path, listed, every):
                 with suppress(Unfit):
                     case.check_passed(step)
                     table = case.growth(step)[0].join(active[["grown", "established"]], how="inner")
-                    yield table.assign(hours=hours, file=Path(path).name)
+                    yield table.assign(hours=hours)
 
 
 def fit(table):

@@ -9,13 +9,14 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from wfxr.cube.clock import day_numbers, is_night
+from wfxr.cube.space.grid import PIXEL
 from wfxr.incidents.tracking import EARTH_RADIUS, distinct, neighbours_of, positions, track
 
 SPOT, SITE = 0.5, 1.5  # km, within which heat is in the same spot, or on the same site
 WIDE = 8.0  # km² of pixels; the largest steelworks show less in a week
 NEARBY = 8.0  # km from a wide wildfire, within which heat is most often a part of it
 MONTH = 30  # days
-PIXEL = 0.375  # km
+PIXEL_KM = PIXEL / 1000
 SUMMIT = 3.0  # km from a volcano's vent
 
 
@@ -47,9 +48,8 @@ def is_static(table: pd.DataFrame, *, if_in_doubt: bool = False) -> np.ndarray:
     days_needed = np.select([strongest < 5, strongest > 85], [1.5, MONTH], 2.5)  # by MW
     stays = (mean["hot_for"] > np.maximum(0.7 * span, days_needed)) & (mean["night"] > 0.4)
     if not if_in_doubt:
-        wide = (
-            np.bincount(site_of_row[_first_in_pixel(table)], minlength=len(span)) * PIXEL**2 > WIDE
-        )
+        pixels = np.bincount(site_of_row[_first_in_pixel(table)], minlength=len(span))
+        wide = pixels * PIXEL_KM**2 > WIDE
         wildfires = KDTree(cells[(wide & ~stays.to_numpy())[site]] * 2 * SPOT)
         gap, _ = wildfires.query(cells * 2 * SPOT, distance_upper_bound=NEARBY)
         beside = np.bincount(site, np.isfinite(gap)) > 0
@@ -82,7 +82,7 @@ def _first_in_pixel(table: pd.DataFrame) -> np.ndarray:
     """Whether each row is the first in its pixel, on a rough grid that suits any place."""
     north, east = (EARTH_RADIUS * np.radians(table[name]) for name in ("lat", "lon"))
     east *= np.cos(np.radians(table["lat"].round()))
-    return ~pd.concat([north // PIXEL, east // PIXEL], axis=1).duplicated().to_numpy()
+    return ~pd.concat([north // PIXEL_KM, east // PIXEL_KM], axis=1).duplicated().to_numpy()
 
 
 def _days_hot(place: np.ndarray, day: np.ndarray) -> np.ndarray:
