@@ -29,12 +29,13 @@ JOINT = replace(
     SMALL,
     window=40,
     batch_size=32,
-    learning_rate=4e-3,
+    learning_rate=3e-3,
     weight_decay=0.05,
     max_steps=24_000,
     epochs=12,
     validation_windows=768,
-    workers=1,
+    workers=0,
+    precision="bf16-mixed",
 )
 SPLIT_SEED = 1  # of the first eight, the one whose share of large fires is nearest to 15%
 GFS_SINCE = "2021-01-02"
@@ -103,6 +104,7 @@ def main():
         nargs="+",
         default=["default", *PAPER_MODELS, "utae-on-recovered", "utae-resnet18"],
     )
+    parser.add_argument("--start-from", help="a model whose joint network goes on training")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every run's steps")
     args = parser.parse_args()
     training, validation = split(args)
@@ -123,7 +125,8 @@ def main():
 
     for name in args.models:
         if name == "default":
-            train(name, "joint", JOINT, variables=[field for field, _ in args.field])
+            fields = [field for field, _ in args.field]
+            train(name, "joint", JOINT, variables=fields, start_from=args.start_from)
         elif name == "utae-on-recovered":  # the bundled U-TAE goes on with its MaskUNet's output
             recipe = replace(
                 SMALL,

@@ -1,4 +1,4 @@
-"""The joint network, bundled as `default`: it reconstructs, forecasts and gives outlooks.
+"""The joint network, which reconstructs and forecasts by the day.
 
 It forecasts a hazard for each period: the number of times that fire is expected to reach a pixel.
 Hazards add, so the probability within a horizon, 1 - exp(-hazard), never falls with the horizon.
@@ -63,10 +63,11 @@ class Joint(GatedUNet):
         floor: float = 2e-5,  # the least probability within range of a run
         leak: float = 0.1,  # the activation's slope below zero; at 0, half the units die
         filler_width: int = 16,
+        outlook: bool = True,  # whether it also forecasts detections within the horizons
     ) -> None:
         stem = nn.Conv2d(6 + COUNT - SPANS + channels * context_days, widths[0], 1)
         super().__init__(stem, 2 * PERIODS + 1, widths, down, up, RADIUS, leak)
-        self.history, self.context_days = history, context_days
+        self.history, self.context_days, self.outlook = history, context_days, outlook
         self.support_from, self.limits, self.full_size = support_from, limits, full_size
         self.calm_share, self.doubling_speed = calm_share, doubling_speed
         self.least_gain, self.least_growth, self.floor = least_gain, least_growth, floor
@@ -153,7 +154,8 @@ class Joint(GatedUNet):
         far = F.interpolate(far, scale_factor=QUAD, mode="bilinear")
         hazard = near.hazard + far * (1 - near.shelter)
         within = hazard[:, :SPANS].cumsum(dim=1)
-        hazard = torch.cat([within[:, 1:2], hazard[:, SPANS:], within], dim=1)
+        days = [within[:, 1:2], hazard[:, SPANS:]]
+        hazard = torch.cat([*days, within] if self.outlook else days, dim=1)
         filled = hazard.new_zeros(len(x), FILLED, *x.shape[-2:])
         filled[to_fill] = self.fill(x, near, to_fill)
         return torch.cat([filled, logit_of_hazard(hazard)], dim=1)

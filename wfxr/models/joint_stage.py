@@ -35,7 +35,7 @@ class JointStage(GatedStage):
 
     @property
     def gives(self) -> tuple[Output, ...]:
-        return super().gives + horizons(HORIZONS)
+        return super().gives + (horizons(HORIZONS) if self.network.outlook else ())
 
     @property
     def inputs(self) -> int:
@@ -53,14 +53,10 @@ class JointStage(GatedStage):
         return x
 
     def loss_weights(self, x: Tensor) -> Tensor:
-        """The first day counts most, and on new ground doubly. Tomorrow is the 24 hours' output
-        over again. Large fires are kept from drowning small ones.
-        """
-        ahead = x.new_tensor([0, 0.1, 0.1, 1, 1, 0.3, 0.5])[:, None, None]
-        ahead = ahead * (1 - x[:, CHANNELS["burned"]] / 2)
-        filled = torch.ones_like(ahead[:, :FILLED])
+        """Tomorrow counts most, and large fires are kept from drowning small ones."""
+        outputs = x.new_tensor([0.6] * FILLED + [1, 0.1, 0.1])[:, None, None]
         seen_fire = x[:, CHANNELS["fire"]][:, :6].sum(dim=(1, 2, 3), keepdim=True)
-        return torch.cat([filled, ahead], dim=1) * (1 + seen_fire / 30) ** -0.5
+        return outputs * (1 + seen_fire / 30) ** -0.5
 
     def run_length(self, counts: Tensor, outputs: Sequence[Output]) -> Tensor:
         return self.network.run_share(counts) * self.longest_run(outputs)

@@ -94,7 +94,10 @@ def train(
         fires, variables, base.features if base else spec.stage.own_features
     )
     torch.manual_seed(recipe.seed)
-    stage = spec.build({**(base.settings if base else sizes[size]), **(settings or {})}, features)
+    settings = {**(base.settings if base else sizes[size]), **(settings or {})}
+    if spec.name == "joint":  # learning the outlook too would cost it skill by the day
+        settings["outlook"] = False
+    stage = spec.build(settings, features)
     stage = replace(stage, pixel_size=_pixel_size([*fires, *held_out]))
     statistics.check_covariates(held_out, features)
     if not list(stage.network.parameters()):
