@@ -258,7 +258,7 @@ def test_no_secret_reaches_a_product_or_a_message(run, serve, firms_csv, tmp_pat
 def test_a_failed_download_names_its_cause(
     run, firms_csv, tmp_path, monkeypatch, answer, status, cause
 ):
-    monkeypatch.setattr("wfxr.sources.downloads.SILENCE", 1)
+    monkeypatch.setattr("wfxr.sources.http.PATIENCE_S", 1)
 
     def respond():
         with server.accept()[0] as connection:

@@ -1,14 +1,15 @@
+import itertools
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
-import rasterio
-import rasterio.shutil
 import xarray as xr
-from affine import Affine
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wfxr
+from wfxr.sources.gfs import clip_to
 
 ISSUED = pd.Timestamp("2021-08-09")  # the end of `simulated`, which lies at 47 N, 123 W
 HOUR = pd.Timedelta(hours=1)
@@ -128,60 +129,109 @@ def test_where_weather_ends_the_outlook_is_without_wind_and_not_calm(cube, make_
     assert abs(none - calm).burn_probability.max() > 1e-3 and "of the area" in part.attrs["notes"]
 
 
-def grib(value):
-    """One GRIB2 message of the whole globe at 10 degrees, written by GDAL."""
-    layout = {"width": 36, "height": 19, "count": 1, "dtype": "float32", "crs": "EPSG:4326"}
-    with rasterio.MemoryFile() as plain, rasterio.MemoryFile(ext=".grib2") as packed:
-        with plain.open(
-            driver="GTiff", transform=Affine(10, 0, -185, 0, -10, 95), **layout
-        ) as file:
-            file.write(np.full((1, 19, 36), value, "float32"))
-        rasterio.shutil.copy(plain.name, packed.name, driver="GRIB")
-        return packed.read()
+@pytest.fixture
+def gfs(gfs_bucket):
+    gfs_bucket.add_run(ISSUED - 6 * HOUR)
+    return gfs_bucket
 
 
-def gfs_files(run, u, hours=range(0, 102, 3)):
-    files, fields = {}, {"TMP:2 m above ground": 300, "UGRD:10 m above ground": u}
-    messages = {
-        label: grib(value) for label, value in (fields | {"VGRD:10 m above ground": -2}).items()
-    }
-    for hour in hours:
-        path = f"/gfs.{run:%Y%m%d/%H}/atmos/gfs.t{run:%H}z.pgrb2.1p00.f{hour:03}"
-        step, content, index = f"{hour} hour fcst" if hour else "anl", b"", ""
-        for number, (label, message) in enumerate(messages.items(), start=1):
-            index += f"{number}:{len(content)}:d={run:%Y%m%d%H}:{label}:{step}:\n"
-            content += message
-        files |= {path: content, f"{path}.idx": index.encode()}
-    return files
-
-
-def test_gfs_gives_the_newest_run_that_had_appeared_by_ranges_and_once(
-    cube, expected, serve, tmp_path, monkeypatch
-):
-    files = (
-        gfs_files(ISSUED - 12 * HOUR, -9) | gfs_files(ISSUED - 6 * HOUR, 6) | gfs_files(ISSUED, 15)
-    )
-    with serve(files) as (address, requests):
-        monkeypatch.setenv("WFXR_GFS_URL", address)
-        monkeypatch.setenv("WFXR_CACHE", str(tmp_path))
-        outlook, count = cube.fire.add_weather("gfs").fire.outlook(), len(requests)
-        cube.fire.add_weather("gfs")
+def test_gfs_gives_the_newest_run_that_had_appeared_by_ranges_and_once(cube, expected, gfs):
+    gfs.add_run(ISSUED - 12 * HOUR, -9)
+    gfs.add_run(ISSUED, 15)
+    outlook, count = cube.fire.add_weather("gfs").fire.outlook(), len(gfs.requests)
+    cube.fire.add_weather("gfs")
     xr.testing.assert_allclose(outlook.burn_probability, expected, atol=1e-4)
     assert (
         outlook.attrs["weather"] == "NOAA GFS, run of 2021-08-08 18:00 UTC"
-        and len(requests) == count
+        and len(gfs.requests) == count
     )
-    assert all("/18/" in path and (part or path.endswith(".idx")) for path, part in requests)
+    assert all("/18/" in path and (part or path.endswith(".idx")) for path, part in gfs.requests)
 
 
-def test_steps_that_the_newest_run_lacks_come_from_the_one_before(cube, serve, tmp_path):
-    files = gfs_files(ISSUED - 12 * HOUR, -9) | gfs_files(ISSUED - 6 * HOUR, 6, range(0, 31, 3))
-    with serve(files) as (address, _):
-        source = wfxr.GFS({"warmth": "TMP:2 m above ground"}, url=address, cache=tmp_path)
-        windy = cube.fire.add_weather(source)
+def test_steps_that_the_newest_run_lacks_come_from_the_one_before(cube, gfs_bucket):
+    gfs_bucket.add_run(ISSUED - 12 * HOUR, -9)
+    gfs_bucket.add_run(ISSUED - 6 * HOUR, 6, hours=range(0, 31, 3))
+    windy = cube.fire.add_weather(wfxr.GFS({"warmth": "TMP:2 m above ground"}, fire_weather=False))
     early = windy.weather_time <= ISSUED + 24 * HOUR
     assert (windy.u10[early] == 6).all() and (windy.u10[~early] == -9).all()
-    assert (windy.warmth == 300).all()
+    assert (windy.warmth == 300).all() and "t2m" not in windy
+
+
+def test_gfs_brings_fire_weather_and_accumulated_fields_despite_a_503(gfs):
+    failed = itertools.count()
+    gfs.mode = lambda path, part: 503 if part and next(failed) == 7 else None
+    weather = wfxr.GFS({"rain": "APCP:surface"}).open([ISSUED])
+    values = {"u10": 6, "v10": -2, "t2m": 300, "r2": 10, "gust": 14, "rain_rate": 0.5, "rain": 1.5}
+    assert {name: np.unique(weather[name]).item() for name in weather} == values
+    assert weather.sizes["weather_step"] == 26 and "notes" not in weather.attrs
+    assert weather.rain_rate.units == "mm h-1"
+
+
+def test_rain_is_had_from_the_runs_total_where_there_is_no_bucket(gfs):
+    for path, content in gfs.files.items():
+        gfs.files[path] = re.sub(rb"APCP(?=:surface:[1-9])", b"ACPCP", content)
+    assert (wfxr.GFS().open([ISSUED]).rain_rate == 0.5).all()
+
+
+def test_a_step_or_a_field_that_cannot_be_had_costs_only_itself(gfs, impatient):
+    def mode(path, part):
+        if "/18/" in path and "f009" in path:
+            return 503
+        return "html" if path.endswith("f030") and part.startswith(f"bytes={offset}-") else None
+
+    index = next(content for path, content in gfs.files.items() if path.endswith("f030.idx"))
+    gfs.mode, offset = mode, int(re.search(rb":(\d+):d=\d+:RH", index)[1])
+    weather = wfxr.GFS().open([ISSUED])
+    hours = (pd.DatetimeIndex(weather.weather_time) - ISSUED) / HOUR
+    assert 3 not in hours and len(hours) == 25 and (weather.u10 == 6).all()
+    assert hours[weather.r2[:, 0, 0].isnull()].tolist() == [24]
+    assert hours[weather.rain_rate[:, 0, 0].isnull()].tolist() == [6]
+    assert weather.notes.startswith("DEGRADED: GFS lacks 1 of 26 steps, some of r2, some of rain")
+
+
+@pytest.mark.parametrize("mode", ["down", "slow", "cut", "html"])
+def test_a_broken_gfs_is_an_error_and_leaves_nothing_in_the_cache(gfs, impatient, mode, tmp_path):
+    gfs.mode = mode
+    with pytest.raises(wfxr.WfxrError, match=r"127\.0\.0\.1.*(reached|slow|cut off)"):
+        wfxr.GFS().open([ISSUED])
+    assert not list(tmp_path.glob("cache/gfs/*"))
+
+
+def test_damaged_files_in_the_cache_are_fetched_again(gfs, tmp_path):
+    source = wfxr.GFS(fire_weather=False)
+    before = source.open([ISSUED])
+    for number, path in enumerate(tmp_path.glob("cache/gfs/*")):
+        path.write_bytes(path.read_bytes()[: number % 2 * 20])
+    xr.testing.assert_identical(source.open([ISSUED]), before)
+
+
+def test_runs_that_were_fetched_live_leave_the_cache_after_some_days(gfs, monkeypatch, tmp_path):
+    monkeypatch.setenv("WFXR_NOW", "2021-08-09T00:00Z")
+    wfxr.GFS(fire_weather=False).open([ISSUED])
+    assert (tmp_path / "cache/gfs/2021-08-08").is_dir()
+    monkeypatch.setenv("WFXR_NOW", "2021-08-13")
+    with pytest.raises(wfxr.WfxrError, match="no GFS run"):
+        wfxr.GFS().open(["2021-08-13"])
+    assert not list(tmp_path.glob("cache/gfs/*"))
+
+
+def test_the_file_pattern_is_a_setting(monkeypatch):
+    run = pd.Timestamp("2021-01-05 06:00")
+    assert wfxr.GFS().address(run, 9).endswith("/gfs.20210105/06/gfs.t06z.pgrb2.0p25.f009")
+    monkeypatch.setenv("WFXR_GFS_PATTERN", "{run:%Y%m%d/%H}/atmos/{resolution}.f{hour:03}.grib2")
+    assert wfxr.GFS().address(run, 9).endswith("/20210105/06/atmos/0p25.f009.grib2")
+    for pattern in ("gfs.YYYYMMDD/HH/fFFF", "{date}/{hour}", "{run:%H"):
+        with pytest.raises(wfxr.WfxrError, match="does not name a file for each run and hour"):
+            wfxr.GFS(pattern=pattern)
+
+
+def test_steps_are_clipped_as_they_arrive_also_across_180(cube, expected, gfs):
+    source = wfxr.GFS(fire_weather=False)
+    part = source.open([ISSUED], clip_to((175, -1, -175, 1)))
+    assert part.weather_lon.values.tolist() == [-180, -170, 170]
+    assert part.weather_lat.values.tolist() == [-10, 0, 10]
+    near = cube.fire.add_weather(source.open([ISSUED], clip_to((-124, 47, -122, 48))))
+    xr.testing.assert_allclose(near.fire.outlook().burn_probability, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -196,23 +246,25 @@ def test_steps_that_the_newest_run_lacks_come_from_the_one_before(cube, serve, t
         (lambda files: dict.fromkeys(files, b"<html>"), "not a GRIB index"),
     ],
 )
-def test_a_server_without_the_wind_is_named_with_the_cause(cube, serve, tmp_path, spoil, cause):
-    with (
-        serve(spoil(gfs_files(ISSUED - 6 * HOUR, 6))) as (address, _),
-        pytest.raises(wfxr.WfxrError, match=cause),
-    ):
-        cube.fire.add_weather(wfxr.GFS(url=address, cache=tmp_path))
+def test_a_server_without_the_wind_is_named_with_the_cause(cube, gfs, spoil, cause):
+    gfs.files = spoil(gfs.files)
+    with pytest.raises(wfxr.WfxrError, match=cause):
+        cube.fire.add_weather("gfs")
 
 
-def test_a_real_gfs_message_decodes_in_kelvin_on_the_globe(data, serve, tmp_path):
+def test_a_mistyped_field_is_named(gfs):
+    with pytest.raises(wfxr.WfxrError, match="no field 'RH:2 m'"):
+        wfxr.GFS({"humidity": "RH:2 m"}, fire_weather=False).open([ISSUED])
+
+
+def test_a_real_gfs_message_decodes_in_kelvin_on_the_globe(data, gfs_bucket):
     (path,) = (data / "weather").glob("*.grib2")
-    files = gfs_files(ISSUED - 6 * HOUR, 6, [3])
-    name = next(iter(files))
+    name = "/gfs.20210808/18/atmos/gfs.t18z.pgrb2.0p25.f003"
     index = "".join(
         f"{n}:0:d=2021080818:{f}GRD:10 m above ground:3 hour fcst:\n"
         for n, f in [(1, "U"), (2, "V")]
     )
-    with serve({name: path.read_bytes(), f"{name}.idx": index.encode()}) as (address, _):
-        field = wfxr.GFS(url=address, cache=tmp_path).open([ISSUED]).u10
+    gfs_bucket.files = {name: path.read_bytes(), f"{name}.idx": index.encode()}
+    field = wfxr.GFS().open([ISSUED]).u10
     assert field.shape == (1, 721, 1440) and 150 < field.min() < field.max() < 330
     assert field.weather_lat[[0, -1]].values.tolist() == [-90, 90]

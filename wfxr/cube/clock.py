@@ -4,6 +4,7 @@ On arrays, a time is a number of hours and a date a number of days, both since 1
 """
 
 import datetime
+import os
 from collections.abc import Iterable
 
 import numpy as np
@@ -23,7 +24,13 @@ _OVERPASS_HOURS = np.add.outer([NIGHT, AFTERNOON], np.linspace(-SPREAD, SPREAD, 
 
 
 def now() -> pd.Timestamp:
-    return pd.Timestamp.now("UTC").tz_localize(None).as_unit("ns")
+    """In UTC. `WFXR_NOW` sets it, for replays and tests."""
+    if not (given := os.environ.get("WFXR_NOW")):
+        return pd.Timestamp.now("UTC").tz_localize(None).as_unit("ns")
+    try:
+        return parse_time(given)
+    except InputError as error:
+        raise InputError(f"WFXR_NOW: {error}") from None
 
 
 def parse_time(time: Time) -> pd.Timestamp:

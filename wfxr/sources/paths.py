@@ -6,7 +6,7 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from lzma import LZMAError
@@ -18,7 +18,7 @@ import platformdirs
 from fsspec.compression import compr
 
 from wfxr.errors import InputError, LateFeedError, OutputError, WfxrError
-from wfxr.sources.downloads import SILENCE, download
+from wfxr.sources.http import Client
 from wfxr.staging import ZARR_MARKERS
 
 Source = str | os.PathLike[str]
@@ -27,7 +27,6 @@ OUR_PRODUCTS = re.compile(
     r"(^|/)(\.?(forecast|outlook)(\.zarr|\.lock\.|\.ready/)|forecast_\d{4}-\d\d-\d\d\."
     r"|outlook(_\w+)?\.(tif|qml|gpkg|json)$|(incidents|exposure)\.csv$|briefing\.html$)"
 )
-TIMEOUT = aiohttp.ClientTimeout(sock_connect=SILENCE, sock_read=SILENCE)
 WRITERS = ("aiohttp", "botocore", "pyogrio", "rasterio", "tifffile")  # with errors of their own
 MAX_BYTES = 2 * 1024**3  # unpacked; a year of VIIRS over the whole world is 1.7 GB
 
@@ -105,6 +104,10 @@ def suffix_of(source: Source) -> str:
     return "".join(re.findall(r"\.\w+$", name))
 
 
+def is_http(source: Source) -> bool:
+    return os.fspath(source).startswith(("http://", "https://"))
+
+
 def is_zarr(source: Source) -> bool:
     if (suffix := suffix_of(source)) == ".zarr" or str(source).startswith("http"):
         return suffix == ".zarr"
@@ -156,20 +159,18 @@ def read_bytes(source: Source) -> bytes:
     """The content of a file or URL, decompressed if its name says that it is compressed."""
     ending = public_name(source).lower().rpartition(".")[2]
     compression = {"gz": "gzip", "bz2": "bz2", "xz": "xz"}.get(ending)
-    if (path := os.fspath(source)).startswith(("http://", "https://")):
-        return read_limited(compr[compression](io.BytesIO(_joined(download(path))), mode="rb"))
-    filesystem, path = fsspec.url_to_fs(path)
+    if is_http(source):
+        with Client() as client:
+            content = client.get(os.fspath(source), max_bytes=MAX_BYTES)
+        return read_limited(compr[compression](io.BytesIO(content), mode="rb"))
+    filesystem, path = fsspec.url_to_fs(os.fspath(source))
     with filesystem.open(path, compression=compression) as file:
         return read_limited(file)
 
 
 def read_limited(file: IO[bytes]) -> bytes:
-    return _joined(iter(partial(file.read, 2**24), b""))
-
-
-def _joined(pieces: Iterable[bytes]) -> bytes:
     content = bytearray()
-    for piece in pieces:
+    for piece in iter(partial(file.read, 2**24), b""):
         content += piece
         _check_size(len(content))
     return bytes(content)

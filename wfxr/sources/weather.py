@@ -10,6 +10,7 @@ from wfxr.cube.variables import WIND, Variable
 from wfxr.errors import InputError
 from wfxr.sources.gridded import by_step, is_lonlat, open_gridded, renamed
 from wfxr.sources.paths import Source, public_name, reading
+from wfxr.sources.weather_fields import with_fire_weather
 
 ALIASES = {
     "u10": ("10u", "u10m", "ugrd10m", "ugrd_10maboveground", "wind_u_10m", "eastward_wind", "uas"),
@@ -36,9 +37,10 @@ def open_weather(source: Source | xr.Dataset) -> xr.Dataset:
         extra = [dim for dim in ds["u10"].dims if dim not in DIMS]
         if several := [str(dim) for dim in extra if ds.sizes[dim] > 1]:
             raise InputError(f"its wind has several values along {several[0]}. Select one.")
-        ds = ds.squeeze(extra)
-        fields = {k: _in_si(ds[k]).transpose(*DIMS) for k in ds if set(ds[k].dims) == set(DIMS)}
-        ds = xr.Dataset({k: field.variable for k, field in fields.items()}, ds.coords)
+        ds = ds.squeeze([dim for dim, size in ds.sizes.items() if size == 1 and dim not in DIMS])
+        maps = [name for name in ds if set(ds[name].dims) == set(DIMS)]
+        ds = with_fire_weather(ds[maps].transpose(*DIMS))
+        ds = xr.Dataset({name: _in_si(ds[name]).variable for name in ds}, ds.coords)
         ds = ds.drop_vars(set(ds.coords) - {VALID, AVAILABLE, LAT, LON}).drop_encoding()
         return ds.sortby(LAT).assign_attrs(source=name)
 

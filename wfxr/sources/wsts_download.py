@@ -1,22 +1,20 @@
 """Take fires out of WSTS's 48 GB zip by range requests, without the rest."""
 
-import http.client
 import io
+import math
 import os
 import re
-import urllib.error
-import urllib.request
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from time import sleep
 from typing import Any
 
-from wfxr.errors import InputError, OutputError
+from wfxr.errors import InputError, LateFeedError, OutputError
 from wfxr.scheduling import Progress
-from wfxr.sources.downloads import HEADERS
-from wfxr.sources.paths import public_name
+from wfxr.sources.http import Client
+from wfxr.sources.paths import is_http, public_name, reading
 from wfxr.staging import staged
 
 WSTS_URL = "https://zenodo.org/records/8006177/files/WildfireSpreadTS.zip"
@@ -24,7 +22,7 @@ WSTS_URL = "https://zenodo.org/records/8006177/files/WildfireSpreadTS.zip"
 MEMBER = re.compile(r"(?:\w+/)?(\d{4})/(fire_\w+)/(\d{4}-\d\d-\d\d\.tif)", re.ASCII)
 MAX_IMAGE = 2**28  # bytes; WSTS's are about 3 MB
 REQUEST, HEADER = 2**26, 1024  # bytes: the most that one request brings; before an image, at most
-TRIES, FIRST_WAIT, LONGEST_WAIT = 8, 1.0, 600.0  # seconds; the wait doubles with each failure
+TRIES, PATIENCE_S, SILENCE_S = 8, 900, 60  # long enough to wait out a rate limit
 
 
 def fetch_wsts(
@@ -54,7 +52,20 @@ def fetch_wsts(
         >>> wfxr.fetch_wsts("wsts", years=[2021], url=mirror)[0].name
         'fire_1'
     """
-    root, remote = Path(folder), _RemoteFile(url)
+    if not is_http(url):
+        raise InputError(f"{public_name(url)}: not an http or https address.")
+    client = Client(patience_s=PATIENCE_S, total_s=math.inf, silence_s=SILENCE_S, tries=TRIES)
+    with client:
+        return _extract(_RemoteFile(client, url), Path(folder), years, fires, progress)
+
+
+def _extract(
+    remote: "_RemoteFile",
+    root: Path,
+    years: Sequence[int],
+    fires: Sequence[str | int],
+    progress: Progress | None,
+) -> list[Path]:
     try:
         archive = zipfile.ZipFile(remote)
         wanted = _choose(archive, years, [f"fire_{str(f).removeprefix('fire_')}" for f in fires])
@@ -75,7 +86,8 @@ def fetch_wsts(
                 if progress:
                     progress(done, total)
     except (zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{public_name(url)}: the zip is damaged ({error}). Try again.") from None
+        name = public_name(remote.url)
+        raise InputError(f"{name}: the zip is damaged ({error}). Try again.") from None
     return sorted({root / relative.parent for relative in wanted.values()})
 
 
@@ -113,52 +125,26 @@ def _choose(
 
 
 class _RemoteFile(io.RawIOBase):
-    """A file over HTTP that picks up dropped connections and waits out rate limits."""
+    """A file over HTTP, of which one range is held at a time."""
 
-    def __init__(self, url: str) -> None:
-        self.url, self.position, self.size = url, 0, 1
-        if not url.startswith(("http://", "https://")):
-            raise InputError(f"{public_name(url)}: not an http or https address.")
-        self.prefetch(0, 1)
+    def __init__(self, client: Client, url: str) -> None:
+        self.client, self.url, self.position, self.start, self.held = client, url, 0, 0, b""
+        with self._asking():
+            self.size = client.size(url)
 
     def prefetch(self, start: int, length: int) -> None:
-        self.start, self.held, failures = start, bytearray(), 0
-        while (before := len(self.held)) < (length := min(length, self.size - start)):
-            try:
-                self._request(start + before, start + length - 1)
-                cause, asked = "the connection closed early", ""
-            except urllib.error.HTTPError as error:
-                cause, asked = f"HTTP {error.code}", error.headers.get("Retry-After", "")
-                error.close()
-                if error.code not in (408, 429) and error.code < 500:
-                    raise InputError(
-                        f"{public_name(self.url)}: the server answered {cause}."
-                    ) from None
-            except (OSError, http.client.HTTPException) as error:
-                cause, asked = str(getattr(error, "reason", "the connection dropped")), ""
-            failures = 0 if len(self.held) > before else failures + 1
-            if failures == TRIES:
-                raise InputError(
-                    f"{public_name(self.url)}: gave up after {TRIES} tries ({cause}). "
-                    "Run the same command again to resume."
-                )
-            if failures:
-                wait = int(asked) if asked.isdigit() else FIRST_WAIT * 2 ** (failures - 1)
-                sleep(min(wait, LONGEST_WAIT))
+        stop = min(start + length, self.size)
+        with self._asking():
+            self.held = self.client.get(self.url, start, stop) if start < stop else b""
+        self.start = start
 
-    def _request(self, first: int, last: int) -> None:
-        request = urllib.request.Request(
-            self.url, headers=HEADERS | {"Range": f"bytes={first}-{last}"}
-        )
-        with urllib.request.urlopen(request, timeout=60) as response:
-            served = re.fullmatch(
-                rf"bytes {first}-\d+/(\d+)", response.headers.get("Content-Range", "")
-            )
-            if not served:
-                raise InputError(f"{public_name(self.url)}: the server ignores range requests.")
-            self.size = int(served[1])
-            while piece := response.read1(min(2**20, last + 1 - self.start - len(self.held))):
-                self.held += piece
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        with reading(self.url):
+            try:
+                yield
+            except LateFeedError as error:
+                raise LateFeedError(f"{error} Run the same command again to resume.") from None
 
     def seekable(self) -> bool:
         return True
@@ -171,6 +157,6 @@ class _RemoteFile(io.RawIOBase):
         stop = self.size if length < 0 else min(self.position + length, self.size)
         if not self.start <= self.position <= stop <= self.start + len(self.held):
             self.prefetch(self.position, stop - self.position)
-        piece = bytes(self.held[self.position - self.start : stop - self.start])
+        piece = self.held[self.position - self.start : stop - self.start]
         self.position += len(piece)
         return piece

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from wfxr.cube.clock import HOUR, last_day_before
+from wfxr.cube.clock import HOUR, last_day_before, now
 from wfxr.cube.space.projection import Bounds, box_around, outline
 from wfxr.errors import InputError
 from wfxr.sources import columns
@@ -76,11 +76,11 @@ class FirmsFile:
 def read_detections(source: Source, date_format: str | None = None) -> pd.DataFrame:
     """Every row: `lon`, `lat`, `day`, `hour`, `frp`, `satellite`, and what decides its use."""
     with reading(source):
-        parts = [_typed(part, date_format) for part in read_rows(source)]
+        parts = [typed_rows(part, date_format) for part in read_rows(source)]
         return pd.concat(parts, ignore_index=True)
 
 
-def _typed(table: pd.DataFrame, date_format: str | None) -> pd.DataFrame:
+def typed_rows(table: pd.DataFrame, date_format: str | None) -> pd.DataFrame:
     def words(name: str) -> pd.Series:
         if name not in table:
             return pd.Series("", index=table.index, name=name)
@@ -96,7 +96,7 @@ def _typed(table: pd.DataFrame, date_format: str | None) -> pd.DataFrame:
     columns.refuse(confidence, shifted, "a confidence. Was a file with other columns joined on?")
     satellite = satellite.map({name: _satellite(name) for name in satellite.unique()})
     viirs = _is_viirs(instrument, satellite, words("scan"))
-    impossible = (day < FIRST_VIIRS_DAY) | (day > pd.Timestamp.now() + pd.Timedelta(days=366))
+    impossible = (day < FIRST_VIIRS_DAY) | (day > now() + pd.Timedelta(days=366))
     dates = table.get("acq_date", table.get("acq_time"))
     columns.refuse(dates, viirs & impossible, "a day on which VIIRS has flown")
     return pd.DataFrame(

@@ -1,0 +1,244 @@
+"""The one HTTP client: it retries, takes byte ranges, and gives up on a server that dawdles."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from time import monotonic, sleep
+
+import requests
+from urllib3.exceptions import HTTPError, ReadTimeoutError
+from urllib3.util import Retry
+
+from wfxr.errors import InputError, LateFeedError
+from wfxr.version import __version__
+
+PATIENCE_S = 30.0  # for a server that is down, silent or trickling
+TOTAL_S = 900.0  # for one that makes progress
+BUCKET_SILENCE_S = 10.0  # a store of files answers at once, so a silent request is made again
+LEAST_BYTES_A_SECOND = 32_000
+ANSWER_S = 0.1  # what any whole answer earns, since many small files come at a low rate
+TRIES, BACKOFF_S, LONGEST_WAIT_S = 4, 0.25, 600.0
+WORKERS = 8  # requests at a time to one server
+FAILURES_IN_A_ROW = 3 * WORKERS  # files, after which the server is taken to be down
+MAX_BYTES = 2**28
+REASON_CHARACTERS = 200  # of a server's own words
+
+
+class MissingError(InputError):
+    """HTTP 404, or the 403 with which a bucket answers for a file that it lacks."""
+
+
+class _BusyError(LateFeedError):
+    retry_after_s = 0.0
+
+
+class _Deadline:
+    """Time in hand. Waiting spends it, and progress earns it back, up to what it began with."""
+
+    def __init__(self, patience_s: float, total_s: float) -> None:
+        self.patience_s, self.total_s = patience_s, total_s
+        self.in_hand_s, self.spent_s = patience_s, 0.0
+        self._waiters, self._since, self._lock = 0, monotonic(), threading.Lock()
+
+    def update(self, earned_s: float = 0, waiters: int = 0) -> float:
+        """The seconds left. Once there are none, none can be earned."""
+        with self._lock:
+            waited = monotonic() - self._since if self._waiters else 0
+            self._since, self._waiters = monotonic(), self._waiters + waiters
+            self.spent_s, self.in_hand_s = self.spent_s + waited, self.in_hand_s - waited
+            if self.in_hand_s > 0:
+                self.in_hand_s = min(self.in_hand_s + earned_s, self.patience_s)
+            return min(self.in_hand_s, self.total_s - self.spent_s)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """The caller's own work between requests is not held against the server."""
+        self.update(waiters=1)
+        try:
+            yield
+        finally:
+            self.update(waiters=-1)
+
+
+@dataclass
+class _Download:
+    url: str
+    start: int | None  # None for the whole file
+    stop: int | None
+    max_bytes: int
+    content: bytearray = field(default_factory=bytearray)
+    file_size: int = 0
+
+
+class Client:
+    """The requests of one fetch, from any threads, under one deadline.
+
+    Errors do not name the address, which may hold a key: call it within `paths.reading`.
+
+    Args:
+        patience_s: How far the server may fall behind the least rate.
+        total_s: How long it may take in all.
+        silence_s: After which a request is made again. By default it is waited for.
+        tries: For each file. A range that was cut off goes on from there, with fresh tries.
+    """
+
+    def __init__(
+        self,
+        *,
+        patience_s: float | None = None,
+        total_s: float | None = None,
+        silence_s: float | None = None,
+        tries: int = TRIES,
+    ) -> None:
+        self._deadline = _Deadline(patience_s or PATIENCE_S, total_s or TOTAL_S)
+        self._silence_s = silence_s or self._deadline.patience_s
+        self._retry = Retry(
+            tries,
+            backoff_factor=BACKOFF_S,
+            backoff_max=LONGEST_WAIT_S,
+            status_forcelist=[408, 429, *range(500, 600)],
+        )
+        self._tries, self._failures, self._last_failure = tries, 0, ""
+        self._session = requests.Session()  # it reads HTTP_PROXY, HTTPS_PROXY and NO_PROXY
+        self._session.headers["User-Agent"] = f"wfxr/{__version__}"  # Zenodo throttles others
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._session.close()
+
+    def get(
+        self,
+        url: str,
+        start: int | None = None,
+        stop: int | None = None,
+        *,
+        max_bytes: int = MAX_BYTES,
+    ) -> bytes:
+        """A file, or its bytes from `start` up to but not including `stop`."""
+        return bytes(self._fetch(_Download(url, start, stop, max_bytes)).content)
+
+    def size(self, url: str) -> int:
+        return self._fetch(_Download(url, 0, 1, MAX_BYTES)).file_size
+
+    def _fetch(self, download: _Download) -> _Download:
+        if self._failures >= FAILURES_IN_A_ROW or self._deadline.update() <= 0:
+            raise LateFeedError(self._last_failure or self._overdue(download))
+        try:
+            with self._deadline.running():
+                self._try_repeatedly(download)
+        except LateFeedError as error:
+            self._failures, self._last_failure = self._failures + 1, str(error)
+            raise
+        self._failures = 0
+        return download
+
+    def _try_repeatedly(self, download: _Download) -> None:
+        """`Retry` only sets the waits: mounted, it would see neither bodies nor the deadline."""
+        retry, failure = self._retry, None
+        while True:
+            if download.start is None:  # FIRMS's API serves no ranges, so it starts again
+                download.content.clear()
+            held = len(download.content)
+            try:
+                return self._try_until_deadline(download)
+            except TimeoutError:
+                raise failure or LateFeedError(self._overdue(download)) from None
+            except LateFeedError as error:
+                failure = error
+            if download.start is not None and len(download.content) > held:
+                retry = self._retry
+                continue
+            retry = retry.increment()
+            asked_s = failure.retry_after_s if isinstance(failure, _BusyError) else 0
+            pause_s = min(asked_s, LONGEST_WAIT_S) or retry.get_backoff_time()
+            if len(retry.history) == self._tries or pause_s >= self._deadline.update():
+                raise failure
+            sleep(pause_s)
+
+    def _try_until_deadline(self, download: _Download) -> None:
+        """In a thread that can be left behind, as no timeout stops headers that trickle."""
+        outcome: Future[None] = Future()
+
+        def work() -> None:
+            try:
+                self._request(download)
+            except Exception as error:
+                outcome.set_exception(_in_our_words(error, self._silence_s))
+            else:
+                outcome.set_result(None)
+
+        threading.Thread(target=work, daemon=True).start()
+        while not outcome.done() and (left_s := self._deadline.update()) > 0:
+            wait([outcome], left_s)
+        outcome.result(timeout=0)
+
+    def _request(self, download: _Download) -> None:
+        headers, first = {}, (download.start or 0) + len(download.content)
+        if download.start is not None:
+            last = "" if download.stop is None else download.stop - 1
+            headers = {"Range": f"bytes={first}-{last}", "Accept-Encoding": "identity"}
+        with self._session.get(
+            download.url, headers=headers, stream=True, timeout=self._silence_s
+        ) as response:
+            if not response.ok:
+                raise self._refusal(response)
+            if headers:
+                served = response.headers.get("Content-Range", "")
+                if not (match := re.fullmatch(rf"bytes {first}-\d+/(\d+)", served)):
+                    raise InputError("the server ignores range requests.")
+                download.file_size = int(match[1])
+            while piece := response.raw.read1(2**20, decode_content=True):
+                download.content += piece
+                if len(download.content) > download.max_bytes:
+                    raise InputError(f"it is past the limit of {download.max_bytes >> 20:,} MiB.")
+                if self._deadline.update(len(piece) / LEAST_BYTES_A_SECOND) <= 0:
+                    raise TimeoutError
+        self._deadline.update(ANSWER_S)
+
+    def _refusal(self, response: requests.Response) -> InputError:
+        status = response.status_code
+        text = next(response.iter_content(4096), b"").decode(errors="replace")
+        words = " ".join(re.sub(r"<[^>]*>", " ", text).split())[:REASON_CHARACTERS]
+        reason = "".join(filter(str.isprintable, words)) or response.reason
+        message = f"the server answered with HTTP {status}: {reason}"
+        if status in (403, 404):
+            self._deadline.update(ANSWER_S)
+            return MissingError(message if status == 403 else "it does not exist (HTTP 404).")
+        if not self._retry.is_retry("GET", status):
+            return InputError(message)
+        if not (seconds := response.headers.get("Retry-After", "")).isdecimal():
+            return LateFeedError(message)
+        busy = _BusyError(f"{message} Try again in {seconds} seconds.")
+        busy.retry_after_s = float(seconds)
+        return busy
+
+    def _overdue(self, download: _Download) -> str:
+        if self._deadline.spent_s >= self._deadline.total_s:
+            return f"the download took over {self._deadline.total_s:g} seconds."
+        if download.content:
+            return f"the server is too slow: under {LEAST_BYTES_A_SECOND // 1000} kB a second."
+        return f"the server sent nothing for {self._deadline.patience_s:g} seconds."
+
+
+def _in_our_words(error: Exception, silence_s: float) -> Exception:
+    """The libraries' own messages hold the whole address."""
+    if isinstance(error, requests.Timeout | ReadTimeoutError):
+        return LateFeedError(f"the server sent nothing for {silence_s:g} seconds.")
+    if isinstance(error, requests.exceptions.SSLError):
+        return InputError("the server's certificate or encryption is not sound.")
+    if isinstance(error, requests.exceptions.ProxyError):
+        return LateFeedError("the proxy cannot be reached, or refuses.")
+    if isinstance(error, requests.ConnectionError):
+        return LateFeedError("the server cannot be reached.")
+    if isinstance(error, HTTPError | requests.exceptions.ChunkedEncodingError):
+        return LateFeedError("the download was cut off. Try again.")
+    if isinstance(error, requests.RequestException):
+        return InputError(f"the address cannot be followed ({type(error).__name__}).")
+    return error
