@@ -22,14 +22,7 @@ def read_assets(source: Source | gpd.GeoDataFrame) -> gpd.GeoDataFrame:
             raise InputError("it holds no assets.")
         if len(assets) > MAX_ASSETS:
             raise InputError(f"it is past the limit of {MAX_ASSETS:,} assets. Split it by area.")
-        if assets.crs is None:
-            raise InputError("they have no CRS. If you know it, set it with set_crs(...).")
-        west, south, east, north = assets.total_bounds
-        if assets.crs.is_geographic and (max(-south, north) > 90 or max(-west, east) > 360):
-            raise InputError(
-                f"its CRS is in degrees, but its coordinates run from {west:g} {south:g} to "
-                f"{east:g} {north:g}. Longitude comes first, and metres need a projected CRS."
-            )
+        vectors.check_crs(assets)
         shapes = assets.geometry.to_numpy().copy()
         broken = ~shapely.is_valid(shapes)
         shapes[broken] = shapely.make_valid(shapes[broken])

@@ -138,7 +138,7 @@ def _read_text(text: str, first_line: int, layout: Layout) -> pd.DataFrame:
 def _read_sheet(content: bytes, layout: Layout) -> list[pd.DataFrame]:
     """The first of the sheets that have the most of the columns."""
     if not content.startswith(b"PK"):
-        raise InputError(f"it is not an xlsx workbook. {_quoted(as_text(content[:5000]))}")
+        raise InputError(f"it is not an xlsx workbook. {quoted(as_text(content[:5000]))}")
     if "xl/workbook.xml" not in open_zip(content).namelist():
         raise InputError("it is a zip, but not an xlsx workbook.")
     book = pd.ExcelFile(io.BytesIO(content), engine="openpyxl")
@@ -164,7 +164,7 @@ def _read_sheet(content: bytes, layout: Layout) -> list[pd.DataFrame]:
     ]
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     """What stands in place of a table is often a service's error, as text, JSON or a web page."""
     words = " ".join(
         re.sub(r"(?s)<(style|script).*?(</\1>|$)|<[^<>]*>", " ", text[:20_000]).split()
@@ -178,7 +178,7 @@ def _header_row(rows: list[list[str]], layout: Layout) -> int:
         raise InputError("the file is empty.")
     matches = [layout.matches(row) for row in rows]
     if max(matches) == 0:
-        text = _quoted("\n".join(",".join(map(str, row)) for row in filled))
+        text = quoted("\n".join(",".join(map(str, row)) for row in filled))
         raise InputError(f"expected a table with the columns {', '.join(required)}. {text}")
     start = matches.index(max(matches))
     found = layout.names(rows[start])

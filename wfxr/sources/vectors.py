@@ -4,7 +4,7 @@ import io
 import os
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -31,12 +31,28 @@ def read_vectors(source: Source) -> gpd.GeoDataFrame:
         ]
     else:
         layers = list(layers_in(files_of(source)))
-    if not (layers := [layer for layer in layers if isinstance(layer, gpd.GeoDataFrame)]):
+    return joined(layers)
+
+
+def joined(tables: Iterable[pd.DataFrame]) -> gpd.GeoDataFrame:
+    """The layers that have geometry, as one."""
+    if not (layers := [layer for layer in tables if isinstance(layer, gpd.GeoDataFrame)]):
         raise InputError("it holds no points, lines or polygons. A shapefile needs its .shx file.")
     if any(layer.crs is None for layer in layers):
         raise InputError("it has no CRS. A shapefile needs its .prj file.")
     crs = layers[0].crs if len({layer.crs for layer in layers}) == 1 else LONLAT
     return pd.concat([layer.to_crs(crs) for layer in layers], ignore_index=True)
+
+
+def check_crs(shapes: gpd.GeoDataFrame) -> None:
+    if shapes.crs is None:
+        raise InputError("they have no CRS. If you know it, set it with set_crs(...).")
+    west, south, east, north = shapes.total_bounds
+    if shapes.crs.is_geographic and (max(-south, north) > 90 or max(-west, east) > 360):
+        raise InputError(
+            f"its CRS is in degrees, but its coordinates run from {west:g} {south:g} to "
+            f"{east:g} {north:g}. Longitude comes first, and metres need a projected CRS."
+        )
 
 
 def files_of(source: Source) -> Files:
