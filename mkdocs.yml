@@ -8,6 +8,7 @@ nav:
   - outlook.md
   - forecasting.md
   - inputs.md
+  - sources.md
   - cube.md
   - verification.md
   - pictures.md
