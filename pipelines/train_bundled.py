@@ -1,16 +1,18 @@
-"""Train the bundled models on the wildfires in a folder of FIRMS files.
+"""Train the bundled models on the detections in a folder of FIRMS files.
 
     python pipelines/train_bundled.py FOLDER --gaps gaps.csv --weather wind.nc \\
-        --stop-early north_america_2026.csv.gz
+        --stop-early north_america_2026.csv.gz --ground TILES \\
+        --geostationary west.csv north.csv --scans scans.csv
     python pipelines/train_bundled.py FOLDER --weather gfs --field humidity "RH:2 m above ground"
 
 Writes `default` and `two-stage` as they are shipped in wfxr/models/weights, and a model file for
-each of the paper's architectures. Run it again to resume.
+each of the paper's architectures. `default` is `daily` and `outlook` together. Run it again to resume.
 """
 
 import argparse
 import tempfile
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +20,9 @@ import pandas as pd
 
 import wfxr
 from wfxr.cube.forcing import LAT, LON
+from wfxr.models.model import Model
 from wfxr.models.paper.utae_resnet import UTAEResNet18
+from wfxr.sources import goes
 from wfxr.sources.firms.files import read_detections
 from wfxr.sources.firms.wildfires import BRIEF_BURNS
 from wfxr.training.recipe import SMALL
@@ -37,6 +41,28 @@ JOINT = replace(
     workers=0,
     precision="bf16-mixed",
 )
+# Most steps are on small windows. The last are on large ones, from which the far field learns.
+OUTLOOK = replace(
+    JOINT,
+    window=48,
+    learning_rate=4e-3,
+    weight_decay=0.1,
+    max_steps=14_000,
+    epochs=14,
+    validation_windows=1024,
+)
+FAR_FIELD = replace(
+    OUTLOOK,
+    window=104,
+    batch_size=12,
+    learning_rate=7e-4,
+    max_steps=1500,
+    epochs=3,
+    validation_windows=512,
+)
+# The south-west corners of the tiles on which the outlook is validated, in all years: eastern
+# Oregon and Washington, Utah, the Mississippi Delta, central Alaska and southern Spain.
+VALIDATION_TILES = [(-120, 44), (-112, 36), (-92, 32), (-152, 64), (-8, 36)]
 SPLIT_SEED = 1  # of the first eight, the one whose share of large fires is nearest to 15%
 GFS_SINCE = "2021-01-02"
 
@@ -52,6 +78,9 @@ def data_options(parser):
         help="a file whose listed days are sound until an hour before their last row",
     )
     parser.add_argument("--weather", help="a file of u10 and v10, or gfs for NOAA's archive")
+    parser.add_argument("--ground", help="a folder of imagery, or tiles for NASA's")
+    parser.add_argument("--geostationary", nargs="+", default=[], help="tables of GOES's rows")
+    parser.add_argument("--scans", help="a table of the scans that those had")
     parser.add_argument(
         "--field",
         nargs=2,
@@ -62,15 +91,27 @@ def data_options(parser):
     )
 
 
-def split(args):
-    """Training and validation fires, on separate ground."""
+def opened(args, **options):
     with tempfile.TemporaryDirectory() as scratch:
         gaps = with_hours(args, Path(scratch, "gaps.csv")) if args.stop_early else args.gaps
-        fires = wfxr.open_fires(args.folder, gaps=gaps, brief_burns=BRIEF_BURNS)
+        fires = wfxr.open_fires(args.folder, gaps=gaps, **options)
     if args.weather:
         weather = gfs_archive(fires, dict(args.field)) if args.weather == "gfs" else args.weather
         fires = wfxr.open_fires(fires, weather=weather)
-    return wfxr.split_by_ground(fires, seed=SPLIT_SEED)
+    return fires
+
+
+def split(args):
+    """Training and validation fires, on separate ground."""
+    return wfxr.split_by_ground(opened(args, brief_burns=BRIEF_BURNS), seed=SPLIT_SEED)
+
+
+def split_tiles(args):
+    """Training and validation tiles, for the outlook."""
+    scans = [goes.read_table(table, args.scans) for table in args.geostationary]
+    tiles = opened(args, by_tile=True, ground=args.ground, geostationary=scans)
+    held_out = tiles.filter(lambda tile: tuple(tile.attrs["tile"][:2]) in VALIDATION_TILES)
+    return tiles.filter(lambda tile: tile not in held_out), held_out
 
 
 def with_hours(args, path):
@@ -92,7 +133,9 @@ def gfs_archive(fires, fields):
     if (west < east).all():
         region[LON] = slice(west.min() - 6, east.max() + 6)
     times = days.append(days + pd.Timedelta(hours=12))
-    return wfxr.GFS(fields).open(times, clip=lambda step: step.sel(region))
+    return wfxr.GFS(fields, "1p00", fire_weather=False).open(
+        times, clip=lambda step: step.sel(region)
+    )
 
 
 def main():
@@ -107,11 +150,11 @@ def main():
     parser.add_argument("--start-from", help="a model whose joint network goes on training")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every run's steps")
     args = parser.parse_args()
-    training, validation = split(args)
-    print(f"{len(training)} fires to train on, {len(validation)} to validate on")
+    fields, data = [field for field, _ in args.field], cache(lambda how: how(args))
 
     def train(name, architecture, recipe, variables=(), **options):
         if not (path := args.out / f"{name}.safetensors").exists():
+            training, validation = data(split_tiles if architecture == "outlook" else split)
             wfxr.train(
                 training,
                 architecture,
@@ -122,11 +165,21 @@ def main():
                 run_dir=args.out / name,
                 **options,
             ).save(path)
+        return path
+
+    def daily():
+        return train("daily", "joint", JOINT, variables=fields, start_from=args.start_from)
+
+    def outlook():
+        near = train("near-field", "outlook", OUTLOOK, variables=fields)
+        return train("outlook", "outlook", FAR_FIELD, variables=fields, start_from=near)
 
     for name in args.models:
         if name == "default":
-            fields = [field for field, _ in args.field]
-            train(name, "joint", JOINT, variables=fields, start_from=args.start_from)
+            stages = wfxr.load_model(daily()).forecaster, wfxr.load_model(outlook()).outlook
+            Model.of(name, *stages).save(args.out / "default.safetensors", overwrite=True)
+        elif name in ("daily", "outlook"):
+            daily() if name == "daily" else outlook()
         elif name == "utae-on-recovered":  # the bundled U-TAE goes on with its MaskUNet's output
             recipe = replace(
                 SMALL,

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyproj
 import pytest
 import xarray as xr
 from hypothesis import Phase, settings
@@ -70,6 +71,40 @@ def scattered(make_cube):
     cube = make_cube(fire, west=600_000 + 3 * 375, north=4_500_000 - 5 * 375)
     cube["detection_time"] = xr.where(cube.active_fire == 1, 21.0, np.nan).astype("float32")
     return cube.fire.corrupt(0.3, kind="block", seed=0)
+
+
+@pytest.fixture(scope="session")
+def opened(tmp_path_factory):
+    """A FIRMS cube of rows that have `when`, and `x` and `y` in metres of a UTM zone."""
+
+    def opened(rows, zone=32610, **options):
+        lon, lat = pyproj.Transformer.from_crs(zone, 4326, always_xy=True).transform(rows.x, rows.y)
+        times = {"acq_date": rows.when.dt.date, "acq_time": rows.when.dt.strftime("%H%M")}
+        path = tmp_path_factory.mktemp("rows") / "fires.csv"
+        rows.assign(longitude=lon, latitude=lat, **times).to_csv(path, index=False)
+        return wfxr.open_firms(path, crs=zone, **options)
+
+    return opened
+
+
+@pytest.fixture(scope="session")
+def burn():
+    """Rows for `opened`: one in each pixel of a rectangle, counted from a place far from water."""
+
+    def burn(when, rows, cols, frp=20, corner=(480_000, 4_590_000)):
+        row, col = (at.ravel() for at in np.meshgrid(rows, cols))
+        places = {"x": corner[0] + 375 * (col + 0.5), "y": corner[1] - 375 * (row + 0.5)}
+        return pd.DataFrame(places).assign(when=pd.Timestamp(when), frp=frp, satellite="N20")
+
+    return burn
+
+
+@pytest.fixture
+def all_land(monkeypatch):
+    """For tests that compare places, of which some lie in the sea."""
+    monkeypatch.setattr(
+        "wfxr.cube.environment.water._tile", lambda grid: np.zeros(grid.shape, "u1")
+    )
 
 
 @pytest.fixture

@@ -1,14 +1,17 @@
 """The same data give the same answer."""
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pyproj
 import pytest
+import shapely
 import xarray as xr
-from hypothesis import example, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 import wfxr
+from wfxr.cube.variables import Variable
 from wfxr.cube.windows.features import Feature
 from wfxr.models.model import Model
 from wfxr.models.registry import architecture
@@ -31,18 +34,6 @@ def detections(seed, days=13):
     return pd.concat(rows, ignore_index=True)
 
 
-@pytest.fixture(scope="module")
-def opened(tmp_path_factory):
-    def opened(rows, zone=ZONE, **options):
-        lon, lat = pyproj.Transformer.from_crs(zone, 4326, always_xy=True).transform(rows.x, rows.y)
-        times = {"acq_date": rows.when.dt.date, "acq_time": rows.when.dt.strftime("%H%M")}
-        path = tmp_path_factory.mktemp("rows") / "fires.csv"
-        rows.assign(longitude=lon, latitude=lat, **times).to_csv(path, index=False)
-        return wfxr.open_firms(path, crs=zone, **options)
-
-    return opened
-
-
 def saved(ds, folder, how):
     if how == "netcdf":
         ds.to_netcdf(folder / "cube.nc")
@@ -57,7 +48,7 @@ def assert_same(result, expected, atol=1e-5):
     """Wherever both have pixels."""
     result, expected = xr.align(result.compute(), expected.compute())
     for name in expected:
-        np.testing.assert_allclose(result[name], expected[name], atol=atol)
+        np.testing.assert_allclose(result[name], expected[name], rtol=0, atol=atol)
     assert max(layer.max() for layer in expected.values()) > 0.05
 
 
@@ -136,17 +127,55 @@ def test_no_row_after_the_issue_time_changes_an_outlook(opened, seed, minutes):
     assert_same(opened(rows).fire.outlook(as_of=issued), expected)
 
 
-@settings(max_examples=8)
+@settings(max_examples=4)
+@given(seed=st.integers(0, 99), minutes=st.integers(2 * 24 * 60, 5 * 24 * 60))
+def test_no_row_after_the_issue_time_changes_any_result(opened, tmp_path_factory, seed, minutes):
+    """A spot that is a fire at first, and proves to be industry only later; and later scans."""
+    nights = START + pd.Timedelta("9h") + pd.to_timedelta(range(40), "D")
+    works = pd.DataFrame(
+        {"when": nights, "x": 590_000, "y": 4_440_000, "satellite": "N", "frp": 90}
+    )
+    rows, issued = pd.concat([detections(seed), works]), START + pd.Timedelta(minutes=minutes)
+    scans = pd.DataFrame({"when": pd.date_range(START, periods=1800, freq="5min")})
+    scans = scans.assign(latitude=40.07, longitude=-122.15, satellite="G18", frp=range(1800))
+    mapped = {"name": ["Later"], "CreateDate": [issued + pd.Timedelta("1h")]}
+    mapped = gpd.GeoDataFrame(mapped, geometry=[shapely.box(-122.2, 40, -122.1, 40.1)], crs=4326)
+
+    def with_scans(cube, scans):
+        times = {"acq_date": scans.when.dt.date, "acq_time": scans.when.dt.strftime("%H%M")}
+        scans.assign(**times).to_csv(path := tmp_path_factory.mktemp("scans") / "goes.csv")
+        return cube.fire.add_geostationary(path)
+
+    def results(cube):
+        outlook = cube.fire.outlook(as_of=issued).compute()
+        return outlook, cube.fire.incidents(outlook).drop(columns="near_edge"), outlook.fire.rank()
+
+    known = with_scans(opened(rows[rows.when <= issued], as_of=issued), scans[scans.when <= issued])
+    whole = with_scans(opened(rows), scans).fire.add_perimeters(mapped)
+    (outlook, *tables), (expected, *expected_tables) = results(whole), results(known)
+    assert_same(outlook, expected)
+    for table, other in zip(tables, expected_tables, strict=True):
+        pd.testing.assert_frame_equal(
+            *(pd.DataFrame(t).select_dtypes(exclude="geometry") for t in (table, other)), atol=1e-3
+        )
+    day = issued.normalize() - pd.Timedelta("1D")
+    assert whole.static_source.any()
+    assert_same(whole.sel(time=slice(day)).fire.forecast(), opened(rows, date=day).fire.forecast())
+
+
+@settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(seed=st.integers(0, 99), hour=st.integers(0, 23), zone=st.sampled_from([50, 55, 45, 30]))
-def test_a_fire_moved_round_the_world_with_its_clock_gives_the_same_map(opened, seed, hour, zone):
+def test_a_fire_moved_round_the_world_with_its_clock_gives_the_same_map(
+    opened, all_land, seed, hour, zone
+):
     rows, issued = detections(seed), START + pd.Timedelta(days=12, hours=hour)
     shift = pd.Timedelta(minutes=24 * (zone - 10))
     moved = opened(rows.assign(when=rows.when - shift), 32600 + zone, as_of=issued - shift)
     here = opened(rows, as_of=issued).fire.assume_wind(8, 20).fire.outlook()
-    assert_same(moved.fire.assume_wind(8, 20).fire.outlook(), here, atol=1e-4)
+    assert_same(moved.fire.assume_wind(8, 20).fire.outlook(), here.drop_vars("fire_id"), atol=1e-4)
 
 
-def test_a_fire_moved_to_australia_gives_the_same_map(opened):
+def test_a_fire_moved_to_australia_gives_the_same_map(opened, all_land):
     rows, issued, shift = detections(0), START + pd.Timedelta("12D13h"), pd.Timedelta(hours=18)
     south = 1920 * 375  # whole cells of every lattice; this puts it at 44 degrees south
     moved = opened(
@@ -154,7 +183,9 @@ def test_a_fire_moved_to_australia_gives_the_same_map(opened):
     )
     there = moved.fire.outlook()
     assert_same(
-        there.assign_coords(y=there.y - south), opened(rows, as_of=issued).fire.outlook(), 1e-3
+        there.assign_coords(y=there.y - south),
+        opened(rows, as_of=issued).fire.outlook().drop_vars("fire_id"),
+        1e-3,
     )
 
 
@@ -206,12 +237,60 @@ def test_areas_are_on_the_ground_in_any_crs(simulated, tmp_path):
         )
 
 
-@pytest.mark.parametrize("name", ["frp", "fire_radiative_power", "heat", "flame"])
+@pytest.mark.parametrize("name", ["frp", "heat", "flame"])
 def test_what_is_observed_with_the_fire_is_hidden_with_it(simulated, name):
     attrs = {"heat": {"units": "MW"}, "flame": {"role": "observed"}}.get(name, {})
     cube = simulated.assign({name: (30 * simulated.active_fire).drop_attrs().assign_attrs(attrs)})
     hidden = cube.fire.corrupt(0.5, seed=0)
     xr.testing.assert_equal(hidden[name].isnull(), hidden.active_fire.isnull())
+
+
+@pytest.mark.parametrize("name", ["fire_radiative_power", "lightning_detections"])
+def test_a_name_that_looks_like_fire_is_refused_until_its_role_is_declared(simulated, name):
+    cube = simulated.assign({name: xr.ones_like(simulated.active_fire).drop_attrs()})
+    with pytest.raises(wfxr.WfxrError, match="attribute role"):
+        cube.fire.corrupt(0.5, seed=0)
+    cube[name].attrs["role"] = "forcing"
+    assert cube.fire.corrupt(0.5, seed=0)[name].notnull().all()
+
+
+def test_only_a_declared_vector_is_turned_as_one():
+    assert Variable.of("v_index").kind.turning is Variable.of("ndvi").kind.turning
+    assert Variable.of("v_index").partner is None and Variable.of("v10").partner == "u10"
+
+
+def test_weather_never_takes_the_place_of_a_covariate(simulated):
+    axes = {"time": pd.date_range("2021-08-08", "2021-08-13"), "lat": [40, 50], "lon": [-130, -120]}
+    ones = xr.DataArray(1.0, axes, list(axes))
+    cube = simulated.fire.add_weather(xr.Dataset({"u10": ones, "v10": ones, "ndvi": ones}))
+    xr.testing.assert_equal(
+        cube.ndvi.reset_coords(drop=True), simulated.ndvi.reset_coords(drop=True)
+    )
+    assert "weather_ndvi" in cube and "weather_ndvi" in cube.attrs["notes"]
+
+
+def test_pixels_of_web_mercator_are_not_taken_at_their_nominal_size(simulated):
+    stretched = simulated[["active_fire"]].rio.reproject(3857, resolution=375)
+    with pytest.raises(wfxr.WfxrError, match="about 25. m on the ground"):
+        stretched.fire.forecast()
+
+
+def test_a_box_cuts_the_results_of_a_cube_that_is_open(opened, tmp_path):
+    cube, box = opened(detections(0)), (-122.15, 40.03, -122.05, 40.1)
+    wfxr.run_forecast(cube, tmp_path, bbox=box)
+    result = wfxr.open_forecast(tmp_path)
+    np.testing.assert_allclose(result.rio.transform_bounds(4326), box, atol=0.006)
+    assert_same(result, cube.fire.forecast())
+
+
+def test_no_attribute_changes_a_verdict(opened):
+    rows = detections(0)
+    rows = pd.concat([rows, rows[-20:].assign(x=lambda rows: rows.x + 30_000)])
+    result = opened(rows, date="2021-08-12").fire.forecast()
+    truth = opened(rows, as_of="2021-08-14")
+    scores, bare = (one.fire.verify(truth) for one in (result, result.drop_attrs(deep=False)))
+    assert "counts as missed" in " ".join(scores.attrs["notes"])
+    pd.testing.assert_frame_equal(scores, bare)
 
 
 def test_hiding_a_first_detection_hides_its_scar(firms_csv):

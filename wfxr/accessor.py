@@ -18,9 +18,8 @@ from wfxr.cube.hiding import corruption, occlusion
 from wfxr.cube.hiding.masks import MaskKind
 from wfxr.cube.windows import crops, encoding
 from wfxr.cube.windows.features import Feature
-from wfxr.incidents import census
 from wfxr.products import archive, contours, zarr_store
-from wfxr.sources import inputs, masks, rasters
+from wfxr.sources import environment, masks, rasters
 from wfxr.sources.gfs import GFS
 from wfxr.sources.masks import MaskLike
 from wfxr.sources.paths import Source
@@ -194,7 +193,7 @@ class FireAccessor:
             >>> ds.fire.add_weather(xr.Dataset({"u10": calm + 5, "v10": calm})).u10.dims
             ('weather_step', 'weather_lat', 'weather_lon')
         """
-        return inputs.with_weather(self._ds, source)
+        return environment.with_weather(self._ds, source)
 
     def assume_wind(self, speed: float, direction: float) -> xr.Dataset:
         """Ask what if: one steady wind, everywhere and at all hours.
@@ -211,6 +210,81 @@ class FireAccessor:
             'assumed: 12 m/s from 45 degrees'
         """
         return weather.assume_wind(self._ds, speed, direction)
+
+    def add_ground(self, source: Source) -> xr.Dataset:
+        """Give the cube true-colour imagery near its fires: an outlook's stand-in for fuel.
+
+        Args:
+            source: `"tiles"`, to fetch NASA's Blue Marble and keep it in the cache; or a folder that
+                holds `imagery/8/X/Y.jpeg`.
+
+        Returns:
+            The cube with the tiles that could be had. Its notes tell of those that could not.
+
+        Examples:
+            >>> from PIL import Image
+            >>> os.makedirs("ground/imagery/8/39")
+            >>> Image.new("RGB", (256, 256), "olive").save("ground/imagery/8/39/89.jpeg")
+            >>> ds.fire.add_ground("ground").sizes["ground_tile"]
+            1
+        """
+        return environment.with_ground(self._ds, source)
+
+    def add_geostationary(self, source: Source) -> xr.Dataset:
+        """Give the cube the detections of geostationary satellites, which scan every few minutes.
+
+        Args:
+            source: `"goes"`, to fetch NOAA's scans of the last day of the data; or a table, which
+                covers the box round its rows until its last row.
+
+        Returns:
+            The cube with those rows, in place of any that it had, and with what the scans covered.
+
+        Examples:
+            >>> with open("goes.csv", "w") as file:
+            ...     print("latitude,longitude,acq_date,acq_time,satellite,frp", file=file)
+            ...     print("47.3,-124.05,2021-08-06,2330,G18,120", file=file)
+            >>> str(ds.fire.add_geostationary("goes.csv").fire.incidents().last_geostationary[0])
+            '2021-08-06 23:30:00'
+        """
+        return environment.with_geostationary(self._ds, source)
+
+    def add_perimeters(self, source: Source | GeoDataFrame) -> xr.Dataset:
+        """Give the cube mapped perimeters. Their ground has burned, and their names name its fires.
+
+        Args:
+            source: NIFC's perimeters or any other polygons. Each counts from the latest of its
+                dates, and one with no date always.
+
+        Returns:
+            The cube with those that lie near it, beside any that it had.
+
+        Examples:
+            >>> import geopandas, shapely
+            >>> mapped = {"name": ["Ridge"], "geometry": [shapely.box(-124.06, 47.29, -124.04, 47.31)]}
+            >>> mapped = geopandas.GeoDataFrame(mapped, crs="EPSG:4326")
+            >>> ds.fire.add_perimeters(mapped).fire.incidents().name[0]
+            'Ridge'
+        """
+        return environment.with_perimeters(self._ds, source)
+
+    def add_barriers(self, source: Source | GeoDataFrame) -> xr.Dataset:
+        """Ask what if: these hold, so that fire goes round them, and over them only as embers do.
+
+        Args:
+            source: Lines and polygons, in any vector file.
+
+        Returns:
+            The cube with those that lie near it. Its outlooks are marked as what-ifs.
+
+        Examples:
+            >>> import geopandas, shapely
+            >>> line = shapely.LineString([(-124, 47.2), (-124, 47.4)])
+            >>> line = geopandas.GeoDataFrame(geometry=[line], crs="EPSG:4326")
+            >>> int(ds.fire.add_barriers(line).fire.outlook().what_if)
+            1
+        """
+        return environment.with_barriers(self._ds, source)
 
     def crop_centroid(self, size: int = 64, *, history: int = crops.HISTORY) -> xr.Dataset:
         """Cut a square round the fire, as the two-stage paper does.
@@ -325,7 +399,7 @@ class FireAccessor:
         as_of: Time | Sequence[Time] | None = None,
         device: str | None = None,
     ) -> xr.Dataset:
-        """Forecast whether VIIRS detects fire within 12, 24, 48 and 72 hours from now.
+        """Forecast whether ground has burned within 12, 24, 48 and 72 hours from now.
 
         Args:
             model: A model, its file or its name. By default, the bundled one.
@@ -334,9 +408,10 @@ class FireAccessor:
             device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, a CUDA GPU if there is one.
 
         Returns:
-            `burn_probability(horizon, y, x)`, which never falls with the horizon, and the
-            coordinate `issue_time`. The grid is widened by as far as a fire can run, unless the
-            cube was opened with a box.
+            `burn_probability(horizon, y, x)`, which never falls with the horizon, and is 1
+            inside the perimeter of a fire that is not out; `fire_id`, the fire that most threatens
+            each pixel; and the coordinate `issue_time`. The grid is widened by as far as a fire can
+            run, unless the cube was opened with a box.
 
         Examples:
             >>> outlook = ds.fire.outlook(as_of="2021-08-05T06:00-07:00")
@@ -346,6 +421,24 @@ class FireAccessor:
         from wfxr.inference.outlook import outlook
 
         return outlook(self._ds, _placed(model, device), as_of=as_of)
+
+    def members(self, count: int, *, seed: int = 0) -> xr.Dataset:
+        """Draw whole outcomes of an outlook. Over many, each pixel burns with its probability.
+
+        Args:
+            count: How many. The first few are the same whatever the count.
+            seed: For the draws, which do not depend on chunks or on a slice.
+
+        Returns:
+            `burned(member, horizon, y, x)`, lazily.
+
+        Examples:
+            >>> ds.fire.outlook().fire.members(20).burned.dims
+            ('member', 'horizon', 'y', 'x')
+        """
+        from wfxr.incidents.members import members
+
+        return members(self._ds, count, seed)
 
     def hindcast(
         self,
@@ -380,14 +473,16 @@ class FireAccessor:
         """List the fires of a forecast's first day, or of an outlook's first 24 hours.
 
         Returns:
-            Each fire's place and expected area on the ground, largest first. Static heat sources
-            follow, ranked apart.
+            Each fire's place and expected area on the ground, largest first. An outlook's fires
+            are those of `incidents`, with their `id`. A forecast's static heat follows, ranked apart.
 
         Examples:
             >>> ds.fire.forecast().fire.rank().kind[0]
             'fire'
         """
-        return census.rank(self._ds)
+        from wfxr.incidents.census import rank
+
+        return rank(self._ds)
 
     def incidents(self, outlook: xr.Dataset | None = None) -> GeoDataFrame:
         """List the cube's fires, with their perimeters. Those that have gone out stay listed.
@@ -417,9 +512,10 @@ class FireAccessor:
                 latitude, or a GeoDataFrame.
 
         Returns:
-            The assets, with `distance_km` to the front, and `probability_12h` and so on: the
-            highest in any pixel that each touches. Beyond the model's range these are NaN, and
-            `status` is `not assessed`.
+            The assets, with `distance_km` to the front, the `fire` that threatens each, and for
+            each horizon the `probability_` that it is reached anywhere and the `share_` of it that
+            is expected to burn. Beyond the model's range these are NaN, and `status` is
+            `not assessed`.
 
         Examples:
             >>> with open("huts.csv", "w") as file:
@@ -437,7 +533,7 @@ class FireAccessor:
 
         Args:
             truth: A cube, or FIRMS files, with the days forecast and the five before.
-            allow_incomplete: Also score days that look incomplete.
+            allow_incomplete: Also score days whose data stop early.
 
         Returns:
             For a forecast, a row for each day and method. For an outlook, at each horizon that has

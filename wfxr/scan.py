@@ -12,6 +12,7 @@ import xarray as xr
 
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK
+from wfxr.cube.sparse import is_uniform
 from wfxr.scheduling import Progress, run_all
 
 Maps = Mapping[str, np.ndarray]  # each (..., y, x)
@@ -40,13 +41,6 @@ class Collected:
         return [self.shares[box] for box in sorted(self.shares, key=lambda b: (b.top, b.left))]
 
 
-def blocks_of(shape: Sequence[int], size: int = CHUNK) -> list[Box]:
-    """Counted from the scene's corner."""
-    scene = Box(0, 0, *shape[-2:])
-    tops, lefts = (range(0, extent, size) for extent in scene.shape)
-    return [Box(top, left, size, size) & scene for top in tops for left in lefts]
-
-
 def scan(
     maps: Mapping[str, xr.Variable],
     products: Sequence[Product],
@@ -56,7 +50,7 @@ def scan(
     progress: Progress | None = None,
 ) -> None:
     shape = next(iter(maps.values())).shape
-    boxes = [box for box in blocks_of(shape, size) if only is None or box in only]
+    boxes = [box for box in Box(0, 0, *shape[-2:]).blocks(size) if only is None or box in only]
     chunks = {}
     for name, layer in maps.items():
         data = layer.chunk({dim: size if dim in ("y", "x") else -1 for dim in layer.dims}).data
@@ -86,10 +80,3 @@ def _shares(makers: Sequence[Callable], maps: Maps, box: tuple[int, int, int, in
 def _collapsed(values: np.ndarray) -> np.ndarray:
     """If all its values are alike, a view of one, which `is_uniform` knows at a glance."""
     return np.broadcast_to(values.flat[0], values.shape) if is_uniform(values) else values
-
-
-def is_uniform(values: np.ndarray) -> bool:
-    if not any(step for step, size in zip(values.strides, values.shape, strict=True) if size > 1):
-        return True
-    bits = values.view(f"u{values.itemsize}")
-    return bool((bits[..., ::37, ::37] == bits.flat[0]).all() and bits.min() == bits.max())

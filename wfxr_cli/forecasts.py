@@ -62,18 +62,30 @@ def outlook(
         Argument(help="FIRMS files or URLs of any extent, a WSTS fire, or a cube."),
     ] = None,
     live: Annotated[
-        bool, Option("--live", help="Fetch FIRMS's open feeds and GFS's wind. No key is needed.")
+        bool, Option("--live", help="Fetch FIRMS's feeds, GFS, imagery and GOES. No key needed.")
     ] = False,
     bbox: BBox = None,
     as_of: Annotated[
         str | None, Option(help="The issue time, such as 2026-08-14T06:00-07:00. UTC by default.")
     ] = None,
     weather: Annotated[
-        str | None, Option(metavar="gfs|none|FILE", help="The wind: NetCDF, GRIB or Zarr.")
+        str | None, Option(metavar="gfs|none|FILE", help="Wind and more: NetCDF, GRIB or Zarr.")
     ] = None,
     wind: Annotated[
         tuple[float, float] | None,
         Option(metavar="SPEED DIRECTION", help="What if: m/s, and the bearing it blows from."),
+    ] = None,
+    ground: Annotated[
+        str | None, Option(metavar="tiles|FOLDER|none", help="Imagery, which stands in for fuel.")
+    ] = None,
+    geostationary: Annotated[
+        str | None, Option(metavar="goes|FILE|none", help="Detections of the last hours.")
+    ] = None,
+    perimeters: Annotated[
+        str | None, Option(help="Mapped perimeters, with their fires' names: any vector file.")
+    ] = None,
+    barriers: Annotated[
+        str | None, Option(help="What if these lines and polygons hold: any vector file.")
     ] = None,
     assets: Annotated[
         str | None, Option(help="Points, lines or polygons; or a table with lon and lat.")
@@ -118,6 +130,10 @@ def outlook(
             as_of=as_of,
             weather=weather,
             wind=wind,
+            ground=ground,
+            geostationary=geostationary,
+            perimeters=perimeters,
+            barriers=barriers,
             assets=assets,
             model=model,
             archive=archive,

@@ -70,7 +70,9 @@ def train(
     data: Data,
     model: Annotated[
         str,
-        Option(help="maskunet, maskcvae, maskvit, maskd3pm, utae, utae-resnet18, joint, or yours."),
+        Option(
+            help="maskunet, maskcvae, maskvit, maskd3pm, utae, utae-resnet18, joint, outlook, or yours."
+        ),
     ],
     out: Annotated[Path, Option(help="The model file to write.")],
     size: Annotated[Size, Option(help="The network's and the run's size.")] = Size.small,
@@ -86,6 +88,12 @@ def train(
         str | None, Option(help="A model to start from, such as default.")
     ] = None,
     weather: Annotated[str | None, Option(help="A file of u10, v10 and other fields.")] = None,
+    ground: Annotated[
+        str | None, Option(metavar="tiles|FOLDER", help="For outlook: imagery.")
+    ] = None,
+    geostationary: Annotated[
+        list[str] | None, Option(help="For outlook: a table of geostationary rows. Repeatable.")
+    ] = None,
     reconstructor: Annotated[
         str | None, Option(help="Train a forecaster on windows that this model has filled in.")
     ] = None,
@@ -105,7 +113,14 @@ def train(
     check_free(out, overwrite=overwrite)
     run_dir = out.with_suffix(".run")
     everything = wfxr.open_fires(
-        data, gaps=gaps, brief_burns=BRIEF_BURNS, date_format=date_format, weather=weather
+        data,
+        gaps=gaps,
+        brief_burns=BRIEF_BURNS,
+        date_format=date_format,
+        weather=weather,
+        ground=ground,
+        geostationary=geostationary or (),
+        by_tile=model == "outlook",
     )
     fires = _of_years(everything, year).filter(
         lambda fire: fire.year not in (validation_year or ())

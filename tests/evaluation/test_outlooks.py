@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from sklearn.metrics import average_precision_score
@@ -47,3 +48,34 @@ def test_a_horizon_waits_for_its_overpass_and_unseen_ground_is_not_scored(cube, 
     clouded = cube.fire.hide((cube.time == cube.time[2]) & (cube.y > cube.y[60]))
     with pytest.raises(wfxr.WfxrError, match="nothing was seen"):
         outlook.fire.verify(clouded)
+
+
+def test_little_growth_where_much_was_expected_is_not_as_expected(cube, outlook):
+    outlook = outlook.copy(deep=True)
+    outlook.burn_probability[:, 5:20, 10:40] = 0.15
+    running = outlook.fire.verify(cube).iloc[1]
+    assert running.low_km2 < running.detected_km2 < running.expected_km2 / 4
+    assert running.verdict.startswith("grew less than expected but within its range")
+
+
+def test_a_fire_that_dies_abruptly_is_scored_once_the_files_go_on(opened, burn):
+    times = pd.date_range("2021-08-01 09:00", periods=12, freq="12h")
+    rows = [burn(time, range(2 * n, 2 * n + 2), range(60)) for n, time in enumerate(times)]
+    cube = opened(pd.concat([*rows, burn("2021-08-10 21:00", [0], [0])]))
+    assert cube.missing_overpass.sel(time="2021-08-07") > 0
+    scores = cube.fire.outlook(as_of="2021-08-07 00:00").fire.verify(cube).xs("scene", level="fire")
+    assert len(scores) == 4 and scores.expected_km2.min() > 1 and not scores.detected_km2.any()
+    assert not scores.complete.any() and "may have been cloud or a gap" in str(scores.attrs)
+    daily = cube.sel(time=slice("2021-08-06")).fire.forecast().fire.verify(cube)
+    assert not daily.complete.any() and not daily.detected_km2.any()
+
+
+def test_what_ifs_are_neither_pooled_with_real_outlooks_nor_take_their_place(cube, tmp_path):
+    windy, store = cube.fire.assume_wind(15, 270), tmp_path / "all.zarr"
+    for source, hour in ((windy, 11), (windy, 12), (cube, 12), (cube, 13), (windy, 13)):
+        source.fire.outlook(as_of=f"2021-08-03T{hour}:00").fire.to_archive(store, overwrite=True)
+    archive = wfxr.open_forecast(store)
+    scores = archive.fire.verify(cube)
+    assert archive.what_if.values.tolist() == [1, 0, 0]
+    assert scores.index.unique("issue_time").hour.tolist() == [12, 13]
+    assert "Left out: 1 what-if run(s)." in scores.attrs["notes"]

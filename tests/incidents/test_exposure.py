@@ -18,7 +18,7 @@ def at(row, col):
     return 600_000 + 375 * (col + 0.5), 4_500_000 - 375 * (row + 0.5)
 
 
-def test_points_lines_and_polygons_get_their_likeliest_pixel_and_their_distance(outlook):
+def test_points_lines_and_polygons_get_their_probability_share_and_distance(outlook):
     shapes = {
         "point": shapely.Point(at(20, 27)),
         "road": shapely.LineString([at(-30, 25), at(60, 25)]),
@@ -30,8 +30,14 @@ def test_points_lines_and_polygons_get_their_likeliest_pixel_and_their_distance(
     assets = gpd.GeoDataFrame({"status": list(shapes)}, geometry=list(shapes.values()), crs=32610)
     found = outlook.chunk(x=100).fire.exposure(assets.to_crs(4326)).set_index("asset_status")
     day, (x, y) = outlook.burn_probability[1], at(20, 27)
-    highest = [day.sel(x=x, y=y), day.sel(x=at(0, 25)[0]).max(), day.max()]
-    np.testing.assert_allclose(found.probability_24h[:3], highest)
+    road = {"x": at(0, 25)[0], "y": slice(at(-30, 0)[1], at(60, 0)[1])}
+    reached = outlook.sel(y=road["y"]).fire.members(1000).burned.sel(x=road["x"])[:, 1].any("y")
+    assert (
+        found.probability_24h["point"] == day.sel(x=x, y=y) and found.probability_24h["park"] == 1
+    )
+    assert found.probability_24h["road"] == pytest.approx(float(reached.mean()), abs=0.04)
+    assert found.share_24h["road"] == pytest.approx(float(day.sel(road).mean()))
+    assert found.fire.tolist() == [*["20210802_40.568N_121.719W"] * 3, "", "", found.fire["park"]]
     np.testing.assert_allclose(found.distance_km[:3], [4.5 * 0.375, 2.5 * 0.375, 0], atol=0.01)
     assert found.status.tolist() == [*["assessed"] * 3, *["not assessed"] * 2, "partly assessed"]
     assert found.filter(like="probability").iloc[3:5].isna().all(axis=None)

@@ -1,3 +1,4 @@
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,24 +7,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wfxr
-from wfxr.incidents import heat, perimeters, tracking
+from wfxr.incidents import perimeters, tracking
 
 PIXEL = 0.375**2
 KM = 1 / 111.2  # degrees of latitude
 
 
-def rows(*detections, lon=-120.0, lat=0.0):
-    """From (day, km east, km north), at night."""
+def rows(*detections, lon=-120.0):
+    """Longitudes, latitudes and days, from (day, km east, km north)."""
     day, east, north = np.transpose(detections)
-    return pd.DataFrame(
-        {
-            "day": pd.Timestamp("2021-08-01") + pd.to_timedelta(day, "D"),
-            "lon": (lon + east * KM + 180) % 360 - 180,
-            "lat": lat + north * KM,
-            "hour": (1.5 - lon / 15) % 24,
-            "frp": 2.0,
-        }
-    )
+    return np.array([(lon + east * KM + 180) % 360 - 180, north * KM, day])
+
+
+def track(table):
+    return tracking.track(table[0], table[1], table[2].astype(int))
 
 
 @pytest.mark.parametrize("lon", [-120, 179.999])
@@ -39,16 +36,16 @@ def rows(*detections, lon=-120.0, lat=0.0):
     ],
 )
 def test_what_belongs_to_one_fire(detections, fires, lon):
-    assert tracking.track(rows(*detections, lon=lon)).tolist() == fires
+    assert track(rows(*detections, lon=lon)).tolist() == fires
 
 
 @given(st.integers(0, 2**32))
 def test_later_rows_never_part_a_fire_and_their_order_does_not_matter(seed):
     rng = np.random.default_rng(seed)
     table = rows(*zip(rng.integers(30, size=80), *rng.uniform(0, 20, (2, 80)), strict=True))
-    whole, early = tracking.track(table), (table.day < "2021-08-15").to_numpy()
-    assert (pd.Series(whole[early]).groupby(tracking.track(table[early])).nunique() == 1).all()
-    assert (pd.factorize(tracking.track(table[::-1])[::-1])[0] == pd.factorize(whole)[0]).all()
+    whole, early = track(table), table[2] < 14
+    assert (pd.Series(whole[early]).groupby(track(table[:, early])).nunique() == 1).all()
+    assert (pd.factorize(track(table[:, ::-1])[::-1])[0] == pd.factorize(whole)[0]).all()
 
 
 @given(st.integers(0, 2**32))
@@ -56,30 +53,23 @@ def test_a_perimeter_is_valid_and_lies_between_its_pixels_and_their_bounds(seed)
     rng = np.random.default_rng(seed)
     pixels = pd.DataFrame(rng.integers(14, size=(60, 2)), columns=["row", "col"]).drop_duplicates()
     pixels["fire"] = np.arange(len(pixels)) % 2
-    for fire, outline in enumerate(perimeters.perimeters(pixels, 2)):
+    for fire, outline in enumerate(perimeters.outlines(perimeters.burned_pixels(pixels), 2)):
         row, col = pixels[pixels.fire == fire][["row", "col"]].to_numpy().T
         squares = shapely.union_all(shapely.box(col, row, col + 1, row + 1))
         assert outline.is_valid and (squares - outline).area < 1e-6
         assert (outline - squares.envelope).area < 1e-6
 
 
-def test_a_works_and_a_volcano_stay_put_and_a_creeping_fire_does_not():
-    works = rows(*((day, east, 0) for day in range(7) for east in (0, 1, 2, 3)))
-    creeping = rows(*((day, 0.7 * day, 50 + north) for day in range(7) for north in (0, 0.4)))
-    eruption = rows((3, 0, 0), (3, 1, 1), lon=-155.28, lat=19.41)
-    tables = works, creeping, eruption
-    assert heat.is_static(pd.concat(tables)).tolist() == [True] * 28 + [False] * 14 + [True] * 2
-
-
-@pytest.mark.parametrize(("days", "static"), [(7, False), (40, True)])
-def test_a_wide_site_and_its_neighbour_count_as_wildfire_for_a_month(days, static):
-    square = np.mgrid[:10, :10].reshape(2, -1).T * 0.4  # 14 km² of pixels
-    wide = rows(*((day, *place) for day in range(days) for place in square))
-    assert set(heat.is_static(wide)) == {static}
-    run = rows(*((n, 0.4 * n, 0.4 * north) for n in range(14) for north in range(8)))
-    near, far = (rows(*((day, 0, north) for day in range(days))) for north in (-5, -20))
-    found = heat.is_static(pd.concat([run, near, far]))
-    assert found.tolist() == [False] * len(run) + [static] * days + [True] * days
+@pytest.mark.parametrize("seed", range(2))
+def test_a_season_of_brief_burns_does_not_merge_into_one_fire(seed):
+    """1.7 rows a km² over 90 days, as in a savanna."""
+    rng, count = np.random.default_rng(seed), 6000
+    sizes = rng.geometric(count / (1.7 * 120**2), count)
+    day, east, north = np.repeat(rng.uniform(0, [90, 120, 120], (count, 3)), sizes, axis=0).T
+    east, north = rng.normal([east, north], 0.35)
+    fire = track(rows(*zip(day // 1 + rng.integers(3, size=len(day)), east, north, strict=True)))
+    pixels = pd.DataFrame({"fire": fire, "row": north // 0.375, "col": east // 0.375}, dtype=int)
+    assert perimeters.burned_pixels(pixels).fire.value_counts().max() * PIXEL < 500
 
 
 @pytest.fixture(scope="module")
@@ -125,6 +115,96 @@ def test_names_depend_on_neither_the_grid_nor_later_rows_and_a_merge_keeps_the_o
     assert cube.fire.incidents().id.tolist() == [first]
     pd.testing.assert_frame_equal(cube.compute().fire.incidents(), cube.fire.incidents())
     assert sorted(cube.fire.incidents(cube.fire.outlook(as_of="2021-08-15")).id) == [first, second]
+
+
+def test_all_of_a_new_fire_is_growth_with_the_gaps_between_its_detections(opened, burn):
+    cube = opened(
+        burn("2021-08-05 21:00", range(0, 31, 2), range(0, 31, 3)), as_of="2021-08-06 02:00"
+    )
+    (fire,) = cube.fire.incidents().itertuples()
+    assert fire.growth_km2 == fire.area_km2 == pytest.approx(31 * 31 * PIXEL, rel=0.002)
+
+
+def test_rank_incidents_and_verify_agree_on_each_fire(opened, burn):
+    days = [
+        burn(f"2021-08-0{n} 21:00", range(3 * n, 3 * n + 3, 2), [0, 2, 4, 6, 20, 22])
+        for n in range(1, 6)
+    ]
+    cube = opened(pd.concat(days), as_of="2021-08-05 23:00")
+    outlook = cube.fire.outlook(as_of="2021-08-04 23:00").compute()
+    fires, ranked = cube.fire.incidents(outlook), outlook.fire.rank()
+    scores = outlook.fire.verify(cube).xs(24, level="hours").droplevel(0).loc[fires.id]
+    assert len(fires) == 2 and ranked.id.tolist() == fires.id.tolist()
+    for expected in (ranked.expected_km2, scores.expected_km2):
+        np.testing.assert_allclose(expected, fires.expected_24h_km2, rtol=1e-6)
+    grown = cube.fire.incidents().set_index("id").growth_km2[fires.id]
+    np.testing.assert_allclose(scores.detected_km2, grown, rtol=1e-4)
+
+
+def test_a_spreading_fire_is_no_industry_and_its_assets_get_a_probability(data):
+    path, box = data / "viirs/train/north_america_2026.csv.gz", (-121.2, 47.8, -120.5, 48.2)
+    cube = wfxr.open_firms(path, box, as_of="2026-07-22T13:00Z")
+    outlook, place = cube.fire.outlook(), gpd.GeoSeries.from_xy([-120.848], [48.014], crs=4326)
+    fire = cube.fire.incidents(outlook).iloc[0]
+    assert (fire.kind, fire.status) == ("fire", "active") and 5 < fire.area_km2 < 7
+    (asset,) = outlook.fire.exposure(place.to_frame("geometry")).itertuples()
+    assert (asset.probability_12h, asset.fire) == (1, fire.id)
+
+
+def test_the_first_ten_fires_of_the_us_hold_no_industry(data):
+    cube = wfxr.open_firms(
+        data / "viirs/formats/SUOMI_VIIRS_C2_USA_contiguous_and_Hawaii_7d.csv", (-125, 25, -66, 49)
+    )
+    fires = cube.fire.incidents()
+    static = fires[fires.kind != "fire"]
+    assert len(static) > 30 and not fires[:10].intersects(static.union_all().buffer(2000)).any()
+
+
+def test_mapped_perimeters_name_and_join_fires_and_are_no_growth(opened, burn):
+    cube = opened(burn("2021-08-05 21:00", [0, 1], [0, 1, 40, 41]), as_of="2021-08-06 02:00")
+    large, small = (
+        shapely.box(480_000, 4_590_000 - 375 * n, 480_000 + 375 * 42, 4_590_000) for n in (20, 3)
+    )
+    dates = pd.to_datetime(["2021-08-06 01:00", "2021-08-05 00:00", "2021-08-06 03:00"])
+    mapped = gpd.GeoDataFrame(
+        {"name": ["Large", "Small", "Later"], "CreateDate": dates},
+        geometry=[large, small, large.buffer(3000)],
+        crs=32610,
+    )
+    cube = cube.fire.add_perimeters(mapped)
+    outlook = cube.fire.outlook()
+    (fire,) = cube.fire.incidents(outlook).itertuples()
+    assert (fire.name, fire.growth_km2) == ("Large", 0) and fire.id.startswith("20210805")
+    assert fire.area_km2 == pytest.approx(20 * 42 * PIXEL, rel=0.002)
+    assert (outlook.burn_probability[0] == 1).sum() == 20 * 42
+
+
+def test_two_days_of_rows_and_its_perimeter_make_hermits_peak_one_incident(data, tmp_path):
+    table = pd.read_csv(data / "viirs/train/north_america_2022.csv.gz")
+    table.query("'2022-05-14' <= acq_date <= '2022-05-15'").to_csv(path := tmp_path / "two.csv")
+    cube = wfxr.open_firms(path, (-105.8, 35.5, -105.1, 36.3))
+    assert len(cube.fire.incidents()) > 5
+    fires = cube.fire.add_perimeters(data / "perimeters/nifc_2022.parquet").fire.incidents()
+    assert "hermits peak" in fires.name[0].lower() and fires.area_km2[0] > 1000
+    assert fires.area_km2[1:].sum() < 5
+
+
+def test_geostationary_rows_say_what_burns_now_and_draw_no_perimeter(opened, burn, tmp_path):
+    cube = opened(burn("2021-08-05 09:00", range(4), [0, 1, 2, 3, 80]), as_of="2021-08-05 19:00")
+    lon, lat = cube.fire.incidents()[["longitude", "latitude"]].to_numpy()[0]
+    times = pd.date_range("2021-08-05 17:00", "2021-08-05 18:55", freq="5min").repeat(2)
+    places = {"longitude": np.tile([lon + 0.02, lon + 0.15], 24), "latitude": lat}
+    scans = pd.DataFrame(places).assign(acq_date=times.date, acq_time=times.strftime("%H%M"))
+    scans.assign(satellite="G18", frp=300).to_csv(path := tmp_path / "goes.csv")
+    watched = cube.fire.add_geostationary(path)
+    before = cube.fire.incidents(cube.fire.outlook()).set_index("id")
+    after = watched.fire.incidents(watched.fire.outlook()).set_index("id")
+    (new,) = after.drop(before.index).itertuples()
+    assert (new.status, new.area_km2) == ("unconfirmed", 0) and new.expected_12h_km2 > 0.1
+    known = after.loc[before.index]
+    assert known.geometry.geom_equals(before.geometry).all()
+    np.testing.assert_allclose(known.last_hour_mw, [300, np.nan])  # the other lies beyond the table
+    assert known.expected_12h_km2.iloc[0] > 1.5 * before.expected_12h_km2.iloc[0]
 
 
 def test_a_scene_without_fire_has_no_incidents(make_cube):

@@ -35,7 +35,7 @@ class Echo(torch.nn.Module):
 
 
 @pytest.mark.parametrize("speed", [None, 9])
-def test_patches_equal_one_pass_over_the_scene(scattered, small_blocks, speed):
+def test_patches_equal_one_pass_over_the_scene(scattered, small_blocks, all_land, speed):
     cube = scattered if speed is None else scattered.fire.assume_wind(speed, 250)
     stage, (fire,) = wfxr.load_model().forecaster, wfxr.open_fires(cube)
     box, days = fire.grid.box.pad(48).snap(8), fire.day_numbers

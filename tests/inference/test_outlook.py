@@ -43,7 +43,7 @@ def test_hotter_detections_give_a_larger_outlook(firms_table, firms_csv):
     firms_table.assign(frp=2).to_csv(firms_csv, index=False)
     cube = wfxr.open_firms(firms_csv)
     cool, hot = (
-        cube.assign(frp=cube.frp * n).fire.outlook().burn_probability.sum() for n in (1, 30)
+        cube.assign(frp=cube.frp * n).fire.outlook().fire.rank().expected_km2[0] for n in (1, 30)
     )
     assert hot > 1.2 * cool
 

@@ -71,7 +71,9 @@ def test_a_3d_network_trains_on_samples_that_travel_without_it(simulated):
         def forward(self, x):
             return super().forward(x)[:, 0]
 
-    cube = simulated[["active_fire"]].assign(modis_frp=simulated.active_fire)
+    cube = simulated[["active_fire"]].assign(
+        modis=simulated.active_fire.assign_attrs(role="observed")
+    )
     recipe = wfxr.Recipe(max_steps=1, batch_size=2, validation_windows=2, workers=0)
     stage = wfxr.train(cube, "cubic", recipe=recipe, progress=False).forecaster
     assert not stage.features  # what is observed with the fire is read only if it is named

@@ -241,6 +241,8 @@ def test_real_industry_is_known_without_its_type(data):
 
     industry = read_detections(data / "viirs/formats/resaved_day_first.csv").query("type == 2")
     soberanes = read_detections(data / "viirs/formats/archive_viirs.csv")
+    for table in (industry, soberanes):
+        table["time"] = table["day"] + pd.to_timedelta(table["hour"], "h")
     assert is_static(industry).mean() > 0.9 and is_static(soberanes).mean() < 0.01
 
 

@@ -1,4 +1,5 @@
 import io
+import os
 
 import pandas as pd
 import pytest
@@ -49,3 +50,45 @@ def test_both_feeds_being_down_is_a_late_feed(feeds):
 def test_a_box_near_a_feeds_edge_takes_one_that_covers_its_surroundings(feeds):
     with pytest.raises(LateFeedError, match="C2_Canada_7d"):
         wfxr.open_live((-121, 48, -120, 49.5))
+
+
+@pytest.fixture
+def everything(feeds, gfs_bucket, goes_buckets, tile_mirror, monkeypatch):
+    """All services at 03:00 UTC today, when GOES sees the fire and another that is new."""
+    now = pd.Timestamp.now("UTC").tz_localize(None).normalize() + pd.Timedelta(hours=3)
+    monkeypatch.setenv("WFXR_NOW", now.isoformat())
+    gfs_bucket.add_run(now.floor("6h") - pd.Timedelta(hours=6), hours=range(0, 90, 3))
+    goes_buckets.scan_between(now - pd.Timedelta(minutes=20), now + pd.Timedelta(minutes=20))
+    goes_buckets.fires = [(-119.94, 37.0, 200), (-120.3, 37.2, 90)]
+    return {"gfs": gfs_bucket, "goes": goes_buckets, "tiles": tile_mirror}
+
+
+def test_a_live_briefing_has_every_source_and_a_rerun_fetches_only_new_scans(
+    everything, run, tmp_path, monkeypatch
+):
+    command = "outlook", "--live", "--bbox", *BOX, "--out", tmp_path / "out", "--overwrite"
+    status, said, _ = run(*command)
+    page = (tmp_path / "out/briefing.html").read_text()
+    assert status == 0 and "1 active, 1 unconfirmed" in said
+    for words in ("It is burning now", "critical fire weather", "Fosberg", "data:image/jpeg"):
+        assert words in page
+    for credit in ("NASA FIRMS", "GFS", "GOES-West", "Blue Marble", "GSHHG", "GeoNames"):
+        assert credit in page.rpartition("<li>")[2]
+    assert pd.read_csv(tmp_path / "out/fire_weather.csv").shape == (2 * 4, 9)
+
+    before = len(everything["goes"].downloads())
+    later = pd.Timestamp(os.environ["WFXR_NOW"]) + pd.Timedelta(minutes=10)
+    monkeypatch.setenv("WFXR_NOW", later.isoformat())
+    assert run(*command)[0] == 0 and len(everything["goes"].downloads()) == before + 2 * 2
+
+
+@pytest.mark.parametrize("mode", ["down", "slow", "cut", "html"])
+def test_with_all_but_the_feeds_failing_the_briefing_is_degraded(
+    everything, impatient, tmp_path, mode
+):
+    for service in everything.values():
+        service.mode = mode
+    outcome = wfxr.run_outlook([], tmp_path / "out", live=True, bbox=BOX)
+    alerts = " ".join(note for note in outcome.notes if note.startswith("DEGRADED"))
+    assert all(word in alerts for word in ("no wind", "GOES", "imagery"))
+    assert "1 active, 0 quiet" in " ".join(outcome.summary)

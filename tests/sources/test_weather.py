@@ -37,7 +37,7 @@ def cube(simulated):
 @pytest.fixture(scope="module")
 def expected(cube):
     assumed = cube.fire.assume_wind(np.hypot(6, 2), np.degrees(np.arctan2(-6, 2)) % 360)
-    return assumed.fire.outlook().burn_probability
+    return assumed.fire.outlook().burn_probability.drop_vars("what_if")
 
 
 FORMS = {
@@ -75,7 +75,10 @@ def test_a_model_can_be_trained_on_further_fields(tmp_path):
         [fire[["active_fire", "u10", "v10", "humidity"]] for fire in fires], tmp_path / "f.zarr"
     )
     damp = wfxr.open_fires(stored, weather=weather.assign(humidity=weather.humidity.cumsum("time")))
-    model = wfxr.train(damp, "joint", variables=["humidity"], max_steps=2, progress=False)
+    recipe = wfxr.Recipe(max_steps=2, batch_size=4, window=32, validation_windows=4, workers=0)
+    daily = wfxr.train(damp, "joint", variables=["humidity"], recipe=recipe, progress=False)
+    assert "Only the daily forecast of joint reads humidity" in fires[0].fire.outlook(daily).notes
+    model = wfxr.train(damp, "outlook", variables=["humidity"], recipe=recipe, progress=False)
     dry, wet = (fires[0].assign(humidity=fires[0].humidity * n).fire.outlook(model) for n in (1, 9))
     assert not dry.equals(wet) and stored[0].forcing.fields["humidity"].mean() == 30
     with pytest.raises(wfxr.WfxrError, match="reads humidity, which the cube lacks"):
@@ -124,7 +127,7 @@ def test_where_weather_ends_the_outlook_is_without_wind_and_not_calm(cube, make_
     ).fire.outlook()
     none, calm = wide.fire.outlook(), wide.fire.assume_wind(0, 0).fire.outlook()
     west, east = {"x": slice(500)}, {"x": slice(-500, None)}
-    xr.testing.assert_allclose(part.isel(west), calm.isel(west), atol=1e-5)
+    xr.testing.assert_allclose(part.isel(west), calm.isel(west).drop_vars("what_if"), atol=1e-5)
     xr.testing.assert_allclose(part.isel(east), none.isel(east), atol=1e-5)
     assert abs(none - calm).burn_probability.max() > 1e-3 and "of the area" in part.attrs["notes"]
 

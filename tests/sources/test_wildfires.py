@@ -3,8 +3,7 @@ import pandas as pd
 import xarray as xr
 
 import wfxr
-from wfxr.cube.space.box import Box
-from wfxr.training.augment import redraw
+from wfxr.training.augment import with_some_satellites
 
 
 def test_wildfires_are_found_and_fields_and_works_are_not(firms_table, tmp_path):
@@ -34,11 +33,11 @@ def test_each_satellite_gives_a_view_of_its_own(firms_table, tmp_path):
     second = firms_table.assign(satellite="N20", latitude=firms_table.latitude + 0.012)
     pd.concat([firms_table, second]).to_csv(tmp_path / "two.csv", index=False)
     (fire,) = wfxr.open_fires(tmp_path)
-    days, box = fire.day_numbers, Box(fire.grid.box.top + 20, fire.grid.box.left + 20, 64, 64)
-    both, *each = (
-        redraw(fire, days, box, 24 * days.stop, np.array(chosen), np.random.default_rng(0))
-        for chosen in ([True, True], [True, False], [False, True])
-    )
+    names = ["active_fire", "detection", "satellite_count", "satellites_at_work"]
+    both = fire.window(names, fire.day_numbers, fire.grid.box, 24 * fire.day_numbers.stop)
+    each = [with_some_satellites(both, 1, np.random.default_rng(seed)) for seed in (0, 3)]
+    each = [view.with_detections(view.detections) for view in each]
+    assert len({int(view.detections.satellite[0]) for view in each}) == 2
     shares = [view["active_fire"].sum() / both["active_fire"].sum() for view in each]
     np.testing.assert_allclose(shares, [0.5, 0.5], atol=0.1)
     assert [view["satellite_count"].max() for view in (both, *each)] == [2, 1, 1]

@@ -1,24 +1,30 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 from torch.utils.data import DataLoader
 
 import wfxr
+from wfxr.cube.clock import hours_of
 from wfxr.cube.covariates import slope_and_aspect
 from wfxr.cube.fire import Fire
+from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import Grid
+from wfxr.incidents.perimeters import enclosed
 from wfxr.inference import patches
-from wfxr.models.contract import days_ahead, horizons
+from wfxr.models import outlook_inputs
 from wfxr.models.joint_inputs import CHANNELS
 from wfxr.models.registry import architecture
 from wfxr.training import augment, occlusion
 from wfxr.training.data_module import EpochSampler
 from wfxr.training.losses import pixel_losses
+from wfxr.training.outlook_samples import burned_within
 from wfxr.training.samples import Samples
-from wfxr.training.targets import targets
 from wfxr.training.windows import Windows
 
 
@@ -44,13 +50,15 @@ def test_a_window_is_the_papers_crop_and_its_next_day(size):
     assert np.isnan(windows_of(cube).read(0)["active_fire"][:4]).all()
 
 
-@pytest.mark.parametrize("hour", [0, 13, 21.5])
+@pytest.mark.parametrize("hour", [None, 0, 13, 22])
 def test_training_and_inference_hand_the_network_the_same_tensor(
     firms_table, firms_csv, monkeypatch, hour
 ):
+    """For the daily forecast, and for outlooks at some hours."""
     firms_table.assign(frp=np.arange(54.0)).to_csv(firms_csv, index=False)
     cube = wfxr.open_firms(firms_csv, lost_days=["2021-08-15"]).fire.assume_wind(6, 200)
-    stage, (fire,) = wfxr.load_model().forecaster, wfxr.open_fires(cube)
+    model, (fire,) = wfxr.load_model(), wfxr.open_fires(cube)
+    issued = pd.Timestamp("2021-08-17") + pd.Timedelta(hours=hour or 0)
     shown, encoder = [], patches._encoder
 
     def watched(*arguments):
@@ -63,16 +71,25 @@ def test_training_and_inference_hand_the_network_the_same_tensor(
 
     with monkeypatch.context() as patch:
         patch.setattr(patches, "_encoder", watched)
-        cube.fire.outlook(as_of=pd.Timestamp("2021-08-17") + pd.Timedelta(hours=hour)).compute()
+        if hour is None:
+            stage, _ = (
+                model.forecaster,
+                cube.sel(time=slice("2021-08-16")).fire.forecast().compute(),
+            )
+        else:
+            stage, _ = model.outlook, cube.fire.outlook(as_of=issued).compute()
     ((box, inferred),) = shown
-    inferred = inferred.transpose(2, 0, 1)
-    windows = Windows(
-        [fire], stage.reads.variables, history=10, leads=3, size=96, placement="centroid"
+    window = fire.window(stage.reads.variables, fire.day_numbers, box, hours_of(issued))
+    history = window.history(stage.reads.days)
+    marks = np.zeros(box.shape, bool)
+    marks[history.index_of(history.detections)[1:]] = True
+    trained = stage.encode(history.assign(burned=enclosed(marks)[None]))
+    channels = CHANNELS if hour is None else outlook_inputs.CHANNELS
+    assert trained[channels["power"]].any() and trained[channels["east"]].all()
+    # The sun's place and true north are worked out on lattices of different sizes.
+    np.testing.assert_allclose(
+        trained, inferred.transpose(2, 0, 1), atol=0 if hour is None else 0.02
     )
-    window = windows.read(windows.index["day"].tolist().index(4), hour=hour)
-    trained = stage.encode(window.history(10))[:, *box.within(window.box)]
-    assert inferred[CHANNELS["power"]].any() and inferred[CHANNELS["east"]].all()
-    np.testing.assert_array_equal(trained, inferred)
 
 
 @given(mirror=st.booleans(), quarters=st.integers(0, 3))
@@ -94,8 +111,12 @@ def test_turned_directions_still_point_down_the_turned_slope(make_cube, mirror, 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_redrawn_fire_still_creeps_downwind(creeping, seed):
     stage, windows = wfxr.load_model().forecaster, creeping
-    place = windows.place(windows.index["day"].idxmax(), (0, 0), 0)
-    window = augment.redraw(windows.fires[0], *place, np.array([True]), np.random.default_rng(seed))
+    (days, box, issued), (fire,) = (
+        windows.place(windows.index["day"].idxmax(), (0, 0)),
+        windows.fires,
+    )
+    redraw = augment.Redrawing.random(box, np.random.default_rng(seed), fire)
+    window = redraw(fire.window(stage.reads.variables, days, redraw.needs, issued))
     x = stage.encode(window.history(10))
     steps = [np.argwhere(step) for step in x[CHANNELS["fire"]] if step.any()]
     new, old = np.vstack(steps[:2]).mean(axis=0), np.vstack(steps[-2:]).mean(axis=0)
@@ -109,18 +130,39 @@ def creeping(firms_csv):
     return windows_of(wfxr.open_fires(firms_csv, weather=weather), history=10, size=48)
 
 
-def test_targets_count_the_detections_within_each_horizon(firms_csv):
-    windows = windows_of(firms_csv, history=10, leads=3)
-    truth = windows.read(windows.index["day"].tolist().index(3), hour=13)
-    outputs = horizons([12, 24, 48, 72]) + days_ahead(2)[1:]
-    found = targets(outputs, truth, truth.history(10))
+@pytest.mark.parametrize("seed", range(4))
+def test_a_redrawn_window_keeps_its_rasters_under_its_fire(firms_csv, seed):
     cube = wfxr.open_firms(firms_csv)
-    afternoon = cube.afternoon_time.notnull().sel(time=["2021-08-16", "2021-08-17"])
-    night = cube.night_time.notnull().sel(time=["2021-08-17", "2021-08-18"])
-    steps = [afternoon[0].values, night[0].values, afternoon[1].values, night[1].values]
-    expected = [np.any(part, axis=0).sum() for part in (steps[:1], steps[:2], steps, steps[2:])]
-    assert found[[0, 1, 2, 4]].sum(axis=(1, 2)).tolist() == expected and min(expected) > 0
-    assert np.isnan(found[3]).all()  # the file ends before 72 hours have passed
+    cube["scar"] = cube.burn_day.notnull().astype("float32").drop_attrs()
+    (fire,), rng = wfxr.open_fires(cube), np.random.default_rng(seed)
+    redraw = augment.Redrawing.random(
+        Box.around(fire.detections.row, fire.detections.col).pad(9), rng, fire
+    )
+    window = redraw(
+        fire.window(["active_fire", "scar", "detection"], fire.day_numbers, redraw.needs, 1e9)
+    )
+    burned, scar = (window["active_fire"] == 1).any(axis=0), window["scar"][-1] == 1
+    assert burned.sum() > 20 and not (burned & ~ndimage.maximum_filter(scar, 3)).any()
+
+
+def test_an_outlooks_targets_are_the_ground_that_incidents_then_hold(firms_csv):
+    (fire,), issued = wfxr.open_fires(firms_csv), pd.Timestamp("2021-08-15 13:00")
+    names = ["active_fire", "detection", "trusted_until"]
+    truth = fire.window(names, fire.day_numbers, fire.grid.box, hours_of(issued))
+    areas = [
+        wfxr.open_firms(firms_csv, as_of=issued + pd.Timedelta(hours=hours))
+        .fire.incidents()
+        .geometry.area[0]
+        for hours in (12, 24, 48, 72)
+    ]
+    found = burned_within(truth, truth.detections, np.zeros(truth.box.shape, bool))
+    np.testing.assert_array_equal(found.sum(axis=(1, 2)) * 375**2, areas)
+    late = replace(truth, issued=truth.issued + 24).crop(
+        days=range(truth.days.start, truth.days.stop + 1)
+    )
+    assert np.isnan(
+        burned_within(late, truth.detections, found[0] == 1)[3]
+    ).all()  # the file has ended
 
 
 def samples_for(name, cube):
@@ -169,7 +211,9 @@ def test_a_day_cut_short_keeps_its_night_detections(make_cube):
     }
     cube = make_cube([[[1, 1, 1, 0]]])
     cube = cube.assign({name: cube.active_fire.copy(data=[[row]]) for name, row in layers.items()})
-    cut = whole(cube).cut_off(15)
+    fire = Fire.from_cube(cube, name="a")
+    window = fire.window([*fire.variables, "detection"], fire.day_numbers, fire.grid.box, 1e9)
+    cut = window.cut_off(24 * fire.day_numbers.start + 15)
     np.testing.assert_array_equal(cut["active_fire"].ravel(), [1, 1, 0, 0])
     np.testing.assert_array_equal(cut["detection_time"].ravel(), [9, 9, nan, nan])
     np.testing.assert_allclose(cut["frp"].ravel(), [2, 4, nan, nan])

@@ -6,6 +6,7 @@ On arrays, a time is a number of hours and a date a number of days, both since 1
 import datetime
 import os
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -53,8 +54,21 @@ def last_day_before(time: pd.Timestamp) -> pd.Timestamp:
     return time.ceil("D") - pd.Timedelta(days=1)
 
 
-def hours_of(time: pd.Timestamp) -> float:
-    return (time - EPOCH) / HOUR
+def hours_of(time: Any) -> Any:
+    """Of a timestamp, or of an array of them."""
+    return (time - EPOCH.to_datetime64()) / HOUR.to_timedelta64()
+
+
+def times_of(hours: ArrayLike) -> np.ndarray:
+    """To the minute."""
+    return np.round(np.multiply(hours, 60)).astype("M8[m]").astype("M8[ns]")
+
+
+def is_known(time: ArrayLike, issued: float) -> np.ndarray:
+    """The one cut-off: whether what was detected at `time` is known at the issue time. Both are
+    in hours since 1970. Midnight ends a day, and knows nothing of the next.
+    """
+    return np.less_equal(time, issued + (1e-4 if issued % 24 else -1e-4))
 
 
 def day_numbers(days: ArrayLike) -> np.ndarray:

@@ -14,7 +14,7 @@ from wfxr.cube.schema import DIMS, standardise, with_notes
 from wfxr.cube.space import regrid
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.variables import ATTRS, KINDS, WSTS_COVARIATES, Kind, Variable, is_covariate
-from wfxr.cube.windows.survey import Survey
+from wfxr.cube.windows.coarse import CoarseFields
 from wfxr.errors import CubeError
 
 CovariateKind = Literal["continuous", "classes", "bearing"]
@@ -94,10 +94,11 @@ def add_terrain(ds: xr.Dataset, elevation: xr.DataArray) -> xr.Dataset:
 
 def slope_and_aspect(padded_elevation: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """In degrees, aspect from true north, given elevation with a rim of one pixel."""
-    southward, eastward = (g[1:-1, 1:-1] for g in np.gradient(padded_elevation, grid.dy, grid.dx))
+    rises = np.gradient(padded_elevation, grid.dy * grid.metres, grid.dx * grid.metres)
+    southward, eastward = (rise[1:-1, 1:-1] for rise in rises)
     slope = np.degrees(np.arctan(np.hypot(southward, eastward)))
-    survey = Survey.of(grid)
-    aspect = np.degrees(np.arctan2(-eastward, southward)) - survey.in_pixels(survey.true_north)[0]
+    coarse = CoarseFields.of(grid)
+    aspect = np.degrees(np.arctan2(-eastward, southward)) - coarse.in_pixels(coarse.true_north)[0]
     return slope, np.where(slope > 0, aspect % 360, np.nan)
 
 

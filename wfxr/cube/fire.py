@@ -15,13 +15,25 @@ import xarray as xr
 from dask.base import tokenize
 
 from wfxr.cube.clock import day_numbers
+from wfxr.cube.detections import VIIRS, Detections, table_of
+from wfxr.cube.environment.environment import Environment, tables_of
+from wfxr.cube.environment.geostationary import geostationary_rows
 from wfxr.cube.forcing import Forcing, forcing_of
+from wfxr.cube.gridding import ROW_MAPS, VIEWS, detections_in, views_of
 from wfxr.cube.schema import DIMS, as_seen, standardise
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK, Grid
-from wfxr.cube.sparse import SparseMaps
-from wfxr.cube.variables import COVERAGE, Role, Variable, variables_of
-from wfxr.cube.windows.survey import Survey
+from wfxr.cube.sparse import SparseMaps, sparse_source
+from wfxr.cube.variables import (
+    ATTRS,
+    COVERAGE,
+    DETECTIONS,
+    ENVIRONMENT,
+    Role,
+    Variable,
+    variables_of,
+)
+from wfxr.cube.windows.coarse import CoarseFields
 from wfxr.cube.windows.window import Window
 
 # Given names, and slices of days, rows and columns that lie inside the fire: a (day, y, x) each.
@@ -42,6 +54,21 @@ class Fire:
     attrs: Mapping[str, Any] = field(default_factory=dict)
     lost: Collection[pd.Timestamp] = ()  # days with detections missing, which are never targets
     weather: xr.Dataset | None = None
+    tables: xr.Dataset = field(default_factory=xr.Dataset)  # its detections, imagery and scans
+
+    @classmethod
+    def from_table(
+        cls,
+        name: str,
+        year: int,
+        grid: Grid,
+        days: pd.DatetimeIndex,
+        unseen: np.ndarray,
+        **facts: Any,
+    ) -> Fire:
+        """Its maps are views of the detections in `tables`, and of the days that were `unseen`."""
+        maps = views_of(facts["tables"], grid, days, unseen[:, None])
+        return cls(name, year, grid, days, {key: ATTRS[key] for key in maps}, Layers(maps), **facts)
 
     @classmethod
     def from_cube(cls, ds: xr.Dataset, *, name: str, year: int | None = None) -> Fire:
@@ -55,10 +82,11 @@ class Fire:
             Grid.of(cube),
             days,
             {key: cube[key].attrs for key in maps},
-            Layers({key: cube.variables[key] for key in maps}),
+            Layers({key: sparse_source(cube[key].data) or cube.variables[key] for key in maps}),
             coverage,
             cube.attrs,
             weather=forcing_of(cube),
+            tables=tables_of(cube),
         )
 
     @cached_property
@@ -81,8 +109,44 @@ class Fire:
         return self.hours_trusted == 24
 
     @cached_property
+    def environment(self) -> Environment:
+        return Environment.of(self.grid, self.weather, self.tables)
+
+    @property
     def forcing(self) -> Forcing | None:
-        return None if self.weather is None else Forcing.of(self.weather)
+        return self.environment.forcing
+
+    @cached_property
+    def detections(self) -> Detections:
+        """VIIRS's rows, as far as its maps show them."""
+        table, days = Detections.of(table_of(self.tables), self.grid), self.day_numbers
+        names = [name for name in ROW_MAPS if name in self.variables]
+        if maps := self.sparse_views:
+            return detections_in({name: maps[name] for name in names}, days, self.grid, table)
+        rows, cols = (slice(0, size) for size in self.grid.shape)
+        parts = []
+        for day in range(len(days)):
+            own = [name for name in names if name != "burn_day" or day == 0]
+            shown = self.read(own, slice(day, day + 1), rows, cols)
+            parts.append(detections_in(shown, days[day : day + 1], self.grid, table))
+        return Detections.join(parts)
+
+    @cached_property
+    def geostationary(self) -> Detections:
+        return geostationary_rows(table_of(self.tables), self.grid)
+
+    @cached_property
+    def has_table(self) -> bool:
+        """Whether it came as rows, and not as maps."""
+        table = table_of(self.tables)
+        return table is not None and VIIRS in table["acq_sensor"].values
+
+    @property
+    def sparse_views(self) -> dict[str, SparseMaps]:
+        """Its views of the detections, if they are all sparse; otherwise none."""
+        maps = self.read.maps if isinstance(self.read, Layers) else {}
+        views = {name: maps.get(name) for name in VIEWS if name in self.variables}
+        return views if all(isinstance(view, SparseMaps) for view in views.values()) else {}  # type: ignore[return-value]
 
     @cached_property
     def table(self) -> dict[str, Variable]:
@@ -102,8 +166,13 @@ class Fire:
         by_day = {**self.coverage, "trusted_until": self.hours_trusted}
         for name in by_day.keys() & names:
             layers[name] = by_day[name][span, None, None].astype("float32")
-        survey = Survey.of(self.grid.over(box), self.forcing, issued).crop(inside)
-        return Window(layers, self.table, known, inside, survey, issued).crop(box, days)
+        coarse = CoarseFields.of(self.grid.over(box), self.forcing, issued).crop(inside)
+        rows = (
+            self.detections.until(24 * days.stop).within(inside) if DETECTIONS in names else None,
+            self.geostationary.on(days).within(inside) if ENVIRONMENT in names else None,
+        )
+        window = Window(layers, self.table, known, inside, issued, self.environment, coarse, *rows)
+        return window.crop(box, days)
 
     def cube(self) -> xr.Dataset:
         """Open the fire.
@@ -130,7 +199,7 @@ class Fire:
             ds.coords[name] = "time", values.astype("float32"), COVERAGE[name]
         if self.weather is not None:
             ds = ds.merge(self.weather, compat="override")
-        return self.grid.label(ds)
+        return self.grid.label(ds.assign_coords(self.tables.coords))
 
     def __repr__(self) -> str:
         return (

@@ -29,6 +29,10 @@ DAILY_CYCLE_GAP_HOURS = 6  # steps further apart than this can miss the afternoo
 SPANS = tuple(pairwise((0, *HORIZONS)))
 
 
+def has_fire_weather(cube: xr.Dataset) -> bool:
+    return bool(FIELDS.keys() & set(forcing_names(cube)))
+
+
 def fire_weather(
     cube: xr.Dataset, issued: pd.Timestamp, lon: np.ndarray, lat: np.ndarray
 ) -> xr.Dataset:
@@ -58,6 +62,18 @@ def fire_weather(
         {name: (("span", "place"), values.astype("float32")) for name, values in columns.items()},
         {"span": ("span", list(HORIZONS), {"long_name": "hours until the span's end"})},
     )
+
+
+def worst_within(weather: xr.Dataset, hours: int) -> dict[str, np.ndarray]:
+    """Over the spans up to a horizon, by place. The rain is their sum."""
+    spans = weather.sel(span=slice(hours))
+    how = {"min_humidity_percent": np.min, "rain_mm": np.sum}
+    worst = {
+        str(name): how.get(str(name), np.max)(values.values, axis=0)
+        for name, values in spans.items()
+    }
+    critical = np.where((spans["critical"] == 1).any("span"), 1, worst.pop("critical"))
+    return worst | {"critical_weather": critical}
 
 
 def fosberg_index(celsius: np.ndarray, percent: np.ndarray, wind_m_s: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import xarray as xr
 from wfxr.cube.clock import missed_overpasses
 from wfxr.cube.schema import without_margin
 from wfxr.cube.space.grid import Grid
-from wfxr.cube.variables import MISSING_AFTERNOON, MISSING_NIGHT
+from wfxr.cube.variables import EMPTY_DAY, MISSING_AFTERNOON, MISSING_NIGHT
 
 Gaps = dict[pd.Timestamp, str]  # each day's reason
 
@@ -29,9 +29,9 @@ def stopping_early(cube: xr.Dataset) -> Gaps:
 def incomplete_days(cube: xr.Dataset) -> Gaps:
     names = {MISSING_NIGHT: "at night", MISSING_AFTERNOON: "in the afternoon"}
     missing = {
-        day: f"next to no detections {names[code]}, after busy days"
+        day: f"next to no detections {names.get(code % EMPTY_DAY, 'all day')}, after busy days"
         for day, code in _by_day(cube, "missing_overpass").items()
-        if code in names
+        if code > 0
     }
     return dict(sorted((missing | stopping_early(cube)).items()))
 

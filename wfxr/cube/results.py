@@ -18,6 +18,22 @@ from wfxr.errors import CubeError
 
 ISSUE_TIME = "issue_time"  # up to which the data ran
 SINCE_FIRE = "hours_since_fire"  # an outlook's map of the fire that it started from
+FIRE_ID = "fire_id"
+FIRE_ID_ATTRS = {"long_name": "the fire that has burned the pixel or most threatens it; 0 for none"}
+WHAT_IF = "what_if"  # a coordinate: 1 if a wind or barriers were assumed
+OF_DETECTIONS = (
+    "of_detections"  # a coordinate: 1 for an outlook of detections, not of burned ground
+)
+# What each entry of an archive records of itself.
+FACTS = (
+    ISSUE_TIME,
+    "hindcast",
+    WHAT_IF,
+    OF_DETECTIONS,
+    "model_sha256",
+    "wfxr_version",
+    "satellites",
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +51,7 @@ class ResultKind:
         if ISSUE_TIME in result.dims:
             return result.swap_dims({ISSUE_TIME: self.issued})
         issued = result[self.issued].variable
-        layers = result[[self.variable]].drop_vars(self.issued)
+        layers = result[[k for k in (self.variable, FIRE_ID) if k in result]].drop_vars(self.issued)
         if self.step != self.period and self.step in layers.dims:
             layers = layers.swap_dims({self.step: self.period}).drop_vars(self.step)
         layers = layers.expand_dims({self.issued: issued.values.ravel()[:1]})
@@ -43,7 +59,7 @@ class ResultKind:
         own = {k: v.values for k, v in layers.coords.items() if not v.dims}
         if text := layers.attrs.get(ISSUE_TIME):
             own[ISSUE_TIME] = np.datetime64(text.removesuffix("Z"), "ns")
-        facts = own.keys() & {ISSUE_TIME, "hindcast", "model_sha256", "wfxr_version", "satellites"}
+        facts = own.keys() & set(FACTS)
         return layers.assign_coords({key: (self.issued, np.ravel(own[key])) for key in facts})
 
     def maps(self, result: xr.Dataset) -> xr.DataArray:
@@ -98,6 +114,11 @@ def issue_time_of(result: xr.Dataset) -> pd.Timestamp:
     if ISSUE_TIME in result.coords:
         return pd.Timestamp(result[ISSUE_TIME].values[()])
     return parse_time(result.attrs[ISSUE_TIME])
+
+
+def is_attributed(result: xr.Dataset) -> bool:
+    """Whether it is an outlook that says which ground has burned, and whose each pixel is."""
+    return FIRE_ID in result and not np.any(result.coords.get(OF_DETECTIONS, 0))
 
 
 def hours_ahead(outlook: xr.Dataset) -> list[int]:

@@ -4,16 +4,21 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.space.grid import north_up
+from wfxr.cube.space.box import Box
+from wfxr.cube.space.grid import LONLAT, Grid, north_up, transformer
+from wfxr.cube.space.projection import Bounds, check_box, sample_box
 from wfxr.errors import CubeError
 
 DIMS = ("time", "y", "x")
 DAY = np.timedelta64(1, "D")
 MAX_DAYS = 30 * 366
 MAX_PIXELS = 10**9  # seven times the contiguous US
+MARGIN = 256  # pixels (96 km) round a box: as far as any bundled model reads or reaches
 
 # A cube made for a box has a margin, in which these coordinates are 0.
 IN_BOX = {"y": "y_in_box", "x": "x_in_box"}
+# This coordinate holds the bounds of a grid that followed the detections, so that none lay off it.
+FOLLOWED = "detections_grid"
 
 
 def standardise(ds: xr.Dataset) -> xr.Dataset:
@@ -49,6 +54,32 @@ def has_box(cube: xr.Dataset) -> bool:
     return all(name in cube.coords for name in IN_BOX.values())
 
 
+def follows_detections(ds: xr.Dataset) -> bool:
+    """Whether the grid was made to hold all the fire, and has not been cut since."""
+    return FOLLOWED in ds.coords and ds[FOLLOWED].item() == Grid.of(ds).extent
+
+
+def with_followed(stored: xr.Dataset) -> xr.Dataset:
+    """The older formats hold that coordinate as an attribute."""
+    if FOLLOWED in stored.attrs:
+        stored.coords[FOLLOWED] = stored.attrs.pop(FOLLOWED)
+    return stored
+
+
+def with_box(cube: xr.Dataset, bbox: Bounds) -> xr.Dataset:
+    """Results will cover only a box in degrees. The rest of the cube becomes its margin."""
+    check_box(bbox)
+    grid = Grid.of(cube)
+    rows, cols = grid.index(*transformer(LONLAT, grid.require_crs()).transform(*sample_box(bbox)))
+    whole = Box(0, 0, *grid.shape)
+    if not (box := Box.around(rows, cols) & whole):
+        raise CubeError(f"The box {tuple(bbox)} holds no part of the cube.")
+    flags = {name: (dim, np.zeros(cube.sizes[dim], "uint8")) for dim, name in IN_BOX.items()}
+    for (_, values), span in zip(flags.values(), box.within(whole), strict=True):
+        values[span] = 1
+    return cube.assign_coords(flags)
+
+
 def without_margin(cube: xr.Dataset) -> xr.Dataset:
     """The part that was asked for. A slice that holds none of it is taken whole."""
     if not has_box(cube):
@@ -64,6 +95,11 @@ def as_seen(ds: xr.Dataset) -> xr.Dataset:
     if "observed" not in ds:
         return ds
     return ds.assign(active_fire=ds.active_fire.where(ds.observed == 1)).drop_vars("observed")
+
+
+def as_observed(ds: xr.Dataset) -> xr.Dataset:
+    """In the standard form and as it was seen, whatever histories were drawn for it."""
+    return as_seen(standardise(ds)).isel(member=0, missing_dims="ignore", drop=True)
 
 
 def with_notes(ds: xr.Dataset, *notes: str) -> xr.Dataset:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import dask.array as da
@@ -81,9 +82,10 @@ class SparseMaps:
     def at(self, day: np.ndarray, row: np.ndarray, col: np.ndarray) -> np.ndarray:
         """The values of some pixels."""
         listed = pd.Index(np.ravel_multi_index((self.day, self.row, self.col), self.shape))
-        found = listed.get_indexer(np.ravel_multi_index((day, row, col), self.shape))
+        wanted = np.ravel_multi_index((day, row, col), self.shape)
+        found = listed.get_indexer(wanted.ravel()).reshape(wanted.shape)
         background = self.background[day, self.zone_of(row, col)]
-        return np.where(found < 0, background, np.append(self.values, 0)[found])
+        return np.where(found < 0, background, np.append(self.values, self.dtype.type(0))[found])
 
     def zone_of(self, row: np.ndarray, col: np.ndarray) -> np.ndarray:
         if self.zones is None:
@@ -97,12 +99,13 @@ class SparseMaps:
         by_square = self.background[:, self.zones.numbers]
         return by_square.take(self.zones.cols, axis=2).take(self.zones.rows, axis=1)
 
+    def emptied(self) -> SparseMaps:
+        """With none of its listed pixels."""
+        return replace(self, **{k: getattr(self, k)[:0] for k in ("day", "row", "col", "values")})
+
     def unseen_on(self, days: np.ndarray) -> SparseMaps:
         """With a background of NaN on the days that are true."""
         return replace(self, background=np.where(days[:, None], np.float32("nan"), self.background))
-
-    def as_type(self, dtype: str) -> SparseMaps:
-        return replace(self, values=self.values.astype(dtype))
 
     def to_dask(self) -> da.Array:
         name = f"sparse-{tokenize(self)}"
@@ -129,9 +132,13 @@ def sparse_source(array: Any) -> SparseMaps | None:
 
 
 def _source_of(array: da.Array, name: str) -> SparseMaps | None:
-    holder = f"original-{name}"  # where `from_array` keeps what it reads
-    source = array.dask.layers.get(holder, {}).get(holder)
-    return source if isinstance(source, SparseMaps) else None
+    """The maps that a layer reads, if it depends on those alone."""
+    match [array.dask.layers[other] for other in array.dask.dependencies.get(name, ())]:
+        case [layer] if len(layer) == 1 and isinstance(
+            maps := next(iter(layer.values())), SparseMaps
+        ):
+            return maps
+    return None
 
 
 def _origins(array: da.Array) -> Iterator[tuple[str, tuple[int, ...]] | None]:
@@ -166,3 +173,59 @@ def _slicing(node: Any) -> tuple[Any, list[int]] | None:
     if not all(isinstance(span, slice) and span.step in (None, 1) for span in index):
         return None
     return chunk.key, [0] * (3 - len(index)) + [span.start or 0 for span in index]
+
+
+def painted(pixels: Any, box: Box, background: np.generic) -> da.Array:
+    """A lazy map over a box, from a delayed table of each pixel's `row`, `col` and `value`."""
+    chunks = da.core.normalize_chunks(CHUNK, box.shape)
+    meta = np.empty((0, 0), background.dtype)
+    return da.map_blocks(
+        partial(_paint, box, background), pixels, chunks=chunks, meta=meta, dtype=meta.dtype
+    )
+
+
+def _paint(
+    box: Box, background: np.generic, pixels: pd.DataFrame, block_id: Any = None
+) -> np.ndarray:
+    block = (
+        Box(CHUNK * block_id[0], CHUNK * block_id[1], CHUNK, CHUNK).moved(box.top, box.left) & box
+    )
+    row, col, value = (pixels[name].to_numpy() for name in ("row", "col", "value"))
+    if not (own := block.holds(row, col)).any():
+        return np.broadcast_to(background, block.shape)
+    out = np.full(block.shape, background)
+    out[row[own] - block.top, col[own] - block.left] = value[own]
+    return out
+
+
+def is_uniform(values: np.ndarray) -> bool:
+    """Whether all of some maps' values are alike. A broadcast value is known at a glance."""
+    if not any(step for step, size in zip(values.strides, values.shape, strict=True) if size > 1):
+        return True
+    bits = values.view(f"u{values.itemsize}")
+    return bool((bits[..., ::37, ::37] == bits.flat[0]).all() and bits.min() == bits.max())
+
+
+def grouped(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each distinct whole number, and the places in the flattened array that hold it."""
+    order = np.argsort(keys, axis=None, kind="stable")
+    for places in (
+        np.split(order, np.flatnonzero(np.diff(keys.flat[order])) + 1) if keys.size else ()
+    ):
+        yield int(keys.flat[places[0]]), places
+
+
+def where_positive(maps: Maps) -> tuple[np.ndarray, ...]:
+    """The day, row and column of each value over 0."""
+    if isinstance(maps, SparseMaps):
+        return tuple(index[maps.values > 0] for index in (maps.day, maps.row, maps.col))
+    return np.unravel_index(np.flatnonzero(maps > 0), maps.shape)
+
+
+def values_at(maps: Maps, day: np.ndarray, row: np.ndarray, col: np.ndarray) -> np.ndarray:
+    """An axis of size 1 stands for all of it."""
+    day, row, col = (at * (size > 1) for at, size in zip((day, row, col), maps.shape, strict=True))
+    return maps.at(day, row, col) if isinstance(maps, SparseMaps) else maps[day, row, col]
+
+
+Maps = np.ndarray | SparseMaps  # (day, y, x)

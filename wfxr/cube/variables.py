@@ -1,6 +1,7 @@
 """The table of variables: each one's role, and how it is encoded, regridded and turned.
 
-A variable that is not listed here describes itself by its attributes `role` and `kind`.
+A variable that is not listed here describes itself by its attributes `role`, `kind` and `units`.
+Nothing is guessed from the look of a name.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ class Role(StrEnum):
     STATIC = "static"  # a covariate that stays as it is
     FORCING = "forcing"  # a covariate that changes, whether or not the fire is seen
     COVERAGE = "coverage"  # says what was seen
+    UNDECLARED = "undeclared"  # it may or may not give the fire away
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ OBSERVATIONS = {
     "detection_latitude": _described("latitude of the day's first detection", "degree"),
     "burn_day": _described("day of the first detection of all, counted from 1970-01-01", "1"),
 }
+# Beside maps, a model can ask for VIIRS's rows; and for water, imagery and geostationary rows.
+DETECTIONS, ENVIRONMENT = "detection", "environment"
 PLACE = ("detection_longitude", "detection_latitude")
 # The time and the share of power of each overpass.
 OVERPASSES = {
@@ -70,14 +74,15 @@ OVERPASSES = {
 COVERAGE = {
     "observed_until": _described("UTC hour up to which the day's data run", "h", kind="until"),
     "missing_overpass": _described(
-        "the one overpass that made the day unseen: 1 night, 2 afternoon; otherwise 0", "1"
+        "why the day is unseen, summed: 1 no night, 2 no afternoon, 4 no rows by its end", "1"
     ),
     "trusted_until": _described("UTC hour up to which the day may serve as the truth", "h"),
     "satellite_count": _described("VIIRS satellites at work", "1"),
+    "satellites_at_work": _described("the satellites at work, as one bit each", "1"),
     "observed": {"long_name": "1 where active_fire was seen, 0 where it was reconstructed"},
     "static_source": _described("heat source that stays put, such as industry", "1"),
 }
-MISSING_NIGHT, MISSING_AFTERNOON = 1, 2
+MISSING_NIGHT, MISSING_AFTERNOON, EMPTY_DAY = 1, 2, 4
 WIND = {
     "u10": _described("eastward wind at 10 m", "m s-1"),
     "v10": _described("northward wind at 10 m", "m s-1"),
@@ -131,8 +136,14 @@ WSTS_COVARIATES = {
     "forecast_specific_humidity": _described(f"{_GFS} specific humidity", "kg kg-1"),
 }
 ATTRS = OBSERVATIONS | COVERAGE | WIND | WSTS_COVARIATES
-_COMPONENT = re.compile(r"(u|v|eastward|northward)(\d*|\d+m|grd|_\w+)")
-_OPPOSITE = {"u": "v", "v": "u", "eastward": "northward", "northward": "eastward"}
+# The eastward and the northward component of each vector that needs no attributes.
+VECTORS = {f"u{level}": f"v{level}" for level in ("", "grd", 10, "10m", 80, 100, 500, 700, 850)} | {
+    "eastward_wind": "northward_wind"
+}
+_COMPONENTS = {east: {"kind": "eastward", "partner": north} for east, north in VECTORS.items()} | {
+    north: {"kind": "northward", "partner": east} for east, north in VECTORS.items()
+}
+_MAY_BE_OF_FIRE = re.compile("frp|radiative_power|detection", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -146,15 +157,22 @@ class Variable:
     def of(
         cls, name: str, attrs: Mapping[Any, Any] | None = None, *, daily: bool = True
     ) -> Variable:
-        """Its row of the table. What `attrs` state replaces what its name suggests."""
-        attrs = {**ATTRS.get(name, {}), **(attrs or {})}
-        kind, partner = "classes" if "flag_values" in attrs else "continuous", None
-        if component := _COMPONENT.fullmatch(name):
-            kind = "eastward" if component[1] in ("u", "eastward") else "northward"
-            partner = _OPPOSITE[component[1]] + component[2]
-        if (kind := attrs.get("kind", kind)) not in KINDS:
+        """Its row of the table. What `attrs` state replaces what the table does."""
+        attrs = {**ATTRS.get(name, {}), **_COMPONENTS.get(name, {}), **(attrs or {})}
+        kind = attrs.get("kind", "classes" if "flag_values" in attrs else "continuous")
+        if kind not in KINDS:
             raise CubeError(f"{name} has kind={kind!r}, which is none of {', '.join(KINDS)}.")
-        return cls(name, _role(name, attrs, daily), KINDS[kind], attrs.get("partner", partner))
+        return cls(name, _role(name, attrs, daily), KINDS[kind], attrs.get("partner"))
+
+    @property
+    def is_observed(self) -> bool:
+        """Whether it must be hidden and cut off with the fire."""
+        if self.role is Role.UNDECLARED:
+            raise CubeError(
+                f"{self.name} may be derived from the fire, and would then give it away. Set its "
+                "attribute role: 'observed' to hide it with the fire, or 'forcing' to keep it."
+            )
+        return self.role is Role.OBSERVED
 
 
 def _role(name: str, attrs: Mapping[Any, Any], daily: bool) -> Role:
@@ -162,10 +180,11 @@ def _role(name: str, attrs: Mapping[Any, Any], daily: bool) -> Role:
         return Role.COVERAGE
     if attrs.get("role") in tuple(Role):
         return Role(attrs["role"])
-    of_fire = attrs.get("units") == "MW" or re.search("frp|radiative_power|detection", name, re.I)
-    if name in OBSERVATIONS or (daily and of_fire):
+    if name in OBSERVATIONS or (daily and attrs.get("units") == "MW"):
         return Role.OBSERVED
-    return Role.FORCING if daily else Role.STATIC
+    if not daily:
+        return Role.STATIC
+    return Role.UNDECLARED if _MAY_BE_OF_FIRE.search(name) else Role.FORCING
 
 
 def variables_of(cube: xr.Dataset) -> dict[str, Variable]:
@@ -180,7 +199,7 @@ def variables_of(cube: xr.Dataset) -> dict[str, Variable]:
 
 def is_covariate(name: str) -> bool:
     """Whether a model reads it only if it is trained to: any map but wfxr's own."""
-    return name not in OBSERVATIONS and name not in COVERAGE
+    return name not in (*OBSERVATIONS, *COVERAGE, DETECTIONS, ENVIRONMENT)
 
 
 def covariates_of(cube: xr.Dataset) -> list[str]:

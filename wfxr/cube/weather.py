@@ -18,14 +18,14 @@ from wfxr.cube.forcing import (
     has_wind,
     without_forcing,
 )
-from wfxr.cube.schema import standardise, without_margin
+from wfxr.cube.schema import MARGIN, notes_of, standardise, with_notes, without_margin
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.variables import WIND
 from wfxr.errors import CubeError, InputError
 
-ROOM = 256  # pixels round the cube, into which an outlook may widen
 BEFORE, AFTER = pd.Timedelta(days=1), pd.Timedelta(days=5)
 STRONGEST = 60  # m/s
+ASSUMED = "wind_is_assumed"  # a coordinate that marks the cube as a what-if
 
 
 def add_weather(ds: xr.Dataset, weather: xr.Dataset) -> xr.Dataset:
@@ -41,8 +41,23 @@ def add_weather(ds: xr.Dataset, weather: xr.Dataset) -> xr.Dataset:
             f"(W S E N); the cube runs from {_hour(days[0])} to {_hour(end_of_data(cube))}, over "
             f"{west:.1f} {south:.1f} {east:.1f} {north:.1f}."
         )
-    cube = without_forcing(cube).drop_vars(list(part.data_vars), errors="ignore")
-    return cube.assign(part.load().data_vars).assign_attrs(weather=name)
+    cube = _without_weather(cube)
+    taken = {key: f"weather_{key}" for key in part.data_vars if key in cube.variables}
+    notes = [
+        f"The cube has its own {key}, so the weather's is {new}." for key, new in taken.items()
+    ]
+    cube = cube.assign(part.rename(taken).load().data_vars).assign_attrs(weather=name)
+    return with_notes(cube, *notes_of(weather), *notes)
+
+
+def _without_weather(cube: xr.Dataset) -> xr.Dataset:
+    cube = without_forcing(cube).drop_vars(ASSUMED, errors="ignore")
+    if taken := [name for name in WIND if name in cube.variables]:
+        raise CubeError(
+            f"The cube has a map called {taken[0]}, which is the name of the weather's wind. "
+            "Rename it or drop it first."
+        )
+    return cube
 
 
 def assume_wind(ds: xr.Dataset, speed: float, direction: float) -> xr.Dataset:
@@ -53,6 +68,7 @@ def assume_wind(ds: xr.Dataset, speed: float, direction: float) -> xr.Dataset:
         )
     cube, angle = standardise(ds), np.radians(direction)
     Grid.of(cube).require_crs()
+    _without_weather(cube)  # refuses to replace a map
     parts = {"u10": -speed * np.sin(angle), "v10": -speed * np.cos(angle)}
     days = cube.indexes["time"]
     times = pd.date_range(days[0] - BEFORE, days[-1] + AFTER, unit="ns")
@@ -68,9 +84,8 @@ def assume_wind(ds: xr.Dataset, speed: float, direction: float) -> xr.Dataset:
         )
     shape = [cube.sizes[dim] for dim in DIMS]
     wind = {name: (DIMS, np.full(shape, parts[name], "f4"), WIND[name]) for name in WIND}
-    return cube.assign(wind).assign_attrs(
-        weather=f"assumed: {speed:g} m/s from {direction:g} degrees"
-    )
+    cube = cube.assign(wind).assign_coords({ASSUMED: ((), 1, {"long_name": "a what-if"})})
+    return cube.assign_attrs(weather=f"assumed: {speed:g} m/s from {direction:g} degrees")
 
 
 def _with_steps(cube: xr.Dataset, times: pd.DatetimeIndex) -> xr.Dataset:
@@ -82,7 +97,7 @@ def _with_steps(cube: xr.Dataset, times: pd.DatetimeIndex) -> xr.Dataset:
 
 def clip(weather: xr.Dataset, grid: Grid, days: pd.DatetimeIndex) -> xr.Dataset | None:
     """The part that a fire can use; None if it misses the fire's time or place."""
-    west, south, east, north = grid.over(grid.box.pad(ROOM)).lonlat_bounds
+    west, south, east, north = grid.over(grid.box.pad(MARGIN)).lonlat_bounds
     east = west + (east - west) % 360
     middle, times = (west + east) / 2, weather[VALID].values
     longitude, order = np.unique((weather[LON].values - middle + 180) % 360 - 180 + middle, True)
@@ -108,7 +123,7 @@ def wind_notes(cube: xr.Dataset, issued: pd.Timestamp) -> tuple[bool, list[str]]
     if not covered.any():
         return False, [f"Without wind: {name} has none for the hours after {_hour(issued)}."]
     notes = [f"Wind: {name}."]
-    if not name.startswith("assumed") and np.isnat(cube[AVAILABLE].values[steps]).any():
+    if ASSUMED not in cube.coords and np.isnat(cube[AVAILABLE].values[steps]).any():
         notes.append(
             "The weather has no run time, so it is used as given. If it is an analysis, it knows "
             "more than a forecast would have."

@@ -17,7 +17,6 @@ from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK, Grid
 from wfxr.cube.sparse import SparseMaps, sparse_source
 from wfxr.evaluation.metrics import ScoreHistogram
-from wfxr.scan import blocks_of
 from wfxr.scheduling import run_all
 
 LIKELY = 0.1  # the lowest contour
@@ -78,7 +77,7 @@ def tally(probability: xr.DataArray, past: xr.DataArray, then: xr.DataArray) -> 
     chunks = probability.variable.chunk(CHUNK).data.to_delayed(optimize_graph=False)
     sources = [sparse_source(fire.data) or fire.data for fire in (past, then)]
     tasks = []
-    for box in blocks_of(scene.shape):
+    for box in scene.blocks(CHUNK):
         halo = box.pad(BLUR_RADIUS) & scene
         parts = [
             _part(fire, at.within(scene)) for fire, at in zip(sources, (halo, box), strict=True)

@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.schema import as_seen, standardise
+from wfxr.cube.gaps import incomplete_days, stopping_early
+from wfxr.cube.schema import DAY, as_observed
 from wfxr.cube.space.grid import Grid
+from wfxr.cube.sparse import sparse_source
 from wfxr.evaluation.tally import Tally
 from wfxr.sources.inputs import Inputs
 from wfxr.sources.paths import Source
@@ -22,6 +25,10 @@ class Unfit(Exception):
     """Why a day or a horizon cannot be scored."""
 
 
+class Pending(Unfit):
+    """Its data are still to come."""
+
+
 def truth_for(result: xr.Dataset, truth: Truth) -> xr.Dataset:
     """The cube as seen. Detections are put on the forecast's pixels, and on those round it."""
     if isinstance(truth, str | os.PathLike):
@@ -29,7 +36,51 @@ def truth_for(result: xr.Dataset, truth: Truth) -> xr.Dataset:
     if not isinstance(truth, xr.Dataset):
         grid, inputs = Grid.of(result), truth if isinstance(truth, Inputs) else Inputs(truth)
         truth = inputs.open(grid.over(grid.box.pad(RUN)))
-    return as_seen(standardise(truth))
+    return as_observed(truth)
+
+
+def presumed_seen(cube: xr.Dataset) -> xr.Dataset:
+    """With no fire where a day only looks too quiet to be whole. `check_gaps` marks such days."""
+    if "missing_overpass" not in cube.variables:
+        return cube
+    fire, quiet = cube["active_fire"], cube["missing_overpass"] > 0
+    if (listed := sparse_source(fire.data)) and quiet.dims == ("time",):
+        background = np.where(quiet.values[:, None], np.float32(0), listed.background)
+        return cube.assign(
+            active_fire=(fire.dims, replace(listed, background=background).to_dask())
+        )
+    return cube.assign(active_fire=fire.where(fire.notnull() | ~quiet, 0))
+
+
+def check_gaps(
+    cube: xr.Dataset,
+    start: pd.Timestamp,
+    end: pd.Timestamp,
+    allow_incomplete: bool,
+    *,
+    to_the_hour: bool = False,
+) -> list[str]:
+    """Refuse a span whose data stop early, and return notes on its days that look incomplete.
+
+    A day that is merely quiet is scored once the data go on past it: to leave it out would hide the
+    worst false alarms. `to_the_hour`, the last day's data may stop after the span.
+    """
+    last, stopping, notes = cube.indexes["time"][-1], stopping_early(cube), []
+    if to_the_hour and last in stopping:
+        cube, stopping = (
+            cube.drop_vars("observed_until"),
+            {k: v for k, v in stopping.items() if k != last},
+        )
+    for day, reason in (incomplete_days(cube) | stopping).items():
+        if not start - DAY < day < end:
+            continue
+        if day not in stopping and day < last:
+            notes.append(f"{day:%Y-%m-%d} is scored, but may have been cloud or a gap: {reason}.")
+        elif allow_incomplete:
+            notes.append(f"{day:%Y-%m-%d} is scored, but INCOMPLETE: {reason}.")
+        else:
+            raise (Pending if day == last else Unfit)(f"{day:%Y-%m-%d} looks incomplete: {reason}")
+    return notes
 
 
 def check_views(counts: Tally, day: pd.Timestamp, allow_incomplete: bool) -> list[str]:

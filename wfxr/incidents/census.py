@@ -1,7 +1,7 @@
-"""Patches of probability, for a result that comes without the detections that define incidents."""
+"""The fires of a result alone: an outlook's by their ids, and a forecast's as patches."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import dask.array as da
@@ -10,9 +10,12 @@ import pandas as pd
 import xarray as xr
 from scipy import ndimage
 
-from wfxr.cube.results import FORECAST, require_kind
+from wfxr.cube.results import is_attributed, require_kind, single_outlook
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK, Grid, north_up
+from wfxr.cube.sparse import grouped
+from wfxr.incidents.names import NO_FIRE, spelled
+from wfxr.incidents.prospects import Prospects
 
 CELL = 8  # pixels
 FAINT = 0.02  # probability below which a pixel belongs to no fire
@@ -26,6 +29,7 @@ class Cluster:
     pixels: float  # expected to burn
     peak: float
     static: bool  # whether it is mostly a heat source that stays put
+    fire_id: int = NO_FIRE
 
 
 @dataclass(frozen=True)
@@ -93,15 +97,37 @@ def _census(cells: np.ndarray, grid: Grid) -> Census:
 def rank(result: xr.Dataset) -> pd.DataFrame:
     """See `ds.fire.rank`."""
     result = north_up(result)
-    probability = leading_map(result)
-    return ranking(census(probability, result.get("static_source")).clusters, Grid.of(probability))
+    if is_attributed(result):
+        return ranking(fires_of(Prospects.of(single_outlook(result))), Grid.of(result))
+    maps = require_kind(result).maps(result)
+    first = maps.sel(horizon="24h", method="nearest") if "horizon" in maps.dims else maps[0]
+    return ranking(
+        census(first.where(first < 1, 0), result.get("static_source")).clusters, Grid.of(result)
+    )
 
 
-def leading_map(result: xr.Dataset) -> xr.DataArray:
-    """What fires are ranked by: a forecast's first day, or an outlook's 24 hours."""
-    kind = require_kind(result)
-    maps = kind.maps(result)
-    return maps[0] if kind is FORECAST else maps.sel(horizon="24h", method="nearest")
+def fires_of(prospects: Prospects) -> list[Cluster]:
+    """Largest growth first. Each spans its perimeter and where it may go."""
+    hours, grid, clusters = prospects.leading, prospects.grid, []
+    pixels = prospects.pixels[prospects.pixels[prospects.hours[-1]] >= FAINT]
+    row, col = pixels["row"].to_numpy() - grid.box.top, pixels["col"].to_numpy() - grid.box.left
+    probability, expected = pixels[hours].to_numpy(), prospects.expected_km2[hours].to_dict()
+    for fire_id, own in grouped(pixels["fire_id"].to_numpy()):
+        is_burned, box = probability[own] == 1, Box.around(row[own], col[own])
+        middle = own[is_burned] if is_burned.any() else own
+        centre = row[middle].mean(), col[middle].mean()
+        peak, spans = (
+            float(probability[own][~is_burned].max(initial=0)),
+            box.within(Box(0, 0, *grid.shape)),
+        )
+        clusters.append(Cluster(*spans, centre, expected[fire_id], peak, False, fire_id))
+    areas = (
+        grid.pixel_km2(*np.reshape([spot.centre for spot in clusters], (-1, 2)).T)
+        if grid.crs
+        else 1
+    )
+    sizes = np.array([spot.pixels for spot in clusters]) / areas
+    return [replace(clusters[n], pixels=sizes[n]) for n in np.argsort(-sizes, kind="stable")]
 
 
 def ranking(clusters: list[Cluster], grid: Grid) -> pd.DataFrame:
@@ -119,6 +145,8 @@ def ranking(clusters: list[Cluster], grid: Grid) -> pd.DataFrame:
         }
     )
     table.insert(1, "rank", table.groupby("kind").cumcount() + 1)
+    if any(ids := [spot.fire_id for spot in spots]):
+        table["id"] = spelled(ids)
     return table
 
 

@@ -1,4 +1,4 @@
-"""What lies in reach: each asset's distance to the front, and its probability of fire."""
+"""What lies in reach: each asset's distance to the front, and its probability of being reached."""
 
 from __future__ import annotations
 
@@ -12,18 +12,21 @@ import shapely
 import xarray as xr
 from scipy import ndimage
 
-from wfxr.cube.clock import HOUR
-from wfxr.cube.results import OUTLOOK, SINCE_FIRE, hours_ahead, single_outlook
+from wfxr.cube.environment.shapes import LONGEST_EDGE, touched
+from wfxr.cube.results import FIRE_ID, OUTLOOK, SINCE_FIRE, hours_ahead, single_outlook
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import Grid
-from wfxr.incidents.ground import ACTIVE
-from wfxr.scan import Collected, Maps, is_uniform, scan
+from wfxr.cube.sparse import grouped, is_uniform
+from wfxr.incidents.members import have_burned
+from wfxr.incidents.names import NO_FIRE, spelled
+from wfxr.incidents.prospects import LISTED
+from wfxr.incidents.tracked import ACTIVE
+from wfxr.scan import Collected, Maps, scan
 
 ASSESSED, PARTLY, NOT_ASSESSED = "assessed", "partly assessed", "not assessed"
 ON_HEAT = "static heat source"
-HEAT_REACH = 3  # pixels round static heat, whose probability is its own
-NEAR_FIRE = 10  # km, within which a wildfire may be the cause all the same
-LONGEST_EDGE = 0.05  # degrees, so that a straight line bends as it should on the grid
+HEAT_REACH = 3  # pixels round static heat, within which an asset is said to lie on it
+MEMBERS = 256
 TOO_FAR = 2000  # pixels off the grid, beyond which its projection is not trusted
 
 
@@ -31,7 +34,7 @@ def exposure(outlook: xr.Dataset, assets: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     """See `outlook.fire.exposure`."""
     outlook = single_outlook(outlook)
     assessment = Assessment.of(outlook, assets)
-    names = outlook.data_vars.keys() & {OUTLOOK.variable, SINCE_FIRE, "static_source"}
+    names = outlook.data_vars.keys() & {OUTLOOK.variable, FIRE_ID, SINCE_FIRE, "static_source"}
     scan({str(name): outlook.variables[name] for name in names}, assessment.products)
     return beside(assets, assessment.findings())
 
@@ -43,7 +46,7 @@ class Assessment:
     grid: Grid
     hours: list[int]
     shapes: np.ndarray  # in pixels from the grid's corner; None if far off it
-    highest: Collected
+    pixels: Collected
     front: Collected
 
     @classmethod
@@ -55,35 +58,65 @@ class Assessment:
         reach = shapely.box(-TOO_FAR, -TOO_FAR, grid.width + TOO_FAR, grid.height + TOO_FAR)
         shapes[~np.isfinite(shapely.bounds(shapes)).all(axis=1)] = None
         shapes[~shapely.intersects(reach, shapes)] = None
-        highest = Collected(partial(_highest, shapes, shapely.bounds(shapes)))
-        return cls(grid, hours_ahead(outlook), shapes, highest, Collected(_front))
+        pixels = Collected(partial(_pixels, shapes, shapely.bounds(shapes)))
+        return cls(grid, hours_ahead(outlook), shapes, pixels, Collected(_front))
 
     @property
     def products(self) -> list[Collected]:
-        return [self.highest, self.front]
+        return [self.pixels, self.front]
 
     def findings(self, front: np.ndarray | None = None) -> pd.DataFrame:
         """A row for each asset. A probability of exactly zero lies beyond the model's range.
 
         `front` holds the rows and columns of recent wildfire, if more are known than the outlook's.
         """
-        asset, values = (
-            np.concatenate(part) for part in zip(*self.highest.in_order(), strict=True)
-        )
-        both = np.zeros((len(self.shapes), 2 * len(self.hours)))
-        np.maximum.at(both, asset, values)
-        anywhere, off_heat = np.hsplit(np.where(both == 0, np.nan, both), 2)
-        front = np.concatenate(self.front.in_order(), axis=1) if front is None else front
-        nearest = self._nearest(*front).reindex(range(len(self.shapes)))
-        highest = np.where(nearest[["distance_km"]] <= NEAR_FIRE, anywhere, off_heat)
+        parts = (np.concatenate(part) for part in zip(*self.pixels.in_order(), strict=True))
+        asset, row, col, fire, on_heat, probability = parts
+        reached, burns = np.full((2, len(self.shapes), len(self.hours)), np.nan)
+        threat = np.full(len(self.shapes), NO_FIRE)
+        in_range = np.flatnonzero(probability[:, -1] > 0)
+        for number, own in grouped(asset[in_range]):
+            own = in_range[own]
+            reached[number] = self._reached(probability[own], fire[own], row[own], col[own])
+            burns[number] = probability[own].sum(axis=0) / self._size(number)
+            threat[number] = fire[own][probability[own].sum(axis=1).argmax()]
+
         on_grid = shapely.covers(shapely.box(0, 0, self.grid.width, self.grid.height), self.shapes)
-        status = np.select(
-            [np.isnan(anywhere[:, -1]), np.isnan(highest[:, -1]), on_grid],
-            [NOT_ASSESSED, ON_HEAT, ASSESSED],
-            PARTLY,
+        is_assessed, is_hot = (
+            np.isfinite(reached[:, -1]),
+            np.bincount(asset, on_heat, len(reached)) > 0,
         )
-        table = pd.DataFrame(highest, columns=[f"probability_{hours}h" for hours in self.hours])
-        return table.assign(status=status).join(nearest)
+        status = np.select(
+            [is_assessed & on_grid, is_assessed, is_hot], [ASSESSED, PARTLY, ON_HEAT], NOT_ASSESSED
+        )
+        names = [f"{what}_{hours}h" for what in ("probability", "share") for hours in self.hours]
+        values = np.hstack([reached, burns])
+        table = pd.DataFrame(np.where(values > 0, values, np.nan), columns=names).assign(
+            status=status, fire=spelled(threat)
+        )
+        front = np.concatenate(self.front.in_order(), axis=1) if front is None else front
+        return table.join(self._nearest(*front))
+
+    def _reached(
+        self, probability: np.ndarray, fire: np.ndarray, row: np.ndarray, col: np.ndarray
+    ) -> np.ndarray:
+        """The share of members in which any of some pixels burns, within what is sure to hold."""
+        least, most = probability.max(axis=0), np.minimum(probability.sum(axis=0), 1)
+        if (most - least < LISTED).all():
+            return least
+        box, reached = self.grid.box, np.zeros((MEMBERS, len(self.hours)), bool)
+        listed = np.flatnonzero(probability[:, -1] >= LISTED / 10)
+        for some in np.array_split(listed, len(listed) // 4096 + 1):
+            place = fire[some], row[some] + box.top, col[some] + box.left
+            reached |= have_burned(probability[some].T, *place, np.arange(MEMBERS)).any(axis=2)
+        return reached.mean(axis=0).clip(least, most)
+
+    def _size(self, number: int) -> int:
+        """The pixels that an asset touches, on the grid or off it."""
+        if isinstance(self.shapes[number], shapely.Point):
+            return 1
+        reach = Box(0, 0, *self.grid.shape).pad(TOO_FAR)
+        return np.unique(touched(self.shapes[[number]], reach), axis=1).shape[1]
 
     def _nearest(self, row: np.ndarray, col: np.ndarray) -> pd.DataFrame:
         tree = shapely.STRtree(shapely.box(col, row, col + 1, row + 1))
@@ -101,7 +134,7 @@ def combined(findings: list[pd.DataFrame]) -> pd.DataFrame:
     """Of several regions: the highest probability in any, and the nearest front."""
     every = pd.concat(findings).sort_values("distance_km", kind="stable")
     table = every[~every.index.duplicated()].sort_index()
-    table.update(every.filter(like="probability_").groupby(level=0).max())
+    table.update(every.filter(regex="^(probability|share)_").groupby(level=0).max())
     statuses = every["status"].astype(
         pd.CategoricalDtype([ASSESSED, PARTLY, ON_HEAT, NOT_ASSESSED], True)
     )
@@ -114,38 +147,25 @@ def beside(assets: gpd.GeoDataFrame, findings: pd.DataFrame) -> gpd.GeoDataFrame
     return assets.rename(columns=taken).assign(**{k: v.to_numpy() for k, v in findings.items()})
 
 
-def _highest(
-    shapes: np.ndarray, bounds: np.ndarray, maps: Maps, box: Box
-) -> tuple[np.ndarray, ...]:
-    """The assets that touch pixels of this block, and their highest probabilities: anywhere,
-    and then away from static heat.
+def _pixels(shapes: np.ndarray, bounds: np.ndarray, maps: Maps, box: Box) -> tuple[np.ndarray, ...]:
+    """Of each pixel of a block that an asset touches: that asset, the row, column and fire, whether
+    it lies on static heat, and the probabilities.
     """
-    probability = maps[OUTLOOK.variable]
+    probability, static = (
+        maps[OUTLOOK.variable],
+        maps.get("static_source", np.zeros((1, 1), "uint8")),
+    )
+    is_hot = not is_uniform(static) or static.flat[0] > 0
     left, top, right, bottom = bounds.T
     near = (left < box.right) & (right >= box.left) & (top < box.bottom) & (bottom >= box.top)
-    near = np.flatnonzero(near & (not is_uniform(probability) or probability.flat[0] > 0))
-    number, row, col = touched(shapes[near], box)
+    near = np.flatnonzero(near & (is_hot or not is_uniform(probability) or probability.flat[0] > 0))
+    number, row, col = pd.DataFrame(touched(shapes[near], box).T).drop_duplicates().to_numpy().T
     at = row - box.top, col - box.left
-    values, static = probability[:, *at].T, maps.get("static_source", np.zeros(1))
-    off_heat = values
-    if len(number) and static.any():
-        off_heat = values * ~ndimage.maximum_filter(static > 0, 2 * HEAT_REACH + 1)[at][:, None]
-    highest = pd.DataFrame(np.hstack([values, off_heat])).groupby(near[number]).max()
-    return highest.index.to_numpy(int), highest.to_numpy()
-
-
-def touched(shapes: np.ndarray, box: Box) -> np.ndarray:
-    """Each shape's number, row and column for the pixels of a box that it lies in or crosses."""
-    shapes = shapely.clip_by_rect(shapes, box.left - 1, box.top - 1, box.right + 1, box.bottom + 1)
-    points, number = shapely.get_coordinates(shapely.segmentize(shapes, 0.1), return_index=True)
-    found = [np.array([number, *np.floor(points.T[::-1])], int)]
-    for wide in np.flatnonzero(shapely.area(shapes) > 1):  # it may hold whole pixels too
-        left, top, right, bottom = np.floor(shapely.bounds(shapes[wide])).astype(int)
-        row, col = np.mgrid[top : bottom + 1, left : right + 1]
-        inside = shapely.contains_xy(shapes[wide], col + 0.5, row + 0.5)
-        found.append(np.array([np.full(inside.sum(), wide), row[inside], col[inside]]))
-    pixels = np.concatenate(found, axis=1)
-    return pixels[:, box.holds(*pixels[1:])]
+    on_heat = np.zeros(len(number), bool)
+    if is_hot and len(number):
+        on_heat = ndimage.maximum_filter(static > 0, 2 * HEAT_REACH + 1)[at]
+    fire = maps[FIRE_ID][at] if FIRE_ID in maps else np.full(len(number), NO_FIRE)
+    return near[number], row, col, fire, on_heat, probability[:, *at].T
 
 
 def _front(maps: Maps, box: Box) -> np.ndarray:
@@ -153,6 +173,6 @@ def _front(maps: Maps, box: Box) -> np.ndarray:
     since = maps.get(SINCE_FIRE, np.full((1, 1), np.nan))
     if is_uniform(since) and np.isnan(since.flat[0]):
         return np.zeros((2, 0), int)
-    at = np.nonzero(since <= ACTIVE / HOUR)
+    at = np.nonzero(since <= ACTIVE)
     wild = ~(maps["static_source"][at] > 0) if "static_source" in maps else slice(None)
     return np.array(at)[:, wild] + [[box.top], [box.left]]

@@ -1,111 +1,79 @@
-"""How much new ground each fire reached in the last day, and how much an outlook expects."""
-
-from collections.abc import Sequence
-from functools import cache, partial, reduce
-from importlib.resources import files
+"""How much ground each fire added in the last day, and how much an outlook expects it to."""
 
 import numpy as np
 import pandas as pd
-import xarray as xr
+from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
-from wfxr.cube.results import OUTLOOK, hours_ahead
-from wfxr.cube.space.box import Box
-from wfxr.cube.space.grid import Grid
-from wfxr.incidents.ground import DAY, Ground
-from wfxr.scan import Collected, Maps, is_uniform
+from wfxr.incidents import perimeters
+from wfxr.incidents.prospects import Prospects
+from wfxr.incidents.tracked import PLACE, TrackedFires, without
 
-QUAD = 4  # pixels a side, over which probabilities are summed before they are shared out
-ESTABLISHED = 2 * DAY  # since a fire's first detection; most younger ones are out in a day
 APART = 1e6  # pixels, by which fires are held apart in a search for the nearest pixel
+FAINT = 0.01  # the probability below which a pixel does not count towards a heading
 
 
-def last_day(ground: Ground) -> pd.DataFrame:
+def last_day(fires: TrackedFires) -> pd.DataFrame:
     """By fire: `growth_km2`, and the `heading` and length of its advance."""
-    is_new = ground.pixels["first"] > ground.issued - DAY
-    new, old = (
-        part[["row", "col", "fire"]].to_numpy() * [1, 1, APART]
-        for part in (ground.pixels[is_new], ground.pixels[~is_new])
-    )
-    tree, fire = KDTree(old, balanced_tree=False), ground.pixels["fire"][is_new].to_numpy()
-    distance, nearest = tree.query(new, distance_upper_bound=APART / 2)
-    moved = np.isfinite(distance)  # a new fire has come from nowhere
-    down, right, _ = (new[moved] - old[nearest[moved]]).T
-    moves = pd.DataFrame({"fire": fire[moved], "down": down, "right": right})
-    furthest = pd.Series(distance[moved]).groupby(fire[moved]).max()
+    new = fires.grown_since(fires.now - 24)
+    old = without(fires.burned[fires.burned["fire"].isin(new["fire"])], new, PLACE)
+    heading, furthest = _advance(fires, old, new, 1)
     return pd.DataFrame(
         {
-            "growth_km2": ground.total(fire) * ground.pixel_km2,
-            "heading": ground.heading(moves),
-            "advance_km": furthest.reindex(ground.fires.index) * ground.pixel_km,
+            "growth_km2": fires.total(new["fire"]) * fires.pixel_km2,
+            "heading": heading,
+            "advance_km": furthest * fires.grid.pixel_km,
         }
     )
 
 
-def new_ground(ground: Ground, outlook: xr.Dataset) -> Collected:
-    """A product that sums an outlook over the ground that has not burned, for `expected`."""
-    box = Grid.of(outlook).box
-    rows, cols = ground.scar["row"] - box.top, ground.scar["col"] - box.left
-    return Collected(partial(_by_quad, rows.to_numpy("int32"), cols.to_numpy("int32")))
-
-
-def expected(ground: Ground, outlook: xr.Dataset, sums: Collected) -> pd.DataFrame:
+def expected(fires: TrackedFires, prospects: Prospects) -> pd.DataFrame:
     """By fire and horizon: the new area, and the range that holds it four times in five."""
-    box, hours = Grid.of(outlook).box, hours_ahead(outlook)
-    row, col, pixels = (np.concatenate(parts) for parts in zip(*sums.in_order(), strict=True))
-    moves = ground.sources_of(row + box.top, col + box.left)
-    columns, established = {}, is_established(ground)
-    for step, horizon in enumerate(hours):
-        mean = ground.total(moves["fire"], pixels[:, step]) * ground.pixel_km2
-        columns[f"expected_{horizon}h_km2"] = mean
-        low, high = growth_range(mean, horizon, established)
-        columns[f"low_{horizon}h_km2"], columns[f"high_{horizon}h_km2"] = low, high
-    columns["expected_heading"] = ground.heading(moves, pixels[:, leading_step(hours)])
-    return pd.DataFrame(columns)
+    ends = dict(zip(("low", "high"), prospects.range_km2, strict=True))
+    columns = {
+        f"{name}_{hours}h_km2": areas[hours]
+        .reindex(fires.table["fire_id"], fill_value=0)
+        .to_numpy()
+        for hours in prospects.hours
+        for name, areas in {"expected": prospects.expected_km2, **ends}.items()
+    }
+    return pd.DataFrame(columns, fires.table.index)
 
 
-def is_established(ground: Ground) -> np.ndarray:
-    return (ground.issued - ground.fires["first_detection"] > ESTABLISHED).to_numpy()
+def expected_heading(fires: TrackedFires, prospects: Prospects) -> np.ndarray:
+    new = _numbered(fires, prospects.unburned[prospects.unburned[prospects.leading] >= FAINT])
+    return _advance(fires, fires.burning.front, new, new[prospects.leading].to_numpy())[0]
 
 
-def growth_range(expected_km2: np.ndarray, hours: int, established: np.ndarray) -> np.ndarray:
-    """The 10th and 90th percentiles of what such fires did when so much was expected of them."""
-    at, ratios = np.log(np.maximum(expected_km2, 1e-9)), np.zeros((2, len(expected_km2)))
-    for group, knots in _ranges().query(f"hours == {hours}").groupby("established"):
-        own, known = established == group, knots["expected_km2"]
-        for ratio, end in zip(ratios, ("low", "high"), strict=True):
-            ratio[own] = np.interp(at[own], np.log(known), knots[end] / known)
-    ratios[1] = ratios[1].clip(min=1)  # a speck's rare runs can lift its mean past the 90th
-    return ratios * expected_km2
+def worst_cases(fires: TrackedFires, prospects: Prospects) -> np.ndarray:
+    """Each fire's perimeter in pixels, if it grows to the top of its range on its likeliest ground."""
+    hours = prospects.leading
+    pixels = _numbered(fires, prospects.unburned).sort_values(hours, ascending=False, kind="stable")
+    most = prospects.range_km2[1][hours].reindex(pixels["fire_id"]).to_numpy()
+    added = pixels[pixels.groupby("fire").cumcount() + 0.5 < most / fires.pixel_km2[pixels["fire"]]]
+    return perimeters.outlines(pd.concat([fires.burning.burned, added[PLACE]]), len(fires.table))
 
 
-def leading_step(hours: Sequence[int]) -> int:
-    """The horizon that fires are ranked by: the one nearest to a day."""
-    return int(np.abs(np.subtract(hours, 24)).argmin())
+def _numbered(fires: TrackedFires, pixels: pd.DataFrame) -> pd.DataFrame:
+    return pixels.assign(fire=fires.numbers_of(pixels["fire_id"])).query("fire >= 0")
 
 
-def _by_quad(rows: np.ndarray, cols: np.ndarray, maps: Maps, box: Box) -> tuple[np.ndarray, ...]:
-    """The middle of each quad with any probability, and its sum by horizon without the scar."""
-    probability = maps[OUTLOOK.variable]
-    if is_uniform(probability) and not probability.flat[0] > 0:
-        return np.zeros(0), np.zeros(0), np.zeros((0, len(probability)))
-    if box.height % QUAD or box.width % QUAD:
-        probability = np.pad(probability, [(0, 0), (0, -box.height % QUAD), (0, -box.width % QUAD)])
-    lines = reduce(np.add, (probability[:, n::QUAD] for n in range(QUAD)))
-    sums = reduce(np.add, (lines[..., n::QUAD] for n in range(QUAD)))
-    row, col = np.nonzero(sums[-1] > 0)
-    inside = box.holds(rows, cols)
-    burned = np.unique([rows[inside] - box.top, cols[inside] - box.left], axis=1)
-    np.subtract.at(sums, (slice(None), *(burned // QUAD)), probability[:, *burned])  # type: ignore[arg-type]
-    middle = (QUAD - 1) / 2
-    return (
-        box.top + QUAD * row + middle,
-        box.left + QUAD * col + middle,
-        sums[:, row, col].T.clip(0),
+def _advance(
+    fires: TrackedFires, old: pd.DataFrame, new: pd.DataFrame, weights: ArrayLike
+) -> tuple[np.ndarray, np.ndarray]:
+    """From each fire's nearest old pixels to its new ones: the bearing from true north, which is
+    NaN if they go all ways; and the longest step. A new fire has come from nowhere, and has neither.
+    """
+    starts, ends = (part[["row", "col", "fire"]].to_numpy() * [1, 1, APART] for part in (old, new))
+    length, nearest = KDTree(starts, balanced_tree=False).query(
+        ends, distance_upper_bound=APART / 2
     )
-
-
-@cache
-def _ranges() -> pd.DataFrame:
-    with (files("wfxr.incidents") / "growth_range.csv").open("rb") as file:
-        return pd.read_csv(file, comment="#")
+    moved = np.isfinite(length)
+    fire, weights = new["fire"].to_numpy()[moved], np.broadcast_to(weights, len(new))[moved]
+    steps = *(ends[moved] - starts[nearest[moved]]).T[:2], length[moved]
+    down, right, way = (fires.total(fire, step * weights) for step in steps)
+    bearing = np.degrees(np.arctan2(right, -down)) - fires.grid.orientation(*fires.middles)[1]
+    furthest = pd.Series(length[moved]).groupby(fire).max().reindex(fires.table.index)
+    return np.where(
+        np.hypot(down, right) > way / 4, np.round(bearing) % 360, np.nan
+    ), furthest.to_numpy()

@@ -6,73 +6,73 @@ import pandas as pd
 import xarray as xr
 
 from wfxr.cube.clock import end_of_data, hours_of
+from wfxr.cube.environment.geostationary import LATENCY, SCAN, TYPICAL_MW, ScanCoverage
+from wfxr.cube.fire_weather import fire_weather, has_fire_weather, worst_within
 from wfxr.cube.forcing import Forcing, has_wind
-from wfxr.cube.results import OUTLOOK, issue_time_of, single_outlook
-from wfxr.cube.schema import as_seen, has_box, standardise, without_margin
-from wfxr.cube.space.box import Box
+from wfxr.cube.results import issue_time_of, single_outlook
+from wfxr.cube.schema import as_observed, has_box, without_margin
 from wfxr.cube.space.grid import Grid, check_aligned
 from wfxr.incidents import growth, heat, perimeters
-from wfxr.incidents.ground import ACTIVE, DAY, Ground
-from wfxr.incidents.sightings import sightings_in
+from wfxr.incidents.prospects import Prospects, attributed
 from wfxr.incidents.towns import nearest_towns
-from wfxr.scan import scan
+from wfxr.incidents.tracked import ACTIVE, TrackedFires, tracked
 
 KINDS = ("fire", "volcano", "static heat source")
+SHAPES = ("front", "worst_case", "geometry")
 EDGE = 24  # pixels from the outlook's edge, within which much of a fire's growth is off the map
 THREAT = 0.1  # km² within a box, from which a fire outside it is listed
 
 
 def incidents(ds: xr.Dataset, outlook: xr.Dataset | None = None) -> gpd.GeoDataFrame:
     """See `ds.fire.incidents`."""
-    cube = as_seen(standardise(ds)).isel(member=0, missing_dims="ignore")
+    Grid.of(cube := as_observed(ds)).require_crs()
     if outlook is None:
-        return describe(ground_of(cube, end_of_data(cube)), cube)
+        return describe(tracked(cube, end_of_data(cube)).compute(), cube)
     check_aligned(outlook := single_outlook(outlook), cube)
-    ground = ground_of(cube, issue_time_of(outlook))
-    sums = growth.new_ground(ground, outlook)
-    scan({OUTLOOK.variable: OUTLOOK.maps(outlook).variable}, [sums])
-    return describe(ground, cube, growth.expected(ground, outlook, sums), Grid.of(outlook).box)
-
-
-def ground_of(cube: xr.Dataset, issued: pd.Timestamp) -> Ground:
-    return Ground.of(sightings_in(cube), Grid.of(cube), issued)
+    fires = tracked(cube, issue_time_of(outlook)).compute()
+    return describe(fires, cube, Prospects.of(attributed(outlook, fires.burning)))
 
 
 def describe(
-    ground: Ground,
-    cube: xr.Dataset,
-    expected: pd.DataFrame | None = None,
-    mapped: Box | None = None,
+    fires: TrackedFires, cube: xr.Dataset, prospects: Prospects | None = None
 ) -> gpd.GeoDataFrame:
-    """`expected` comes from an outlook that covers the box `mapped`."""
-    fires, grid, pixels = ground.fires, ground.grid, ground.pixels
-    outlines = perimeters.perimeters(pixels, len(fires))
-    since = (fires["last_detection"] - DAY).clip(lower=ground.issued - ACTIVE).to_numpy()
-    fronts = perimeters.fronts(outlines, pixels[pixels["last"] > since[pixels["fire"]]])
-    lon, lat = grid.lonlat(*ground.middles)
+    known, grid, places = fires.table, fires.grid, fires.places
+    shapes = {"geometry": perimeters.outlines(fires.burned, len(known))}
+    last = fires.pixels.groupby("fire")["last"].transform("max")
+    recent = fires.pixels[fires.pixels["last"] > np.maximum(last - 24, fires.now - ACTIVE)]
+    shapes["front"] = perimeters.fronts(shapes["geometry"], recent)
+    lon, lat = grid.lonlat(*fires.middles)
     volcano = heat.volcano_at(pd.DataFrame({"lon": lon, "lat": lat}), 2 * heat.SUMMIT)
-    table = fires[["id", "status"]].assign(
-        kind=np.select([~fires["static"], pd.notna(volcano)], KINDS[:2], KINDS[2]),
-        first_detection=fires["first_detection"],
-        last_detection=fires["last_detection"],
+    table = known[["id", "name", "status", "first_detection", "last_detection"]].assign(
+        kind=np.select([~known["static"], pd.notna(volcano)], KINDS[:2], KINDS[2]),
         latitude=np.round(lat, 4),
         longitude=np.round(lon, 4),
-        area_km2=gpd.GeoSeries(outlines).area * ground.pixel_km2,
+        area_km2=fires.total(fires.burned["fire"]) * fires.pixel_km2,
     )
-    parts = [table, growth.last_day(ground), expected, _wind(cube, ground.issued, lon, lat)]
-    table = pd.concat([*parts, nearest_towns(pixels)], axis=1)
-    places = pixels["row"], pixels["col"]
-    if mapped is not None:
-        table["near_edge"] = ground.total(pixels["fire"], ~mapped.pad(-EDGE).holds(*places)) > 0
-    shapes = {
-        name: gpd.GeoSeries(grid.from_lattice(geometries), crs=grid.crs)
-        for name, geometries in {"front": fronts, "geometry": outlines}.items()
+    parts = [table, growth.last_day(fires), _burning_now(fires, cube, lon, lat)]
+    if prospects:
+        parts.append(
+            growth.expected(fires, prospects).assign(
+                expected_heading=growth.expected_heading(fires, prospects)
+            )
+        )
+        shapes["worst_case"] = growth.worst_cases(fires, prospects)
+    table = pd.concat(
+        [*parts, _weather(cube, fires.issued, lon, lat), nearest_towns(places)], axis=1
+    )
+    at = places["row"], places["col"]
+    if prospects:
+        table["near_edge"] = (
+            fires.total(places["fire"], ~prospects.grid.box.pad(-EDGE).holds(*at)) > 0
+        )
+    placed = {
+        k: gpd.GeoSeries(grid.from_lattice(shapes[k]), crs=grid.crs) for k in SHAPES if k in shapes
     }
-    table = gpd.GeoDataFrame(table.assign(**shapes), geometry="geometry")
+    table = gpd.GeoDataFrame(table.assign(**placed), geometry="geometry")
     if has_box(cube):
         asked = Grid.of(without_margin(cube)).box
         threatens = table.filter(regex=r"^expected_\d+h").max(axis=1) >= THREAT
-        table = table[(ground.total(pixels["fire"], asked.holds(*places)) > 0) | threatens]
+        table = table[(fires.total(places["fire"], asked.holds(*at)) > 0) | threatens]
     return ranked(table)
 
 
@@ -98,11 +98,39 @@ def winds(cube: xr.Dataset, issued: pd.Timestamp, lon: np.ndarray, lat: np.ndarr
     return np.array([np.hypot(u, v), np.degrees(np.arctan2(-u, -v)).round() % 360])
 
 
-def _wind(
+def weather_by_span(table: pd.DataFrame, cube: xr.Dataset, issued: pd.Timestamp) -> pd.DataFrame:
+    """The fire weather at each of the incidents that is a fire and not out."""
+    going = table.query("kind == 'fire' and status != 'out'")
+    weather = fire_weather(
+        cube, issued, going["longitude"].to_numpy(), going["latitude"].to_numpy()
+    )
+    weather = weather.assign_coords(place=going["id"].to_numpy()).rename(
+        place="id", span="until_hour"
+    )
+    return weather.to_dataframe(["id", "until_hour"]).reset_index()
+
+
+def _weather(
     cube: xr.Dataset, issued: pd.Timestamp, lon: np.ndarray, lat: np.ndarray
+) -> pd.DataFrame:
+    """The wind up to the first horizon, and the worst fire weather within a day."""
+    columns = {}
+    if has_wind(cube) and len(lon):
+        columns["wind_speed"], columns["wind_direction"] = winds(cube, issued, lon, lat)[:, 0]
+    if has_fire_weather(cube) and len(lon):
+        columns |= worst_within(fire_weather(cube, issued, lon, lat), 24)
+    return pd.DataFrame(columns)
+
+
+def _burning_now(
+    fires: TrackedFires, cube: xr.Dataset, lon: np.ndarray, lat: np.ndarray
 ) -> pd.DataFrame | None:
-    """Up to the first horizon."""
-    if not (has_wind(cube) and len(lon)):
+    """By the geostationary scans: the mean power of the last hour, which is NaN without a scan."""
+    if (coverage := ScanCoverage.of(cube)) is None:
         return None
-    speed, direction = winds(cube, issued, lon, lat)[:, 0]
-    return pd.DataFrame({"wind_speed": speed, "wind_direction": direction})
+    end = fires.now - LATENCY
+    scans = coverage.scanned(end - np.arange(0, 1 - 1e-4, SCAN) + 1e-4, lon, lat).sum(axis=0)
+    rows = fires.scans[fires.scans["time"] > end - 1]
+    power = fires.total(rows["fire"], rows["frp"].fillna(TYPICAL_MW))
+    mean = np.where((scans > 0) | (power > 0), power / np.maximum(scans, 1), np.nan)
+    return fires.table[["last_geostationary"]].assign(last_hour_mw=mean)

@@ -31,7 +31,7 @@ def nearest_towns(pixels: pd.DataFrame) -> pd.DataFrame:
     """For each `fire`: the town that is nearest to any of its pixels, and how the fire lies
     from there.
     """
-    distance, nearest = _tree().query(positions(pixels))
+    distance, nearest = _tree().query(positions(pixels["lon"], pixels["lat"]))
     closest = pd.Series(distance).groupby(pixels["fire"].to_numpy()).idxmin()
     town, pixel = towns().iloc[nearest[closest]].set_axis(closest.index), pixels.iloc[closest]
     bearing, _, metres = Geod(ellps="WGS84").inv(
@@ -53,11 +53,11 @@ def nearest_towns(pixels: pd.DataFrame) -> pd.DataFrame:
 
 def towns_near(lon: float, lat: float, km: float) -> pd.DataFrame:
     """Largest first."""
-    (centre,) = positions(pd.DataFrame({"lon": [lon], "lat": [lat]}))
+    (centre,) = positions(np.array([lon]), np.array([lat]))
     near = towns().iloc[_tree().query_ball_point(centre, km)]
     return near.sort_values("population", ascending=False)
 
 
 @cache
 def _tree() -> KDTree:
-    return KDTree(positions(towns()), balanced_tree=False)
+    return KDTree(positions(towns()["lon"], towns()["lat"]), balanced_tree=False)

@@ -1,6 +1,10 @@
 """What one fire is: detections that lie close together, until they have been quiet for too long.
 
-Days are taken in order, so a later row can join two fires but never parts one.
+A detection keeps the ground round it warm for a few days, and another on warm ground belongs to
+the same fire. A burn that has lasted, or is very large, keeps all its ground warm for weeks. Only
+a burn's own unbroken spread earns that, so brief burns that happen to meet never add up to it.
+
+A later row can join two fires, but never parts one.
 """
 
 import numpy as np
@@ -9,80 +13,79 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from wfxr.cube.clock import day_numbers
-
-EARTH_RADIUS = 6371.0  # km
-CELL = 0.5  # km, to which places are rounded
-REACH = 2.0  # km from a fire's ground, within which a detection belongs to it
-LEAST_QUIET, MOST_QUIET = 4, 30  # days without a detection, after which a fire is out
-
-
-def track(table: pd.DataFrame) -> np.ndarray:
-    """Number each row's fire, given `lon`, `lat` and `day`."""
-    return follow(table)[0]
+EARTH_RADIUS_KM = 6371.0
+CELL_KM = 0.5  # to which places are rounded
+BURN_KM, BURN_DAYS = 1.2, 2  # the gaps that a burn's spread may have
+FIRE_KM = 2.0  # from warm ground, within which a detection belongs to its fire
+LEAST_WARM_DAYS, MOST_WARM_DAYS = 5, 30
+LASTING_DAYS, LASTING_CELLS, HUGE_CELLS = 4, 12, 300
 
 
-def follow(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's fire, and the last day on which a further detection could join that fire."""
-    cell_of_row, cells = distinct(np.floor(positions(table) / CELL))
-    neighbours = neighbours_of(cells, REACH / CELL)
-    day = day_numbers(table["day"])
-    # A fire goes by the number of its first row here, and points to the one that it merged with.
-    parent, size, last = np.arange(len(table)), np.zeros(len(table)), day.copy()
-    owner = np.full(len(cells), -1)
-    for today, rows in sorted(pd.Series(day).groupby(day).indices.items()):
-        own = cell_of_row[rows]
-        earlier = owner[own]
-        owner[own] = rows
-        near = neighbours[own].tocoo()
-        row = np.concatenate([rows[near.row], rows[earlier >= 0]])
-        other = np.concatenate([owner[near.col], earlier[earlier >= 0]])
-        row, other = row[other >= 0], _roots(parent, other[other >= 0])
-        going = today - last[other] <= _quiet_days(size[other])
-        fires, merged = _merge(row[going], other[going])
-        parent[fires], last[merged] = merged, today
-        size[np.unique(owner[own[earlier < 0]])] = 1
-        joined = fires != merged
-        np.add.at(size, merged[joined], size[fires[joined]])
-    root = _roots(parent, np.arange(len(table)))
-    open_until = (last + _quiet_days(size))[root].astype(int).astype("M8[D]")
-    return np.unique(root, return_inverse=True)[1], open_until
+def track(lon: np.ndarray, lat: np.ndarray, day: np.ndarray) -> np.ndarray:
+    """Number each detection's fire, in the order of the rows. Days count from 1970."""
+    return join_fires(lon, lat, day, warm_until(lon, lat, day))
 
 
-def _quiet_days(cells: np.ndarray) -> np.ndarray:
-    """For how long a fire of this size may go unseen. A large one smoulders, and flares again."""
-    return np.minimum(LEAST_QUIET + np.sqrt(cells), MOST_QUIET)
+def warm_until(lon: np.ndarray, lat: np.ndarray, day: np.ndarray) -> np.ndarray:
+    """For each detection, the last day on which a further one beside it is of the same fire."""
+    cell, cells = distinct(np.floor(positions(lon, lat) / CELL_KM))
+    burn = _linked(cell, cells, day, day + BURN_DAYS, BURN_KM)
+    days = pd.Series(day).groupby(burn)
+    first, last = days.min().to_numpy(), days.max().to_numpy()
+    size = np.bincount(np.unique(burn * len(cells) + cell) // max(len(cells), 1))
+    lasting = (last - first + 1 >= LASTING_DAYS) & (size >= LASTING_CELLS)
+    smoulders = np.minimum(LEAST_WARM_DAYS - 1 + np.sqrt(size), MOST_WARM_DAYS).astype(int)
+    earned = (lasting | (size >= HUGE_CELLS))[burn]
+    return np.where(earned, (last + smoulders)[burn], day + LEAST_WARM_DAYS)
 
 
-def positions(table: pd.DataFrame) -> np.ndarray:
-    """Each row's place in space, (row, 3), in km: distances work at any longitude."""
-    lon, lat = (np.radians(table[name].to_numpy("float64")) for name in ("lon", "lat"))
+def join_fires(lon: np.ndarray, lat: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """Number the fires, given the days from which and until which each place is warm."""
+    return _linked(*distinct(np.floor(positions(lon, lat) / CELL_KM)), start, end, FIRE_KM)
+
+
+def _linked(
+    cell: np.ndarray, cells: np.ndarray, start: np.ndarray, end: np.ndarray, km: float
+) -> np.ndarray:
+    """Number the groups of rows that lie within `km` of each other, over days that overlap."""
+    if not len(cell):
+        return np.zeros(0, int)
+    # The rows of one cell are first joined into spells, which leaves far fewer pairs.
+    order = np.lexsort([start, cell])
+    apart = cell[order] * (end.max() - start.min() + 1)
+    reached = np.maximum.accumulate(end[order] + apart)
+    opens = np.append(True, (start[order] + apart)[1:] > reached[:-1])
+    spell = np.empty(len(cell), int)
+    spell[order] = opens.cumsum() - 1
+    firsts = order[opens]
+    begins, ends = start[firsts], np.maximum.reduceat(end[order], np.flatnonzero(opens))
+
+    a, b = pairs_within(cells[cell[firsts]], km / CELL_KM)
+    overlap = (begins[a] <= ends[b]) & (begins[b] <= ends[a])
+    return pd.factorize(groups_of(a[overlap], b[overlap], len(firsts))[spell])[0]
+
+
+def positions(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    """Each place in space, (place, 3), in km: distances work at any longitude."""
+    lon, lat = (np.radians(np.asarray(degrees, "float64")) for degrees in (lon, lat))
     directions = [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
-    return EARTH_RADIUS * np.stack(directions, axis=1)
+    return EARTH_RADIUS_KM * np.stack(directions, axis=1)
 
 
 def distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's number among the distinct ones, and those."""
-    table = pd.DataFrame(points)
-    return table.groupby(list(table), sort=False).ngroup().to_numpy(), points[~table.duplicated()]
+    """Each whole-numbered point's number among the distinct ones, and those."""
+    keys = (points.astype(np.int64) + 2**20) @ [2**42, 2**21, 1]
+    _, first, number = np.unique(keys, return_index=True, return_inverse=True)
+    return number, points[first]
 
 
-def neighbours_of(points: np.ndarray, reach: float) -> sparse.csr_array:
-    """Which points lie within `reach` of which. Each is its own neighbour."""
-    pairs = KDTree(points, balanced_tree=False).query_pairs(reach, output_type="ndarray")
-    near = sparse.csr_array((np.ones(len(pairs), bool), pairs.T), shape=(len(points),) * 2)
-    return near + near.T + sparse.eye_array(len(points), dtype=bool)
+def pairs_within(points: np.ndarray, reach: float) -> np.ndarray:
+    """The two points of each pair that lies within `reach`, as (2, pair)."""
+    tree = KDTree(points, balanced_tree=False, compact_nodes=False)
+    return tree.query_pairs(reach, output_type="ndarray").T
 
 
-def _roots(parent: np.ndarray, fires: np.ndarray) -> np.ndarray:
-    while not np.array_equal(above := parent[fires], fires):
-        fires = above
-    return fires
-
-
-def _merge(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The fires that these pairs link, and for each the least number that it is linked with."""
-    places, fires = pd.factorize(np.concatenate([one, other]))
-    links = sparse.coo_array((np.ones(len(one), bool), places.reshape(2, -1)), (len(fires),) * 2)
-    group = connected_components(links, directed=False)[1]
-    return fires, pd.Series(fires).groupby(group).transform("min").to_numpy()
+def groups_of(a: np.ndarray, b: np.ndarray, count: int) -> np.ndarray:
+    """Number the groups that these pairs link `count` points into."""
+    links = sparse.coo_array((np.ones(len(a), bool), (a, b)), (count, count))
+    return connected_components(links, directed=False)[1]

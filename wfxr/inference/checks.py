@@ -5,6 +5,7 @@ import pyproj
 import xarray as xr
 
 from wfxr.cube.space.grid import Grid
+from wfxr.cube.space.projection import TOLERABLE
 from wfxr.errors import CubeError, InputError, ModelError
 from wfxr.models.contract import Reads
 
@@ -24,13 +25,16 @@ def check_fit(cube: xr.Dataset, reads: Reads, name: str) -> None:
         return
     grid = Grid.of(cube)
     crs = pyproj.CRS(grid.crs) if grid.crs else None
-    metres = crs.axis_info[0].unit_conversion_factor if crs else 1
-    geographic = crs and crs.is_geographic
-    if geographic or not np.allclose([grid.dx, grid.dy], reads.pixel_size / metres, rtol=0.02):
+    stated = np.array([grid.dx, grid.dy]) * (crs.axis_info[0].unit_conversion_factor if crs else 1)
+    true = np.array([grid.dx, grid.dy]) * grid.metres
+    nearest = min(np.abs(sides / reads.pixel_size - 1).max() for sides in (stated, true))
+    distorted = np.abs(true / reads.pixel_size - 1).max() > TOLERABLE
+    if (crs and crs.is_geographic) or nearest > 0.02 or distorted:
         unit = crs.axis_info[0].unit_name if crs else "metre"
         raise ModelError(
             f"The model {name} is for pixels of {reads.pixel_size:g} m, but the cube's are "
-            f"{grid.dx:g} x {grid.dy:g} {unit}s. Regrid it, as with "
+            f"{grid.dx:g} x {grid.dy:g} {unit}s, or about {true.mean():.0f} m on the ground. "
+            "Regrid it, as with "
             f"ds.rio.reproject(ds.rio.estimate_utm_crs(), resolution={reads.pixel_size:g})."
         )
 

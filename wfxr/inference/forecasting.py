@@ -8,15 +8,20 @@ import pandas as pd
 import xarray as xr
 
 from wfxr.cube.clock import Day, end_of_data, parse_day
+from wfxr.cube.detections import table_of
+from wfxr.cube.environment.water import OPEN_WATER, water_over
 from wfxr.cube.forcing import has_wind
 from wfxr.cube.gaps import stopping_early
 from wfxr.cube.results import ISSUE_TIME, validity
 from wfxr.cube.schema import DAY, DIMS, as_seen, standardise, with_notes, without_margin
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import Grid
+from wfxr.cube.variables import DETECTIONS
 from wfxr.cube.weather import wind_notes
 from wfxr.cube.windows.window import Window
 from wfxr.errors import CubeError, ModelError
+from wfxr.incidents.perimeters import ISLAND, enclosed
+from wfxr.incidents.static import static_map
 from wfxr.inference.checks import check_fit, check_members
 from wfxr.inference.results import as_hindcasts, days_used, labelled
 from wfxr.inference.scenes import Scene
@@ -66,7 +71,7 @@ def hindcast(
     return as_hindcasts(each)
 
 
-def probabilities(
+def _probabilities(
     cube: xr.Dataset,
     model: Model,
     issued: pd.Timestamp,
@@ -86,7 +91,7 @@ def _forecast(
 ) -> xr.Dataset:
     _check(cube, model, last, days, members)
     issued, asked = (last + DAY).as_unit("ns"), without_margin(cube)
-    grid, used = Grid.of(asked), days_used(cube, model, issued)
+    grid, used = Grid.of(asked), days_used(cube, model.daily_stages[-1], issued)
     request = Request(days_ahead(days), grid.box, seed)
     alone = Model(model.name, forecaster=model.forecaster)
     layers: dict[str, Any] = {}
@@ -95,18 +100,18 @@ def _forecast(
         if members is None:
             coords["member"] = cube.variables["member"]
             histories = (cube.isel(member=n) for n in range(cube.sizes["member"]))
-            each = [probabilities(history, alone, issued, request) for history in histories]
+            each = [_probabilities(history, alone, issued, request) for history in histories]
         else:
             coords["member"] = np.arange(members)
             requests = (Request(request.outputs, grid.box, seed, n) for n in range(members))
-            each = [probabilities(as_seen(cube), model, issued, one) for one in requests]
+            each = [_probabilities(as_seen(cube), model, issued, one) for one in requests]
         drawn = np.stack(each)
         probability = drawn.mean(axis=0)
         layers = {"member_probability": drawn, "fire_probability_std": drawn.std(axis=0)}
     elif answering(Question.FILLED, alone.predictor().gives):  # it copes with holes itself
-        probability = probabilities(as_seen(cube), model, issued, request)
+        probability = _probabilities(as_seen(cube), model, issued, request)
     else:  # a cube that has been reconstructed is taken as it is
-        probability = probabilities(cube, alone if "observed" in cube else model, issued, request)
+        probability = _probabilities(cube, alone if "observed" in cube else model, issued, request)
 
     views = Reads(len(used), ("active_fire", "burn_day"))
     seen = Scene.of(as_seen(cube).isel(member=0, missing_dims="ignore"), views, issued)
@@ -125,6 +130,11 @@ def _forecast(
         for name, data in layers.items()
     }
     variables["days_since_seen"] = ("y", "x"), age, SEEN_ATTRS
+    if "static_source" in cube:
+        static, table = asked["static_source"].variable, table_of(cube)
+        if table is not None and table.sizes[DETECTIONS]:  # the cube's own map knows later rows
+            static = static_map(table, issued, grid)
+        variables["static_source"] = static if seen.lazy else static.compute()
     result = labelled(variables, coords | _times(used[-1], days), asked, grid, model, used)
     result.attrs[ISSUE_TIME] = f"{min(end_of_data(cube), issued):%Y-%m-%dT%H:%M:%SZ}"
     return with_notes(result.assign_attrs(validity(result)), *_notes(cube, model, issued))
@@ -136,7 +146,7 @@ def _check(
     predictor = model.predictor(draws=members is not None)
     check_fit(cube, predictor.reads, model.name)
     check_members(cube, members)
-    stage, length = model.stages[-1], cube.indexes["time"].get_loc(last) + 1
+    stage, length = model.daily_stages[-1], cube.indexes["time"].get_loc(last) + 1
     if not 1 <= days <= (leads := len(answering(Question.DAY, stage.gives))):
         raise ModelError(f"The model {model.name} forecasts 1 to {leads} days, not {days}.")
     if length < stage.reads.days and not stage.reads.takes_unseen:
@@ -144,7 +154,7 @@ def _check(
             f"The model {model.name} needs {stage.reads.days} days, but there are {length}. "
             "The default model takes a history of any length."
         )
-    if members is None and len(model.stages) > 1 and not model.fills_first:
+    if members is None and len(model.daily_stages) > 1 and not model.fills_first:
         raise ModelError(
             f"{model.name}: a joint model copes with holes itself, so another reconstructor "
             "serves only to draw members. Leave it out, or pass --members."
@@ -166,7 +176,21 @@ def _predict(
             f"The model {model.name} cannot take unseen pixels. Call ds.fire.reconstruct() first, "
             "or give it a reconstructor with a second --model."
         )
-    return predictor.predict([window], Request(outputs, core, seed, member))[0]
+    probability = predictor.predict([window], Request(outputs, core, seed, member))[0]
+    if getattr(model.daily_stages[-1].network, "knows_water", False) and probability.any():
+        _clear_open_water(probability, window, core)
+    return probability
+
+
+def _clear_open_water(probability: np.ndarray, window: Window, core: Box) -> None:
+    """Ground inside a perimeter is no open water, whatever the map says."""
+    box = Box.around(*np.nonzero(probability.any(axis=0))).moved(core.top, core.left)
+    if (wet := water_over(window.environment.grid, box) == OPEN_WATER).any():
+        around, marks = box.pad(ISLAND), np.zeros(box.pad(ISLAND).shape, bool)
+        assert window.detections is not None
+        rows = window.detections.until(window.issued).within(around)
+        marks[rows.row - around.top, rows.col - around.left] = True
+        probability[:, *box.within(core)] *= ~wet | enclosed(marks)[box.within(around)]
 
 
 def _unburned(_: Model, window: Window, core: Box) -> np.ndarray:
@@ -203,7 +227,7 @@ def _times(last: pd.Timestamp, days: int) -> dict[str, Any]:
 
 
 def _notes(cube: xr.Dataset, model: Model, issued: pd.Timestamp) -> list[str]:
-    variables, notes = model.stages[-1].reads.variables, []
+    variables, notes = model.daily_stages[-1].reads.variables, []
     if reason := stopping_early(cube).get(issued - DAY):
         if "observed_until" in variables:
             notes.append(f"The last day's {reason}. The model allows for that.")

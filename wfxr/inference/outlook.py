@@ -1,71 +1,60 @@
-"""The outlook: where fire will be detected between the issue time and each horizon."""
+"""The outlook: the probability that ground has burned by each horizon."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
+import dask
+import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from wfxr.cube.clock import HOUR, Time, end_of_data, parse_time
+from wfxr.cube.environment.shapes import BARRIERS
 from wfxr.cube.forcing import has_wind
-from wfxr.cube.results import SINCE_FIRE, validity
-from wfxr.cube.schema import as_seen, has_box, standardise, with_notes, without_margin
-from wfxr.cube.space.box import Box
+from wfxr.cube.results import FIRE_ID, FIRE_ID_ATTRS, OUTLOOK, SINCE_FIRE, validity
+from wfxr.cube.schema import as_observed, has_box, with_notes, without_margin
 from wfxr.cube.space.grid import Grid
+from wfxr.cube.sparse import is_uniform, painted
+from wfxr.cube.variables import DETECTIONS
 from wfxr.cube.weather import wind_notes
-from wfxr.cube.windows.half_days import STEP, Detections
-from wfxr.cube.windows.window import NAN, Window
 from wfxr.errors import CubeError, ModelError
+from wfxr.incidents import static
+from wfxr.incidents.burning import Burning
+from wfxr.incidents.tracked import tracked
 from wfxr.inference.checks import check_fit
-from wfxr.inference.forecasting import probabilities
 from wfxr.inference.results import as_hindcasts, days_used, labelled
 from wfxr.inference.scenes import Scene
-from wfxr.models.contract import Question, Reads, Request, answering
+from wfxr.inference.spread import spread
+from wfxr.models.contract import Question, answering
 from wfxr.models.files import ModelLike, load_model
 from wfxr.models.model import Model
+from wfxr.models.outlook import OutlookStage
 
-ATTRS = {
-    "long_name": "probability that VIIRS detects fire in the pixel within the horizon",
-    "units": "1",
-}
+ATTRS = {"long_name": "probability that the ground has burned within the horizon", "units": "1"}
 SINCE_ATTRS = {"long_name": "hours since fire was last seen, rounded up to 12", "units": "h"}
-TIMES = ("active_fire", "detection_time", "night_time", "afternoon_time")
+OF_DETECTIONS = (
+    "The model {} learned where VIIRS will detect fire, which is less than the ground that burns, "
+    "so its areas are too small. The default model forecasts burned ground."
+)
 
 
 def outlook(
     ds: xr.Dataset, model: ModelLike | None = None, *, as_of: Time | Sequence[Time] | None = None
 ) -> xr.Dataset:
     """See `ds.fire.outlook`."""
-    cube, loaded = as_seen(standardise(ds)), load_model(model)
-    if "member" in cube.dims:
-        cube = cube.isel(member=0, drop=True)  # as seen, they are all the same
-    if not answering(Question.WITHIN, loaded.predictor().gives) or loaded.fills_first:
-        raise ModelError(
-            f"The model {loaded.name} forecasts whole days only. For an outlook, use the bundled "
-            "default model, or train the architecture joint."
-        )
-    check_fit(cube, loaded.predictor().reads, loaded.name)
+    cube, loaded = as_observed(ds), load_model(model)
     several = np.ndim(as_of) > 0  # type: ignore[arg-type]
-    times = _issue_times(cube, list(as_of) if several else [as_of])  # type: ignore[arg-type, list-item]
-    winds = [wind_notes(cube, time) for time in times]
-    if has_wind(cube) and not any(covered for covered, _ in winds):
-        raise CubeError(
-            f"The weather ({cube.attrs.get('weather', 'as given')}) has no wind for the hours "
-            f"after {times[-1]:%Y-%m-%d %H:%M} UTC, from a run that had appeared by then. Give "
-            "weather that has, or none."
-        )
-    each = [
-        with_notes(_outlook(cube, loaded, time), *notes)
-        for time, (_, notes) in zip(times, winds, strict=True)
-    ]
+    times = issue_times(cube, list(as_of) if several else [as_of])  # type: ignore[arg-type, list-item]
+    each = [outlook_of(cube, loaded, time, tracked(cube, time)) for time in times]
     if not several:
         return each[0]
-    notes = dict.fromkeys(note for _, notes in winds for note in notes)
-    hindcasts = as_hindcasts(each)
-    return with_notes(hindcasts.assign_attrs(notes=cube.attrs.get("notes", "")), *notes)
+    notes = dict.fromkeys(note for one in each for note in one.attrs.get("notes", "").splitlines())
+    return with_notes(as_hindcasts(each).assign_attrs(notes=""), *notes)
 
 
-def _issue_times(cube: xr.Dataset, given: Sequence[Time | None]) -> list[pd.Timestamp]:
+def issue_times(cube: xr.Dataset, given: Sequence[Time | None]) -> list[pd.Timestamp]:
     start, end = cube.indexes["time"][0], end_of_data(cube)
     times = [end if time is None else parse_time(time) for time in given]
     if not times or not start < min(times) <= max(times) <= end:
@@ -74,42 +63,70 @@ def _issue_times(cube: xr.Dataset, given: Sequence[Time | None]) -> list[pd.Time
             f"{end:%Y-%m-%d %H:%M} UTC. To say that FIRMS files are complete until later, pass "
             "as_of to open_firms."
         )
+    if has_wind(cube) and not any(wind_notes(cube, time)[0] for time in times):
+        raise CubeError(
+            f"The weather ({cube.attrs.get('weather', 'as given')}) has no wind for the hours "
+            f"after {times[-1]:%Y-%m-%d %H:%M} UTC, from a run that had appeared by then. Give "
+            "weather that has, or none."
+        )
     return times
 
 
-def _outlook(cube: xr.Dataset, model: Model, issued: pd.Timestamp) -> xr.Dataset:
-    stage, asked = model.stages[-1], without_margin(cube)
-    outputs, grid = answering(Question.WITHIN, stage.gives), Grid.of(asked)
-    margin = 0 if has_box(cube) else stage.longest_run(outputs)
-    grid = grid.over(grid.box.pad(margin)) if margin else grid
-    probability = probabilities(cube, model, issued, Request(outputs, grid.box))
+def outlook_of(cube: xr.Dataset, model: Model, issued: pd.Timestamp, fires: Any) -> xr.Dataset:
+    """`fires` are the cube's `TrackedFires` at that time, delayed."""
+    if (stage := model.outlook) is None or model.fills_first:
+        raise ModelError(
+            f"The model {model.name} forecasts whole days only. For an outlook, use the bundled "
+            "default model, or train the architecture outlook."
+        )
+    check_fit(cube, reads := stage.reads, model.name)
+    notes = wind_notes(cube, issued)[1]
+    if isinstance(stage, OutlookStage):  # its rows are those of the fires
+        reads = replace(reads, variables=tuple(k for k in reads.variables if k != DETECTIONS))
+    else:
+        notes.append(OF_DETECTIONS.format(model.name))
+    if unread := [
+        f.name for one in model.daily_stages for f in one.features if f.name not in reads.variables
+    ]:
+        notes.append(
+            f"Only the daily forecast of {model.name} reads {', '.join(dict.fromkeys(unread))}. For an "
+            "outlook that does, train the architecture outlook."
+        )
+    outputs, asked = answering(Question.WITHIN, stage.gives), without_margin(cube)
+    grid = Grid.of(asked)
+    grid = grid if has_box(cube) else grid.over(grid.box.pad(stage.longest_run(outputs)))
+
+    scene, burning = (
+        Scene.of(cube, reads, issued),
+        dask.delayed(getattr, pure=True)(fires, "burning"),
+    )
+    halo = stage.receptive_field(outputs)
+    planes = replace(scene, lazy=True).map_blocks(
+        spread, model, len(outputs) + 1, grid.box, halo, burning
+    )
+    ids = da.map_blocks(_ids, planes[-1], burning, meta=np.empty((0, 0), "int64"))
+    since = painted(fires.hours_since_fire(pure=True), grid.box, np.float32("nan"))
+    layers = {
+        OUTLOOK.variable: (("horizon", "y", "x"), planes[:-1], ATTRS),
+        FIRE_ID: (("y", "x"), ids, FIRE_ID_ATTRS),
+        SINCE_FIRE: (("y", "x"), since, SINCE_ATTRS),
+    }
+    if "static_source" in cube:
+        layers["static_source"] = static.as_map(fires.static_pixels(pure=True), grid)  # type: ignore[assignment]
     horizons = pd.TimedeltaIndex([output.step * HOUR for output in outputs]).as_unit("ns")
     coords = {
         "horizon": ("horizon", horizons, {"standard_name": "forecast_period"}),
         "issue_time": ((), issued.as_unit("ns"), {"standard_name": "forecast_reference_time"}),
     }
-    used = days_used(cube, model, issued)
-    (since,) = Scene.of(cube, Reads(len(used), TIMES), issued).map_blocks(
-        _hours_since_fire, model, 1, grid.box, margin
-    )
-    layers = {
-        "burn_probability": (("horizon", "y", "x"), probability, ATTRS),
-        SINCE_FIRE: (("y", "x"), since, SINCE_ATTRS),
-    }
-    result = labelled(layers, coords, asked, grid, model, used)
+    if BARRIERS in cube.dims:
+        notes.append(f"WHAT-IF: {cube.sizes[BARRIERS]:,} barrier(s) are assumed to hold.")
+    result = labelled(layers, coords, asked, grid, model, days_used(cube, stage, issued))
     wind = {"weather": cube.attrs.get("weather", "as given")} if has_wind(cube) else {}
-    return result.assign_attrs(validity(result) | wind)
+    result = with_notes(result.assign_attrs(validity(result) | wind), *notes)
+    return result if scene.lazy else result.compute(scheduler="synchronous")
 
 
-def _hours_since_fire(_: Model, window: Window, core: Box) -> np.ndarray:
-    """In the model's own steps, which do not depend on where UTC midnight cuts the days."""
-    if not len(window.detected()[0]):
-        return np.broadcast_to(NAN, (1, *core.shape))
-    if "detection_time" not in window:  # then a day counts only once it is over
-        window = window.history(len(window.days))
-    found = Detections.of(window)
-    row, col, steps = found.row + window.box.top, found.col + window.box.left, found.age // STEP + 1
-    kept = core.holds(row, col) & (steps > 0) & (steps <= 2 * max(len(window.days) - 1, 1))
-    since = np.full((1, *core.shape), NAN)
-    np.fmin.at(since[0], (row[kept] - core.top, col[kept] - core.left), STEP * steps[kept])
-    return since
+def _ids(fire: np.ndarray, burning: Burning) -> np.ndarray:
+    if is_uniform(fire):
+        return np.broadcast_to(burning.ids_of(int(fire.flat[0])), fire.shape)  # type: ignore[arg-type]
+    return burning.ids_of(fire.astype("int32"))

@@ -9,12 +9,15 @@ import numpy as np
 import torch
 from scipy import ndimage
 
+from wfxr.cube.detections import Detections
 from wfxr.cube.space.box import Box
+from wfxr.cube.windows.coarse import CoarseFields
 from wfxr.cube.windows.distinct import distinct_pixels, has_few_distinct
 from wfxr.cube.windows.window import Window
 from wfxr.inference.mosaic import pack
 from wfxr.models.contract import Output
 from wfxr.models.gated import CELL, GatedStage
+from wfxr.models.outlook import OutlookStage
 from wfxr.models.runs import QUAD, Sources
 
 STRIP = 2**16  # pixels that are encoded at once; more would leave the processor's cache
@@ -30,8 +33,19 @@ def run_patches(
     stage: GatedStage, window: Window, area: Box, outputs: Sequence[Output]
 ) -> np.ndarray:
     """Probabilities over `area`. They equal those of one pass over all of the window."""
-    if not (patches := _patches(stage, window, area, outputs)):
+    maps, runs = near_maps(stage, window, area, outputs)
+    if maps is None:
         return np.zeros((len(outputs), *area.shape), "float32")
+    with torch.inference_mode():
+        return stage.finish(maps, runs, area, outputs)
+
+
+def near_maps(
+    stage: GatedStage, window: Window, area: Box, outputs: Sequence[Output]
+) -> tuple[np.ndarray | None, Sources | None]:
+    """What the stage's `near` gives, put in its place; nothing if no fire reaches the area."""
+    if not (patches := _patches(stage, window, area, outputs)):
+        return None, None
     placed, runs = None, []
     encode = _encoder(stage, window, reduce(or_, (patch.cells for patch in patches)).scale(CELL))
     for shape, corners in pack([patch.cells.shape for patch in patches]):
@@ -58,9 +72,7 @@ def run_patches(
             sources, quads = sources.cpu(), CELL // QUAD
             moves = quads * torch.from_numpy(shift)[sources.row // quads, sources.col // quads]
             runs.append(sources.moved(*moves.T))
-    assert placed is not None
-    with torch.inference_mode():
-        return stage.finish(placed, Sources.join(runs) if runs else None, area, outputs)
+    return placed, Sources.join(runs) if runs else None
 
 
 def _encoder(
@@ -78,6 +90,10 @@ def _encoder(
                 x[spot.within(canvas)][strip.within(box)] = encoded.transpose(1, 2, 0)
         return x
 
+    if isinstance(stage, OutlookStage):  # its channels draw on the pixels round them
+        return lambda canvas, spots: stage.encode(
+            _mosaic(window, canvas, spots).history(stage.reads.days)
+        ).transpose(1, 2, 0)
     if not has_few_distinct(window):
         return strip_by_strip
     distinct, places = distinct_pixels(window, extent)
@@ -92,6 +108,33 @@ def _encoder(
     return from_table
 
 
+def _mosaic(window: Window, canvas: Box, spots: Mapping[Box, Box]) -> Window:
+    """A window over a canvas. The ground between its spots is the first one's corner."""
+    first = next(iter(spots.values()))
+    y, x = (np.full(canvas.shape, edge + 0.5) for edge in (first.top, first.left))
+    for spot, box in spots.items():
+        y[spot.within(canvas)], x[spot.within(canvas)] = (
+            np.mgrid[box.top : box.bottom, box.left : box.right] + 0.5
+        )
+
+    def moved(rows: Detections | None) -> Detections:
+        assert rows is not None
+        parts = (
+            (rows.within(box), spot.top - box.top, spot.left - box.left)
+            for spot, box in spots.items()
+        )
+        return Detections.join(
+            [own.moved(own.y + down, own.x + right) for own, down, right in parts]
+        )
+
+    ground, middles = (
+        window.environment,
+        (at[CELL // 2 :: CELL, CELL // 2 :: CELL] for at in (y, x)),
+    )
+    coarse = CoarseFields.at(ground.grid, ground.forcing, window.issued, *middles, size=CELL)
+    return window.resampled(y, x, coarse, moved(window.detections), moved(window.geostationary))
+
+
 def _patches(
     stage: GatedStage, window: Window, area: Box, outputs: Sequence[Output]
 ) -> list[Patch]:
@@ -99,7 +142,7 @@ def _patches(
 
     A patch inside a larger patch's bounding box is run with it.
     """
-    (rows, cols), halo = window.burning(stage.reads.days), stage.traits.halo or 0
+    (rows, cols), halo = stage.front(window), stage.traits.halo or 0
     cells = (area.pad(stage.receptive_field(outputs)) & window.box.pad(stage.overhang)).cells(CELL)
     quads = cells.scale(CELL // QUAD)
     rows, cols = rows // QUAD - quads.top, cols // QUAD - quads.left

@@ -8,18 +8,21 @@ import pandas as pd
 import xarray as xr
 
 from wfxr.cube.clock import last_day_before
-from wfxr.cube.results import require_kind
+from wfxr.cube.environment.shapes import BARRIERS
+from wfxr.cube.results import OUTLOOK, WHAT_IF, require_kind
+from wfxr.cube.schema import FOLLOWED, follows_detections
 from wfxr.cube.space.grid import Grid, refresh_transform
+from wfxr.cube.weather import ASSUMED
 from wfxr.models.model import Model
+from wfxr.models.stage import Stage
 from wfxr.version import __version__
 
-KEPT_ATTRS = ("source", "satellites", "simulated", "notes", "detections_grid")
+KEPT_ATTRS = ("source", "satellites", "simulated", "notes")
 
 
-def days_used(cube: xr.Dataset, model: Model, issued: pd.Timestamp) -> pd.DatetimeIndex:
-    assert model.forecaster
+def days_used(cube: xr.Dataset, stage: Stage, issued: pd.Timestamp) -> pd.DatetimeIndex:
     days = cube.indexes["time"]
-    return days[days <= last_day_before(issued)][-model.forecaster.reads.days :]
+    return days[days <= last_day_before(issued)][-stage.reads.days :]
 
 
 def labelled(
@@ -39,16 +42,10 @@ def labelled(
             result = refresh_transform(result.rio.write_grid_mapping(kept[-1], inplace=True))
     else:
         result = grid.label(result)
-    if "static_source" in cube:
-        static = cube["static_source"].variable
-        rows, cols = Grid.of(cube).box.within(grid.box)
-        rim = {
-            "y": (rows.start, grid.height - rows.stop),
-            "x": (cols.start, grid.width - cols.stop),
-        }
-        result["static_source"] = (
-            static.pad(rim, constant_values=0, keep_attrs=True) if rows.start else static
-        )
+    if follows_detections(cube):
+        result.coords[FOLLOWED] = grid.extent
+    if ASSUMED in cube.coords or (BARRIERS in cube.dims and OUTLOOK.variable in layers):
+        result.coords[WHAT_IF] = (), np.uint8(1), {"long_name": "a wind or barriers were assumed"}
     result.attrs = {key: cube.attrs[key] for key in KEPT_ATTRS if key in cube.attrs} | {
         "wfxr_version": __version__,
         "model": model.name,

@@ -6,174 +6,60 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise, product
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
 import torch
 import xarray as xr
 from dask.base import tokenize
+from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.task_spec import List, Task, TaskRef
 
 from wfxr.cube.clock import day_numbers, end_of_data, hours_of, last_day_before
-from wfxr.cube.forcing import AVAILABLE, STEP, Forcing, forcing_of
+from wfxr.cube.detections import Detections, table_of
+from wfxr.cube.environment.environment import Environment, tables_of
+from wfxr.cube.environment.geostationary import geostationary_rows
+from wfxr.cube.forcing import AVAILABLE, STEP, forcing_of
+from wfxr.cube.gridding import ROW_MAPS, detections_in
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK, Grid
-from wfxr.cube.sparse import SparseMaps, sparse_source
-from wfxr.cube.variables import Variable, is_covariate, variables_of
-from wfxr.cube.windows.survey import SQUARE, Survey
-from wfxr.cube.windows.window import Maps, Window
+from wfxr.cube.sparse import Maps, SparseMaps, sparse_source
+from wfxr.cube.variables import DETECTIONS, ENVIRONMENT, Variable, is_covariate, variables_of
+from wfxr.cube.windows.coarse import SQUARE, CoarseFields
+from wfxr.cube.windows.window import Window
 from wfxr.errors import CubeError, InputError
 from wfxr.inference.halos import Chunks
 from wfxr.models.contract import Reads
 from wfxr.models.model import Model
 
-# Given the model, a block with its halo, and the block's core: (plane, y, x) over the core.
-BlockFunction = Callable[[Model, Window, Box], np.ndarray]
+# Given the model, a block with its halo, the block's core, and anything that all blocks share:
+# (plane, y, x) over the core.
+BlockFunction = Callable[..., np.ndarray]
 MANY_MAPS = 48  # with more dense maps than this, blocks are halved to spare memory
 _TORCH_THREADS = torch.get_num_threads()
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
-    """What a model reads of a cube at one issue time. Nothing is read until a block needs it."""
+class _Setting:
+    """All of each block's window but its maps."""
 
-    grid: Grid
     days: range
     issued: float
-    layers: Mapping[str, Maps | da.Array]
+    reads: Reads
     variables: Mapping[str, Variable]
-    weather: xr.Dataset | None
-    lazy: bool
-    near_fire: bool
+    environment: Environment
+    table: Detections | None  # if the model reads rows
+    geostationary: Detections | None
     store: str | None  # on this machine's disk, which the workers must see too
 
-    @classmethod
-    def of(cls, cube: xr.Dataset, reads: Reads, issued: pd.Timestamp) -> Scene:
-        stop = cube.indexes["time"].get_loc(last_day_before(issued)) + 1
-        table, layers = variables_of(cube), {}
-        for name in (name for name in reads.variables if name in table):
-            count = reads.context_days if is_covariate(name) else reads.days
-            layers[name] = _days_of(cube.variables[name], slice(max(stop - count, 0), stop))
-        first = int(day_numbers(cube["time"][:1])[0])
-        weather = forcing_of(cube[[name for name in reads.variables if name in cube.data_vars]])
-        if weather is not None:  # a forecast's day starts after the data end
-            later = weather[AVAILABLE].values > end_of_data(cube).to_datetime64()
-            weather = weather.isel({STEP: ~later})
-        return cls(
-            Grid.of(cube),
-            range(first + max(stop - reads.days, 0), first + stop),
-            hours_of(issued),
-            layers,
-            table,
-            weather,
-            any(isinstance(maps, da.Array | SparseMaps) for maps in layers.values()),
-            reads.near_fire,
-            _local_store(cube),
-        )
-
-    def map_blocks(
-        self, function: BlockFunction, model: Model, planes: int, area: Box, halo: int
-    ) -> np.ndarray | da.Array:
-        """Join `function` of every block of `area` into (plane, y, x)."""
-        dense = sum(len(maps) for maps in self.layers.values() if _is_dense(maps))
-        step = CHUNK // 2 if dense > MANY_MAPS else CHUNK
-        rows, cols = ([*range(0, size, step), size] for size in area.shape)
-        cores = {
-            (i, j): area.part(slice(*down), slice(*across))
-            for (i, down), (j, across) in product(
-                enumerate(pairwise(rows)), enumerate(pairwise(cols))
-            )
-        }
-        if self.lazy:
-            chunks = (planes,), *(tuple(np.diff(edges).tolist()) for edges in (rows, cols))
-            return self._on_dask(function, model, cores, chunks, area, halo)
-        forcing = None if self.weather is None else Forcing.of(self.weather)
-        out = np.empty((planes, *area.shape), "float32")
-        for core in cores.values():
-            block = self._block(core, halo)
-            layers = {
-                name: _part(maps, block.box.within(self.grid.box))
-                for name, maps in self.layers.items()
-            }
-            out[:, *core.within(area)] = function(model, block.window(layers, forcing), core)
-        return out
-
-    def _block(self, core: Box, halo: int) -> _Block:
-        box, surveyed = core.pad(halo) & self.grid.box, self.grid.over(core.pad(halo + SQUARE))
-        return _Block(self.days, box, surveyed, self.issued, self.variables, self.store)
-
-    def _on_dask(
-        self,
-        function: BlockFunction,
-        model: Model,
-        cores: Mapping[tuple[int, int], Box],
-        chunks: tuple[tuple[int, ...], ...],
-        area: Box,
-        halo: int,
-    ) -> da.Array:
-        identities = {k: v.name if isinstance(v, da.Array) else v for k, v in self.layers.items()}
-        facts = identities, self.grid, self.issued, self.weather, area, halo, chunks
-        model_key = f"model-{tokenize(model.digest, [stage.device for stage in model.stages])}"
-        name, forcing_key = (
-            f"wfxr-{tokenize(function, model_key, *facts)}",
-            f"forcing-{tokenize(self.weather)}",
-        )
-        forcing = None if self.weather is None else Forcing.of(self.weather)
-        # One key each, so one copy a worker.
-        graph: dict[Any, Any] = {
-            model_key: DataNode(model_key, model),
-            forcing_key: DataNode(forcing_key, forcing),
-        }
-        dense = {
-            key: Chunks.of(da.asarray(maps), self.grid.box, list(cores.values()), halo)
-            for key, maps in self.layers.items()
-            if _is_dense(maps)
-        }
-        for index, core in cores.items():
-            block = self._block(core, halo)
-            spans = block.box.within(self.grid.box)
-            layers = {k: _part(maps, spans) for k, maps in self.layers.items() if k not in dense}
-            fire = layers.get("active_fire")
-            if not (self.near_fire and isinstance(fire, SparseMaps) and not len(fire.values)):
-                layers |= {
-                    k: chunked.gather(core, block.box, graph) for k, chunked in dense.items()
-                }
-            key, shared = (name, 0, *index), (TaskRef(model_key), TaskRef(forcing_key))
-            graph[key] = Task(
-                key,
-                _run,
-                function,
-                *shared,
-                block,
-                list(layers),
-                List(*layers.values()),
-                core,
-                len(cores) > 1,
-            )
-        sources: list[Any] = [
-            array for chunked in dense.values() for array in (chunked.own, chunked.rim)
-        ]
-        layered = HighLevelGraph.from_collections(name, graph, dependencies=sources)
-        return da.Array(layered, name, chunks, meta=np.empty((0, 0, 0), "float32"))
-
-
-@dataclass(frozen=True, eq=False)
-class _Block:
-    """All of a block's window but its maps."""
-
-    days: range
-    box: Box
-    surveyed: Grid
-    issued: float
-    variables: Mapping[str, Variable]
-    store: str | None
-
-    def window(self, layers: Mapping[str, Maps], forcing: Forcing | None) -> Window:
+    def window(self, layers: Mapping[str, Maps], wanted: Box) -> Window:
+        """Over as much of a box as lies in the scene."""
         if self.store and not Path(self.store).exists():  # Zarr would read it as empty
             raise InputError(
                 f"A worker cannot see {self.store}. Put the cube on a shared disk or on S3."
@@ -185,8 +71,126 @@ class _Block:
                     f"active_fire runs from {low:g} to {high:g}. It must be 1 for burning, 0 for "
                     "not burning and NaN for not seen."
                 )
-        survey = Survey.of(self.surveyed, forcing, self.issued).crop(self.box)
-        return Window(layers, self.variables, self.days, self.box, survey, self.issued)
+        grid, forcing = self.environment.grid, self.environment.forcing
+        box, rows = wanted & grid.box, None
+        if self.table is not None:
+            maps = {name: layers[name] for name in ROW_MAPS if name in layers}
+            rows = detections_in(maps, self.days, grid.over(box), self.table)
+        coarse = CoarseFields.of(grid.over(wanted.pad(SQUARE)), forcing, self.issued).crop(box)
+        read = {name: maps for name, maps in layers.items() if name in self.reads.variables}
+        return Window(
+            read, self.variables, self.days, box, self.issued, self.environment, coarse, rows
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """What a model reads of a cube at one issue time. Nothing is read until a block needs it."""
+
+    grid: Grid
+    layers: Mapping[str, Maps | da.Array]
+    setting: _Setting
+    lazy: bool
+
+    @classmethod
+    def of(cls, cube: xr.Dataset, reads: Reads, issued: pd.Timestamp) -> Scene:
+        grid, stop = Grid.of(cube), cube.indexes["time"].get_loc(last_day_before(issued)) + 1
+        variables, layers = variables_of(cube), {}
+        reads_rows, reads_ground = (name in reads.variables for name in (DETECTIONS, ENVIRONMENT))
+        for name in dict.fromkeys([*reads.variables, *(ROW_MAPS if reads_rows else ())]):
+            if name in variables:
+                count = reads.context_days if is_covariate(name) else reads.days
+                layers[name] = _days_of(cube.variables[name], slice(max(stop - count, 0), stop))
+        first = int(day_numbers(cube["time"][:1])[0])
+        weather = forcing_of(cube[[name for name in reads.variables if name in cube.data_vars]])
+        if weather is not None:  # a forecast's day starts after the data end
+            later = weather[AVAILABLE].values > end_of_data(cube).to_datetime64()
+            weather = weather.isel({STEP: ~later})
+        setting = _Setting(
+            range(first + max(stop - reads.days, 0), first + stop),
+            hours_of(issued),
+            reads,
+            variables,
+            Environment.of(grid, weather, tables_of(cube) if reads_ground else xr.Dataset()),
+            Detections.of(table_of(cube), grid) if reads_rows else None,
+            geostationary_rows(table_of(cube), grid) if reads_ground else None,
+            _local_store(cube),
+        )
+        lazy = any(isinstance(maps, da.Array | SparseMaps) for maps in layers.values())
+        return cls(grid, layers, setting, lazy)
+
+    def map_blocks(
+        self,
+        function: BlockFunction,
+        model: Model,
+        planes: int,
+        area: Box,
+        halo: int,
+        *shared: Delayed,
+    ) -> Any:
+        """Join `function` of every block of `area` into (plane, y, x)."""
+        dense = sum(len(maps) for maps in self.layers.values() if _is_dense(maps))
+        step = CHUNK // 2 if dense > MANY_MAPS else CHUNK
+        cores = {
+            ((core.top - area.top) // step, (core.left - area.left) // step): core
+            for core in area.blocks(step)
+        }
+        if self.lazy:
+            chunks = da.core.normalize_chunks((planes, step, step), (planes, *area.shape))
+            return self._on_dask(function, model, cores, chunks, halo, shared)
+        out = np.empty((planes, *area.shape), "float32")
+        for core in cores.values():
+            spans = (core.pad(halo) & self.grid.box).within(self.grid.box)
+            layers = {name: _part(maps, spans) for name, maps in self.layers.items()}
+            window = self.setting.window(layers, core.pad(halo))
+            out[:, *core.within(area)] = function(model, window, core, *dask.compute(*shared))
+        return out
+
+    def _on_dask(
+        self,
+        function: BlockFunction,
+        model: Model,
+        cores: Mapping[tuple[int, int], Box],
+        chunks: tuple[tuple[int, ...], ...],
+        halo: int,
+        shared: Sequence[Delayed],
+    ) -> da.Array:
+        # One key each, so one copy a worker.
+        devices = [stage.device for stage in model.stages]
+        common = [
+            dask.delayed(model, f"model-{tokenize(model.digest, devices)}", traverse=False),
+            dask.delayed(self.setting, pure=True, traverse=False),
+            *shared,
+        ]
+        keys = [each.key for each in common]
+        identities = {k: v.name if isinstance(v, da.Array) else v for k, v in self.layers.items()}
+        name, graph = f"wfxr-{tokenize(function, keys, identities, cores[0, 0], halo, chunks)}", {}
+        dense = {
+            key: Chunks.of(da.asarray(maps), self.grid.box, list(cores.values()), halo)
+            for key, maps in self.layers.items()
+            if _is_dense(maps)
+        }
+        for index, core in cores.items():
+            box = core.pad(halo) & self.grid.box
+            layers = {
+                k: _part(maps, box.within(self.grid.box))
+                for k, maps in self.layers.items()
+                if k not in dense
+            }
+            if dense and not self._is_empty(box, layers.get("active_fire")):
+                layers |= {k: chunked.gather(core, box, graph) for k, chunked in dense.items()}
+            block = partial(_run, function, list(layers), core, halo, len(cores) > 1)
+            key = (name, 0, *index)
+            graph[key] = Task(key, block, List(*layers.values()), *map(TaskRef, keys))
+        sources = [array for chunked in dense.values() for array in (chunked.own, chunked.rim)]
+        layered = HighLevelGraph.from_collections(name, graph, dependencies=[*sources, *common])
+        return da.Array(layered, name, chunks, meta=np.empty((0, 0, 0), "float32"))
+
+    def _is_empty(self, box: Box, fire: Maps | None) -> bool:
+        """Whether the model is known to have nothing to say there."""
+        scans = self.setting.geostationary
+        listed = isinstance(fire, SparseMaps) and not len(fire.values)
+        return listed and self.setting.reads.near_fire and not (scans and scans.within(box))
 
 
 def _local_store(cube: xr.Dataset) -> str | None:
@@ -220,18 +224,20 @@ def _part(maps: Any, spans: Sequence[slice]) -> Any:
 
 def _run(
     function: BlockFunction,
-    model: Model,
-    forcing: Forcing | None,
-    block: _Block,
     names: Sequence[str],
-    maps: Sequence[Maps],
     core: Box,
+    halo: int,
     one_of_many: bool,
+    maps: Sequence[Maps],
+    model: Model,
+    setting: _Setting,
+    *shared: Any,
 ) -> np.ndarray:
     """Dask's threads share out the cores, so torch takes one each unless it is alone."""
     alone = threading.current_thread() is threading.main_thread() or not one_of_many
     with _torch_threads(_TORCH_THREADS if alone and not _on_a_worker() else 1):
-        return function(model, block.window(dict(zip(names, maps, strict=True)), forcing), core)
+        window = setting.window(dict(zip(names, maps, strict=True)), core.pad(halo))
+        return function(model, window, core, *shared)
 
 
 def _on_a_worker() -> bool:

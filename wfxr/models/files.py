@@ -89,7 +89,7 @@ def _by_name(name: str) -> Model:
 
 def _read(path: Path) -> Model:
     with container.read(path, "stages") as (entries, weights):
-        stages = [_stage(entry, weights[n]) for n, entry in enumerate(entries[:2])]
+        stages = [_stage(entry, weights[n]) for n, entry in enumerate(entries[:3])]
         return Model.of(path.stem, stages[0], *stages[1:])
 
 

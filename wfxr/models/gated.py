@@ -7,11 +7,12 @@ do not touch can be worked out apart from each other, with no halo.
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
 from math import ceil
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -19,9 +20,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wfxr.cube.space.box import Box
-from wfxr.models.contract import Output, Reads
+from wfxr.cube.windows.window import Window
+from wfxr.models.contract import Output, Question, Reads, answering
 from wfxr.models.paper.blocks import conv, head
-from wfxr.models.runs import QUAD, Sources
+from wfxr.models.runs import QUAD, Sources, logit_of_hazard
 from wfxr.models.stage import DailyJoint
 
 CELL = 8  # pixels; the coarsest level has one value a cell
@@ -30,7 +32,7 @@ CELL = 8  # pixels; the coarsest level has one value a cell
 class GatedStack(nn.Module):
     """Residual convolutions that keep all features at zero outside the support."""
 
-    def __init__(self, width: int, depth: int, leak: float) -> None:
+    def __init__(self, width: int, depth: int, leak: float = 0) -> None:
         super().__init__()
         self.leak = leak
         self.convs = nn.ModuleList(conv(width, width) for _ in range(depth))
@@ -56,16 +58,16 @@ class GatedUNet(nn.Module):
         down: Sequence[int],
         up: Sequence[int],
         stem_radius: int,
-        leak: float = 0,
+        stack: Callable[[int, int], nn.Module] = GatedStack,  # given its width and depth
     ) -> None:
         super().__init__()
         going_down, going_up = (sum(n * 2**i for i, n in enumerate(half)) for half in (down, up))
         self.receptive_cells = ceil((stem_radius + going_down) / CELL) + ceil(going_up / CELL)
         self.stem = stem
-        self.encoder = nn.ModuleList(GatedStack(*n, leak) for n in zip(widths, down, strict=True))
+        self.encoder = nn.ModuleList(stack(*n) for n in zip(widths, down, strict=True))
         self.halvings = nn.ModuleList(nn.Conv2d(a, b, 2, 2) for a, b in pairwise(widths))
         self.doublings = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2) for a, b in pairwise(widths))
-        self.decoder = nn.ModuleList(GatedStack(*n, leak) for n in zip(widths, up, strict=False))
+        self.decoder = nn.ModuleList(stack(*n) for n in zip(widths, up, strict=False))
         self.head = head(widths[0], outputs)
 
     @abstractmethod
@@ -84,6 +86,37 @@ class GatedUNet(nn.Module):
             coarser = self.doublings[level](maps[level + 1])
             maps[level] = self.decoder[level](coarser.add_(maps[level]), gates[level])
         return maps
+
+
+class FireSized(GatedUNet):
+    """A gated U-Net whose support, and the reach of whose runs, grow with the fire."""
+
+    support_from: Sequence[int]  # pixels burning, for each further cell of support
+    limits: Sequence[int]  # pixels that a run can go, by horizon
+    full_size: int  # pixels burning, from which runs have their whole limit
+    calm_share: float
+    floor: float
+    halo: int
+
+    def support(self, counts: Tensor) -> Tensor:
+        """A speck gets the cells within a quad of it; larger fires get more."""
+        support = (by_cell(grow(counts, 1, 1)) > 0).float()
+        size = self.fire_size(counts)
+        for radius, least in enumerate(self.support_from, start=1):
+            large = (size >= least).float()
+            support = support.maximum(widen(large, radius) if radius > 1 else grow(large, 1, 1))
+        return support
+
+    def fire_size(self, counts: Tensor) -> Tensor:
+        """For each cell with fire, the pixels burning in it and the eight round it."""
+        padded = F.pad(cells := by_cell(counts), (1, 1, 1, 1))
+        rows = padded[..., :-2, :] + padded[..., 1:-1, :] + padded[..., 2:, :]
+        return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) * (cells > 0)
+
+    def run_share(self, counts: Tensor) -> Tensor:
+        """For each cell, the share of the limits that its runs can go."""
+        size = self.fire_size(counts)
+        return (size / self.full_size).clamp(max=1).sqrt() * (size >= self.support_from[0])
 
 
 def count_by_quad(fire: Tensor) -> Tensor:
@@ -112,12 +145,10 @@ def by_cell(quads: Tensor) -> Tensor:
 
 
 class GatedStage(DailyJoint):
-    """A stage that a scene can be run through in patches: `near` on each, then `finish`.
-
-    Its `encode` must treat each pixel by itself.
-    """
+    """A stage that a scene can be run through in patches: `near` on each, then `finish`."""
 
     network: GatedUNet
+    own_channels: ClassVar[int | None] = None  # of its input, before those of the features
 
     @property
     def reads(self) -> Reads:
@@ -125,16 +156,25 @@ class GatedStage(DailyJoint):
 
     @property
     def inputs(self) -> int:
-        return self.network.stem.in_channels
+        if self.own_channels is None:
+            return self.network.stem.in_channels
+        channels = sum(len(feature.channels) for feature in self.features)
+        return self.own_channels + channels * self.traits.context_days
 
     @property
     def overhang(self) -> int:
         """How many pixels past a scene's edge the support may reach."""
-        return 0
+        return self.network.halo if isinstance(self.network, FireSized) else 0
+
+    def front(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and columns, from the CRS's origin, round which the support lies."""
+        return window.burning(self.reads.days)
 
     def run_length(self, counts: Tensor, outputs: Sequence[Output]) -> Tensor:
         """For each cell, at most how many pixels past the support its fire is forecast to go."""
-        return torch.zeros_like(by_cell(counts))
+        if not isinstance(self.network, FireSized):
+            return torch.zeros_like(by_cell(counts))
+        return self.network.run_share(counts) * self.longest_run(outputs)
 
     def near(
         self, x: Tensor, support: Tensor, outputs: Sequence[Output]
@@ -142,6 +182,15 @@ class GatedStage(DailyJoint):
         """Maps of a canvas, (map, y, x), which are zero off the support; and its runs."""
         logits = self.network(x, support)[0, self.places(outputs)]
         return self.calibrate(logits, outputs), None
+
+    def from_hazard(self, hazard: Tensor, outputs: Sequence[Output]) -> Tensor:
+        """Calibrated probabilities, as (output, pixel)."""
+        probability = self.calibrate(logit_of_hazard(hazard)[:, None], outputs)[:, 0]
+        # Near a fire, a new one can always start: nothing within range is ruled out.
+        probability += self.network.floor * hazard / (hazard + 1e-10) * (1 - probability)
+        if answering(Question.WITHIN, outputs):  # each horizon has a calibration of its own
+            return probability.cummax(dim=0).values
+        return probability
 
     def finish(
         self, maps: np.ndarray, runs: Sources | None, area: Box, outputs: Sequence[Output]

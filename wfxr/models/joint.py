@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -18,9 +19,9 @@ from torch.nn import functional as F
 
 from wfxr.models import runs
 from wfxr.models.filler import FILLED, Filler
-from wfxr.models.gated import CELL, GatedUNet, by_cell, count_by_quad, grow, widen
+from wfxr.models.gated import CELL, FireSized, GatedStack, count_by_quad
 from wfxr.models.joint_inputs import CHANNELS, COUNT, SPANS
-from wfxr.models.runs import QUAD, Sources
+from wfxr.models.runs import QUAD, Sources, logit_of_hazard
 
 # Periods: up to 12, 24, 48 and 72 hours, each on ground that the earlier ones did not reach; then
 # the second and the third day, on any ground. Each has the wind of one span.
@@ -37,11 +38,11 @@ class Near:
     gate: Tensor
     features: Tensor
     hazard: Tensor  # by period
-    shelter: Tensor  # the share of runs that a pixel is spared, as one that has burned out is
+    spared: Tensor  # the share of what is thrown from afar that does not catch there
     sources: Sources
 
 
-class Joint(GatedUNet):
+class Joint(FireSized):
     filled, leads = FILLED, 3
 
     def __init__(
@@ -64,10 +65,14 @@ class Joint(GatedUNet):
         leak: float = 0.1,  # the activation's slope below zero; at 0, half the units die
         filler_width: int = 16,
         outlook: bool = True,  # whether it also forecasts detections within the horizons
+        knows_water: bool = False,  # whether a scene's forecast gives open water no fire
     ) -> None:
         stem = nn.Conv2d(6 + COUNT - SPANS + channels * context_days, widths[0], 1)
-        super().__init__(stem, 2 * PERIODS + 1, widths, down, up, RADIUS, leak)
+        super().__init__(
+            stem, 2 * PERIODS + 1, widths, down, up, RADIUS, partial(GatedStack, leak=leak)
+        )
         self.history, self.context_days, self.outlook = history, context_days, outlook
+        self.knows_water = knows_water
         self.support_from, self.limits, self.full_size = support_from, limits, full_size
         self.calm_share, self.doubling_speed = calm_share, doubling_speed
         self.least_gain, self.least_growth, self.floor = least_gain, least_growth, floor
@@ -85,26 +90,6 @@ class Joint(GatedUNet):
             self.stem.weight[:, sparse.stop :] /= 2
             self.head.bias[PERIODS:] = -2  # type: ignore[index]
             self.thrower.bias[:PERIODS] = -6
-
-    def support(self, counts: Tensor) -> Tensor:
-        """A speck gets the cells within a quad of it; larger fires get more."""
-        support = (by_cell(grow(counts, 1, 1)) > 0).float()
-        size = self.fire_size(counts)
-        for radius, least in enumerate(self.support_from, start=1):
-            large = (size >= least).float()
-            support = support.maximum(widen(large, radius) if radius > 1 else grow(large, 1, 1))
-        return support
-
-    def fire_size(self, counts: Tensor) -> Tensor:
-        """For each cell with fire, the pixels burning in it and the eight round it."""
-        padded = F.pad(cells := by_cell(counts), (1, 1, 1, 1))
-        rows = padded[..., :-2, :] + padded[..., 1:-1, :] + padded[..., 2:, :]
-        return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) * (cells > 0)
-
-    def run_share(self, counts: Tensor) -> Tensor:
-        """For each cell, the share of the limits that its runs can go."""
-        size = self.fire_size(counts)
-        return (size / self.full_size).clamp(max=1).sqrt() * (size >= self.support_from[0])
 
     def near(self, x: Tensor, within: Tensor | None = None) -> Near:
         """`within` holds the cells of a canvas that belong to its patches."""
@@ -124,14 +109,14 @@ class Joint(GatedUNet):
             start = start + self.rim * F.pad(0 * gate[..., 1:-1, 1:-1], (1, 1, 1, 1), value=1)
         levels = self.levels(start, support)
         maps = self.head(levels[0]).float()
-        base, gain, shelter = maps.split([PERIODS, PERIODS, 1], dim=1)
+        base, gain, spared = maps.split([PERIODS, PERIODS, 1], dim=1)
         if windy:
             push = ((1 + x[:, CHANNELS["speed"]] / 4) / 1.5).log() * x[:, CHANNELS["has_wind"]]
             push = push.contiguous()[:, SPAN_OF_PERIOD]
             base = base + (self.least_gain + 2 * gain.sigmoid()) * push
         hazard = F.softplus(base.contiguous())
         sources = self._sources(x, fire, counts, levels)
-        return Near(gate, levels[0], hazard * gate, shelter.contiguous().sigmoid() * gate, sources)
+        return Near(gate, levels[0], hazard * gate, spared.contiguous().sigmoid() * gate, sources)
 
     def fill(self, x: Tensor, near: Near, which: Tensor | slice = ALL) -> Tensor:
         """Logits of the filled days, from the oldest, for some windows of the batch."""
@@ -152,7 +137,7 @@ class Joint(GatedUNet):
         thrown = near.sources.hazard(rows, cols, self.calm_share)
         far = thrown.new_zeros(len(x), *thrown.shape[1:]).index_add(0, near.sources.batch, thrown)
         far = F.interpolate(far, scale_factor=QUAD, mode="bilinear")
-        hazard = near.hazard + far * (1 - near.shelter)
+        hazard = near.hazard + far * (1 - near.spared)
         within = hazard[:, :SPANS].cumsum(dim=1)
         days = [within[:, 1:2], hazard[:, SPANS:]]
         hazard = torch.cat([*days, within] if self.outlook else days, dim=1)
@@ -179,12 +164,10 @@ class Joint(GatedUNet):
         limit = share[batch, row, col, None] * x.new_tensor(self.limits)[[*SPAN_OF_PERIOD]]
         length = 2 + 14 * (length - 1.5).sigmoid()
         strength = F.softplus(strength) * (4 / length) ** 2 * thinning
-        return Sources(batch, row, col, strength, length, limit, stretch * south, stretch * east)
-
-
-def logit_of_hazard(hazard: Tensor) -> Tensor:
-    safe = hazard.clamp(min=1e-20)
-    return (safe + (-(-safe).expm1()).log()).masked_fill(hazard == 0, -torch.inf)
+        drift = x.new_zeros(len(batch), 2)
+        return Sources(
+            batch, row, col, strength, length, limit, stretch * south, stretch * east, drift
+        )
 
 
 @torch.no_grad()

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from wfxr.cube.clock import NIGHT
+from wfxr.cube.clock import NIGHT, is_night
 from wfxr.cube.forcing import HORIZONS
-from wfxr.cube.variables import OVERPASSES, WIND
-from wfxr.cube.windows.half_days import STEP, Detections, unseen_share
-from wfxr.cube.windows.window import Window
+from wfxr.cube.gridding import pixel_days
+from wfxr.cube.variables import DETECTIONS, WIND
+from wfxr.cube.windows.overpasses import STEP, unseen_share
+from wfxr.cube.windows.window import NAN, Window
 
 VARIABLES = (
+    DETECTIONS,
     "active_fire",
     "detection_time",
-    "frp",
-    *(name for pair in OVERPASSES.values() for name in pair),
     "burn_day",
     "observed_until",
     "missing_overpass",
@@ -60,34 +60,57 @@ def encode(history: Window, spare: int = 0) -> np.ndarray:
         parts = [unseen[:4], days, unseen[10:].mean(axis=0, keepdims=True)]
         x[..., CHANNELS["unseen"]] = _last(np.concatenate(parts))
     _add_fire(x, history, steps, longitude)
-    if WIND.keys() <= history.survey.forcing.keys():
+    if WIND.keys() <= history.coarse.forcing.keys():
         _add_wind(x, history)
     return x.transpose(2, 0, 1)
 
 
 def _sources(history: Window) -> list[np.ndarray]:
+    assert history.detections is not None
     count = history["satellite_count"][-1:]
-    passes = np.full((1, 1, 1), all(time in history for time, _ in OVERPASSES.values()))
+    passes = np.full((1, 1, 1), history.detections.every_overpass)
     return [np.nan_to_num(np.minimum(count, 3) - 1) / 2, np.isfinite(count), passes]
 
 
+def _by_overpass(history: Window) -> tuple[np.ndarray, ...]:
+    """The row, column, age in hours, weight and power of each overpass's first detection in each
+    pixel. The weight is 1, or less if the fire or its time is a guess.
+    """
+    assert history.detections is not None
+    rows = history.detections.on(history.days)
+    rows = rows[history.at("active_fire", *history.index_of(rows)) > 0]
+    pixel_day = pixel_days(rows, history.days, history.box)
+    overpass = 2 * pixel_day + (is_night(rows.time % 24, rows.lon) & rows.timed)
+    _, first, own = np.unique(overpass, return_index=True, return_inverse=True)
+    # A UTC day can also hold the start of the next overpass of the same kind.
+    last = len(rows) - 1 - np.unique(pixel_day[::-1], return_index=True)[1]
+    second = last[rows.time[last] - rows.time[first[own[last]]] > STEP]
+    timed, untimed = first[rows.timed[first]], first[~rows.timed[first]]
+    chosen = np.concatenate([timed, second, untimed, untimed])
+    guesses = (24.0 * rows.day[untimed] + hour for hour in (6, 18))
+    age = history.issued - np.concatenate([rows.time[timed], rows.time[second], *guesses])
+    frp = np.where(np.isin(chosen, second), NAN, rows.frp[chosen])
+    day, row, col = history.index_of(rows[chosen])
+    weight = history.at("active_fire", day, row, col) * np.where(rows.timed[chosen], 1, 0.5)
+    return row, col, np.maximum((60 * age).round() / 60, 0), weight, frp
+
+
 def _add_fire(x: np.ndarray, history: Window, steps: int, longitude: np.ndarray) -> None:
-    found = Detections.of(history)
-    age = np.maximum(found.age, 0)
+    row, col, age, weight, frp = _by_overpass(history)
     step = (age // STEP).astype(int)
 
     def put(name: str, channel: np.ndarray, values: np.ndarray, where: np.ndarray) -> None:
-        at = found.row[where], found.col[where], CHANNELS[name].start + channel[where]
+        at = row[where], col[where], CHANNELS[name].start + channel[where]
         np.maximum.at(x, at, values[where].astype("float32"))
 
-    put("fire", np.minimum(step, 10), found.weight, step < steps)
-    put("power", step, 0.2 + np.log1p(found.frp) / 4, (step < 4) & (found.frp >= 0))
-    offset = np.broadcast_to(longitude[0], history.box.shape)[found.row, found.col] / 15
+    put("fire", np.minimum(step, 10), weight, step < steps)
+    put("power", step, 0.2 + np.log1p(frp) / 4, (step < 4) & (frp >= 0))
+    offset = np.broadcast_to(longitude[0], history.box.shape)[row, col] / 15
     late = (history.issued - age + offset - NIGHT + STEP / 2) % STEP - STEP / 2
-    put("lateness", step, np.clip(1 + late / 2, 0, 2), (step < 2) & (found.weight == 1))
+    put("lateness", step, np.clip(1 + late / 2, 0, 2), (step < 2) & (weight == 1))
 
     oldest = np.full(history.box.shape, -1.0)
-    np.maximum.at(oldest, (found.row, found.col), age)
+    np.maximum.at(oldest, (row, col), age)
     if "burn_day" in history:
         oldest[np.broadcast_to(history["burn_day"][-1] < history.days.start, oldest.shape)] = np.inf
     at = np.nonzero(oldest >= 0)
@@ -96,8 +119,8 @@ def _add_fire(x: np.ndarray, history: Window, steps: int, longitude: np.ndarray)
 
 
 def _add_wind(x: np.ndarray, history: Window) -> None:
-    survey = history.survey
-    u, v, north = survey.forcing["u10"], survey.forcing["v10"], np.radians(survey.true_north)
+    coarse = history.coarse
+    u, v, north = coarse.forcing["u10"], coarse.forcing["v10"], np.radians(coarse.true_north)
     speed = np.hypot(u, v)
     maps = {
         "speed": speed,
@@ -106,7 +129,7 @@ def _add_wind(x: np.ndarray, history: Window) -> None:
         "has_wind": np.isfinite(speed),
     }
     for name, values in maps.items():
-        x[..., CHANNELS[name]] = _last(survey.in_pixels(np.nan_to_num(values)))
+        x[..., CHANNELS[name]] = _last(coarse.in_pixels(np.nan_to_num(values)))
 
 
 def _last(maps: np.ndarray) -> np.ndarray:

@@ -15,36 +15,25 @@ from wfxr.cube.forcing import HORIZONS
 from wfxr.cube.space.box import Box
 from wfxr.cube.windows.window import Window
 from wfxr.models import joint_inputs
-from wfxr.models.contract import Output, Question, answering, horizons
+from wfxr.models.contract import Output, Question, horizons
 from wfxr.models.daily_joint import SIZES
 from wfxr.models.filler import FILLED
 from wfxr.models.gated import GatedStage
-from wfxr.models.joint import SPAN_OF_PERIOD, Joint, logit_of_hazard
+from wfxr.models.joint import SPAN_OF_PERIOD, Joint
 from wfxr.models.joint_inputs import CHANNELS, SPANS
 from wfxr.models.registry import register_stage
 from wfxr.models.runs import QUAD, Sources
-
-GROUP = 16  # quads a side, whose runs are thrown together
-MOST_PAIRS = 2**18  # of a source and a value, at once; more would leave the processor's cache
 
 
 class JointStage(GatedStage):
     network: Joint
     own_features = ()
     own_variables = joint_inputs.VARIABLES
+    own_channels = joint_inputs.COUNT
 
     @property
     def gives(self) -> tuple[Output, ...]:
         return super().gives + (horizons(HORIZONS) if self.network.outlook else ())
-
-    @property
-    def inputs(self) -> int:
-        channels = sum(len(feature.channels) for feature in self.features)
-        return joint_inputs.COUNT + channels * self.traits.context_days
-
-    @property
-    def overhang(self) -> int:
-        return self.network.halo
 
     def encode(self, history: Window) -> np.ndarray:
         x = joint_inputs.encode(history, spare=self.inputs - joint_inputs.COUNT)
@@ -58,13 +47,10 @@ class JointStage(GatedStage):
         seen_fire = x[:, CHANNELS["fire"]][:, :6].sum(dim=(1, 2, 3), keepdim=True)
         return outputs * (1 + seen_fire / 30) ** -0.5
 
-    def run_length(self, counts: Tensor, outputs: Sequence[Output]) -> Tensor:
-        return self.network.run_share(counts) * self.longest_run(outputs)
-
     def near(
         self, x: Tensor, support: Tensor, outputs: Sequence[Output]
     ) -> tuple[Tensor, Sources | None]:
-        """The filled days' probabilities; or else each output's hazard, and then the shelter."""
+        """The filled days' probabilities; or else each output's hazard, and then what is spared."""
         near = self.network.near(x, support)
         if not (periods := _periods(outputs)):
             return self.calibrate(
@@ -74,7 +60,7 @@ class JointStage(GatedStage):
         sources = replace(
             near.sources, **{k: getattr(near.sources, k)[:, periods] for k in by_period}
         )
-        return torch.cat([_summed(near.hazard[0, periods], outputs), near.shelter[0]]), sources
+        return torch.cat([_summed(near.hazard[0, periods], outputs), near.spared[0]]), sources
 
     def finish(
         self, maps: np.ndarray, runs: Sources | None, area: Box, outputs: Sequence[Output]
@@ -90,37 +76,14 @@ class JointStage(GatedStage):
             total = torch.addcmul(
                 total, far[:, reached // area.width, reached % area.width], 1 - near[-1]
             )
-        probability = self.calibrate(logit_of_hazard(total)[:, None], outputs)[:, 0]
-        # Near a fire, a new one can always start: nothing within range is ruled out.
-        probability += self.network.floor * total / (total + 1e-10) * (1 - probability)
-        if answering(Question.WITHIN, outputs):  # each horizon has a calibration of its own
-            probability = probability.cummax(dim=0).values
         out = np.zeros((len(outputs), *area.shape), "float32")
-        out.reshape(len(outputs), -1)[:, reached.numpy()] = probability.numpy()
+        out.reshape(len(outputs), -1)[:, reached.numpy()] = self.from_hazard(total, outputs).numpy()
         return out
 
     def _thrown(self, runs: Sources, area: Box, outputs: Sequence[Output]) -> Tensor:
         """The hazard of all runs over an area, as (output, y, x)."""
         quads = area.cells(QUAD).pad(1)
-        total = torch.zeros(runs.strength.shape[1], *quads.shape)
-        groups = torch.stack([runs.row, runs.col], dim=1) // GROUP
-        _, group, sizes = groups.unique(dim=0, return_inverse=True, return_counts=True)
-        for members in group.argsort(stable=True).split(sizes.tolist()):
-            sources = runs[members]
-            top, left = int(sources.row.min()), int(sources.col.min())
-            own = Box(
-                top, left, int(sources.row.max()) + 1 - top, int(sources.col.max()) + 1 - left
-            )
-            if not (reach := own.pad(int(sources.limit.max()) // QUAD) & quads):
-                continue
-            rows, cols = (
-                torch.arange(reach.top, reach.bottom),
-                torch.arange(reach.left, reach.right),
-            )
-            step = max(MOST_PAIRS // (len(total) * len(rows) * len(cols)), 1)
-            for some in torch.arange(len(sources)).split(step):
-                thrown = sources[some].hazard(rows, cols, self.network.calm_share)
-                total[:, *reach.within(quads)] += thrown.sum(dim=0)
+        total = runs.thrown_onto(quads, self.network.calm_share)
         total, fine = _summed(total, outputs), np.zeros((len(outputs), *area.shape), "float32")
         labels, _ = ndimage.label(ndimage.maximum_filter(total[-1].numpy() > 0, 3))
         for rows, cols in ndimage.find_objects(labels):

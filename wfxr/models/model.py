@@ -1,4 +1,4 @@
-"""A model: a reconstructor, a forecaster, or both."""
+"""A model: any of a reconstructor, a forecaster and an outlook network."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from wfxr.models.stage import Stage
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """What `load_model` and `train` return. A joint network is both of its stages.
+    """What `load_model` and `train` return. A joint network is its first two stages.
 
     Examples:
         >>> wfxr.load_model("two-stage").forecaster.architecture
@@ -28,6 +28,7 @@ class Model:
     name: str
     reconstructor: Stage | None = None
     forecaster: Stage | None = None
+    outlook: Stage | None = None
 
     @classmethod
     def of(cls, name: str, *stages: Stage) -> Model:
@@ -35,7 +36,7 @@ class Model:
 
         Args:
             name: What reports and products call it.
-            stages: One or two. A joint stage fills whichever role no other stage does.
+            stages: One for each role at most. A joint stage fills whichever role no other stage does.
 
         Returns:
             The model.
@@ -44,14 +45,15 @@ class Model:
             >>> Model.of("mine", *wfxr.load_model("two-stage").stages).name
             'mine'
         """
-        if len({stage.role for stage in stages}) < len(stages) or len(stages) > 2:
-            raise ModelError(f"{name} would have two reconstructors or two forecasters.")
+        roles = [stage.role for stage in stages]
+        if len(set(roles)) < len(roles) or len(set(roles) - {"outlook"}) > 2:
+            raise ModelError(f"{name} would have two reconstructors, forecasters or outlooks.")
 
         def best_at(question: Question) -> Stage | None:
             able = [stage for stage in stages if answering(question, stage.gives)]
             return min(able, key=lambda s: len({out.question for out in s.gives}), default=None)
 
-        return cls(name, best_at(Question.FILLED), best_at(Question.DAY))
+        return cls(name, *map(best_at, Question))
 
     def __add__(self, other: Model) -> Model:
         """Join a reconstructor and a forecaster into the paper's two-stage pipeline.
@@ -86,10 +88,15 @@ class Model:
             return self
         check_name(device)  # only a cluster's workers need have it
         placed = {stage: replace(stage, device=str(device)) for stage in self.stages}
-        return Model(self.name, placed.get(self.reconstructor), placed.get(self.forecaster))  # type: ignore[arg-type]
+        roles = self.reconstructor, self.forecaster, self.outlook
+        return Model(self.name, *(stage and placed[stage] for stage in roles))
 
     @property
     def stages(self) -> list[Stage]:
+        return list(dict.fromkeys(filter(None, [*self.daily_stages, self.outlook])))
+
+    @property
+    def daily_stages(self) -> list[Stage]:
         return list(dict.fromkeys(filter(None, [self.reconstructor, self.forecaster])))
 
     @property

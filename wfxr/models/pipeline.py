@@ -50,7 +50,7 @@ class Pipeline:
         count = min(self.forecaster.reads.days, windows[0].last_day + 1 - windows[0].days.start)
         fires = fill_last(self.reconstructor, windows, count, replace(request, area=area))
         pairs = zip(windows, fires, strict=True)
-        return [window.history(count, area).assign(active_fire=fire) for window, fire in pairs]
+        return [window.history(count, area).with_fire(fire) for window, fire in pairs]
 
 
 def fill_last(

@@ -9,10 +9,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from wfxr.cube.space.box import Box
+
 QUAD = 4  # pixels a side
+GROUP = 16  # quads a side, whose runs are thrown together
+MOST_PAIRS = 2**18  # of a source and a value, at once; more would leave the processor's cache
 
 
 @dataclass(frozen=True)
@@ -27,11 +32,12 @@ class Sources:
     limit: Tensor  # pixels, beyond which no wind carries it
     south: Tensor  # the ellipse's eccentricity, as a vector that points downwind
     east: Tensor
+    drift: Tensor  # (source, south and east): the like for the way that it goes by itself
 
     def __len__(self) -> int:
         return len(self.row)
 
-    def __getitem__(self, chosen: Tensor) -> Sources:
+    def __getitem__(self, chosen: Tensor | np.ndarray) -> Sources:
         return Sources(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
     @classmethod
@@ -59,16 +65,51 @@ class Sources:
         # The distance that a backing fire would cover in the time that it takes to get there.
         backing = (distance - south * down - east * right) / (1 + torch.hypot(south, east))
         extent = torch.maximum(distance, (backing * distance).sqrt() / calm_share) / limit
+        drift = self.drift[:, :1, None, None] * down + self.drift[:, 1:, None, None] * right
+        backing = backing * (1 - drift / distance.clamp(min=1))
         taper = (4 - 4 * extent).clamp(0, 1)
         return strength * taper / (1 + backing.square() * length**-2).square()
 
+    def thrown_onto(self, quads: Box, calm_share: float) -> Tensor:
+        """What all throw onto a box of quads: (period, row, col)."""
+        total = torch.zeros(self.strength.shape[1], *quads.shape)
+        groups = self.row // GROUP * 2**32 + self.col // GROUP
+        _, group, sizes = groups.unique(return_inverse=True, return_counts=True)
+        for members in group.argsort(stable=True).split(sizes.tolist()):
+            sources = self[members]
+            if not (reach := sources.reach & quads):
+                continue
+            rows, cols = (
+                torch.arange(reach.top, reach.bottom),
+                torch.arange(reach.left, reach.right),
+            )
+            step = max(MOST_PAIRS // (len(total) * len(rows) * len(cols)), 1)
+            for some in torch.arange(len(sources)).split(step):
+                thrown = sources[some].hazard(rows, cols, calm_share)
+                total[:, *reach.within(quads)] += thrown.sum(dim=0)
+        return total
+
+    @property
+    def reach(self) -> Box:
+        """The quads that they can throw fire onto."""
+        return Box.around(self.row, self.col).pad(int(self.limit.max()) // QUAD)
+
+
+def logit_of_hazard(hazard: Tensor) -> Tensor:
+    safe = hazard.clamp(min=1e-20)
+    return (safe + (-(-safe).expm1()).log()).masked_fill(hazard == 0, -torch.inf)
+
+
+def head_gain(speed: Tensor, doubling_speed: float) -> Tensor:
+    """How much faster than in still air the head of a fire runs, less 1. It goes with the wind's
+    speed to the power 1.5, about as in Rothermel's (1972) wind factor.
+    """
+    return (speed / doubling_speed) ** 1.5
+
 
 def eccentricity(speed: Tensor, doubling_speed: float) -> Tensor:
-    """Of an ellipse whose head outruns its back twofold at `doubling_speed`.
-
-    The head gains with the speed to the power 1.5, about as in Rothermel's (1972) wind factor.
-    """
-    gain = (speed / doubling_speed) ** 1.5
+    """Of an ellipse whose head outruns its back twofold at `doubling_speed`."""
+    gain = head_gain(speed, doubling_speed)
     return gain / (2 + gain)
 
 

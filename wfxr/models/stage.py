@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from wfxr.cube.variables import DETECTIONS
 from wfxr.cube.windows import features as encoding
 from wfxr.cube.windows.features import Feature
 from wfxr.cube.windows.window import Window
@@ -189,6 +190,7 @@ class DailyJoint(Stage):
     """
 
     role, fire_channels = "joint", 0
+    own_variables: ClassVar[tuple[str, ...]] = ("active_fire", DETECTIONS)
     own_features: ClassVar[tuple[Feature, ...]] = (
         Feature("detection_time", "solar_time"),
         Feature("observed_until", "missed_overpasses"),

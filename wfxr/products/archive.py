@@ -18,7 +18,18 @@ import pandas as pd
 import xarray as xr
 import zarr
 
-from wfxr.cube.results import FORECAST, ISSUE_TIME, require_kind
+from wfxr.cube.results import (
+    FACTS,
+    FIRE_ID,
+    FIRE_ID_ATTRS,
+    FORECAST,
+    ISSUE_TIME,
+    OF_DETECTIONS,
+    OUTLOOK,
+    WHAT_IF,
+    ResultKind,
+    require_kind,
+)
 from wfxr.cube.schema import DAY
 from wfxr.cube.space.grid import Grid, north_up
 from wfxr.errors import OutputError
@@ -29,11 +40,11 @@ from wfxr.scheduling import Progress
 from wfxr.sources.paths import Source, locate, make_folder, public_name, writing
 from wfxr.sources.stores import ZLIB
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 NOT_A_TIME = np.iinfo("int64").min  # marks an entry that is being replaced
 TEXTS = ("model_sha256", "wfxr_version", "satellites")
 EARLIER = "earlier"
-KEPT_ATTRS = ("simulated", "detections_grid")
+KEPT_ATTRS = ("simulated",)
 
 
 @dataclass(frozen=True)
@@ -99,17 +110,26 @@ def as_entries(results: xr.Dataset) -> xr.Dataset:
 
 
 def with_entries(archive: xr.Dataset) -> xr.Dataset:
-    """Fill in what format 1 does not record: its entries were issued, at the end of their day."""
+    """Fill in what is not recorded. The entries of format 1 were issued at the end of their day,
+    and the outlooks of format 2 are of detections.
+    """
     kind = require_kind(archive)
-    times = archive[kind.issued].values
+    times, none = archive[kind.issued].values, np.zeros(archive.sizes[kind.issued], "uint8")
     facts = {key: np.full(len(times), archive.attrs.get(key, ""), "U64") for key in TEXTS}
-    facts |= {"hindcast": np.zeros(len(times), "uint8"), ISSUE_TIME: times + DAY}
+    facts |= {"hindcast": none, WHAT_IF: none, ISSUE_TIME: times + DAY}
+    if kind is OUTLOOK:
+        facts[OF_DETECTIONS] = none + (FIRE_ID not in archive)
+        if FIRE_ID not in archive:
+            maps = archive[kind.variable].isel(horizon=0, drop=True)
+            archive = archive.assign({FIRE_ID: xr.zeros_like(maps, "int64").drop_attrs(deep=False)})
     lacking = {key: (kind.issued, facts[key]) for key in facts if key not in archive.coords}
     return archive.assign_coords(lacking)
 
 
 def _add(one: xr.Dataset, store: Source, overwrite: bool, check_lock: Callable[[], None]) -> bool:
-    """A hindcast never joins or replaces an issued entry of its time, and gives way to one."""
+    """Of two entries for one time, an issued one comes before a hindcast, and either before a
+    what-if. The lesser never joins or replaces the other, and gives way to it.
+    """
     kind, earlier = require_kind(one), f"{os.fspath(store).rstrip('/')}/{EARLIER}"
     archive = check_archive(one, store)
     if (
@@ -118,11 +138,11 @@ def _add(one: xr.Dataset, store: Source, overwrite: bool, check_lock: Callable[[
     ):
         held = archive.isel({kind.issued: [int(same.argmax())]})
         ours, theirs = (entry[ISSUE_TIME].values[0] for entry in (one, held))
-        is_hindcast, holds_hindcast = (entry["hindcast"].values[0] for entry in (one, held))
-        if is_hindcast != holds_hindcast:
-            if is_hindcast:
+        rank, held_rank = (int(e["hindcast"][0] + 2 * e[WHAT_IF][0]) for e in (one, held))
+        if rank != held_rank:
+            if rank > held_rank:
                 return False
-        elif is_hindcast or ours == theirs:
+        elif rank or ours == theirs:
             if not overwrite:
                 return False
         elif ours < theirs:
@@ -159,41 +179,41 @@ def _write(
     filesystem, path = locate(store)
     kind, target = require_kind(one), open_store(filesystem, path)
     group = zarr.open_group(target, zarr_format=2, mode="r+", use_consolidated=False)
-    facts = [
-        name for name in dict.fromkeys([*TEXTS, "hindcast", ISSUE_TIME]) if name != kind.issued
-    ]
-    if group.attrs.get("wfxr_format_version") == 1:
-        _migrate(group, archive, facts)
-    arrays: dict[str, Any] = {name: group[name] for name in (kind.issued, *facts, kind.variable)}
+    facts = [name for name in FACTS if name in one.coords and name != kind.issued]
+    if archive.attrs.get("wfxr_format_version") != FORMAT_VERSION:
+        _migrate(group, kind, archive, facts)
+    arrays: dict[str, Any] = {name: group[name] for name in (kind.issued, *facts, *one.data_vars)}
     for array in arrays.values():
         array.resize((max(slot + 1, archive.sizes[kind.issued]), *array.shape[1:]))
     arrays[kind.issued][slot] = NOT_A_TIME
-    stored = StoredArray.open(filesystem, f"{path}/{kind.variable}")
-    write_arrays({stored: storable(one)[0][kind.variable].data}, first_step=slot)
+    maps = storable(one)[0].data_vars.items()
+    write_arrays(
+        {StoredArray.open(filesystem, f"{path}/{k}"): v.data for k, v in maps}, first_step=slot
+    )
     check_lock()
     for name in (*facts, kind.issued):
         arrays[name][slot] = _encoded(one[name].values, arrays[name].attrs.get("units"))[0]
     zarr.consolidate_metadata(target, zarr_format=2)
 
 
-def _migrate(group: Any, archive: xr.Dataset, facts: list[str]) -> None:
-    """From format 1, which lacks each entry's issue time, satellites and kind."""
-    for name in ("satellites", "hindcast", ISSUE_TIME):
-        attrs: dict[str, Any] = {"_ARRAY_DIMENSIONS": [FORECAST.issued]}
+def _migrate(group: Any, kind: ResultKind, archive: xr.Dataset, facts: list[str]) -> None:
+    """Store what `with_entries` filled in. A killed migration may have left part of it."""
+    layout = {"compressors": ZLIB, "fill_value": None, "overwrite": True}
+    for name in (name for name in facts if not archive[name].encoding):
+        attrs: dict[str, Any] = {"_ARRAY_DIMENSIONS": [kind.issued]}
         if name == ISSUE_TIME:
             attrs["units"] = "seconds since 1970-01-01"
         values = _encoded(archive[name].values, attrs.get("units"))
+        group.create_array(name, data=values, chunks=(1,), attributes=attrs, **layout)
+    maps = group[kind.variable]
+    listed = maps.attrs.get("coordinates", "").split()
+    maps.attrs["coordinates"] = " ".join(dict.fromkeys(listed + facts))
+    if kind is OUTLOOK:
+        attrs = {**maps.attrs, **FIRE_ID_ATTRS, "_ARRAY_DIMENSIONS": list(archive[FIRE_ID].dims)}
+        shape, chunks = archive[FIRE_ID].shape, (1, *maps.chunks[-2:])
         group.create_array(
-            name,
-            data=values,
-            chunks=(1,),
-            compressors=ZLIB,
-            fill_value=None,
-            attributes=attrs,
-            overwrite=True,
+            FIRE_ID, shape=shape, dtype="int64", chunks=chunks, attributes=attrs, **layout
         )
-    listed = group[FORECAST.variable].attrs.get("coordinates", "").split()
-    group[FORECAST.variable].attrs["coordinates"] = " ".join(dict.fromkeys(listed + facts))
     group.attrs.update({"wfxr_format_version": FORMAT_VERSION, "Conventions": "CF-1.10"})
 
 

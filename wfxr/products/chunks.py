@@ -16,8 +16,9 @@ import numpy as np
 from fsspec.implementations.local import LocalFileSystem
 
 from wfxr.cube.space.box import Box
+from wfxr.cube.sparse import is_uniform
 from wfxr.products.deflate import deflate, deflate_repeated
-from wfxr.scan import Maps, is_uniform
+from wfxr.scan import Maps
 from wfxr.scheduling import current_client, run_all
 
 Files = dict[str, bytes]

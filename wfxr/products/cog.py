@@ -21,11 +21,14 @@ import rasterio.shutil
 import tifffile
 import xarray as xr
 
+from wfxr.cube.results import OF_DETECTIONS, WHAT_IF
+from wfxr.cube.schema import FOLLOWED
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK, Grid, north_up
+from wfxr.cube.sparse import is_uniform
 from wfxr.errors import CubeError, OutputError
 from wfxr.products.deflate import deflate, deflate_repeated
-from wfxr.scan import Maps, blocks_of, is_uniform, scan
+from wfxr.scan import Maps, scan
 from wfxr.sources.paths import writing
 from wfxr.staging import staged
 
@@ -37,6 +40,8 @@ FORECAST_BANDS = (
     "days_since_seen",
     "fire_probability_std",
 )
+
+TAGGED = (FOLLOWED, WHAT_IF, OF_DETECTIONS)
 
 Tiles = dict[tuple[int, int, int], bytes]  # by level, row and column
 
@@ -61,7 +66,7 @@ def to_cog(
     grid.require_crs()
     size = TILE if len(bands) > MANY_BANDS else CHUNK
     with writing(path), staged(path, overwrite=overwrite) as draft:
-        cog = Cog(draft, grid, bands, ds.attrs, size)
+        cog = Cog(draft, grid, bands, tags_of(ds), size)
         scan({band.variable: ds.variables[band.variable] for band in bands}, [cog], size=size)
         cog.finish()
 
@@ -173,6 +178,12 @@ class Cog:
         return root
 
 
+def tags_of(ds: xr.Dataset) -> dict[str, object]:
+    """Its attributes, and the coordinates that say what kind of result it is."""
+    facts = (name for name in TAGGED if name in ds.coords and not ds[name].dims)
+    return ds.attrs | {name: ds[name].item() for name in facts}
+
+
 def bands_of(ds: xr.Dataset, variables: Sequence[str] | None = None) -> list[Band]:
     maps = [str(name) for name in ds if {"y", "x"} <= set(ds[name].dims)]
     if variables is None:
@@ -222,7 +233,7 @@ def _tiles(planes: list[np.ndarray], box: Box, levels: range) -> tuple[Tiles, li
     """Tile the planes, which cover `box` of the first level; and give those of the next level."""
     tiles = {}
     for level in levels:
-        for tile in blocks_of(box.shape, TILE):
+        for tile in Box(0, 0, *box.shape).blocks(TILE):
             parts = [plane[tile.top : tile.bottom, tile.left : tile.right] for plane in planes]
             tiles[level, (box.top + tile.top) // TILE, (box.left + tile.left) // TILE] = _tile(
                 parts

@@ -15,8 +15,9 @@ from wfxr.cube.results import FORECAST, require_kind
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK, LONLAT, Grid, north_up, transformer
 from wfxr.cube.space.regrid import RASTERIO
+from wfxr.cube.sparse import is_uniform
 from wfxr.errors import OutputError
-from wfxr.scan import Collected, Maps, is_uniform, scan
+from wfxr.scan import Collected, Maps, scan
 from wfxr.sources.paths import writing
 from wfxr.staging import staged
 

@@ -22,10 +22,15 @@ def write_geopackage(
     contours: gpd.GeoDataFrame,
     assets: gpd.GeoDataFrame | None,
 ) -> None:
-    is_fire, facts = incidents["kind"] == "fire", incidents.drop(columns="front")
+    is_fire, facts = incidents["kind"] == "fire", incidents.drop(columns=["front", "worst_case"])
+    is_seen, worst = (
+        incidents["status"] != "unconfirmed",
+        incidents[~incidents["worst_case"].is_empty],
+    )
+    points = gpd.points_from_xy(facts["longitude"], facts["latitude"], crs=LONLAT)
     fronts = incidents[is_fire & ~incidents["front"].is_empty]
     layers = {
-        "perimeters": (facts[is_fire], "MultiPolygon", qgis.perimeter_style()),
+        "perimeters": (facts[is_fire & is_seen], "MultiPolygon", qgis.perimeter_style()),
         "fronts": (
             gpd.GeoDataFrame(
                 fronts[["id", "rank", "last_detection"]], geometry=fronts["front"].values
@@ -33,6 +38,14 @@ def write_geopackage(
             "MultiLineString",
             qgis.front_style(),
         ),
+        "worst_cases": (
+            gpd.GeoDataFrame(
+                worst[["id", "rank", "high_24h_km2"]], geometry=worst["worst_case"].values
+            ),
+            "MultiPolygon",
+            qgis.worst_case_style(),
+        ),
+        "unconfirmed": (facts.set_geometry(points)[~is_seen], "Point", qgis.unconfirmed_style()),
         "contours": (contours, "Polygon", qgis.contour_style()),
         "static_heat": (facts[~is_fire], "MultiPolygon", qgis.static_style()),
     }

@@ -47,6 +47,16 @@ def front_style() -> str:
     return _vector("line", {"Active front": ("", {"line_color": "#000000", "line_width": 0.7})})
 
 
+def worst_case_style() -> str:
+    look = {"style": "no", "outline_color": "#000000", "outline_width": 0.4, "outline_style": "dot"}
+    return _vector("fill", {"Reasonable worst case within 24 h": ("", look)})
+
+
+def unconfirmed_style() -> str:
+    look = {"name": "triangle", "color": "#ff00c8", "outline_color": "#000000", "size": 3.4}
+    return _vector("marker", {"Seen only by a geostationary satellite": ("", look)})
+
+
 def static_style() -> str:
     look = {"style": "b_diagonal", "color": "#64009e", "outline_color": "#64009e"}
     return _vector("fill", {"Industry, flare or volcano": ("", look)})

@@ -11,9 +11,11 @@ import rioxarray
 import xarray as xr
 
 from wfxr.cube.clock import parse_day, parse_time
-from wfxr.cube.results import FORECAST, ISSUE_TIME, OUTLOOK, ResultKind, kind_of
+from wfxr.cube.results import FORECAST, ISSUE_TIME, OF_DETECTIONS, OUTLOOK, ResultKind, kind_of
+from wfxr.cube.schema import with_followed
 from wfxr.errors import InputError
 from wfxr.products.archive import EARLIER, with_entries
+from wfxr.products.cog import TAGGED
 from wfxr.products.zarr_store import BOUNDS
 from wfxr.sources.firms.regions import REGIONS
 from wfxr.sources.paths import Source, reading, suffix_of
@@ -23,7 +25,6 @@ COG_TAGS = (
     "days_used",
     "satellites",
     "simulated",
-    "detections_grid",
     "valid_from",
     "valid_until",
     ISSUE_TIME,
@@ -57,7 +58,7 @@ def open_forecast(source: Source, *, every_issue: bool = False) -> xr.Dataset:
         ds = with_entries(ds)
         earlier = f"{os.fspath(store).rstrip('/')}/{EARLIER}"
         if every_issue and _exists(f"{earlier}/.zmetadata"):
-            parts = [ds, open_product(earlier)]
+            parts = [ds, with_entries(open_product(earlier))]
             ds = xr.concat(parts, kind.issued, "minimal", "minimal", compat="override")
         ds = ds.sortby(kind.issued).isel(
             {kind.issued: slice(ds.indexes[kind.issued].notna().sum())}
@@ -99,7 +100,9 @@ def open_product(source: Source) -> xr.Dataset:
     for variable in ds.variables.values():
         variable.attrs.pop("_CRS", None)  # GDAL's copy of the CRS, which NetCDF cannot hold
         variable.encoding.pop("bounds", None)
-    return ds.drop_vars(BOUNDS, errors="ignore")
+    if kind is OUTLOOK and ISSUE_TIME not in ds.dims and ds.attrs.get("wfxr_format_version") == 1:
+        ds.coords[OF_DETECTIONS] = np.uint8(1)
+    return with_followed(ds.drop_vars(BOUNDS, errors="ignore"))
 
 
 def _exists(url: str) -> bool:
@@ -129,6 +132,7 @@ def _from_cog(source: Source) -> xr.Dataset:
     if "days_used" not in bands.attrs:
         raise InputError("it is not a forecast that wfxr wrote, as it has no tag days_used.")
     attrs = {key: bands.attrs[key] for key in COG_TAGS if key in bands.attrs}
+    bands = bands.assign_coords({key: bands.attrs[key] for key in TAGGED if key in bands.attrs})
     if within := [n for n, name in enumerate(names) if name.startswith(f"{OUTLOOK.variable} ")]:
         horizons = pd.to_timedelta([names[n].split()[1] for n in within]).as_unit("ns")
         coords = {"horizon": horizons, ISSUE_TIME: parse_time(attrs["valid_from"])}

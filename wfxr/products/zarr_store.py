@@ -14,18 +14,18 @@ import xarray as xr
 import zarr
 from fsspec.implementations.local import LocalFileSystem
 
-from wfxr.cube.results import FORECAST, ISSUE_TIME, kind_of
+from wfxr.cube.results import FORECAST, ISSUE_TIME, OUTLOOK, kind_of
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK, Grid, north_up, refresh_transform
 from wfxr.errors import OutputError
 from wfxr.products.chunks import Chunks, StoredArray, write_arrays
-from wfxr.scan import Product, blocks_of, scan
+from wfxr.scan import Product, scan
 from wfxr.scheduling import Progress
 from wfxr.sources.paths import Source, locate, make_folder, public_name, writing
 from wfxr.sources.stores import ZLIB
 from wfxr.staging import ZARR_MARKERS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION, OUTLOOK_VERSION = 1, 2  # an outlook of version 1 is one of detections
 ROOT_FILES = (".zgroup", ".zmetadata")  # a store without these does not open
 HELD = ".held"
 BOUNDS = "time_bounds"
@@ -96,7 +96,10 @@ class Draft:
         """Write a result, and make other products of it in the same pass. Blocks that a killed job
         had stored are read back, and the others computed.
         """
-        maps, blocks = dict(result.data_vars.variables), blocks_of(Grid.of(result).shape)
+        maps, blocks = (
+            dict(result.data_vars.variables),
+            Box(0, 0, *Grid.of(result).shape).blocks(CHUNK),
+        )
         arrays, done = self._begin(*storable(result)), self.files()
 
         def unwritten(there: set[str]) -> set[Box]:
@@ -235,7 +238,8 @@ def storable(ds: xr.Dataset) -> tuple[xr.Dataset, dict[Any, dict[str, Any]]]:
             encoding[name]["units"] = "seconds since 1970-01-01"
         if name in ("y", "x"):
             encoding[name]["_FillValue"] = None
-    attrs = {"wfxr_format_version": FORMAT_VERSION, **ds.attrs, "Conventions": "CF-1.10"}
+    version = OUTLOOK_VERSION if kind_of(ds) is OUTLOOK else FORMAT_VERSION
+    attrs = {"wfxr_format_version": version, **ds.attrs, "Conventions": "CF-1.10"}
     return xr.Dataset(variables, attrs=attrs).set_coords(list(ds.coords)), encoding
 
 

@@ -15,6 +15,7 @@ from wfxr.cube.weather import clip
 from wfxr.errors import InputError, LateFeedError
 from wfxr.scheduling import Progress
 from wfxr.sources import fire_store, wsts
+from wfxr.sources.environment import ScansLike, fires_with
 from wfxr.sources.firms import formats
 from wfxr.sources.firms.cubes import open_firms
 from wfxr.sources.firms.wildfires import BRIEF_BURNS, find_wildfires
@@ -67,6 +68,9 @@ def open_fires(
     brief_burns: int = 0,
     date_format: str | None = None,
     weather: Source | xr.Dataset | None = None,
+    ground: Source | None = None,
+    geostationary: ScansLike | Sequence[ScansLike] = (),
+    by_tile: bool = False,
 ) -> Fires:
     """Open fires to train on or to score, as one lazy collection.
 
@@ -78,6 +82,10 @@ def open_fires(
         brief_burns: For each FIRMS file, add up to so many burns that did not become wildfires.
         date_format: The `strptime` format of dates that are ambiguous.
         weather: A file or dataset, as for `ds.fire.add_weather`. Fires that it misses have none.
+        ground: Imagery, as for `ds.fire.add_ground`.
+        geostationary: Tables, as for `ds.fire.add_geostationary`. Each covers its own box.
+        by_tile: For an outlook network: take all the heat in FIRMS files, in tiles of 4 degrees,
+            so that nothing is chosen by how it turned out.
 
     Returns:
         The fires.
@@ -109,10 +117,14 @@ def open_fires(
     tables = [
         table for table in tables if not gaps or Path(table).resolve() != Path(gaps).resolve()
     ]
-    fires += find_wildfires(tables, gaps=gaps, brief_burns=brief_burns, date_format=date_format)
+    fires += find_wildfires(
+        tables, gaps=gaps, brief_burns=brief_burns, date_format=date_format, by_tile=by_tile
+    )
     if not fires:
         names = ", ".join(public_name(item) for item in items if isinstance(item, Source))
         raise InputError(f"{names or 'The data'}: no wildfire of three days or more was found.")
+    scans = list(geostationary) if isinstance(geostationary, list | tuple) else [geostationary]
+    fires = fires_with(fires, ground, scans) if ground or scans else fires  # type: ignore[arg-type]
     return Fires(fires if weather is None else _with_weather(fires, open_weather(weather)))
 
 

@@ -1,7 +1,8 @@
 """The training store: a Zarr group for each fire, laid out so that a window is quick to cut.
 
 A fire's `stack` is (time, band, y, x) with one chunk a day. Chunks with covariates are left
-uncompressed, so that they can be memory-mapped and only the window is touched.
+uncompressed, so that they can be memory-mapped and only the window is touched. A fire's
+`tables` hold its detections as rows. If all its maps are views of those, it needs no stack.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,7 @@ import xarray as xr
 import zarr
 
 from wfxr.cube.fire import Fire, Fires
+from wfxr.cube.gridding import VIEWS
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.variables import is_covariate
 from wfxr.errors import InputError
@@ -27,7 +30,7 @@ from wfxr.sources.paths import reading
 from wfxr.sources.stores import ZLIB
 from wfxr.staging import staged
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MARKER = "wfxr_fires_format"
 
 
@@ -61,6 +64,31 @@ def open_fire_store(path: Path) -> Fires:
 
 
 def _write_fire(fire: Fire, group: zarr.Group) -> None:
+    fire_map = fire.sparse_views.get("active_fire") if fire.has_table else None
+    unseen = None
+    if fire_map and fire_map.zones is None and fire.variables.keys() == set(VIEWS):
+        unseen = np.isnan(fire_map.background[:, 0])
+    else:
+        _write_stack(fire, group)
+    for name, part in {"weather": fire.weather, "tables": fire.tables}.items():
+        if part is not None and part.variables:
+            path = f"{group.path}/{name}"
+            part.drop_encoding().to_zarr(group.store, group=path, zarr_format=2, consolidated=False)
+    facts = {
+        "name": fire.name,
+        "year": fire.year,
+        "grid": asdict(fire.grid),
+        "first_day": f"{fire.days[0]:%Y-%m-%d}",
+        "bands": list(fire.variables.items()),
+        "coverage": dict(fire.coverage),
+        "lost": [f"{day:%Y-%m-%d}" for day in fire.lost],
+        "attrs": dict(fire.attrs),
+        "unseen": unseen,
+    }
+    group.attrs.update(json.loads(json.dumps(facts, default=lambda v: np.asarray(v).tolist())))
+
+
+def _write_stack(fire: Fire, group: zarr.Group) -> None:
     names = list(fire.variables)
     rows, cols = (slice(0, size) for size in fire.grid.shape)
     stack = group.create_array(
@@ -76,43 +104,30 @@ def _write_fire(fire: Fire, group: zarr.Group) -> None:
     for day in range(len(fire.days)):
         maps = fire.read(names, slice(day, day + 1), rows, cols)
         stack[day] = np.concatenate([maps[name] for name in names])
-    if fire.weather is not None:
-        fire.weather.to_zarr(
-            group.store, group=f"{group.path}/weather", zarr_format=2, consolidated=False
-        )
-    facts = {
-        "name": fire.name,
-        "year": fire.year,
-        "grid": asdict(fire.grid),
-        "first_day": f"{fire.days[0]:%Y-%m-%d}",
-        "bands": list(fire.variables.items()),
-        "coverage": dict(fire.coverage),
-        "lost": [f"{day:%Y-%m-%d}" for day in fire.lost],
-        "attrs": dict(fire.attrs),
-    }
-    group.attrs.update(json.loads(json.dumps(facts, default=lambda v: np.asarray(v).tolist())))
 
 
 def _open_fire(group: zarr.Group, folder: Path) -> Fire:
     facts: dict = group.attrs.asdict()
-    stack, variables = zarr.open_array(folder / "stack", mode="r"), dict(facts["bands"])
-    days = pd.date_range(facts["first_day"], periods=stack.shape[0], unit="ns")
+    unseen, variables = facts.get("unseen"), dict(facts["bands"])
+    stack = None if unseen else zarr.open_array(folder / "stack", mode="r")
+    length = len(unseen) if unseen else stack.shape[0]  # type: ignore[union-attr]
+    days = pd.date_range(facts["first_day"], periods=length, unit="ns")
     coverage = facts.get("coverage", {})
     if until := facts.get("observed_until"):  # format 1 lists the days that stop early
         coverage["observed_until"] = [until.get(f"{day:%Y-%m-%d}", 24) for day in days]
-    weather = folder / "weather"
-    return Fire(
-        facts["name"],
-        facts["year"],
-        Grid(**facts["grid"]),
-        days,
-        variables,
-        _Reader(stack, folder / "stack", list(variables), not stack.compressors),
-        {name: np.array(values, "float32") for name, values in coverage.items()},
-        facts["attrs"],
-        [pd.Timestamp(day) for day in facts["lost"]],
-        xr.load_dataset(weather, engine="zarr", consolidated=False) if weather.is_dir() else None,
-    )
+    common = facts["name"], facts["year"], Grid(**facts["grid"]), days
+    more: dict[str, Any] = {
+        "coverage": {name: np.array(values, "float32") for name, values in coverage.items()},
+        "attrs": facts["attrs"],
+        "lost": [pd.Timestamp(day) for day in facts["lost"]],
+    }
+    for name in ("weather", "tables"):
+        if (folder / name).is_dir():
+            more[name] = xr.load_dataset(folder / name, engine="zarr", consolidated=False)
+    if stack is None:
+        return Fire.from_table(*common, np.array(unseen), **more)
+    reader = _Reader(stack, folder / "stack", list(variables), not stack.compressors)
+    return Fire(*common, variables, reader, **more)
 
 
 @dataclass(frozen=True, eq=False)

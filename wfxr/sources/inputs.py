@@ -4,40 +4,22 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import pandas as pd
 import xarray as xr
 from dask.base import tokenize
 
-from wfxr.cube.clock import Day, Time, end_of_data
+from wfxr.cube.clock import Day, Time
 from wfxr.cube.hiding import occlusion
-from wfxr.cube.schema import standardise
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds
-from wfxr.cube.weather import add_weather
 from wfxr.errors import InputError
 from wfxr.sources.collections import firms_files_in, is_gridded, open_cube
 from wfxr.sources.firms import regions
 from wfxr.sources.firms.cubes import on_grid
-from wfxr.sources.firms.detections import Detections
 from wfxr.sources.firms.files import FirmsFile
-from wfxr.sources.gfs import GFS
+from wfxr.sources.firms.selection import Selection
 from wfxr.sources.masks import read_masks
 from wfxr.sources.paths import Source, fingerprint, scrub
 from wfxr.sources.rasters import with_covariate, with_terrain
-from wfxr.sources.weather import open_weather
-
-WeatherLike = Source | xr.Dataset | GFS
-
-
-def with_weather(ds: xr.Dataset, source: WeatherLike) -> xr.Dataset:
-    """See `ds.fire.add_weather`."""
-    return add_weather(ds, weather_for(source, end_of_data(standardise(ds))))
-
-
-def weather_for(source: WeatherLike, issued: pd.Timestamp) -> xr.Dataset:
-    if isinstance(source, str) and source.lower() == "gfs":
-        source = GFS()
-    return open_weather(source.open([issued]) if isinstance(source, GFS) else source)
 
 
 @dataclass(frozen=True)
@@ -61,7 +43,7 @@ class Inputs:
         if grid and not any(map(is_gridded, self.sources)):
             paths = [file for source in self.sources for file in firms_files_in(source)]
             files = [FirmsFile.read(path, self.date_format) for path in paths]
-            detections = Detections.of(files, as_of=self.as_of, lost_days=self.lost_days)
+            detections = Selection.of(files, as_of=self.as_of, lost_days=self.lost_days)
             if self.region and (own := regions.split(detections.files, None).get(self.region)):
                 detections = detections.part(own)
             cube = on_grid(detections, grid, beyond_is_seen=False)
@@ -74,9 +56,9 @@ class Inputs:
                 lost_days=self.lost_days,
                 date_format=self.date_format,
             )
-        return self.dressed(cube)
+        return self.with_layers(cube)
 
-    def dressed(self, cube: xr.Dataset) -> xr.Dataset:
+    def with_layers(self, cube: xr.Dataset) -> xr.Dataset:
         """The cube with its covariates, and under its masks."""
         if self.terrain:
             cube = with_terrain(cube, self.terrain)

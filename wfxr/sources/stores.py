@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from dask.base import tokenize
 
-from wfxr.cube.schema import standardise
+from wfxr.cube.schema import standardise, with_followed
 from wfxr.cube.space.grid import CHUNK
 from wfxr.sources.gridded import NETCDF, by_time, open_gridded
 from wfxr.sources.paths import Source, is_zarr, public_name, reading, suffix_of
@@ -31,7 +31,7 @@ def open_stored_cube(source: Source) -> xr.Dataset:
             stored = _Stored(layer.variable, source)
             data = da.from_array(stored, chunks, f"zarr-{token}", fancy=False, meta=np.ndarray)
             cube[name] = layer.variable.copy(data=data)
-        return standardise(cube).assign_attrs(source=public_name(source))
+        return standardise(with_followed(cube)).assign_attrs(source=public_name(source))
 
 
 class _Stored:

@@ -1,23 +1,30 @@
 """Other ways in which the same fire could have been seen."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from wfxr.cube.detections import SATELLITES, Detections
+from wfxr.cube.fire import Fire
+from wfxr.cube.gridding import greatest, pixel_days
 from wfxr.cube.space.box import Box
 from wfxr.cube.variables import WIND, Variable
-from wfxr.cube.windows.survey import Survey
-from wfxr.cube.windows.window import Window
-from wfxr.sources.firms.gridding import grid_points
-from wfxr.sources.firms.wildfires import DetectedFire
+from wfxr.cube.windows.coarse import CoarseFields
+from wfxr.cube.windows.window import NAN, Window
 
 WIND_ERROR = np.array([0.7, 0.9, 1.1, 1.4], "float32")  # m/s in each component, by span
 
 
 def turn(window: Window, *, mirror: bool, quarters: int) -> Window:
-    """Mirror east and west if asked, then turn clockwise by `quarters` right angles."""
-    survey, sign, quarters = window.survey, -1 if mirror else 1, possible(window, quarters)
+    """Mirror east and west if asked, then turn clockwise by `quarters` right angles.
+
+    It is for windows without rows, and copies next to nothing.
+    """
+    assert window.detections is None
+    coarse, sign, quarters = window.coarse, -1 if mirror else 1, possible(window, quarters)
 
     def moved(maps: np.ndarray) -> np.ndarray:
         return np.rot90(maps[..., ::sign], -quarters, (-2, -1))
@@ -26,79 +33,145 @@ def turn(window: Window, *, mirror: bool, quarters: int) -> Window:
         maps = {name: moved(values) for name, values in maps.items()}
         return _turn_directions(maps, window.variables, sign, 90 * quarters)
 
-    longitude = moved(window.longitude)
+    longitude, north = moved(window.longitude), sign * moved(window.true_north)
     rows, cols = (
         np.arange(size) % n for size, n in zip(window.box.shape, longitude.shape[1:], strict=True)
     )
-    forcing = turned({name: survey.in_pixels(values) for name, values in survey.forcing.items()})
-    survey = Survey(survey.squares, longitude, sign * moved(window.true_north), rows, cols, forcing)
-    return replace(window, layers=turned({k: window[k] for k in window.layers}), survey=survey)
+    forcing = turned({name: coarse.in_pixels(values) for name, values in coarse.forcing.items()})
+    coarse = CoarseFields(coarse.squares, longitude, north, rows, cols, forcing)
+    return replace(window, layers=turned({k: window[k] for k in window.layers}), coarse=coarse)
 
 
 def possible(window: Window, quarters: int) -> int:
     """Only half turns, if one component of a vector lacks the other to be turned into."""
-    names = {*window.layers, *window.survey.forcing}
-    lone = any(window.variables[name].partner not in {None, *names} for name in names)
+    lone = _has_lone_component({*window.layers, *window.coarse.forcing}, window.variables)
     return quarters - quarters % 2 if lone else quarters
 
 
-def redraw(
-    fire: DetectedFire,
-    days: range,
-    box: Box,
-    issued: float,
-    satellites: np.ndarray,
-    rng: np.random.Generator,
-) -> Window:
-    """The window gridded afresh from the points of some satellites: mirrored or not, at any
-    angle, and at any shift within a pixel.
-    """
-    sign, angle = int(rng.choice([-1, 1])), rng.uniform(0, 360)
-    sin, cos, half = np.sin(np.radians(angle)), np.cos(np.radians(angle)), box.height / 2
-    rows, cols = box.within(fire.grid.box)
-    points = fire.points[: fire.points.day.searchsorted(days.stop)]
-    down, right = points.row - (rows.start + half), sign * (points.col - (cols.start + half))
-    row, col = right * sin + down * cos, right * cos - down * sin
-    row += half + rng.uniform(-0.5, 0.5)
-    col += half + rng.uniform(-0.5, 0.5)
-    near = (row >= 0) & (row < box.height) & (col >= 0) & (col < box.width)
-    points = replace(points, row=row, col=col)[np.flatnonzero(near & satellites[points.satellite])]
-
-    day = np.arange(days.start, days.stop) - fire.day_numbers.start
-    known = day.clip(0, len(fire.days) - 1)
-    count = (fire.at_work[known] & satellites).sum(axis=1) * (day == known)
-    unseen = fire.unseen[known] | (count == 0)
-    by_day = {
-        "observed_until": np.where(count > 0, fire.coverage["observed_until"][known], 24),
-        "missing_overpass": np.where(count > 0, fire.coverage["missing_overpass"][known], 0),
-        "trusted_until": np.where(count > 0, fire.hours_trusted[known], 0),
-        "satellite_count": np.where(count > 0, count, np.nan),
-    }
-    if np.isnan(fire.coverage["satellite_count"]).all():  # the file does not name them
-        del by_day["satellite_count"]
-    layers = {name: values.astype("float32")[:, None, None] for name, values in by_day.items()}
-    maps = grid_points(points, days, box.shape, unseen[:, None])
-    layers |= {name: sparse[:, :, :] for name, sparse in maps.items()}
-
-    centre = Box(box.top + int(half), box.left + int(half), 1, 1)
-    survey = Survey.of(fire.grid.over(centre), fire.forcing, issued).crop(box)
-    forcing = _turn_directions(survey.forcing, fire.table, sign, angle)
-    survey = replace(survey, true_north=sign * survey.true_north, forcing=forcing)
-    return Window(layers, fire.table, days, box, survey, issued)
+def _has_lone_component(names: Collection[str], variables: Mapping[str, Variable]) -> bool:
+    return any(variables[name].partner not in {None, *names} for name in names)
 
 
-def some_satellites(at_work: np.ndarray, single: float, rng: np.random.Generator) -> np.ndarray:
-    """One of those at work with probability `single`; otherwise two or more."""
-    working = rng.permutation(np.flatnonzero(at_work))
+@dataclass(frozen=True)
+class Redrawing:
+    """A square window gridded afresh from its rows: mirrored or not, and turned clockwise."""
+
+    sign: int  # -1 if east and west are mirrored
+    angle: float  # degrees
+    centre: tuple[float, float]  # in pixels from the CRS's origin
+    size: int
+
+    @classmethod
+    def random(cls, box: Box, rng: np.random.Generator, fire: Fire) -> Redrawing:
+        """A table's rows can take any angle, and any shift within a pixel. Rows that were made
+        from maps take right angles, and a component of a vector without its partner half turns.
+        """
+        sign, middle = int(rng.choice([-1, 1])), np.array([box.top, box.left]) + box.height / 2
+        if (lone := _has_lone_component(fire.table, fire.table)) or not fire.has_table:
+            return cls(
+                sign, (180 if lone else 90) * int(rng.integers(4)), tuple(middle), box.height
+            )
+        return cls(sign, rng.uniform(0, 360), tuple(middle + rng.uniform(-0.5, 0.5, 2)), box.height)
+
+    @property
+    def needs(self) -> Box:
+        """The ground that it shows."""
+        reach = self.size / 2 * np.abs(self._sin_cos).sum()
+        return Box.around(*np.floor(np.add.outer(self.centre, [0.01 - reach, reach - 0.01])))
+
+    def __call__(self, window: Window) -> Window:
+        """The window must cover `needs`."""
+        assert window.detections is not None
+        (sin, cos), (y, x), environment = self._sin_cos, self.centre, window.environment
+        down, right = np.mgrid[: self.size, : self.size] + 0.5 - self.size / 2
+        places = y + down * cos - right * sin, x + self.sign * (down * sin + right * cos)
+        middle = np.full((1, 1), y), np.full((1, 1), x)
+        coarse = CoarseFields.at(
+            environment.grid, environment.forcing, window.issued, *middle, self.size
+        )
+        coarse = replace(
+            coarse,
+            true_north=self.sign * coarse.true_north,
+            forcing=_turn_directions(coarse.forcing, window.variables, self.sign, self.angle),
+        )
+        scans = window.geostationary and self._moved(window.geostationary)
+        window = window.resampled(*places, coarse, self._moved(window.detections), scans)
+        maps = {name: window[name] for name in window.layers}
+        return window.assign(**_turn_directions(maps, window.variables, self.sign, self.angle))
+
+    @property
+    def _sin_cos(self) -> np.ndarray:
+        return np.round([f(np.radians(self.angle)) for f in (np.sin, np.cos)], 12)
+
+    def _moved(self, rows: Detections) -> Detections:
+        (sin, cos), half = self._sin_cos, self.size / 2
+        down, right = rows.y - self.centre[0], self.sign * (rows.x - self.centre[1])
+        moved = rows.moved(right * sin + down * cos + half, right * cos - down * sin + half)
+        return moved.within(Box(0, 0, self.size, self.size))
+
+
+def with_some_satellites(window: Window, single: float, rng: np.random.Generator) -> Window:
+    """As one of those at work saw it, with probability `single`; or else two or more."""
+    assert window.detections is not None
+    bits = np.nan_to_num(np.fmax.reduce(window["satellites_at_work"], axis=(1, 2))).astype(int)
+    at_work = bits[:, None] >> np.arange(len(SATELLITES)) & 1  # (day, satellite)
+    working = rng.permutation(
+        np.flatnonzero(at_work[(window.last_day - window.days.start) % len(bits)])
+    )
     if len(working) < 2:
-        return at_work if len(working) else np.ones_like(at_work)
-    count = 1 if rng.random() < single else rng.integers(2, len(working) + 1)
-    return np.isin(np.arange(len(at_work)), working[:count])
+        return window
+    chosen = working[: 1 if rng.random() < single else rng.integers(2, len(working) + 1)]
+    count = at_work[:, chosen].sum(axis=1).astype("float32")[:, None, None]
+    while_none = {
+        "observed_until": 24,
+        "missing_overpass": 0,
+        "trusted_until": 0,
+        "active_fire": NAN,
+    }
+    layers = {
+        name: np.where(count > 0, window[name], np.float32(value))
+        for name, value in while_none.items()
+        if name in window
+    }
+    if "satellite_count" in window:
+        layers["satellite_count"] = np.where(count > 0, count, NAN)
+    rows = window.detections[np.isin(window.detections.satellite, chosen)]
+    return replace(window.assign(**layers), detections=rows)
+
+
+def as_daily_maps(window: Window) -> Window:
+    """As a cube that came as maps has it: each pixel's last time of the day, and greatest power."""
+    assert window.detections is not None
+    rows = window.detections
+    _, last, entry = np.unique(pixel_days(rows, window.days, window.box)[::-1], True, True)
+    rows = replace(rows[::-1][last], frp=greatest(rows.frp[::-1], entry, len(last))).in_order()
+    rows = replace(rows.moved(rows.row + 0.5, rows.col + 0.5), every_overpass=False)
+    return replace(window.drop("satellite_count", "burn_day"), detections=rows)
+
+
+def without_power(window: Window) -> Window:
+    assert window.detections is not None
+    rows = replace(window.detections, frp=NAN * window.detections.frp)
+    return replace(window.drop("frp"), detections=rows)
+
+
+def without_times(window: Window) -> Window:
+    assert window.detections is not None
+    rows = replace(window.detections, timed=np.zeros(len(window.detections), bool))
+    return replace(window.drop("detection_time"), detections=rows)
+
+
+def cold_start(window: Window, days: int) -> Window:
+    """As if the data began on the last of so many days."""
+    assert window.detections is not None
+    recent = window.days[-days:]
+    short = window.drop("burn_day").crop(days=recent).crop(days=window.days)
+    return replace(short, detections=window.detections.since(24 * recent.start))
 
 
 def with_wind_errors(window: Window, rng: np.random.Generator) -> Window:
     """As a forecast would have it: off by more the further ahead, and sometimes absent."""
-    forcing = dict(window.survey.forcing)
+    forcing = dict(window.coarse.forcing)
     if not WIND.keys() <= forcing.keys():
         return window
     spans = np.arange(len(WIND_ERROR))
@@ -107,7 +180,7 @@ def with_wind_errors(window: Window, rng: np.random.Generator) -> Window:
         error = WIND_ERROR * (0.7 * rng.normal() + 0.7 * rng.normal(size=len(spans)))
         error = np.where(known, error, np.nan).astype("float32")
         forcing[name] = forcing[name] + error[:, None, None]
-    return replace(window, survey=replace(window.survey, forcing=forcing))
+    return replace(window, coarse=replace(window.coarse, forcing=forcing))
 
 
 def _turn_directions(

@@ -6,17 +6,17 @@ import numpy as np
 import torch
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
+from torch.utils.data import Dataset
 
 from wfxr.models.contract import Question, answering
 from wfxr.models.stage import Stage
-from wfxr.training.samples import Samples
 
 THRESHOLDS = np.arange(0.05, 0.6, 0.0125).round(4)
 BINS = np.linspace(-16, 12, 1401)  # of logits; counts in these stand in for the pixels
 BATCH = 32
 
 
-def calibrated(stage: Stage, samples: Samples, count: int) -> Stage:
+def calibrated(stage: Stage, samples: Dataset, count: int) -> Stage:
     """The stage with a beta calibration (Kull et al., 2017) for each output, and the threshold
     that gives the best mean Dice on frames in which fire was hidden.
     """

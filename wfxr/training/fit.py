@@ -15,7 +15,7 @@ from wfxr.errors import InputError, ModelError
 from wfxr.models.contract import TILE, Question, answering
 from wfxr.models.devices import resolve
 from wfxr.models.files import ModelLike, load_model
-from wfxr.models.gated import GatedStage
+from wfxr.models.gated import CELL, GatedStage
 from wfxr.models.model import Model
 from wfxr.models.registry import architecture
 from wfxr.models.stage import Stage
@@ -25,6 +25,7 @@ from wfxr.training import statistics
 from wfxr.training.calibration import calibrated
 from wfxr.training.loop import run
 from wfxr.training.losses import batch_loss
+from wfxr.training.outlook_samples import Anchors, OutlookSamples
 from wfxr.training.recipe import PAPER, SMALL, Recipe, amended
 from wfxr.training.samples import Samples
 from wfxr.training.splits import footprint, split_by_ground
@@ -86,8 +87,12 @@ def train(
     sizes = architecture(model).sizes
     if size not in sizes:
         raise ModelError(f"{model} comes in the sizes {', '.join(sizes)}, not {size!r}.")
-    fires = open_fires(data, brief_burns=BRIEF_BURNS)
-    fires, held_out = (fires, open_fires(validation)) if validation else split_by_ground(fires)
+    is_outlook = model == "outlook"
+    fires = open_fires(data, brief_burns=BRIEF_BURNS, by_tile=is_outlook)
+    if validation:
+        held_out = open_fires(validation, by_tile=is_outlook)
+    else:
+        fires, held_out = split_by_ground(fires)
     base = None if start_from is None else _base(start_from, model)
     spec = architecture(base.architecture if base else model)
     features = statistics.fitted(
@@ -96,7 +101,7 @@ def train(
     torch.manual_seed(recipe.seed)
     settings = {**(base.settings if base else sizes[size]), **(settings or {})}
     if spec.name == "joint":  # learning the outlook too would cost it skill by the day
-        settings["outlook"] = False
+        settings |= {"outlook": False, "knows_water": True}
     stage = spec.build(settings, features)
     stage = replace(stage, pixel_size=_pixel_size([*fires, *held_out]))
     statistics.check_covariates(held_out, features)
@@ -109,20 +114,21 @@ def train(
     stage = replace(stage, trained_on=_provenance(fires, held_out, recipe, base))
 
     first = None if reconstructor is None else _first_stage(reconstructor, stage, fires)
-    training, checking = (
-        Samples(
-            training_windows(own_fires, stage, side, first), stage, own_seed, recipe.augment, first
-        )
-        for own_fires, side, own_seed in ((fires, recipe.window, recipe.seed), (held_out, TILE, 0))
+    if is_outlook:
+        task, to_calibrate_on, count = _outlook_task(stage, fires, held_out, recipe)
+    else:
+        task, to_calibrate_on, count = _daily_task(stage, fires, held_out, recipe, first)
+    run(task, recipe, run_dir, progress=progress)
+    stage = calibrated(replace(stage, device=recipe.device), to_calibrate_on, count)
+    trained = Model.of(model, replace(stage, device=None))
+    if spec.name not in ("joint", "outlook"):
+        return trained
+    # Each of these is half of `default`, and takes the other half so that it answers as that does.
+    others = (load_model(start_from).stages if start_from else []) + load_model().stages
+    other = next(
+        (each for each in others if each.role == ("joint" if is_outlook else "outlook")), None
     )
-    run(_task(stage, training, checking), recipe, run_dir, progress=progress)
-    stage = replace(stage, device=recipe.device)
-    windows = _to_calibrate_on(stage, training.windows, checking.windows)
-    count = min(
-        2 * len(windows), (12 if isinstance(stage, GatedStage) else 3) * recipe.validation_windows
-    )
-    stage = calibrated(stage, replace(checking, windows=windows), count)
-    return Model.of(model, replace(stage, device=None))
+    return Model.of(model, *trained.stages, *filter(None, [other]))
 
 
 def _first_stage(source: ModelLike, stage: Stage, fires: Sequence[Fire]) -> Stage:
@@ -135,30 +141,51 @@ def _first_stage(source: ModelLike, stage: Stage, fires: Sequence[Fire]) -> Stag
     return replace(first, device="cpu")  # it runs in the loader's workers
 
 
-def _to_calibrate_on(stage: Stage, training: Windows, validation: Windows) -> Windows:
-    """A few validation fires share a few spells of weather, and would move every forecast by
-    their luck. So the joint network, which is small, is calibrated on all fires.
+def _daily_task(
+    stage: Stage,
+    fires: Sequence[Fire],
+    held_out: Sequence[Fire],
+    recipe: Recipe,
+    first: Stage | None,
+) -> tuple[TrainingTask, Samples, int]:
+    """The task, the samples to calibrate on, and how many of those.
+
+    A few validation fires share a few spells of weather, and would move every forecast by their
+    luck. So a gated network, which is small, is calibrated on all fires.
     """
-    if isinstance(stage, GatedStage):
-        validation = validation.joined(training)
-    return _after_whole_days(validation)
+    windows = training_windows(fires, stage, recipe.window, first)
+    training = Samples(windows, stage, recipe.seed, recipe.augment, first)
+    checking = replace(training, windows=training_windows(held_out, stage, TILE, first), seed=0)
+    epoch = len(
+        windows.index[["fire", "day"]].drop_duplicates()
+    )  # the paper's: each day of each fire
+    facts = [samples.windows.index.to_numpy().tobytes() for samples in (training, checking)]
+    task = _task(stage, training, checking, epoch, len(checking.windows), facts)
+    gated = isinstance(stage, GatedStage)
+    windows = _after_whole_days(checking.windows.joined(windows) if gated else checking.windows)
+    count = min(2 * len(windows), (12 if gated else 3) * recipe.validation_windows)
+    return task, replace(checking, windows=windows), count
 
 
-def _task(stage: Stage, training: Samples, checking: Samples) -> TrainingTask:
-    loss, index = partial(batch_loss, stage), training.windows.index
-    epoch = len(index[["fire", "day"]].drop_duplicates())  # the paper's: each day of each fire
-    windows = [samples.windows.index.to_numpy().tobytes() for samples in (training, checking)]
-    facts = Model.of("", stage).digest, stage.trained_on, windows
+def _outlook_task(
+    stage: Stage, fires: Sequence[Fire], held_out: Sequence[Fire], recipe: Recipe
+) -> tuple[TrainingTask, OutlookSamples, int]:
+    if recipe.window % CELL:
+        raise InputError(f"The window must be a multiple of {CELL} pixels, not {recipe.window}.")
+    training = OutlookSamples(Anchors.of(fires), stage, recipe.window, recipe.seed, recipe.augment)
+    checking = replace(training, anchors=Anchors.of(held_out), seed=0)
+    sizes = (len(samples.anchors) // 20 + 1 for samples in (training, checking))
+    task = _task(stage, training, checking, *sizes, training.anchors.table.tobytes())  # type: ignore[call-arg]
+    everything = replace(checking, anchors=Anchors.of([*fires, *held_out]), seed=1)
+    return task, everything, min(task.epoch_size, 8 * recipe.validation_windows)
+
+
+def _task(
+    stage: Stage, training: Any, checking: Any, epoch: int, checks: int, data: Any
+) -> TrainingTask:
+    loss, facts = partial(batch_loss, stage), (Model.of("", stage).digest, stage.trained_on, data)
     return TrainingTask(
-        stage.network,
-        loss,
-        loss,
-        training,
-        checking,
-        epoch,
-        len(checking.windows),
-        facts,
-        stage.logits,
+        stage.network, loss, loss, training, checking, epoch, checks, facts, stage.logits
     )
 
 
@@ -166,10 +193,7 @@ def training_windows(
     fires: Sequence[Fire], stage: Stage, size: int, first: Stage | None = None
 ) -> Windows:
     """Those that a stage learns from."""
-    outlooks = bool(answering(Question.WITHIN, stage.gives))
     names = [*stage.reads.variables, *(first.reads.variables if first else ())]
-    if "detection_time" in names:  # a day is cut short by its earlier detections
-        names += ["first_detection_time", "night_time", "afternoon_time"]
     windows = Windows(
         fires,
         list(dict.fromkeys(names)),
@@ -177,7 +201,6 @@ def training_windows(
         leads=len(answering(Question.DAY, stage.gives)),
         size=size,
         placement="front",
-        part_days=outlooks,
     )
     if isinstance(stage, GatedStage):  # it has nothing to say where no fire was seen
         windows = windows.subset(windows.index[windows.index["recent"] > 0])

@@ -66,6 +66,8 @@ def split_by_ground(
     """
     if all(fire.attrs.get("simulated") for fire in fires):  # each has a landscape of its own
         _, group = np.unique([fire.attrs["simulated"] for fire in fires], return_inverse=True)
+    elif all("tile" in fire.attrs for fire in fires):  # only their margins overlap
+        _, group = np.unique([str(fire.attrs["tile"]) for fire in fires], return_inverse=True)
     elif all(fire.grid.crs for fire in fires):
         pairs = overlaps([fire.grid.lonlat_bounds for fire in fires]).T
         graph = sparse.coo_array((np.ones(len(pairs), bool), pairs.T), shape=(len(fires),) * 2)

@@ -20,21 +20,28 @@ def fitted(
     shared = [name for name in fires[0].variables if all(name in f.variables for f in fires)]
     weather = {name: f.weather[name] for f in fires if f.forcing for name in f.forcing.fields}  # type: ignore[index]
     if variables is None:
-        roles = {name: fires[0].table[name].role for name in filter(is_covariate, shared)}
-        variables = [name for name, role in roles.items() if role is not Role.OBSERVED]
+        entries = {name: fires[0].table[name] for name in filter(is_covariate, shared)}
+        variables = [name for name, entry in entries.items() if not entry.is_observed]
     known = {"active_fire", *(feature.name for feature in kept)}
     names = [name for name in variables if name not in known]
     forcing = [name for name in names if name in weather and name not in shared]
-    maps = [
-        Feature.of(name, fires[0].variables.get(name, {})) for name in names if name not in forcing
-    ]
+    maps = [_feature(fires, name) for name in names if name not in forcing]
     check_covariates(fires, [*kept, *maps])
     fields = [replace(Feature.of(name, weather[name].attrs), kind="forcing") for name in forcing]
     return (
         *kept,
-        *encoding.fit(maps, _days(fires, [feature.name for feature in maps if feature.required])),
+        *encoding.fit(
+            maps, _days(fires, [feature.name for feature in maps if feature.is_covariate])
+        ),
         *encoding.fit(fields, [{name: weather[name].values for name in forcing}]),
     )
+
+
+def _feature(fires: Sequence[Fire], name: str) -> Feature:
+    """One that only some of the fires have is optional."""
+    having = [fire.variables[name] for fire in fires if name in fire.variables]
+    feature = Feature.of(name, having[0] if having else {})
+    return replace(feature, optional=0 < len(having) < len(fires))
 
 
 def check_covariates(fires: Sequence[Fire], features: Sequence[Feature]) -> None:
@@ -51,12 +58,13 @@ def _days(fires: Sequence[Fire], names: list[str]) -> Iterator[Mapping[str, np.n
     days, empty = 0, Counter[str]()
     for fire in fires:
         rows, cols = (slice(0, size) for size in fire.grid.shape)
+        own = [name for name in names if name in fire.variables]
         for day in range(len(fire.days)):
-            yield (maps := fire.read(names, slice(day, day + 1), rows, cols))
+            yield (maps := fire.read(own, slice(day, day + 1), rows, cols))
             days += 1
             empty.update(
                 name
-                for name in names
+                for name in own
                 if fire.table[name].role is not Role.OBSERVED and np.isnan(maps[name]).all()
             )
     for name, count in empty.items():

@@ -26,7 +26,6 @@ class Windows:
     With `placement="centroid"` each whole day is the target of one window, centred as in the
     paper. With `"front"`, windows are centred on burning pixels drawn at random, and their number
     grows with the length of front that burns on from day to day. Both look at the history alone.
-    With `part_days`, a day that stops early is a target too.
     """
 
     def __init__(
@@ -38,14 +37,13 @@ class Windows:
         leads: int,
         size: int,
         placement: Placement,
-        part_days: bool = False,
     ) -> None:
         self.fires, self.variables = list(fires), list(variables)
         self.history, self.leads, self.size = history, leads, size
         places = [
             (number, *place)
             for number, fire in enumerate(fires)
-            for place in _places(fire, placement, fire.hours_trusted >= (1 if part_days else 24))
+            for place in _places(fire, placement, fire.whole_days)
         ]
         self.index = pd.DataFrame(places, columns=COLUMNS, dtype="int32")
         self._rows = self.index.to_numpy()
@@ -81,17 +79,17 @@ class Windows:
         """Counted from the fire's first."""
         return int(self._rows[number, 1])
 
-    def place(self, number: int, shift: Sequence[int], hour: float) -> tuple[range, Box, float]:
-        """A window's days, box and issue time, which is `hour` hours into its target day."""
+    def place(self, number: int, shift: Sequence[int]) -> tuple[range, Box, float]:
+        """A window's days, box and issue time, which is the start of its target day."""
         fire, (_, day, row, col, _) = self.fire(number), self._rows[number].tolist()
         top = window_start(row + shift[0], self.size, fire.grid.height)
         left = window_start(col + shift[1], self.size, fire.grid.width)
         box = fire.grid.box.part(slice(top, top + self.size), slice(left, left + self.size))
-        first, run = fire.day_numbers.start, self._runs[day + (hour > 0)]
-        return range(first + run.start, first + run.stop), box, 24 * (first + day) + hour
+        first, run = fire.day_numbers.start, self._runs[day]
+        return range(first + run.start, first + run.stop), box, 24 * (first + day)
 
-    def read(self, number: int, shift: Sequence[int] = (0, 0), hour: float = 0) -> Window:
-        days, box, issued = self.place(number, shift, hour)
+    def read(self, number: int, shift: Sequence[int] = (0, 0)) -> Window:
+        days, box, issued = self.place(number, shift)
         return self.fire(number).window([*self.variables, "trusted_until"], days, box, issued)
 
 

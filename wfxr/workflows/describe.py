@@ -11,7 +11,7 @@ import xarray as xr
 
 from wfxr.cube.clock import list_days
 from wfxr.cube.gaps import incomplete_days
-from wfxr.cube.results import OUTLOOK, kind_of, require_kind
+from wfxr.cube.results import OF_DETECTIONS, OUTLOOK, WHAT_IF, kind_of, require_kind
 from wfxr.cube.schema import notes_of, without_margin
 from wfxr.cube.space.grid import Grid, north_up, place_name
 from wfxr.cube.space.projection import inside
@@ -27,13 +27,18 @@ from wfxr.inference.reconstruction import reconstruct
 from wfxr.products.reading import open_forecast, open_product, store_in
 from wfxr.sources.collections import firms_files_in, is_gridded, open_fires
 from wfxr.sources.firms.cubes import cube_of
-from wfxr.sources.firms.detections import Detections
 from wfxr.sources.firms.files import FirmsFile
+from wfxr.sources.firms.selection import Selection
 from wfxr.sources.inputs import Inputs
 from wfxr.sources.paths import Source, is_zarr, reading, suffix_of
+from wfxr.workflows import summary
 from wfxr.workflows.loading import load_model
-from wfxr.workflows.summary import summarise
 
+ENTRIES = {
+    "hindcast": "hindcasts",
+    WHAT_IF: "what-ifs",
+    OF_DETECTIONS: "of the old kind, of detections",
+}
 RECENT = 10  # days that are listed one by one
 BUNDLED = ("default", "two-stage")
 
@@ -83,7 +88,7 @@ def _is_records(source: Source) -> bool:
 def _detections(inputs: Inputs, models: Sequence[str]) -> Iterator[str]:
     sources = [file for source in inputs.sources for file in firms_files_in(source)]
     files = [FirmsFile.read(source, inputs.date_format) for source in sources]
-    found = Detections.of(files, date=inputs.date, lost_days=inputs.lost_days)
+    found = Selection.of(files, date=inputs.date, lost_days=inputs.lost_days)
     table = found.table
     if inputs.bbox:
         table = table[inside(inputs.bbox, table["lon"].to_numpy(), table["lat"].to_numpy())]
@@ -151,15 +156,17 @@ def _forecasts(ds: xr.Dataset) -> list[str]:
         lines = [f"An archive of {kind.name}s.", _span(days), _place(Grid.of(ds))]
         made = pd.Series(ds.coords.get("model_sha256", "")).str[:12].value_counts()
         lines.append(f"Models by hash: {', '.join(f'{key} ({n})' for key, n in made.items())}.")
-        if count := int(ds.coords.get("hindcast", xr.DataArray(0)).sum()):
-            lines.append(f"{count:,} of them are hindcasts.")
+        for flag, what in ENTRIES.items():
+            if count := int(np.sum(ds.coords.get(flag, 0))):
+                lines.append(f"{count:,} of them are {what}.")
         if len(absent := pd.date_range(days[0], days[-1]).difference(days)):
             lines.append(f"None was made from {list_days(absent)}.")
         return lines
     if kind is OUTLOOK:
         issued = f"An outlook from {ds.attrs.get('valid_from')} to {ds.attrs.get('valid_until')}."
         return [issued, _place(Grid.of(ds)), *notes_of(ds)]
-    return summarise(ds, [census(day, ds.get("static_source")) for day in ds.fire_probability])
+    days = [census(day, ds.get("static_source")) for day in ds.fire_probability]
+    return summary.framed(ds, summary.of_forecast(ds, days))
 
 
 def _records(ds: xr.Dataset) -> list[str]:

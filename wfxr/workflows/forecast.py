@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -17,12 +16,11 @@ from wfxr.errors import InputError
 from wfxr.products.folder import Folder
 from wfxr.scheduling import Progress
 from wfxr.sources.paths import Source, public_name, writing
-from wfxr.workflows.job import Data, Job, Outcome, Run, as_inputs, staleness
+from wfxr.workflows.job import Data, Job, Outcome, as_inputs, staleness
 
 if TYPE_CHECKING:
     from wfxr.models.files import ModelLike
-
-log = logging.getLogger(__name__)
+    from wfxr.workflows.run import Run
 
 
 def run_forecast(
@@ -48,7 +46,7 @@ def run_forecast(
         data: FIRMS files, a WSTS fire or a Zarr cube; or a cube that is open.
         out: A folder, or an object-store URL.
         model: A model, its file or its name; or two stages. By default, the bundled one.
-        bbox: For FIRMS files: west, south, east, north in degrees.
+        bbox: West, south, east, north in degrees.
         days: How many days ahead.
         members: Forecast so many drawn histories.
         archive: A Zarr store to add the forecast to.
@@ -86,10 +84,7 @@ def run_forecast(
         )
         result = forecast(lazy, loaded, days=days, members=members)
         earlier = hindcasts(lazy, loaded, since, days) if since else None
-        run = ForecastRun(result, lazy, loaded, job, key, earlier, html, overwrite, progress)
-        run.check()
-        log.info("Forecasting %s x %s pixels.", *Grid.of(result).shape)
-        return run
+        return ForecastRun(job, key, {"": result}, overwrite, progress, lazy, loaded, earlier, html)
 
     dated = job.inputs and job.inputs.date
     with writing(out):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -9,88 +11,69 @@ from pathlib import Path
 
 import dask
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from wfxr import palette
-from wfxr.cube.clock import Day, list_days, parse_day
-from wfxr.cube.results import FORECAST, validity
-from wfxr.cube.schema import DAY, with_notes, without_margin
+from wfxr.cube.clock import Day, parse_day
+from wfxr.cube.results import validity
+from wfxr.cube.schema import DAY, notes_of, with_notes, without_margin
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import Grid
-from wfxr.cube.sparse import SparseMaps, sparse_source
+from wfxr.cube.sparse import SparseMaps, is_uniform, sparse_source
 from wfxr.incidents.census import Census, census_of, pool, ranking
 from wfxr.inference.forecasting import hindcast
 from wfxr.inference.reconstruction import reconstruct
 from wfxr.models.model import Model
 from wfxr.plot.canvas import save
 from wfxr.plot.maps import plot_days
-from wfxr.products import qgis, stac
-from wfxr.products.archive import check_archive, to_archive
-from wfxr.products.cog import Cog, bands_of
+from wfxr.products import qgis
+from wfxr.products.archive import Archived, to_archive
+from wfxr.products.cog import Cog, bands_of, tags_of
 from wfxr.products.contours import LEVELS, outliner, write_contours
-from wfxr.products.folder import Folder
 from wfxr.products.sheets import write_csv
-from wfxr.scan import Collected, Maps, is_uniform
-from wfxr.scheduling import Progress
-from wfxr.sources.paths import writing
-from wfxr.workflows.job import Job, listing
-from wfxr.workflows.summary import summarise
+from wfxr.scan import Collected, Maps
+from wfxr.workflows import summary
+from wfxr.workflows.run import Run
 
 PICTURE_DAYS = 4
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
-class ForecastRun:
-    result: xr.Dataset  # lazy
+class ForecastRun(Run):
     cube: xr.Dataset
     model: Model
-    job: Job
-    key: str
     earlier: xr.Dataset | None  # hindcasts for the archive
     html: bool
-    overwrite: bool
-    progress: Progress | None
-
-    @property
-    def folder(self) -> Folder:
-        return self.job.folder
 
     @property
     def stem(self) -> str:
-        return f"forecast_{self.result.indexes['time'][0]:%Y-%m-%d}"
-
-    @property
-    def item_name(self) -> str:
-        return f"{self.stem}.json"
+        return f"forecast_{self.first.indexes['time'][0]:%Y-%m-%d}"
 
     @cached_property
     def rasters(self) -> dict[int, str]:
         """The days that get a COG, and its stem. A later run's COG of the same day stays."""
-        stems = enumerate(f"forecast_{day:%Y-%m-%d}" for day in self.result.indexes["time"])
-        taken = self.folder.of_later_runs(self.item_name)
+        stems = enumerate(f"forecast_{day:%Y-%m-%d}" for day in self.first.indexes["time"])
+        taken = self.job.folder.of_later_runs(f"{self.stem}.json")
         return {step: stem for step, stem in stems if f"{stem}.tif" not in taken}
 
     @property
     def names(self) -> list[str]:
         names = [stem + suffix for stem in self.rasters.values() for suffix in (".tif", ".qml")]
         suffixes = (".gpkg", ".csv", ".png", ".html") if self.html else (".gpkg", ".csv", ".png")
-        return [*names, *(self.stem + suffix for suffix in suffixes), self.item_name]
+        return [*names, *(self.stem + suffix for suffix in suffixes), f"{self.stem}.json"]
 
     def check(self) -> None:
         if self.html:
             import wfxr.plot.web  # noqa: F401  (a missing extra should stop the job now)
-        self.folder.check_free(self.names, overwrite=self.overwrite)
-        if archive := self.job.archive:
-            with writing(archive):
-                check_archive(FORECAST.as_archive(self.result), archive)
+        super().check()
 
-    def write(self, scratch: Path) -> dict[str, Path]:
-        result, grid = self.result, Grid.of(self.result)
-        files = {name: scratch / name for name in self.names}
+    def make(self, files: Mapping[str, Path]) -> tuple[list[str], list[str]]:
+        result, grid = self.first, Grid.of(self.first)
+        log.info("Forecasting %s x %s pixels.", *grid.shape)
         cogs = [self._cog(step, files[f"{stem}.tif"]) for step, stem in self.rasters.items()]
         outlines, sums, visible = outliner(result, LEVELS), Collected(_sums), Collected(_visible)
-        self.folder.draft(self.key).fill(result, [*cogs, outlines, sums, visible], self.progress)
+        self.draft("").fill(result, [*cogs, outlines, sums, visible], self.progress)
 
         days = [
             census_of({box: share[step] for box, share in sums.shares.items()}, grid)
@@ -113,34 +96,19 @@ class ForecastRun:
         ]
         if left:
             result = with_notes(result, f"A later run's COG stays for {', '.join(left)}.")
-        assets = listing(self.folder, self.key, {name: files[name] for name in self.names[:-1]})
-        facts = {"wfxr:job": self.key, "wfxr:summary": summarise(result, days)}
-        stac.write_item([result], files[self.item_name], assets, facts)
-        return files
+        return summary.of_forecast(result, days), notes_of(result)
 
-    def archive(self) -> list[str]:
-        if not (archive := self.job.archive):
-            return []
-        outcomes, overwrite = [], self.overwrite
-        if self.earlier is not None:
-            outcomes.append(
-                to_archive(self.earlier, archive, overwrite=overwrite, progress=self.progress)
-            )
-        with dask.config.set(scheduler="threads"):  # a cluster may not see the draft
-            stored = self.folder.draft(self.key).stored(self.result)
-            outcomes.append(to_archive(stored, archive, overwrite=overwrite))
-        lists = {
-            "Archived: the forecasts from": [day for one in outcomes for day in one.added],
-            "Already in the archive, and kept:": [day for one in outcomes for day in one.kept],
-        }
-        return [
-            f"{text} {list_days(pd.DatetimeIndex(days))}." for text, days in lists.items() if days
-        ]
+    def archive(self, done: Sequence[Archived] = ()) -> list[str]:
+        if self.earlier is not None and (store := self.job.archive):
+            done = [
+                to_archive(self.earlier, store, overwrite=self.overwrite, progress=self.progress)
+            ]
+        return super().archive(done)
 
     def _cog(self, step: int, path: Path) -> Cog:
-        one = self.result.isel(time=[step])
+        one = self.first.isel(time=[step])
         bands = [replace(band, index=(step,) if band.index else ()) for band in bands_of(one)]
-        return Cog(path, Grid.of(one), bands, one.attrs | validity(one))
+        return Cog(path, Grid.of(one), bands, tags_of(one) | validity(one))
 
     def _draw(self, visible: xr.Dataset, first: Census, files: dict[str, Path]) -> None:
         def history(days: int) -> xr.Dataset:

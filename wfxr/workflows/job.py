@@ -9,17 +9,19 @@ import logging
 import os
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import pandas as pd
 import xarray as xr
 from dask.base import tokenize
 
 from wfxr.cube.clock import HOUR, now
+from wfxr.cube.schema import standardise, with_box
+from wfxr.cube.space.projection import Bounds
 from wfxr.errors import InputError, WfxrError
 from wfxr.products.folder import Folder, Item
 from wfxr.products.lock import locked
@@ -29,6 +31,7 @@ from wfxr.version import __version__
 
 if TYPE_CHECKING:
     from wfxr.models.files import ModelLike
+    from wfxr.workflows.run import Run
 
 Data = Source | Sequence[Source] | xr.Dataset | Inputs
 STALE = 24 * HOUR
@@ -43,20 +46,6 @@ class Outcome:
     files: list[str]  # in the folder
     unchanged: bool  # whether the same run had been published already
     stale: bool  # whether the data end over a day ago, although no date was asked for
-
-
-class Run(Protocol):
-    """The files of one run."""
-
-    @property
-    def item_name(self) -> str:
-        """Of the STAC item, which lists the others."""
-
-    def write(self, scratch: Path) -> dict[str, Path]:
-        """Fill the draft of the store, and write all other files into `scratch`."""
-
-    def archive(self) -> list[str]:
-        """Add what was written to the archive, if there is one. Returns notes."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +71,7 @@ class Job:
             folder.finish_publishing()
             if (found := folder.finished_run(key)) and (not self.archive or exists(self.archive)):
                 return _outcome(*found, notes, unchanged=True, stale=bool(stale))
-            run = prepare()
+            (run := prepare()).check()
             with _workplace(folder, key) as scratch:
                 files = run.write(scratch)
                 for path in files.values():  # some disks report that they are full only now
@@ -92,22 +81,18 @@ class Job:
                     raise InputError("The input changed while the job ran. Run it again.")
                 notes += run.archive()
                 check_lock()
-                item = json.loads(files[run.item_name].read_text())
-                folder.publish(files, run.item_name, key)
+                item = json.loads(files[name := run.names[-1]].read_text())
+                folder.publish(files, name, key)
             log.info("Published to %s.", folder.label)
-        return _outcome(run.item_name, item, notes, unchanged=False, stale=bool(stale))
+        return _outcome(name, item, notes, unchanged=False, stale=bool(stale))
 
 
-def as_inputs(data: Data, **options: object) -> Inputs | xr.Dataset:
-    if isinstance(data, xr.Dataset | Inputs):
-        return data
-    return Inputs([data] if isinstance(data, str | os.PathLike) else data, **options)  # type: ignore[arg-type]
-
-
-def listing(folder: Folder, key: str, files: Mapping[str, Path]) -> dict[str, dict[str, int]]:
-    """A STAC item's assets, with what tells a later run that they are still whole."""
-    sizes = {name: {"wfxr:bytes": path.stat().st_size} for name, path in files.items()}
-    return {folder.store: {"wfxr:files": folder.draft(key).count()}, **sizes}
+def as_inputs(data: Data, bbox: Bounds | None) -> Inputs | xr.Dataset:
+    if isinstance(data, xr.Dataset):
+        return data if bbox is None else with_box(standardise(data), bbox)
+    if isinstance(data, Inputs):
+        return data if bbox is None else replace(data, bbox=bbox)
+    return Inputs([data] if isinstance(data, str | os.PathLike) else data, bbox=bbox)
 
 
 def staleness(end: pd.Timestamp, cube: xr.Dataset) -> list[str]:

@@ -5,22 +5,27 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import dask
+
 from wfxr.cube.clock import Time
 from wfxr.cube.results import OUTLOOK
+from wfxr.cube.schema import as_observed
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds
 from wfxr.products.folder import Folder
 from wfxr.scheduling import Progress
-from wfxr.sources.inputs import WeatherLike
+from wfxr.sources.environment import ScansLike, WeatherLike
+from wfxr.sources.gathering import EnvironmentSources
 from wfxr.sources.paths import Source, public_name, writing
 from wfxr.sources.situation import WHOLE, Situation
-from wfxr.workflows.job import Data, Job, Outcome, Run, as_inputs, staleness
-from wfxr.workflows.outlook_archive import archive_of
+from wfxr.workflows.archives import archive_of
+from wfxr.workflows.job import Data, Job, Outcome, as_inputs, staleness
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
     from wfxr.models.files import ModelLike
+    from wfxr.workflows.run import Run
 
 
 def run_outlook(
@@ -32,6 +37,10 @@ def run_outlook(
     as_of: Time | None = None,
     weather: WeatherLike | None = None,
     wind: tuple[float, float] | None = None,
+    ground: Source | None = None,
+    geostationary: ScansLike | None = None,
+    perimeters: Source | GeoDataFrame | None = None,
+    barriers: Source | GeoDataFrame | None = None,
     assets: Source | GeoDataFrame | None = None,
     model: ModelLike | Sequence[ModelLike] | None = None,
     archive: Source | None = None,
@@ -45,11 +54,16 @@ def run_outlook(
         data: FIRMS files of any extent, a WSTS fire or a stored cube; or a cube that is open.
             With `live`, it may be an empty list.
         out: A folder, or an object-store URL.
-        live: Fetch the last days' detections, and unless told otherwise GFS's wind.
-        bbox: For detections: west, south, east, north in degrees.
+        live: Fetch the last days' detections, and unless told otherwise GFS's weather,
+            NASA's imagery and GOES's scans.
+        bbox: West, south, east, north in degrees.
         as_of: The issue time. By default the end of the data, or with `live` now.
         weather: As for `ds.fire.add_weather`; or `"none"`.
         wind: In place of weather: a speed in m/s, and the bearing that it blows from.
+        ground: As for `ds.fire.add_ground`; or `"none"`.
+        geostationary: As for `ds.fire.add_geostationary`; or `"none"`.
+        perimeters: As for `ds.fire.add_perimeters`.
+        barriers: As for `ds.fire.add_barriers`.
         assets: As for `outlook.fire.exposure`.
         model: A model, its file or its name. By default, the bundled one.
         archive: A Zarr store to add the outlook to. The briefing then scores the last one in it.
@@ -69,10 +83,9 @@ def run_outlook(
 
     places = None if assets is None else read_assets(assets)
     data = as_inputs(data, bbox=bbox)
-    job, situation = (
-        Job.of(Folder.at(out, OUTLOOK), data, archive),
-        Situation(data, live, as_of, weather, wind),
-    )
+    job = Job.of(Folder.at(out, OUTLOOK), data, archive)
+    environment = EnvironmentSources(weather, wind, ground, geostationary, perimeters, barriers)
+    situation = Situation(data, live, as_of, environment)
     earlier = archive_of(archive, WHOLE)
     cubes = situation.open(crs=None if earlier is None else Grid.of(earlier).crs)
     issued, first = situation.issue_time(cubes), next(iter(cubes.values()))
@@ -82,20 +95,20 @@ def run_outlook(
     stale = [] if as_of is not None else staleness(issued, first)
 
     def prepare() -> Run:
-        from wfxr.inference.outlook import outlook
+        from wfxr.incidents.tracked import tracked
+        from wfxr.inference.outlook import issue_times, outlook_of
         from wfxr.models.files import load_model
         from wfxr.workflows.outlook_files import OutlookRun
 
-        loaded = load_model(model).on(device)
-        lazy = {
-            name: cube if cube.active_fire.chunks else cube.chunk() for name, cube in cubes.items()
-        }
-        results = {name: outlook(cube, loaded, as_of=issued) for name, cube in lazy.items()}
-        if len(results) > 1:
-            results = {name: result.assign_attrs(region=name) for name, result in results.items()}
-        run = OutlookRun(lazy, results, places, stale, job, key, overwrite, progress)
-        run.check()
-        return run
+        loaded, lazy, fires, results = load_model(model).on(device), {}, {}, {}
+        for name, cube in cubes.items():
+            lazy[name] = cube = as_observed(cube if cube.active_fire.chunks else cube.chunk())
+            issue_times(cube, [issued])
+            fires[name] = tracked(cube, issued).compute()
+            known = dask.delayed(fires[name], f"fires-{key}-{name}", traverse=False)
+            result = outlook_of(cube, loaded, issued, known)
+            results[name] = result.assign_attrs(region=name) if len(cubes) > 1 else result
+        return OutlookRun(job, key, results, overwrite, progress, lazy, fires, places, stale)
 
     with writing(out):
         return job.run(key, prepare, stale)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,22 +14,22 @@ import geopandas as gpd
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.results import hours_ahead, issue_time_of
+from wfxr.cube.fire_weather import has_fire_weather
+from wfxr.cube.results import WHAT_IF, issue_time_of
 from wfxr.cube.schema import notes_of, with_notes
 from wfxr.cube.space.grid import Grid
-from wfxr.incidents import exposure, growth, listing
-from wfxr.products import qgis, stac
-from wfxr.products.archive import to_archive
+from wfxr.incidents import exposure, listing
+from wfxr.incidents.prospects import Prospects
+from wfxr.incidents.tracked import TrackedFires
+from wfxr.products import qgis
 from wfxr.products.briefing.page import Briefing, Region
-from wfxr.products.cog import Cog, bands_of
+from wfxr.products.cog import Cog, bands_of, tags_of
 from wfxr.products.contours import LEVELS, contours_of, outliner
 from wfxr.products.geopackage import in_degrees, write_geopackage
 from wfxr.products.sheets import write_csv
-from wfxr.products.zarr_store import Draft
-from wfxr.scheduling import Progress
-from wfxr.workflows import job as jobs
-from wfxr.workflows.outlook_archive import archive_of, as_entry, score_last, store_of
-from wfxr.workflows.summary import summarise_outlook
+from wfxr.workflows import summary
+from wfxr.workflows.archives import archive_of, fitted, score_last
+from wfxr.workflows.run import Run
 
 log = logging.getLogger(__name__)
 
@@ -44,17 +44,11 @@ class Found:
 
 
 @dataclass(frozen=True, eq=False)
-class OutlookRun:
+class OutlookRun(Run):
     cubes: Mapping[str, xr.Dataset]  # by region
-    results: Mapping[str, xr.Dataset]  # lazy
+    fires: Mapping[str, TrackedFires]
     assets: gpd.GeoDataFrame | None
     stale: list[str]
-    job: jobs.Job
-    key: str
-    overwrite: bool
-    progress: Progress | None
-
-    item_name = "outlook.json"
 
     @cached_property
     def stems(self) -> dict[str, str]:
@@ -64,17 +58,18 @@ class OutlookRun:
     @property
     def names(self) -> list[str]:
         rasters = [stem + suffix for stem in self.stems.values() for suffix in (".tif", ".qml")]
-        tables = ["incidents.csv"] if self.assets is None else ["incidents.csv", "exposure.csv"]
-        return ["briefing.html", *tables, "outlook.gpkg", *rasters, self.item_name]
+        tables = ["incidents.csv"] + ["exposure.csv"] * (self.assets is not None)
+        tables += ["fire_weather.csv"] * any(map(has_fire_weather, self.cubes.values()))
+        return ["briefing.html", *tables, "outlook.gpkg", *rasters, "outlook.json"]
 
-    def check(self) -> None:
-        self.job.folder.check_free(self.names, overwrite=self.overwrite)
-        for name, result in self.results.items() if self.job.archive else ():
-            as_entry(result, self.job.archive, name)  # type: ignore[arg-type]
+    def entries(self, results: Mapping[str, xr.Dataset]) -> Iterator[tuple[xr.Dataset, str]]:
+        return ((fitted(result, store), store) for result, store in super().entries(results))
 
-    def write(self, scratch: Path) -> dict[str, Path]:
-        files = {name: scratch / name for name in self.names}
-        found = {name: self._write_region(name, scratch) for name in self.results}
+    def make(self, files: Mapping[str, Path]) -> tuple[list[str], list[str]]:
+        found = {
+            name: self._write_region(name, files[f"{stem}.tif"])
+            for name, stem in self.stems.items()
+        }
         regions = {name: part.region for name, part in found.items()}
         incidents, assets = _joined(regions), self.assets
         if assets is not None:
@@ -88,60 +83,48 @@ class OutlookRun:
         write_csv(
             _rounded(_without_shapes(public)), files["incidents.csv"], overwrite=False, digits=8
         )
+        if "fire_weather.csv" in files:
+            each = [
+                listing.weather_by_span(r.incidents, r.cube, r.fires.issued)
+                for r in regions.values()
+            ]
+            write_csv(
+                _rounded(pd.concat(each)), files["fire_weather.csv"], overwrite=False, digits=8
+            )
         contours = pd.concat([part.contours for part in found.values()], ignore_index=True)
         write_geopackage(files["outlook.gpkg"], public, contours, assets)
 
         notes = self._notes(regions)
         with dask.config.set(scheduler="threads"):  # a cluster may not see the draft
-            last_seen = incidents["last_detection"].max() if len(incidents) else None
+            confirmed = incidents["last_detection"][incidents["status"] != "unconfirmed"].dropna()
+            last_seen = confirmed.max() if len(confirmed) else None
             briefing = Briefing(
                 regions, incidents, assets, last_seen, self.stale + notes, self._last()
             )
             briefing.write(files["briefing.html"])
-        first, *others = self.results.values()
-        facts = {"wfxr:job": self.key, "wfxr:summary": summarise_outlook(first, incidents, assets)}
-        listed = jobs.listing(self.job.folder, self.key, {k: files[k] for k in self.names[:-1]})
-        described = [first.assign_attrs(notes="\n".join(notes)), *others]
-        stac.write_item(described, files[self.item_name], listed, facts)
-        return files
+        return summary.of_outlook(self.first, incidents, assets), notes
 
-    def archive(self) -> list[str]:
-        if not (archive := self.job.archive):
-            return []
-        added = False
-        with dask.config.set(scheduler="threads"):  # a cluster may not see the draft
-            for name, result in self.results.items():
-                entry = as_entry(self._draft(name).stored(result), archive, name)
-                added |= bool(
-                    to_archive(entry, store_of(archive, name), overwrite=self.overwrite).added
-                )
-        return ["Archived." if added else "Already in the archive, and kept."]
-
-    def _draft(self, name: str) -> Draft:
-        draft = self.job.folder.draft(self.key)
-        return draft if self.stems[name] == "outlook" else draft.group(name)
-
-    def _write_region(self, name: str, scratch: Path) -> Found:
-        cube, result = self.cubes[name], self.results[name]
+    def _write_region(self, name: str, raster: Path) -> Found:
+        cube, fires, result = self.cubes[name], self.fires[name], self.results[name]
         if len(self.results) > 1:
             result = with_notes(result, f"This is the region {name}, of {', '.join(self.results)}.")
-        grid, ground = Grid.of(result), listing.ground_of(cube, issue_time_of(result))
+        grid = Grid.of(result)
         log.info("Working out %s x %s pixels.", *grid.shape)
-        cog = Cog(scratch / f"{self.stems[name]}.tif", grid, bands_of(result), result.attrs)
-        outlines, sums = outliner(result, LEVELS), growth.new_ground(ground, result)
+        cog = Cog(raster, grid, bands_of(result), tags_of(result))
+        outlines, prospects = outliner(result, LEVELS), Prospects.awaiting(result)
         assessment = None if self.assets is None else exposure.Assessment.of(result, self.assets)
-        products = [cog, outlines, sums, *(assessment.products if assessment else ())]
-        self._draft(name).fill(result, products, self.progress)  # type: ignore[arg-type]
+        products = [cog, outlines, prospects.product, *(assessment.products if assessment else ())]
+        self.draft(name).fill(result, products, self.progress)  # type: ignore[arg-type]
 
         cog.finish()
-        qgis.write_style(cog.path.with_suffix(".qml"), 1 + growth.leading_step(hours_ahead(result)))
-        incidents = listing.describe(ground, cube, growth.expected(ground, result, sums), grid.box)
+        qgis.write_style(raster.with_suffix(".qml"), 1 + prospects.hours.index(prospects.leading))
         polygons, fields = contours_of(result, outlines, LEVELS)
         contours = gpd.GeoDataFrame(
             fields, geometry=in_degrees(gpd.GeoSeries(polygons, crs=grid.crs))
         )
-        region = Region(cube, self._draft(name).stored(result), incidents)
-        front = (ground.front[["row", "col"]].to_numpy() - (grid.box.top, grid.box.left)).T
+        incidents = listing.describe(fires, cube, prospects)
+        region = Region(cube, self.draft(name).stored(result), incidents, fires)
+        front = (fires.front[["row", "col"]].to_numpy() - (grid.box.top, grid.box.left)).T
         return Found(region, contours, assessment and assessment.findings(front))
 
     def _notes(self, regions: Mapping[str, Region]) -> list[str]:
@@ -175,8 +158,11 @@ class OutlookRun:
     def _last(self) -> pd.DataFrame | str | None:
         if not (archive := self.job.archive):
             return None
-        issued = issue_time_of(next(iter(self.results.values())))
-        each = [score_last(archive, name, cube, issued) for name, cube in self.cubes.items()]
+        issued = issue_time_of(self.first)
+        each = [
+            score_last(archive, name, cube, issued, WHAT_IF in self.first.coords)
+            for name, cube in self.cubes.items()
+        ]
         scored = [scores for scores in each if isinstance(scores, pd.DataFrame)]
         return pd.concat(scored) if scored else each[0]
 
@@ -191,7 +177,7 @@ def _joined(regions: Mapping[str, Region]) -> gpd.GeoDataFrame:
     """One ranking, in degrees."""
     tables = [
         region.incidents.assign(
-            region=name, **{key: in_degrees(region.incidents[key]) for key in ("front", "geometry")}
+            region=name, **{key: in_degrees(region.incidents[key]) for key in listing.SHAPES}
         )
         for name, region in regions.items()
     ]
@@ -204,5 +190,7 @@ def _without_shapes(table: gpd.GeoDataFrame) -> pd.DataFrame:
 
 def _rounded(table: pd.DataFrame) -> pd.DataFrame:
     """To the digits that mean something."""
-    ours = table.filter(regex=r"^(probability_\d+h|wind_speed|\w+_km2?)$")
-    return table.round({name: 6 if "probability" in name else 2 for name in ours})
+    ours = table.filter(
+        regex=r"^((probability|share)_\d+h|wind_speed|fosberg_index|\w+_(km2?|c|percent|m_s|mm|mw))$"
+    )
+    return table.round({name: 6 if name.endswith("h") else 2 for name in ours})

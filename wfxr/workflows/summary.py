@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.results import issue_time_of
+from wfxr.cube.results import WHAT_IF, issue_time_of
 from wfxr.cube.schema import notes_of
 from wfxr.cube.space.grid import Grid, place_name
 from wfxr.incidents.census import Census, ranking
@@ -16,13 +16,19 @@ CAUTION = "A research forecast that knows no new ignitions; not a basis for evac
 LISTED = {"fire": 10, "static heat source": 3}
 
 
-def summarise(result: xr.Dataset, days: list[Census]) -> list[str]:
+def framed(result: xr.Dataset, lines: list[str]) -> list[str]:
+    """With what must be said of any result, first and last."""
+    warnings = ["This fire is SIMULATED."] * ("simulated" in result.attrs)
+    warnings += ["This is a WHAT-IF, and no forecast."] * (WHAT_IF in result.coords)
+    return [*warnings, *lines, CAUTION]
+
+
+def of_forecast(result: xr.Dataset, days: list[Census]) -> list[str]:
     grid, day, census = Grid.of(result), result.indexes["time"][0], days[0]
     longitude, _ = grid.lonlat(grid.height // 2, grid.width // 2)
     starts = day + pd.Timedelta(hours=round(longitude / 15))
     table = ranking(census.clusters, grid)
-    lines = ["This fire is SIMULATED."] if "simulated" in result.attrs else []
-    lines += [
+    lines = [
         f"Forecast for the UTC day {day:%Y-%m-%d} "
         f"(24 hours from about {starts:%H:%M on %m-%d}, local solar time).",
         f"Model {result.attrs['model']}, from {result.attrs['days_used'].replace('/', ' to ')}, "
@@ -48,23 +54,19 @@ def summarise(result: xr.Dataset, days: list[Census]) -> list[str]:
             "Those maps are fainter because they are less sure, not only because fires go out."
         )
         lines += [f"Then expected: {totals}. {caution}"]
-    return [
-        *lines,
-        *notes_of(result),
-        CAUTION,
-    ]
+    return lines + notes_of(result)
 
 
-def summarise_outlook(
+def of_outlook(
     result: xr.Dataset, incidents: pd.DataFrame, assets: pd.DataFrame | None
 ) -> list[str]:
     fires = incidents[incidents["kind"] == "fire"]
     going, counts = fires[fires["status"] != "out"], fires["status"].value_counts()
-    lines = ["This fire is SIMULATED."] if "simulated" in result.attrs else []
-    lines += [
+    statuses = ["active", *(["unconfirmed"] * ("unconfirmed" in counts)), "quiet", "out"]
+    lines = [
         f"Outlook from {issue_time_of(result):%Y-%m-%d %H:%M} UTC, by the model "
         f"{result.attrs['model']}.",
-        f"Fires: {', '.join(f'{counts.get(k, 0):,} {k}' for k in ('active', 'quiet', 'out'))}. "
+        f"Fires: {', '.join(f'{counts.get(k, 0):,} {k}' for k in statuses)}. "
         f"Industry, flares and volcanoes: {len(incidents) - len(fires):,}.",
         f"New area expected within 24 hours: {fires['expected_24h_km2'].sum():,.1f} km².",
         *map(_line, going[: LISTED["fire"]].itertuples()),
@@ -75,11 +77,11 @@ def summarise_outlook(
             f"{(assets['probability_72h'] >= 0.1).sum():,}. "
             f"Not assessed: {(assets['status'] == NOT_ASSESSED).sum():,}."
         )
-    return [*lines, CAUTION]
+    return lines
 
 
 def _line(fire: Any) -> str:
     return (
         f"  {fire.rank:2}. {words.figure(fire.area_km2):>5} km², expected to add "
-        f"{words.figure(fire.expected_24h_km2)} ({words.span(fire, 24)}), {words.whereabouts(fire)}"
+        f"{words.figure(fire.expected_24h_km2)} ({words.span(fire, 24)}), {words.title(fire)}"
     )

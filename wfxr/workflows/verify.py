@@ -81,8 +81,7 @@ def _within(bbox: Bounds | None, regions: list[xr.Dataset]) -> list[xr.Dataset]:
     parts = []
     for region in regions:
         with suppress(RioXarrayError):
-            parts.append(part := region.rio.clip_box(*bbox, crs=LONLAT))
-            part.attrs.pop("detections_grid", None)  # fire off it is no longer a miss
+            parts.append(region.rio.clip_box(*bbox, crs=LONLAT))
     if not parts:
         raise InputError(f"The box {bbox} holds no part of the forecast.")
     return parts

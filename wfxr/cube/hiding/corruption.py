@@ -11,7 +11,7 @@ from wfxr.cube.hiding import masks
 from wfxr.cube.hiding.masks import MaskKind
 from wfxr.cube.schema import DIMS, standardise
 from wfxr.cube.space.grid import north_up
-from wfxr.cube.variables import Role, variables_of
+from wfxr.cube.variables import variables_of
 from wfxr.errors import CubeError, InputError
 
 
@@ -24,7 +24,7 @@ def hide(ds: xr.Dataset, mask: xr.DataArray | np.ndarray) -> xr.Dataset:
             raise CubeError(f"The mask's shape is {np.shape(mask)}, but the cube's is {shape}.")
         mask = xr.DataArray(mask, dims=dims, coords={dim: ds[dim].values for dim in dims})
     hidden = _aligned(mask, ds, cube)
-    observed = [name for name, row in variables_of(cube).items() if row.role is Role.OBSERVED]
+    observed = [name for name, row in variables_of(cube).items() if row.is_observed]
     layers = {name: _without(cube, name, hidden) for name in observed}
     return mark_unseen(cube.assign(layers), hidden)
 
@@ -35,9 +35,7 @@ def mark_unseen(cube: xr.Dataset, hidden: xr.Variable) -> xr.Dataset:
         cube = cube.assign(
             observed=_kept(cube["observed"], cube["observed"].variable.where(~hidden, 0))
         )
-    if (
-        "missing_overpass" in cube.variables
-    ):  # on those days it no longer explains all that is unseen
+    if "missing_overpass" in cube.variables:  # it no longer explains all that is unseen
         on_day = hidden.any([dim for dim in hidden.dims if dim != "time"])
         missing = cube["missing_overpass"]
         cube = cube.assign(missing_overpass=_kept(missing, missing.variable.where(~on_day, 0)))

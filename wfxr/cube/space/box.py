@@ -17,6 +17,12 @@ class Box:
     height: int
     width: int
 
+    @classmethod
+    def around(cls, rows: Any, cols: Any) -> Box:
+        """The least that holds some pixels."""
+        top, left = int(rows.min()), int(cols.min())
+        return cls(top, left, int(rows.max()) + 1 - top, int(cols.max()) + 1 - left)
+
     @property
     def bottom(self) -> int:
         return self.top + self.height
@@ -48,6 +54,9 @@ class Box:
         """For each pixel, whether it lies inside."""
         return (rows >= self.top) & (rows < self.bottom) & (cols >= self.left) & (cols < self.right)
 
+    def moved(self, down: int, right: int) -> Box:
+        return Box(self.top + down, self.left + right, *self.shape)
+
     def pad(self, pixels: int) -> Box:
         return Box(
             self.top - pixels, self.left - pixels, self.height + 2 * pixels, self.width + 2 * pixels
@@ -61,6 +70,11 @@ class Box:
     def scale(self, size: int) -> Box:
         """A box that is counted in cells of `size`, in pixels."""
         return Box(self.top * size, self.left * size, self.height * size, self.width * size)
+
+    def blocks(self, size: int) -> list[Box]:
+        """It cut into squares, from its corner on, row by row."""
+        tops, lefts = range(self.top, self.bottom, size), range(self.left, self.right, size)
+        return [Box(top, left, size, size) & self for top in tops for left in lefts]
 
     def snap(self, size: int) -> Box:
         """Widened to whole cells."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -85,7 +85,7 @@ class Grid:
         """West, south, east, north; west exceeds east across the 180th meridian."""
         return transformer(self.require_crs(), LONLAT).transform_bounds(*self.bounds)
 
-    @property
+    @cached_property
     def box(self) -> Box:
         """Its pixels, counted from the CRS's origin."""
         # 0.51 rather than 0.5 keeps grids that are centred on the origin off a rounding edge.
@@ -109,10 +109,15 @@ class Grid:
             return np.full(np.shape(rows), nominal)
         return nominal / np.asarray(factors(*self.lonlat(rows, cols)).areal_scale)
 
-    @property
+    @cached_property
     def pixel_km(self) -> float:
         """The side of a square with the area of the middle pixel."""
         return float(np.sqrt(self.pixel_km2(self.height // 2, self.width // 2)))
+
+    @property
+    def metres(self) -> float:
+        """On the ground at its middle, for each unit of the CRS. In Web Mercator it is not 1."""
+        return 1000 * self.pixel_km / math.sqrt(self.dx * self.dy) if self.crs else 1.0
 
     def to_pixels(self, shapes: np.ndarray) -> np.ndarray:
         """Shapes in its CRS, with x and y in pixels right and down from its corner."""
@@ -147,6 +152,11 @@ class Grid:
         rows = np.floor((self.north - np.asarray(y)) / self.dy)
         cols = np.floor((np.asarray(x) - self.west) / self.dx)
         return rows.astype(np.int64), cols.astype(np.int64)
+
+    def to_lattice(self, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """Each point's row and column as `box` counts them, with their fractions."""
+        rows, cols = (self.north - np.asarray(y)) / self.dy, (np.asarray(x) - self.west) / self.dx
+        return rows + self.box.top, cols + self.box.left
 
     def over(self, box: Box) -> Grid:
         """The same pixels over another box, which may reach past this grid."""

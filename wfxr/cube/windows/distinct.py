@@ -4,75 +4,52 @@ from dataclasses import replace
 
 import numpy as np
 
+from wfxr.cube.gridding import pixels_in
 from wfxr.cube.space.box import Box
 from wfxr.cube.sparse import SparseMaps
-from wfxr.cube.windows.survey import Survey
-from wfxr.cube.windows.window import NAN, Window
+from wfxr.cube.windows.coarse import CoarseFields
+from wfxr.cube.windows.window import Window
 
 
 def has_few_distinct(window: Window) -> bool:
-    """Whether all its maps are sparse, and no pixel's history depends on its neighbours. One that
-    was first detected after the issue time was, until then, as unseen as they were.
-    """
-    layers = window.layers
-    if any(
-        not isinstance(maps, SparseMaps) and maps.shape[1:] != (1, 1) for maps in layers.values()
-    ):
-        return False
-    fire, times = layers["active_fire"], layers.get("detection_time")
-    if not isinstance(fire, SparseMaps) or not isinstance(times, SparseMaps):
-        return False
-    late = 24.0 * (window.days.start + times.day) + times.values > window.issued + 1e-4
-    return not (late.any() and np.isnan(fire.background[-1]).any())
+    """Whether it has rows, and all its maps are sparse."""
+    return window.detections is not None and all(
+        isinstance(maps, SparseMaps) or maps.shape[1:] == (1, 1) for maps in window.layers.values()
+    )
 
 
 def distinct_pixels(window: Window, box: Box) -> tuple[Window, np.ndarray]:
     """A window of one row, with each kind of pixel in `box` once; and each pixel's place in it.
 
-    The kinds are the backgrounds of each square and zone, and then the listed pixels.
+    The kinds are the backgrounds of each square and zone, and then the pixels that have burned.
     """
-    survey, offset = window.survey.crop(box), window.box.within(box)
-    top, left = offset[0].start, offset[1].start
-    sparse = {name: maps for name, maps in window.layers.items() if isinstance(maps, SparseMaps)}
-    zones = [maps.zones for maps in sparse.values() if maps.zones]
-    down, row_kind = _kinds(survey.rows, top, window.box.height, [zone.rows for zone in zones])
-    across, col_kind = _kinds(survey.cols, left, window.box.width, [zone.cols for zone in zones])
+    assert window.detections is not None
+    coarse, rows = window.coarse.crop(box), window.detections.within(box)
+    top, left = (span.start for span in window.box.within(box))
+    zones = [m.zones for m in window.layers.values() if isinstance(m, SparseMaps) and m.zones]
+    down, row_kind = _kinds(coarse.rows, top, window.box.height, [zone.rows for zone in zones])
+    across, col_kind = _kinds(coarse.cols, left, window.box.width, [zone.cols for zone in zones])
     places = np.add.outer(row_kind * len(across), col_kind, dtype="int32")
 
-    inside = {
-        name: box.holds(m.row + window.box.top, m.col + window.box.left)
-        for name, m in sparse.items()
-    }
-    pixels = {
-        name: (m.row[inside[name]] + top, m.col[inside[name]] + left) for name, m in sparse.items()
-    }
-    listed = np.unique(
-        np.concatenate([np.ravel_multi_index(at, box.shape) for at in pixels.values()])
-    )
-    places.flat[listed] = len(down) * len(across) + np.arange(len(listed))
-    rows = np.concatenate([down.repeat(len(across)), listed // box.width])
-    cols = np.concatenate([np.tile(across, len(down)), listed % box.width])
-
-    row, col = (
-        (rows - top).clip(0, window.box.height - 1),
-        (cols - left).clip(0, window.box.width - 1),
-    )
-    beyond, layers = (row != rows - top) | (col != cols - left), {}
-    for name, maps in window.layers.items():
-        if isinstance(maps, SparseMaps):
-            values = maps.background[:, maps.zone_of(row, col)]
-            values[maps.day[inside[name]], places[pixels[name]]] = maps.values[inside[name]]
-        else:
-            values = maps[:, 0]
-        layers[name] = np.where(beyond, NAN, values)[:, None]
+    burned, pixel = np.unique(pixels_in(rows, box), return_inverse=True)
+    places.flat[burned] = len(down) * len(across) + np.arange(len(burned))
+    row = np.concatenate([down.repeat(len(across)), burned // box.width])
+    col = np.concatenate([np.tile(across, len(down)), burned % box.width])
 
     def picked(squares: np.ndarray) -> np.ndarray:
-        return squares[:, None, survey.rows[rows], survey.cols[cols]]
+        return squares[:, None, coarse.rows[row], coarse.cols[col]]
 
-    strip, forcing = Box(0, 0, 1, len(rows)), {k: picked(v) for k, v in survey.forcing.items()}
-    own = np.zeros(1, int), np.arange(len(rows))
-    survey = Survey(strip, picked(survey.longitude), picked(survey.true_north), *own, forcing)
-    return replace(window, layers=layers, box=strip, survey=survey), places
+    strip = CoarseFields(
+        Box(0, 0, 1, len(row)),
+        picked(coarse.longitude),
+        picked(coarse.true_north),
+        np.zeros(1, int),
+        np.arange(len(row)),
+        {name: picked(values) for name, values in coarse.forcing.items()},
+    )
+    moved = rows.moved(np.zeros(len(rows)), places.flat[burned][pixel])
+    y, x = row[None] + box.top + 0.5, col[None] + box.left + 0.5
+    return replace(window, geostationary=None).resampled(y, x, strip, moved), places
 
 
 def _kinds(

@@ -8,11 +8,12 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from wfxr.cube.environment.environment import Environment
 from wfxr.cube.schema import DIMS, standardise
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.variables import Variable, covariates_of, variables_of
+from wfxr.cube.windows.coarse import CoarseFields
 from wfxr.cube.windows.features import Feature, encode_frames, fit
-from wfxr.cube.windows.survey import Survey
 from wfxr.cube.windows.window import Window
 from wfxr.errors import CubeError
 
@@ -55,7 +56,9 @@ def _encode(
         _, rows, cols = (slice(*span) for span in block_info[0]["array-location"])
         grid = grid.over(grid.box.part(rows, cols))
     maps, days = dict(zip(names, layers, strict=True)), range(len(layers[0]))
-    window = Window(maps, table, days, grid.box, Survey.of(grid), 24 * days.stop)
+    window = Window(
+        maps, table, days, grid.box, 24 * days.stop, Environment(grid), CoarseFields.of(grid)
+    )
     return encode_frames(features, window).swapaxes(0, 1)
 
 

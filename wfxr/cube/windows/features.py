@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,10 @@ STANDARDISED = ("continuous", "forcing")
 
 @dataclass(frozen=True)
 class Feature:
-    """One variable, and how it becomes channels. A missing value is 0 in all of them."""
+    """One variable, and how it becomes channels. A missing value is 0 in all of them.
+
+    An optional one may be absent, or cover only a part, and the network is told where.
+    """
 
     name: str
     kind: str = "continuous"  # an encoding from the table of variables, or "forcing"
@@ -27,6 +30,7 @@ class Feature:
     std: float = 1.0
     classes: tuple[int, ...] = ()
     units: str = ""
+    optional: bool = field(default=False, repr=False)  # a last channel then says where it is known
 
     @classmethod
     def of(cls, name: str, attrs: Mapping[Any, Any]) -> Feature:
@@ -41,6 +45,10 @@ class Feature:
 
     @property
     def required(self) -> bool:
+        return not self.optional and self.is_covariate
+
+    @property
+    def is_covariate(self) -> bool:
         return self.kind not in ("solar_time", "missed_overpasses")
 
     @property
@@ -52,16 +60,19 @@ class Feature:
             "classes": [f"_{value}" for value in self.classes],
             "forcing": [f"_{hours}h" for hours in HORIZONS],
         }
-        return [self.name + suffix for suffix in suffixes.get(self.kind, [""])]
+        known = ["_known"] if self.optional else []
+        return [self.name + suffix for suffix in (*suffixes.get(self.kind, [""]), *known)]
 
     def encode(self, window: Window, out: np.ndarray) -> None:
         """Write the channels into `out`, which is (channel, day, y, x) and zero."""
-        if self.kind == "forcing" and self.name in window.survey.forcing:
-            means = window.survey.in_pixels(window.survey.forcing[self.name])
+        if self.kind == "forcing" and self.name in window.coarse.forcing:
+            means = window.coarse.in_pixels(window.coarse.forcing[self.name])
             out[...] = np.nan_to_num((means - self.mean) / self.std)[:, None]
         if self.name not in window:
             return
         values = window[self.name]
+        if self.optional:
+            out[-1], out = np.isfinite(values), out[:-1]
         match self.kind:
             case "continuous":
                 out[0] = values  # copied first, since arithmetic on a turned view is slow
@@ -89,7 +100,7 @@ class Feature:
                     out[0] = missed_overpasses(values, window.longitude)
         if self.kind != "classes" and not np.isfinite(out).all():
             out[~np.isfinite(out)] = 0
-        if self.required and window.variables[self.name].role is Role.OBSERVED:
+        if self.is_covariate and window.variables[self.name].role is Role.OBSERVED:
             out *= np.isfinite(window["active_fire"])  # so that a user's own mask cannot leak
 
 
@@ -122,7 +133,7 @@ def fit(
     }
     for arrays in samples if sums or found else ():
         for feature in (*sums, *found):
-            values = arrays[feature.name]
+            values = arrays.get(feature.name, np.zeros(0))
             values = values[np.isfinite(values)].astype("float64")
             if feature in sums:
                 sums[feature] += np.array([values.size, values.sum(), values @ values])

@@ -16,10 +16,10 @@ import xarray as xr
 from scipy import ndimage
 
 from wfxr import palette
+from wfxr.cube.environment.shapes import touched
 from wfxr.cube.results import OUTLOOK
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
-from wfxr.incidents.exposure import touched
 from wfxr.incidents.towns import towns_near
 
 WIDTH, HEIGHT = 480, 400  # of the picture, in its own units
@@ -64,17 +64,18 @@ class FireMap:
         )
         return {
             "bands": {
-                colour: self._path(self._above(1, level))
+                colour: self.path(self._above(1, level))
                 for level, colour in palette.PROBABILITY.items()
             },
-            "later": self._path(shapely.boundary(self._above(-1, 0.1))),
-            "others": self._path(self._drawn(others.geometry.to_numpy())),
-            "scar": self._path(self._drawn(self.fire.geometry)),
-            "front": self._path(self._drawn(near["front"][near["kind"] == "fire"].to_numpy())),
-            "beyond": self._path(
-                self._picture - self._placed(shapely.box(0, 0, *self.grid.shape[::-1]))
+            "later": self.path(shapely.boundary(self._above(-1, 0.1))),
+            "worst": self.path(shapely.boundary(self.drawn(self.fire.worst_case))),
+            "others": self.path(self.drawn(others.geometry.to_numpy())),
+            "scar": self.path(self.drawn(self.fire.geometry)),
+            "front": self.path(self.drawn(near["front"][near["kind"] == "fire"].to_numpy())),
+            "beyond": self.path(
+                self._picture - self.placed(shapely.box(0, 0, *self.grid.shape[::-1]))
             ),
-            "asset_shapes": self._path(self._assets["drawn"][self._assets["is_shape"]].to_numpy()),
+            "asset_shapes": self.path(self._assets["drawn"][self._assets["is_shape"]].to_numpy()),
             "asset_points": shapely.get_coordinates(
                 self._assets["drawn"][~self._assets["is_shape"]]
             ).round(1),
@@ -106,6 +107,12 @@ class FireMap:
 
     @cached_property
     def _perimeter(self) -> shapely.Geometry:
+        """An unconfirmed fire has none, and gets a pixel's width round its place."""
+        if self.fire.geometry.is_empty:
+            place = transformer(LONLAT, self.grid.require_crs()).transform(
+                self.fire.longitude, self.fire.latitude
+            )
+            return self.grid.to_pixels(shapely.Point(place)).buffer(1)
         return self.grid.to_pixels(self.fire.geometry)
 
     @cached_property
@@ -136,11 +143,7 @@ class FireMap:
     @cached_property
     def _ground(self) -> shapely.Geometry:
         """What the picture covers, in the CRS."""
-        middle, scale = self._frame
-        corners = (
-            shapely.get_coordinates(self._picture) - (WIDTH / 2, HEIGHT / 2)
-        ) / scale + middle
-        return self.grid.from_pixels(shapely.Polygon(corners @ self._turn.T))
+        return self.grid.from_pixels(shapely.transform(self._picture, self.pixels_at))
 
     @cached_property
     def _towns(self) -> pd.DataFrame:
@@ -158,7 +161,7 @@ class FireMap:
             .T
         )
         probability = values[-1, row.clip(0, box.height - 1), col.clip(0, box.width - 1)]
-        towns = towns.assign(drawn=self._drawn(points), probability_72h=probability)
+        towns = towns.assign(drawn=self.drawn(points), probability_72h=probability)
         return towns.sort_values(
             "probability_72h", ascending=False, key=lambda p: p >= 0.05, kind="stable"
         )
@@ -177,10 +180,9 @@ class FireMap:
         number, row, col = touched(self.grid.to_pixels(shapes), box)
         here = np.zeros(len(shapes))
         np.maximum.at(here, number, values[-1, row - box.top, col - box.left])
-        table = pd.DataFrame(near[["name"]]).assign(
-            probability_72h=np.minimum(near["probability_72h"], here)
-        )
-        return table.assign(drawn=self._drawn(shapes), is_shape=shapely.get_dimensions(shapes) > 0)
+        chance = near["probability_72h"].where(near["fire"] == self.fire.id, here)
+        table = pd.DataFrame(near[["name"]]).assign(probability_72h=chance)
+        return table.assign(drawn=self.drawn(shapes), is_shape=shapely.get_dimensions(shapes) > 0)
 
     def _labels(self) -> Iterator[Label]:
         """Towns, then the assets most at risk. One that would cover another is left out."""
@@ -215,24 +217,33 @@ class FireMap:
     def _above(self, step: int, level: float) -> np.ndarray:
         """Where the probability reaches a level, as smooth polygons in the picture."""
         box, values = self._window
+        return self.above(values[step], box, level)
+
+    def above(self, values: np.ndarray, box: Box, level: float) -> np.ndarray:
+        """The same for any map over a box of the grid."""
         x, y = np.arange(box.left, box.right) + 0.5, np.arange(box.top, box.bottom) + 0.5
-        points, rings, *_ = contourpy.contour_generator(x, y, values[step]).filled(level, 2)
+        points, rings, *_ = contourpy.contour_generator(x, y, values).filled(level, 2)
         shapes = [np.split(own, ends[1:-1]) for own, ends in zip(points, rings, strict=True)]  # type: ignore[arg-type, index]
-        return self._placed(
+        return self.placed(
             np.array([shapely.Polygon(outer, holes) for outer, *holes in shapes], object)
         )
 
-    def _drawn(self, shapes: Any) -> Any:
-        return self._placed(self.grid.to_pixels(shapes))
+    def pixels_at(self, points: np.ndarray) -> np.ndarray:
+        """From the picture to columns and rows, along the last axis."""
+        middle, scale = self._frame
+        return ((points - (WIDTH / 2, HEIGHT / 2)) / scale + middle) @ self._turn.T
 
-    def _placed(self, shapes: Any) -> Any:
+    def drawn(self, shapes: Any) -> Any:
+        return self.placed(self.grid.to_pixels(shapes))
+
+    def placed(self, shapes: Any) -> Any:
         """From pixels to the picture."""
         middle, scale = self._frame
         return shapely.transform(
             shapes, lambda at: (at @ self._turn - middle) * scale + (WIDTH / 2, HEIGHT / 2)
         )
 
-    def _path(self, shapes: Any) -> str:
+    def path(self, shapes: Any) -> str:
         """As SVG's path data."""
         parts = shapely.get_parts(shapely.get_parts(shapely.simplify(shapes, 0.2)))
         parts = parts[shapely.intersects(self._picture, shapely.envelope(parts))]

@@ -15,16 +15,24 @@ import pandas as pd
 import xarray as xr
 
 from wfxr import palette
+from wfxr.cube.environment import water
+from wfxr.cube.environment.shapes import PERIMETERS
+from wfxr.cube.fire_weather import CRITICAL_RULE, has_fire_weather
 from wfxr.cube.forcing import HORIZONS, has_wind
-from wfxr.cube.results import issue_time_of
+from wfxr.cube.results import WHAT_IF, issue_time_of
 from wfxr.cube.space.grid import place_name
 from wfxr.incidents.exposure import NOT_ASSESSED
-from wfxr.incidents.listing import winds
+from wfxr.incidents.listing import weather_by_span, winds
+from wfxr.incidents.tracked import TrackedFires
 from wfxr.products.briefing import words
+from wfxr.products.briefing.backdrop import backdrop
 from wfxr.products.briefing.fire_map import HEIGHT, WIDTH, FireMap
+from wfxr.sources import gfs, goes, tiles
 
 LEADING, LISTED, APART, ASSETS = 6, 20, 8, 25  # fires with a map; rows of each table
 WORTH_A_ROW, WORTH_A_MAP = 0.2, 1  # km² expected within a day, for any fire but the first few
+FIRMS_CREDIT = "VIIRS detections: NASA FIRMS"
+ALERTS = ("DEGRADED", "STALE", "WHAT-IF")
 NAME_COLUMNS = ("name", "title", "label", "asset", "site", "nombre", "nom", "nome", "id")
 
 
@@ -35,6 +43,7 @@ class Region:
     cube: xr.Dataset
     outlook: xr.Dataset
     incidents: gpd.GeoDataFrame  # in its CRS
+    fires: TrackedFires
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,10 +90,15 @@ class Briefing:
             "leading": [self._card(fire, issued, units, assets) for fire in leading.itertuples()],
             "apart": list(apart.query("status != 'out'")[:APART].itertuples()),
             "apart_count": len(apart),
-            "assets": None if assets is None else _asset_summary(assets),
+            "assets": None if assets is None else _asset_summary(assets, fires),
             "last_outlook": self._looking_back(fires),
-            "alerts": [note for note in self.notes if note.startswith(("DEGRADED", "STALE"))],
-            "notes": [note for note in self.notes if not note.startswith(("DEGRADED", "STALE"))],
+            "what_if": WHAT_IF in outlook.coords,
+            "critical": int((going.get("critical_weather", pd.Series()) == 1).sum()),
+            "critical_rule": CRITICAL_RULE if "critical_weather" in going else None,
+            "scans": self._scans(),
+            "credits": self._credits(),
+            "alerts": [note for note in self.notes if note.startswith(ALERTS)],
+            "notes": [note for note in self.notes if not note.startswith(ALERTS)],
         }
 
     def _card(
@@ -96,14 +110,52 @@ class Briefing:
         if has_wind(region.cube):
             place = np.array([fire.longitude]), np.array([fire.latitude])
             wind = winds(region.cube, issued, *place)[..., 0].T.tolist()
+        weather = weather_by_span(region.incidents.loc[[own.Index]], region.cube, issued)
         spans = zip((0, *HORIZONS), HORIZONS, wind, strict=False)
-        sentences = [words.so_far(fire, issued, units), words.ahead(fire, units)]
+        sentences = [
+            words.so_far(fire, issued, units),
+            words.burning_now(fire),
+            words.ahead(fire, units),
+        ]
         return {
             "fire": fire,
-            "map": drawing.parts(),
-            "sentences": [*sentences, words.in_reach(drawing.places)],
+            "map": drawing.parts() | backdrop(drawing, region.cube, region.fires),
+            "weather": weather.to_dict("records") if has_fire_weather(region.cube) else [],
+            "sentences": [*filter(None, sentences), words.in_reach(drawing.places)],
             "wind": [(start, stop, *mean) for start, stop, mean in spans if np.isfinite(mean[0])],
         }
+
+    def _scans(self) -> str | None:
+        """The source of geostationary scans, and how fresh they are."""
+        for region in self.regions.values():
+            if "scan_end" in region.cube.coords:
+                issued, source = (
+                    region.fires.issued,
+                    region.cube.attrs.get("geostationary", "As given"),
+                )
+                ends = region.cube["scan_end"].values[region.cube["scan_start"].values <= issued]
+                if len(ends):
+                    return f"{source}, until {min(pd.Timestamp(ends.max()), issued):%H:%M on %d %b} UTC."
+        return None
+
+    def _credits(self) -> list[str]:
+        cubes = [region.cube for region in self.regions.values()]
+        used = {
+            FIRMS_CREDIT: any("satellites" in cube.attrs for cube in cubes),
+            gfs.CREDIT: any("GFS" in cube.attrs.get("weather", "") for cube in cubes),
+            goes.CREDIT: any(
+                np.char.startswith(np.array(c.coords.get("acq_satellite", []), str), "G").any()
+                or "GOES" in c.attrs.get("geostationary", "")
+                for c in cubes
+            ),
+            tiles.CREDIT: any("ground_jpeg" in cube.coords for cube in cubes),
+            "Mapped perimeters: as given by the user": any(
+                PERIMETERS in cube.dims for cube in cubes
+            ),
+            water.CREDIT: True,
+            "Place names: GeoNames, CC BY 4.0": True,
+        }
+        return [f"{credit.rstrip('.')}." for credit, is_used in used.items() if is_used]
 
     def _named_assets(self) -> gpd.GeoDataFrame | None:
         """By the likeliest column for a name; or else by their numbers."""
@@ -124,11 +176,12 @@ class Briefing:
         scene, each = rows[rows["fire"] == "scene"], rows[rows["fire"] != "scene"]
         each = each.iloc[np.argsort(-each[["expected_km2", "detected_km2"]].max(axis=1).to_numpy())]
         places = {
-            fire.id: words.whereabouts(fire)
+            fire.id: words.title(fire)
             for fire in fires[fires["id"].isin(each["fire"][:5])].itertuples()
         }
         return {
             "issued": rows["issue_time"].max(),
+            "doubtful": not rows["complete"].all(),
             "hours": rows["hours"].max(),
             "expected": scene["expected_km2"].sum(),
             "detected": scene["detected_km2"].sum(),
@@ -138,12 +191,19 @@ class Briefing:
         }
 
 
-def _asset_summary(assets: gpd.GeoDataFrame) -> dict[str, Any]:
+def _asset_summary(assets: gpd.GeoDataFrame, fires: pd.DataFrame) -> dict[str, Any]:
     order = assets.sort_values(["probability_72h", "distance_km"], ascending=[False, True])
-    columns = ["name", "status", "distance_km", *(f"probability_{hours}h" for hours in HORIZONS)]
+    columns = [
+        "name",
+        "status",
+        "distance_km",
+        "share_72h",
+        *(f"probability_{hours}h" for hours in HORIZONS),
+    ]
+    ranks = dict(zip(fires["id"], fires["rank"], strict=True))
     return {
         "count": len(assets),
         "likely": int((assets["probability_72h"] >= 0.1).sum()),
         "not_assessed": int((assets["status"] == NOT_ASSESSED).sum()),
-        "rows": order[:ASSETS][columns].to_dict("records"),
+        "rows": order[columns].assign(rank=order["fire"].map(ranks))[:ASSETS].to_dict("records"),
     }

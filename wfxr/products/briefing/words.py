@@ -47,7 +47,9 @@ def figure(value: float) -> str:
 def percent(probability: float) -> str:
     if np.isnan(probability):
         return "not assessed"
-    return "<1%" if probability < 0.01 else f"{probability:.0%}"
+    if probability == 1:
+        return "reached"
+    return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"
 
 
 def compass(bearing: float) -> str:
@@ -68,18 +70,48 @@ def whereabouts(fire: Any) -> str:
     return f"{fire.town_km:,.0f} km {compass(fire.bearing_from_town)} of {fire.town}"
 
 
+def title(fire: Any) -> str:
+    label = "unconfirmed" if fire.status == "unconfirmed" and not fire.name else fire.name
+    return f"{label}, {whereabouts(fire)}" if label else whereabouts(fire)
+
+
+def last_seen(fire: Any, issued: pd.Timestamp) -> str:
+    times = pd.Series([fire.last_detection, getattr(fire, "last_geostationary", pd.NaT)]).dropna()
+    return f"{duration(issued - times.max())} ago" if len(times) else "not detected"
+
+
 def so_far(fire: Any, issued: pd.Timestamp, units: Units) -> str:
+    if fire.status == "unconfirmed":
+        age = duration(issued - fire.first_detection)
+        return (
+            f"Only a geostationary satellite has seen it, first {age} ago. Its size is not known."
+        )
     size = f"It covers {units.both(fire.area_km2)}"
-    if fire.first_detection > issued - 24 * HOUR:
+    if fire.first_detection > issued - 24 * HOUR and fire.growth_km2 == fire.area_km2:
         age = duration(issued - fire.first_detection)
         return f"{size}, and is new: it was first detected {age} before this briefing."
     if not fire.growth_km2:
         return f"{size}, and was not seen to grow in the last 24 hours."
+    if np.isnan(fire.advance_km):
+        return f"{size}, of which {figure(fire.growth_km2)} km² were added in the last 24 hours."
     way = "on several sides" if np.isnan(fire.heading) else f"to the {compass(fire.heading)}"
     return (
         f"{size}. In the last 24 hours it added {figure(fire.growth_km2)} km², {way}, and "
         f"advanced by up to {figure(fire.advance_km)} km."
     )
+
+
+def burning_now(fire: Any) -> str:
+    """By the geostationary scans, if the run had any."""
+    if (power := getattr(fire, "last_hour_mw", None)) is None:
+        return ""
+    if np.isnan(power):
+        return "No geostationary scan covered it in the last hour."
+    if not power:
+        return (
+            "The last hour's geostationary scans saw no heat there; they miss weak or hidden fire."
+        )
+    return f"It is burning now, at about {figure(power)} MW over the last hour."
 
 
 def ahead(fire: Any, units: Units) -> str:
@@ -104,9 +136,17 @@ def span(fire: Any, hours: int) -> str:
 
 def in_reach(places: pd.DataFrame, most: int = 4) -> str:
     """Given the `name` and `probability_72h` of the towns and assets round a fire."""
-    likely = places[places["probability_72h"] >= 0.05].nlargest(len(places), "probability_72h")
-    if likely.empty:
-        return "No listed place has a chance of 5% or more within 72 hours."
-    named = [f"{row.name} ({percent(row.probability_72h)})" for row in likely[:most].itertuples()]
-    more = f", and {len(likely) - most:,} more" if len(likely) > most else ""
-    return f"In reach within 72 hours: {', '.join(named)}{more}."
+    chance = places["probability_72h"]
+    likely = places[chance.between(0.05, 1, "left")].nlargest(len(places), "probability_72h")
+    named = [f"{row.name} ({percent(row.probability_72h)})" for row in likely.itertuples()]
+    reached = f"Reached already: {_some(places['name'][chance == 1].tolist(), most)}. " * bool(
+        (chance == 1).any()
+    )
+    if not named:
+        return f"{reached}No {'other ' * bool(reached)}listed place has a chance of 5% or more within 72 hours."
+    return f"{reached}In reach within 72 hours: {_some(named, most)}."
+
+
+def _some(names: list[str], most: int) -> str:
+    more = f", and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from wfxr.cube.clock import HOUR, is_night, list_days
+from wfxr.cube.detections import SATELLITES
 from wfxr.cube.space import regrid
 from wfxr.cube.space.grid import LONLAT, Grid
 from wfxr.cube.space.projection import inside
 from wfxr.cube.sparse import Zones
-from wfxr.cube.variables import MISSING_AFTERNOON, MISSING_NIGHT
+from wfxr.cube.variables import EMPTY_DAY, MISSING_AFTERNOON, MISSING_NIGHT
 from wfxr.sources.firms import gaps
 from wfxr.sources.firms.files import FirmsFile
 
@@ -56,6 +57,10 @@ class Coverage:
         afternoon, night = (gaps.absent_overpasses(counts, until) for counts in hourly)
         empty = gaps.empty_days(totals, until) | (afternoon & night)
         lost = uncovered | days.isin(listed) | empty
+        missing = MISSING_NIGHT * night + MISSING_AFTERNOON * afternoon
+        again = empty & np.append(False, totals[:-1] == 0)  # it is taken as lost from its start
+        missing = np.where(again, MISSING_NIGHT + MISSING_AFTERNOON, missing) + EMPTY_DAY * empty
+        missing[uncovered | days.isin(listed)] = 0
         afternoon, night = afternoon & ~lost, night & ~lost
         if (file.bounds[2] - file.bounds[0]) % 360 > CONTINENT:
             until = np.where(lost, until, np.minimum(until, gaps.early_ends(hourly.sum(axis=0))))
@@ -83,13 +88,18 @@ class Coverage:
                 works.cummax() & ~works
             ).to_numpy()
         notes = [f"{text}: {list_days(days[on])}." for text, on in found.items() if on.any()]
-        missing = MISSING_NIGHT * night + MISSING_AFTERNOON * afternoon
         return cls(until, lost | afternoon | night, missing, at_work, notes)
 
     @classmethod
     def nothing(cls, days: pd.DatetimeIndex) -> Coverage:
         each, note = np.ones(len(days)), "Unseen, as no file reaches back that far."
         return cls(24 * each, each > 0, 0 * each, pd.DataFrame(index=days), [note])
+
+    @property
+    def satellites_at_work(self) -> np.ndarray:
+        """For each day, with a bit for each satellite's place in `SATELLITES`."""
+        bits = 2 ** SATELLITES.get_indexer(self.at_work.columns).clip(0)
+        return np.bitwise_or.reduce(self.at_work.to_numpy() * bits, axis=1).astype("float32")
 
     @property
     def by_day(self) -> dict[str, np.ndarray]:

@@ -10,25 +10,25 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.clock import Day, Time, day_numbers
+from wfxr.cube.clock import Day, Time, now
+from wfxr.cube.detections import UNTYPED
 from wfxr.cube.fire import Fire, Layers
-from wfxr.cube.schema import IN_BOX, MAX_PIXELS, with_notes
+from wfxr.cube.gridding import views_of
+from wfxr.cube.schema import FOLLOWED, IN_BOX, MARGIN, MAX_PIXELS, with_notes
 from wfxr.cube.space import projection
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.cube.space.projection import Bounds
 from wfxr.cube.sparse import SparseMaps, Zones
-from wfxr.cube.variables import ATTRS
+from wfxr.cube.variables import ATTRS, DETECTIONS
 from wfxr.errors import ExtentError, InputError
-from wfxr.incidents import heat
+from wfxr.incidents.static import static_map
 from wfxr.sources.firms.coverage import Coverage, zones_of
-from wfxr.sources.firms.detections import Detections
 from wfxr.sources.firms.files import FirmsFile
 from wfxr.sources.firms.gaps import BUSY
-from wfxr.sources.firms.gridding import Points, first_places, grid_points, rows_on
+from wfxr.sources.firms.selection import Selection
 from wfxr.sources.paths import Source
 
 ROOM = 48  # pixels (18 km) round the detections, for the fire to spread into
-MARGIN = 256  # pixels (96 km) round a box: as far as any bundled model reads
 AS_OF_ATTRS = {"long_name": "UTC time up to which the data run"}
 
 
@@ -71,7 +71,7 @@ def open_firms(
     """
     listed = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
     files = [FirmsFile.read(source, date_format) for source in listed]
-    detections = Detections.of(
+    detections = Selection.of(
         files,
         date=date,
         as_of=as_of,
@@ -85,7 +85,7 @@ def open_firms(
 
 
 def cube_of_files(
-    detections: Detections,
+    detections: Selection,
     files: Sequence[FirmsFile],
     bbox: Bounds | None,
     crs: object,
@@ -107,11 +107,12 @@ def cube_of_files(
 
 
 def cube_of(
-    detections: Detections, bbox: Bounds | None, crs: object, *, allow_empty: bool = False
+    detections: Selection, bbox: Bounds | None, crs: object, *, allow_empty: bool = False
 ) -> xr.Dataset:
     table = detections.table
     grid = grid_for(table, bbox, crs)
-    if bbox and not len(Points.of(table, grid.over(grid.box.pad(MARGIN)))):
+    cube = _with_margin(detections, grid, bbox is not None)
+    if bbox and not cube.sizes[DETECTIONS]:
         where = " They lie within {:.2f} {:.2f} {:.2f} {:.2f} (W S E N).".format(
             *_extent(detections.seen)
         )
@@ -123,20 +124,16 @@ def cube_of(
                 f"t{text} If the files cover the box, pass --date for an empty forecast, or "
                 "--as-of for an empty outlook."
             )
-        detections = replace(detections, notes=[*detections.notes, f"T{text}"])
-    return _with_margin(detections, grid, bbox is not None)
+        return with_notes(cube, f"T{text}")
+    return cube
 
 
-def on_grid(detections: Detections, grid: Grid, *, beyond_is_seen: bool = True) -> xr.Dataset:
+def on_grid(detections: Selection, grid: Grid, *, beyond_is_seen: bool = True) -> xr.Dataset:
     """Ground beyond all files' areas counts as covered by the last to end, or else as unseen."""
-    table, days = rows_on(detections.table, grid), detections.days
+    table, days = detections.on(grid), detections.days
     zones, coverages = _zones(detections, grid, beyond_is_seen)
-    numbers = range(first := int(day_numbers(days[:1])[0]), first + len(days))
     unseen = np.column_stack([coverage.unseen for coverage in coverages])
-    maps = grid_points(
-        Points.of(table, grid), numbers, grid.shape, unseen, _if_varied(zones, unseen)
-    )
-    maps |= first_places(table, numbers, grid.shape)
+    maps = views_of(table, grid, days, unseen, _if_varied(zones, unseen))
 
     daily, nowhere = {}, np.zeros(0, "int32")
     for name, absent in {
@@ -154,13 +151,10 @@ def on_grid(detections: Detections, grid: Grid, *, beyond_is_seen: bool = True) 
     satellites = " ".join(sorted(detections.table["satellite"].unique()))
     attrs = {"source": detections.name, "satellites": satellites}
     variables = {name: ATTRS[name] for name in maps}
-    cube = Fire(detections.name, 0, grid, days, variables, Layers(maps), daily, attrs).cube()
-    untyped = table[table["type"].isna()]
-    if len(untyped) and len(static := untyped[heat.is_static(untyped)]):
-        points = Points.of(static.assign(day=days[0]), grid)
-        flags = grid_points(points, numbers[:1], grid.shape, np.zeros((1, 1), bool))["active_fire"]
-        cube["static_source"] = ("y", "x"), flags.as_type("u1").to_dask()[0], ATTRS["static_source"]
-    cube.coords["as_of"] = (), detections.as_of.as_unit("ns"), AS_OF_ATTRS
+    fire = Fire(detections.name, 0, grid, days, variables, Layers(maps), daily, attrs, tables=table)
+    cube = fire.cube().assign_coords(as_of=((), detections.as_of.as_unit("ns"), AS_OF_ATTRS))
+    if (table["acq_type"] == UNTYPED).any():
+        cube["static_source"] = static_map(table, detections.as_of, grid)
     notes = [note for coverage in coverages for note in coverage.notes]
     return with_notes(grid.label(cube), *dict.fromkeys(notes), *detections.notes)
 
@@ -185,9 +179,9 @@ def grid_for(table: pd.DataFrame, bbox: Bounds | None, crs: object) -> Grid:
     return grid
 
 
-def _with_margin(detections: Detections, grid: Grid, boxed: bool) -> xr.Dataset:
+def _with_margin(detections: Selection, grid: Grid, boxed: bool) -> xr.Dataset:
     if not boxed:
-        return on_grid(detections, grid).assign_attrs(detections_grid=grid.extent)
+        return on_grid(detections, grid).assign_coords({FOLLOWED: grid.extent})
     flags = {
         IN_BOX[dim]: (dim, np.pad(np.ones(size, "uint8"), MARGIN), {"long_name": "1 in the box"})
         for dim, size in zip("yx", grid.shape, strict=True)
@@ -196,7 +190,7 @@ def _with_margin(detections: Detections, grid: Grid, boxed: bool) -> xr.Dataset:
 
 
 def _zones(
-    detections: Detections, grid: Grid, beyond_is_seen: bool
+    detections: Selection, grid: Grid, beyond_is_seen: bool
 ) -> tuple[Zones | None, list[Coverage]]:
     """The parts of the grid that different files speak for, and each one's coverage."""
     files = detections.files
@@ -229,7 +223,7 @@ def _refuse_stray_end(days: pd.Series) -> None:
         out_of_order = days[days <= usual].is_monotonic_increasing > days.is_monotonic_increasing
         longest = 7 if out_of_order else 27
     strays = days[days > usual + pd.Timedelta(days=longest)]
-    if len(strays) and len(days) > BUSY and (pd.Timestamp.now() - last).days not in range(-1, 4):
+    if len(strays) and len(days) > BUSY and (now() - last).days not in range(-1, 4):
         raise InputError(
             f"a stray row is dated {last:%Y-%m-%d}, long after the others end on "
             f"{days[days < strays.min()].max():%Y-%m-%d}. Remove it, or pass --date "

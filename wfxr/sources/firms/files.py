@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from wfxr.cube.clock import HOUR, last_day_before, now
+from wfxr.cube.clock import HOUR, hours_of, is_known, now
 from wfxr.cube.space.projection import Bounds, box_around, outline
 from wfxr.errors import InputError
 from wfxr.sources import columns
@@ -45,9 +45,7 @@ class FirmsFile:
         return replace(file, end=day + pd.Timedelta(minutes=max(round(60 * hour), 1)))
 
     def until(self, time: pd.Timestamp) -> "FirmsFile":
-        last = last_day_before(time)
-        day, hour = self.table["day"], self.table["hour"]
-        kept = (day < last) | ((day == last) & (hour <= (time - last) / HOUR + 1e-6))
+        kept = is_known(hours_of(self.table["day"].to_numpy()) + self.table["hour"], hours_of(time))
         return self if kept.all() else replace(self, table=self.table[kept])
 
     @cached_property

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from wfxr.cube.clock import day_numbers
 from wfxr.cube.space import projection
 from wfxr.cube.space.projection import Bounds
 from wfxr.incidents.tracking import track
@@ -28,7 +29,7 @@ def split(files: Sequence[FirmsFile], bbox: Bounds | None) -> dict[str, list[Fir
     rows = pd.concat([file.seen for file in files], keys=range(len(files)))
     rows = rows.sort_values(["day", "hour"], kind="stable")
     lon, lat = rows["lon"].to_numpy(), rows["lat"].to_numpy()
-    fire = track(rows)
+    fire = track(lon, lat, day_numbers(rows["day"]))
     _, first = np.unique(fire, return_index=True)
     holds = [projection.inside(box, lon[first], lat[first]) for box in REGIONS.values()]
     region = pd.Series(np.array(list(REGIONS))[np.argmax(holds, axis=0)][fire], rows.index)

@@ -4,40 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
-from wfxr.cube.clock import day_numbers
-from wfxr.cube.fire import Fire, Fires, Layers
+from wfxr.cube.detections import as_coords
+from wfxr.cube.fire import Fire, Fires
+from wfxr.cube.schema import DAY
 from wfxr.cube.space import projection
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
-from wfxr.cube.variables import ATTRS
 from wfxr.incidents import heat
 from wfxr.sources import columns, tables
 from wfxr.sources.firms.coverage import Coverage
-from wfxr.sources.firms.detections import Detections
 from wfxr.sources.firms.files import FirmsFile
-from wfxr.sources.firms.gridding import Points, grid_points
+from wfxr.sources.firms.selection import Selection
 from wfxr.sources.paths import Source, read_bytes, reading, suffix_of
 
 ROOM = 48  # pixels round a fire, so that a shifted window still fits
 DAYS_BEFORE, DAYS_AFTER = 10, 5
+TILE = 4  # degrees a side
 SHORT_FILE = 60  # days
 BRIEF_BURNS = 250  # that training adds for each file
 GAPS = tables.Layout(("date", "file"), ("until",))
 NO_GAPS = pd.DataFrame({"file": [], "day": pd.DatetimeIndex([]), "until": []})
-
-
-@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class DetectedFire(Fire):
-    """A fire that keeps its points, so that training can grid them afresh for every window."""
-
-    points: Points
-    at_work: np.ndarray  # (day, satellite)
-    unseen: np.ndarray  # for each day, whether only its detections count as seen
 
 
 def find_wildfires(
@@ -46,6 +38,7 @@ def find_wildfires(
     gaps: Source | None = None,
     brief_burns: int = 0,
     date_format: str | None = None,
+    by_tile: bool = False,
 ) -> Fires:
     """One `Fire` for each wildfire in the files, with industry and crop burning left out.
 
@@ -53,6 +46,8 @@ def find_wildfires(
     they are never targets; but a day with an hour in the column `until` is sound up to that hour.
     Up to `brief_burns` burns a file that did not become wildfires are
     added, with `attrs["wildfire"]` false: a forecaster must also learn that most specks go out.
+
+    With `by_tile`, each is instead all the heat in a tile of `TILE` degrees, with nothing left out.
     """
     listed = _read_gaps(gaps) if gaps else NO_GAPS
     fires: list[Fire] = []
@@ -63,8 +58,9 @@ def find_wildfires(
             own["day"].between(min(f.start for f in files), max(f.end for f in files), "left")
         ]
         until = own.dropna().groupby("day")["until"].min()
-        detections = Detections.of(files, lost_days=own["day"][own["until"].isna()])
-        fires += _fires_in(detections, until, names[0].partition(".")[0], brief_burns)
+        detections = Selection.of(files, lost_days=own["day"][own["until"].isna()])
+        series = _Series.of(detections, until, names[0].partition(".")[0])
+        fires += series.tiles() if by_tile else series.burns(brief_burns)
     return Fires(fires)
 
 
@@ -82,58 +78,73 @@ def _series(files: list[FirmsFile]) -> list[list[FirmsFile]]:
     return [[files[n] for n in np.flatnonzero(group == number)] for number in range(count)]
 
 
-def _coverage(detections: Detections, until: pd.Series) -> Coverage:
-    """Of a series of files as one, with the listed days ending at their hours."""
-    whole = FirmsFile(detections.name, detections.seen, detections.as_of)
-    coverage = replace(detections, files=[whole]).coverage(whole)
-    listed = until.reindex(detections.days).to_numpy(float)
-    return replace(
-        coverage,
-        until=np.fmin(coverage.until, listed),
-        unseen=coverage.unseen & np.isnan(listed),
-        missing_overpass=coverage.missing_overpass * np.isnan(listed),
-    )
+@dataclass(frozen=True, eq=False)
+class _Series:
+    """The rows of some files of one area, in order of time, and what they covered."""
 
+    name: str
+    source: str
+    rows: pd.DataFrame
+    days: pd.DatetimeIndex
+    coverage: Coverage
 
-def _fires_in(
-    detections: Detections, until: pd.Series, prefix: str, brief_burns: int
-) -> Iterator[Fire]:
-    coverage, table = _coverage(detections, until), detections.table
-    table = table[~(table["hour"] > table["day"].map(until).astype(float))]
-    table = table[~heat.is_static(table, if_in_doubt=True)].sort_values("day", kind="stable")
-    burns = heat.find_burns(table)
-    # Shuffling detections rather than burns favours the larger ones, which pass for wildfires.
-    brief = burns["burn"][~burns["wildfire"]].sample(frac=1, random_state=0).unique()[:brief_burns]
-    chosen = burns["wildfire"] | burns["burn"].isin(brief)
-    by_day = coverage.by_day
-    for number, members in table[chosen].groupby(burns["burn"]):
+    @classmethod
+    def of(cls, found: Selection, until: pd.Series, name: str) -> _Series:
+        """The listed days end at the hours `until`."""
+        whole = FirmsFile(found.name, found.seen, found.as_of)
+        coverage = replace(found, files=[whole]).coverage(whole)
+        listed = until.reindex(found.days).to_numpy(float)
+        coverage = replace(
+            coverage,
+            until=np.fmin(coverage.until, listed),
+            unseen=coverage.unseen & np.isnan(listed),
+            missing_overpass=coverage.missing_overpass * np.isnan(listed),
+        )
+        late = found.table["hour"] > found.table["day"].map(until).astype(float)
+        rows = found.rows[~late[found.rows.index]].sort_values("time", kind="stable")
+        return cls(name, found.name, rows, found.days, coverage)
+
+    def burns(self, brief_burns: int) -> Iterator[Fire]:
+        wild = replace(self, rows=self.rows[~heat.is_static(self.rows)])
+        burns = heat.find_burns(wild.rows)
+        # Shuffling detections rather than burns favours the larger ones, which pass for wildfires.
+        brief = burns["burn"][~burns["wildfire"]].sample(frac=1, random_state=0).unique()
+        chosen = burns["wildfire"] | burns["burn"].isin(brief[:brief_burns])
+        for number, members in wild.rows[chosen].groupby(burns["burn"]):
+            is_wildfire = int(burns["wildfire"][members.index[0]])
+            yield wild._round(members, str(number), {"wildfire": is_wildfire})
+
+    def tiles(self) -> Iterator[Fire]:
+        corners = [(self.rows[name] // TILE * TILE).astype(int) for name in ("lon", "lat")]
+        for (west, south), members in self.rows.groupby(corners):
+            tile = [int(west), int(south), int(west) + TILE, int(south) + TILE]
+            yield self._round(members, f"{west}_{south}", {"tile": tile})
+
+    def _round(self, members: pd.DataFrame, label: str, attrs: dict[str, object]) -> Fire:
+        """All rows near some, from ten days before those to five after."""
         lon, lat = members["lon"].to_numpy(), members["lat"].to_numpy()
         crs = projection.utm_zone(lon[0], lat[0])
         grid = Grid.covering(crs, *transformer(LONLAT, crs).transform(lon, lat), margin=ROOM)
-        start, end = members["day"].iloc[0], members["day"].iloc[-1]
-        span = detections.days.slice_indexer(
-            start - pd.Timedelta(days=DAYS_BEFORE), end + pd.Timedelta(days=DAYS_AFTER)
-        )
-        days, unseen = detections.days[span], coverage.unseen[span]
-        first, stop = table["day"].searchsorted([days[0], days[-1] + pd.Timedelta(days=1)])
-        rows = table.iloc[first:stop]
+        start, end = members["time"].iloc[[0, -1]].dt.normalize()
+        span = self.days.slice_indexer(start - DAYS_BEFORE * DAY, end + DAYS_AFTER * DAY)
+        days, unseen = self.days[span], self.coverage.unseen[span]
+        rows = self.rows.iloc[slice(*self.rows["time"].searchsorted([days[0], days[-1] + DAY]))]
         near = projection.inside(grid.lonlat_bounds, rows["lon"].to_numpy(), rows["lat"].to_numpy())
-        points, (day, last) = Points.of(rows[near], grid), day_numbers(days[[0, -1]])
-        maps = grid_points(points, range(day, last + 1), grid.shape, unseen[:, None])
-        yield DetectedFire(
-            f"{prefix}_{number}",
+        return Fire.from_table(
+            f"{self.name}_{label}",
             start.year,
             grid,
             days,
-            {name: ATTRS[name] for name in maps},
-            Layers(maps),
-            {name: values[span] for name, values in by_day.items()},
-            {"source": detections.name, "wildfire": int(burns["wildfire"][members.index[0]])},
-            days[unseen],
-            points=points,
-            at_work=coverage.at_work.to_numpy()[span],
-            unseen=unseen,
+            unseen,
+            coverage={name: values[span] for name, values in self._by_day.items()},
+            attrs={"source": self.source, **attrs},
+            lost=days[unseen],
+            tables=as_coords(rows[near]),
         )
+
+    @cached_property
+    def _by_day(self) -> dict[str, np.ndarray]:
+        return self.coverage.by_day | {"satellites_at_work": self.coverage.satellites_at_work}
 
 
 def _read_gaps(source: Source) -> pd.DataFrame:

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.results import ISSUE_TIME, OUTLOOK, kind_of
+from wfxr.cube.results import FIRE_ID, ISSUE_TIME, OUTLOOK, WHAT_IF, kind_of
+from wfxr.cube.schema import FOLLOWED, follows_detections
 from wfxr.cube.space.grid import Grid, on_grid_of
 from wfxr.errors import CubeError, OutputError
-from wfxr.products.archive import check_archive
 from wfxr.products.reading import open_forecast
 from wfxr.sources.paths import Source, locate, public_name, writing
 
@@ -31,36 +31,37 @@ def archive_of(archive: Source | None, region: str) -> xr.Dataset | None:
     return held
 
 
-def as_entry(outlook: xr.Dataset, archive: Source, region: str) -> xr.Dataset:
+def fitted(outlook: xr.Dataset, store: str) -> xr.Dataset:
     """A grid that follows the detections changes from day to day, so it is cut or padded to the
-    archive's. Raises if the outlook cannot join it.
+    archive's.
     """
-    held, entry = archive_of(archive, region), outlook[[OUTLOOK.variable]]
-    if held is not None and "detections_grid" in outlook.attrs and held.rio.crs == outlook.rio.crs:
-        entry = Grid.of(held).label(on_grid_of(held, entry, fill=0))
-    with writing(archive):
-        check_archive(OUTLOOK.as_archive(entry), store_of(archive, region))
+    held, entry = archive_of(store, ""), outlook[[OUTLOOK.variable, FIRE_ID]]
+    if held is not None and follows_detections(outlook) and held.rio.crs == outlook.rio.crs:
+        return Grid.of(held).label(on_grid_of(held, entry, fill=0))
     return entry
 
 
 def score_last(
-    archive: Source, region: str, cube: xr.Dataset, issued: pd.Timestamp
+    archive: Source, region: str, cube: xr.Dataset, issued: pd.Timestamp, what_if: bool
 ) -> pd.DataFrame | str:
     """The scores of the latest earlier outlook, at its longest horizon that has passed; or else
-    why there are none.
+    why there are none. Only a what-if looks back on a what-if.
     """
-    from wfxr.evaluation.outlooks import verify_outlooks
+    from wfxr.evaluation.verification import verify
 
     held = archive_of(archive, region)
-    ripe = [] if held is None else held[ISSUE_TIME].values + held["horizon"].values[0] <= issued
-    if held is None or not np.any(ripe):
+    if held is not None:
+        ripe = (held[ISSUE_TIME] + held["horizon"].values[0] <= issued) & (held[WHAT_IF] <= what_if)
+    if held is None or not ripe.any():
         return "The archive has no outlook yet whose first horizon has passed."
     last = held.isel({ISSUE_TIME: np.flatnonzero(ripe)[-1]})
-    last.attrs.pop("detections_grid", None)  # what lay off the archive's grid was never kept
+    last = last.drop_vars(
+        FOLLOWED, errors="ignore"
+    )  # what lay off the archive's grid was never kept
     passed = np.flatnonzero(last[ISSUE_TIME].values + last["horizon"].values <= issued)
     for step in passed[::-1]:
         try:
-            return verify_outlooks(last.isel(horizon=[step]), cube, allow_incomplete=False)
+            return verify(last.isel(horizon=[step]), cube)
         except CubeError as error:
             reason = str(error)
     return reason

@@ -15,10 +15,10 @@ SQUARE = 64  # pixels
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
-    """One value for each square of a lattice that is anchored to the CRS's origin."""
+class CoarseFields:
+    """One value for each square of pixels."""
 
-    squares: Box
+    squares: Box  # on a lattice that is anchored to the CRS's origin
     longitude: np.ndarray  # (1, row, col); NaN without a CRS
     true_north: np.ndarray  # in degrees clockwise from the grid's north
     rows: np.ndarray  # the square that each row of pixels lies in
@@ -26,22 +26,36 @@ class Survey:
     forcing: Mapping[str, np.ndarray] = field(default_factory=dict)  # each (span, row, col)
 
     @classmethod
-    def of(cls, grid: Grid, forcing: Forcing | None = None, issued: float = 0) -> Survey:
-        box = grid.box
-        squares = box.cells(SQUARE)
-        rows = (squares.top + np.arange(squares.height)[:, None] + 0.5) * SQUARE - box.top
-        cols = (squares.left + np.arange(squares.width) + 0.5) * SQUARE - box.left
+    def of(cls, grid: Grid, forcing: Forcing | None = None, issued: float = 0) -> CoarseFields:
+        """Over a grid, for squares of `SQUARE` pixels."""
+        squares = grid.box.cells(SQUARE)
+        y = (squares.top + np.arange(squares.height)[:, None] + 0.5) * SQUARE
+        x = (squares.left + np.arange(squares.width) + 0.5) * SQUARE
+        return replace(cls.at(grid, forcing, issued, y, x, 1), squares=squares).crop(grid.box)
+
+    @classmethod
+    def at(
+        cls,
+        grid: Grid,
+        forcing: Forcing | None,
+        issued: float,
+        y: np.ndarray,
+        x: np.ndarray,
+        size: int,
+    ) -> CoarseFields:
+        """For squares of `size` pixels that lie anywhere: at these pixels from the CRS's origin."""
+        rows, cols = y - grid.box.top, x - grid.box.left
         longitude, north = grid.orientation(rows, cols)
         return cls(
-            squares,
+            Box(0, 0, *longitude.shape),
             longitude.astype("float32")[None],
             north.astype("float32")[None],
-            np.arange(box.top, box.bottom) // SQUARE - squares.top,
-            np.arange(box.left, box.right) // SQUARE - squares.left,
+            np.arange(longitude.shape[0]).repeat(size),
+            np.arange(longitude.shape[1]).repeat(size),
             forcing.ahead(issued, *grid.lonlat(rows, cols)) if forcing and grid.crs else {},
         )
 
-    def crop(self, box: Box) -> Survey:
+    def crop(self, box: Box) -> CoarseFields:
         """For another box. Past the last squares, their values hold."""
         rows = np.arange(box.top, box.bottom) // SQUARE - self.squares.top
         cols = np.arange(box.left, box.right) // SQUARE - self.squares.left
@@ -52,9 +66,8 @@ class Survey:
         """`function(self.in_pixels(self.longitude))`, worked out once for each square."""
         top, left = self.rows.min(), self.cols.min()
         squares = self.longitude[:, top : self.rows.max() + 1, left : self.cols.max() + 1]
-        return replace(self, rows=self.rows - top, cols=self.cols - left).in_pixels(
-            function(squares)
-        )
+        own = replace(self, rows=self.rows - top, cols=self.cols - left)
+        return own.in_pixels(function(squares))
 
     def in_pixels(self, squares: np.ndarray) -> np.ndarray:
         """(..., row, col) by square, as an array that broadcasts over the pixels."""

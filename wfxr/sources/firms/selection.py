@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import pandas as pd
+import xarray as xr
 
 from wfxr.cube.clock import Day, Time, among, last_day_before, parse_day, parse_time
+from wfxr.cube.detections import UNTYPED, VIIRS, as_coords
+from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.errors import InputError, LateFeedError
 from wfxr.sources.firms.coverage import Coverage
 from wfxr.sources.firms.files import FirmsFile
 
 
 @dataclass(frozen=True, eq=False)
-class Detections:
+class Selection:
     name: str
     files: list[FirmsFile]  # those with any rows, in the order in which they end
     seen: pd.DataFrame  # every VIIRS row: even a doubtful one shows that a satellite passed
@@ -35,7 +39,7 @@ class Detections:
         lost_days: Iterable[Day] = (),
         keep_low_confidence: bool = False,
         keep_static: bool = False,
-    ) -> Detections:
+    ) -> Selection:
         """`complete` says that the files hold all that was detected until `as_of`."""
         name = ", ".join(file.name for file in files)
         _check_rows(files, name)
@@ -61,10 +65,34 @@ class Detections:
                 table = table[~unwanted[table.index]]
         return cls(name, files, seen, table, days, end, among(lost_days, days), notes)
 
-    def part(self, files: Sequence[FirmsFile]) -> Detections:
+    def part(self, files: Sequence[FirmsFile]) -> Selection:
         """Those of files that hold some of its rows. The notes speak of the whole."""
-        own = Detections.of(files, as_of=self.as_of, complete=False)
+        own = Selection.of(files, as_of=self.as_of, complete=False)
         return replace(own, listed=own.days.intersection(self.listed), notes=self.notes)
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """The rows that count as fire, with a cube's columns. One that several files hold is one."""
+        table = self.table
+        minutes = pd.to_timedelta((60 * table["hour"]).round(), "min")
+        rows = (
+            table[["lon", "lat"]]
+            .round(7)
+            .assign(
+                time=table["day"] + minutes,
+                frp=table["frp"],
+                satellite=table["satellite"].astype(str),
+                sensor=VIIRS,
+                type=table["type"].fillna(UNTYPED),
+            )
+        )
+        return rows.drop_duplicates(["time", "lon", "lat", "satellite", "frp"])
+
+    def on(self, grid: Grid) -> xr.Dataset:
+        """The table of a cube on that grid."""
+        lon, lat = (self.rows[name].to_numpy() for name in ("lon", "lat"))
+        y, x = grid.to_lattice(*transformer(LONLAT, grid.require_crs()).transform(lon, lat))
+        return as_coords(self.rows[grid.box.holds(y, x)])
 
     def coverage(self, file: FirmsFile) -> Coverage:
         return Coverage.of(file, self.files, self.seen, self.days, self.listed)

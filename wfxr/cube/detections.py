@@ -1,0 +1,143 @@
+"""The table of detections: as a cube carries it, and placed on a grid."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from wfxr.cube.clock import hours_of, is_known
+from wfxr.cube.space.box import Box
+from wfxr.cube.space.grid import LONLAT, Grid, transformer
+from wfxr.cube.variables import DETECTIONS
+
+VIIRS, GEOSTATIONARY = "VIIRS", "GEO"
+SATELLITES = pd.Index(["", "N", "N20", "N21", "N22", "G16", "G17", "G18", "G19"])
+UNTYPED, VEGETATION, VOLCANO, INDUSTRY = -1, 0, 1, 2  # FIRMS's types
+# By its name in a pandas table: each column's name in a cube, its type there, and its meaning.
+COLUMNS = {
+    "time": ("acq_time", "M8[ns]", "UTC time of the detection"),
+    "lon": ("acq_longitude", "float64", "longitude, in degrees"),
+    "lat": ("acq_latitude", "float64", "latitude, in degrees"),
+    "frp": ("acq_frp", "float32", "fire radiative power, in MW"),
+    "satellite": ("acq_satellite", "U5", "satellite"),
+    "sensor": ("acq_sensor", "U5", "VIIRS, or GEO for a geostationary imager"),
+    "type": ("acq_type", "int8", "FIRMS's type: 0 vegetation, 1 volcano, 2 industry; -1 unknown"),
+}
+
+
+def as_coords(table: pd.DataFrame) -> xr.Dataset:
+    """A table with all `COLUMNS`, in order of time, and at one time the strongest first.
+
+    They are coordinates, so that arithmetic and masks on a cube leave them alone.
+    """
+    table = table.sort_values(["time", "frp", "lat", "lon"], ascending=[True, False, True, True])
+    coords = {
+        name: (DETECTIONS, table[column].to_numpy(dtype), {"long_name": meaning})
+        for column, (name, dtype, meaning) in COLUMNS.items()
+    }
+    return xr.Dataset(coords=coords)
+
+
+def table_of(cube: xr.Dataset) -> xr.Dataset | None:
+    """The cube's table alone, in memory; None if it came as maps."""
+    names = [name for name, _, _ in COLUMNS.values()]
+    if not all(name in cube.variables and cube[name].dims == (DETECTIONS,) for name in names):
+        return None
+    return xr.Dataset(coords={name: cube.variables[name] for name in names}).load()
+
+
+def as_frame(table: xr.Dataset) -> pd.DataFrame:
+    """The inverse of `as_coords`."""
+    return pd.DataFrame({column: table[name].values for column, (name, _, _) in COLUMNS.items()})
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """Rows of one sensor, in order of time."""
+
+    time: np.ndarray  # hours since 1970; the end of its day if that is all that is known
+    timed: np.ndarray  # whether the hour is known
+    y: np.ndarray  # pixels down from the CRS's origin, with their fraction
+    x: np.ndarray
+    lon: np.ndarray
+    lat: np.ndarray
+    frp: np.ndarray  # MW, or NaN
+    satellite: np.ndarray  # its place in `SATELLITES`
+    type: np.ndarray
+    every_overpass: bool = True  # or else only the last detection of each pixel and day is known
+
+    @classmethod
+    def of(cls, table: xr.Dataset | None, grid: Grid, sensor: str = VIIRS) -> Detections:
+        """One sensor's rows of a cube's table, also those that lie off the grid."""
+        if table is None or grid.crs is None:
+            return cls.at(np.zeros(0), np.zeros(0), np.zeros(0), grid)
+        own = table["acq_sensor"].values == sensor
+        time, lon, lat, frp, satellite, _, kind = (
+            table[name].values[own] for name, _, _ in COLUMNS.values()
+        )
+        y, x = grid.to_lattice(*transformer(LONLAT, grid.crs).transform(lon, lat))
+        codes = SATELLITES.get_indexer(satellite).clip(0).astype("int8")
+        rows = cls(hours_of(time), np.ones(len(y), bool), y, x, lon, lat, frp, codes, kind)
+        return rows[np.flatnonzero(np.isfinite(y))].in_order()  # not the far side of the globe
+
+    @classmethod
+    def at(cls, time: np.ndarray, row: np.ndarray, col: np.ndarray, grid: Grid) -> Detections:
+        """At the centres of pixels, with nothing else known."""
+        unknown, codes = np.full(len(time), np.nan), np.zeros(len(time), "int8")
+        top, left = grid.box.top, grid.box.left
+        lon, lat = grid.lonlat(row - top, col - left) if grid.crs else (unknown, unknown)
+        timed, frp = np.ones(len(time), bool), unknown.astype("float32")
+        return cls(time, timed, row + 0.5, col + 0.5, lon, lat, frp, codes, codes + VEGETATION)
+
+    @classmethod
+    def join(cls, parts: Sequence[Detections]) -> Detections:
+        columns = zip(*(part._columns() for part in parts), strict=True)
+        every_overpass = all(part.every_overpass for part in parts)
+        return cls(*map(np.concatenate, columns), every_overpass).in_order()  # type: ignore[call-arg, arg-type]
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, chosen: Any) -> Detections:
+        return Detections(*(column[chosen] for column in self._columns()), self.every_overpass)  # type: ignore[call-arg, arg-type]
+
+    @property
+    def day(self) -> np.ndarray:
+        """Since 1970."""
+        return (self.time // 24).astype(int)
+
+    @property
+    def row(self) -> np.ndarray:
+        return np.floor(self.y).astype(int)
+
+    @property
+    def col(self) -> np.ndarray:
+        return np.floor(self.x).astype(int)
+
+    def in_order(self) -> Detections:
+        return self[np.argsort(self.time, kind="stable")]
+
+    def within(self, box: Box) -> Detections:
+        return self[np.flatnonzero(box.holds(self.y, self.x))]
+
+    def until(self, issued: float) -> Detections:
+        """Those that are known at an issue time."""
+        return self[: np.count_nonzero(is_known(self.time, issued))]
+
+    def since(self, time: float) -> Detections:
+        return self[self.time.searchsorted(time) :]
+
+    def on(self, days: range) -> Detections:
+        return self[slice(*self.time.searchsorted([24 * days.start, 24 * days.stop]))]
+
+    def moved(self, y: np.ndarray, x: np.ndarray) -> Detections:
+        """To other places in a window. Their longitudes, and so their clocks, stay."""
+        return replace(self, y=y, x=x)
+
+    def _columns(self) -> list[np.ndarray]:
+        return [column for column in vars(self).values() if isinstance(column, np.ndarray)]

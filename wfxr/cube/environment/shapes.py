@@ -1,0 +1,102 @@
+"""What the analyst knows: mapped perimeters, and barriers that are assumed to hold.
+
+A cube carries each as well-known text in degrees, so that they do not depend on its grid.
+"""
+
+import numpy as np
+import pandas as pd
+import shapely
+import xarray as xr
+
+from wfxr.cube.schema import MARGIN
+from wfxr.cube.space.box import Box
+from wfxr.cube.space.grid import LONLAT, Grid, transformer
+from wfxr.cube.space.projection import outline
+
+PERIMETERS, BARRIERS = "perimeter", "barrier"
+LONGEST_EDGE = 0.05  # degrees, so that a straight line bends as it should on the grid
+
+
+def with_perimeters(cube: xr.Dataset, perimeters: pd.DataFrame) -> xr.Dataset:
+    """Beside any that it has. Each has a `name`, a `time` or NaT, and a `geometry` in degrees."""
+    table = perimeters[_is_near(cube, perimeters["geometry"].to_numpy())]
+    columns = {
+        "perimeter_name": table["name"].to_numpy(object),
+        "perimeter_time": table["time"].to_numpy("M8[ns]"),
+        "perimeter_shape": shapely.to_wkt(table["geometry"].to_numpy(), 6),
+    }
+    return _appended(cube, PERIMETERS, columns)
+
+
+def with_barriers(cube: xr.Dataset, shapes: np.ndarray) -> xr.Dataset:
+    """Beside any that it has. They are lines and polygons in degrees."""
+    texts = shapely.to_wkt(shapes[_is_near(cube, shapes)], 6)
+    return _appended(cube, BARRIERS, {"barrier_shape": texts})
+
+
+def perimeters_of(cube: xr.Dataset) -> pd.DataFrame:
+    """Their `name` and `time`, and their `shape` in pixels from the CRS's origin."""
+    if "perimeter_shape" not in cube.variables:
+        return pd.DataFrame({"name": [], "time": pd.DatetimeIndex([]), "shape": []})
+    columns = {key: cube[f"perimeter_{key}"].values for key in ("name", "time")}
+    return pd.DataFrame(columns | {"shape": _placed(cube["perimeter_shape"], Grid.of(cube))})
+
+
+def barriers_of(cube: xr.Dataset, grid: Grid) -> np.ndarray:
+    """In pixels from the CRS's origin."""
+    return (
+        _placed(cube["barrier_shape"], grid) if "barrier_shape" in cube.variables else np.array([])
+    )
+
+
+def touched(shapes: np.ndarray, box: Box) -> np.ndarray:
+    """Each shape's number, row and column for the pixels of a box that it lies in or crosses."""
+    shapes = shapely.clip_by_rect(shapes, box.left - 1, box.top - 1, box.right + 1, box.bottom + 1)
+    points, number = shapely.get_coordinates(shapely.segmentize(shapes, 0.1), return_index=True)
+    found = [np.array([number, *np.floor(points.T[::-1])], int)]
+    for wide in np.flatnonzero(shapely.area(shapes) > 1):  # it may hold whole pixels too
+        row, col = _centres_within(shapes[wide])
+        found.append(np.array([np.full(len(row), wide), row, col]))
+    pixels = np.concatenate(found, axis=1)
+    return pixels[:, box.holds(*pixels[1:])]
+
+
+def covered(shapes: np.ndarray, box: Box) -> np.ndarray:
+    """The same for the pixels whose centres each polygon holds, or else the one that it lies in."""
+    shapes = shapely.clip_by_rect(shapes, box.left, box.top, box.right, box.bottom)
+    parts, number = shapely.get_parts(shapes, return_index=True)
+    found = [np.zeros((3, 0), int)]
+    for part, own in zip(parts, number, strict=True):
+        row, col = _centres_within(part)
+        if not len(row):
+            col, row = np.floor(shapely.get_coordinates(part.point_on_surface())).astype(int).T
+        found.append(np.array([np.full(len(row), own), row, col]))
+    return np.concatenate(found, axis=1)
+
+
+def _centres_within(shape: shapely.Geometry) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of the pixels whose centres a polygon holds."""
+    left, top, right, bottom = np.floor(shape.bounds).astype(int)
+    row, col = np.mgrid[top : bottom + 1, left : right + 1]
+    inside = shapely.contains_xy(shape, col + 0.5, row + 0.5)
+    return row[inside], col[inside]
+
+
+def _is_near(cube: xr.Dataset, shapes: np.ndarray) -> np.ndarray:
+    grid = Grid.of(cube)
+    return shapely.intersects(outline(grid.over(grid.box.pad(MARGIN)).lonlat_bounds), shapes)
+
+
+def _appended(cube: xr.Dataset, dim: str, columns: dict[str, np.ndarray]) -> xr.Dataset:
+    if dim in cube.dims:
+        columns = {key: np.append(cube[key].values, values) for key, values in columns.items()}
+    coords = {key: (dim, values) for key, values in columns.items() if len(values)}
+    return cube.drop_dims(dim, errors="ignore").assign_coords(coords)
+
+
+def _placed(texts: xr.DataArray, grid: Grid) -> np.ndarray:
+    project = transformer(LONLAT, grid.require_crs()).transform
+    shapes = shapely.segmentize(shapely.from_wkt(texts.values.astype(object)), LONGEST_EDGE)
+    return shapely.transform(
+        shapes, lambda lon, lat: grid.to_lattice(*project(lon, lat))[::-1], interleaved=False
+    )

@@ -1,0 +1,76 @@
+"""Open water and barriers: fire goes round them, and over them only as embers do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage, sparse
+from scipy.sparse.csgraph import dijkstra
+
+from wfxr.cube.environment import shapes, water
+from wfxr.cube.environment.environment import Environment
+from wfxr.cube.space.box import Box
+from wfxr.incidents.burning import Burning
+
+EMBERS = 3e-4  # the hazard that gets past anything
+DETOUR = 16  # pixels aside, within which a way round is looked for
+STAIRS = 1.0824  # the most by which a path of steps in eight directions exceeds a straight line
+
+
+@dataclass(frozen=True, eq=False)
+class Obstacles:
+    environment: Environment
+    burning: Burning
+    extent: Box  # beyond which none is asked for
+
+    def over(self, box: Box) -> np.ndarray:
+        """Where they lie. Ground inside a perimeter is no open water, whatever the map says."""
+        found = water.water_over(self.environment.grid, box) == water.OPEN_WATER
+        if found.any():
+            found &= self.burning.burned_map(box) < 0
+        row, col = self._barriers[:, box.holds(*self._barriers)]
+        found[row - box.top, col - box.left] = True
+        return found
+
+    def hold_back(self, hazard: np.ndarray, box: Box, front: np.ndarray) -> None:
+        """Lessen one fire's hazard, (horizon, y, x), by the way round from its front's pixels.
+
+        It falls off with the fourth power of the way's length, as a run does with distance.
+        """
+        rows, cols = np.nonzero(hazard[-1] > EMBERS)
+        if not len(rows):
+            return
+        field = (Box.around(rows + box.top, cols + box.left) | Box.around(*front)).pad(DETOUR)
+        if not (blocked := self.over(field)).any():
+            return
+        starts = np.zeros(field.shape, bool)
+        starts[front[0] - field.top, front[1] - field.left] = True
+        if (starts & ~blocked).any():
+            starts &= ~blocked
+        at = rows + box.top - field.top, cols + box.left - field.left
+        straight = ndimage.distance_transform_edt(~starts)[at]
+        way = np.maximum(_ways(~blocked | starts, starts)[at] / STAIRS, straight)
+        embers = np.minimum(hazard[:, rows, cols], EMBERS)
+        share = ((straight + 2) / (way + 2)) ** 4
+        hazard[:, rows, cols] = embers + (hazard[:, rows, cols] - embers) * share
+
+    @cached_property
+    def _barriers(self) -> np.ndarray:
+        if not len(self.environment.barriers):
+            return np.zeros((2, 0), int)
+        return shapes.touched(self.environment.barriers, self.extent.pad(DETOUR))[1:]
+
+
+def _ways(is_open: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The length of the shortest way to each pixel. None slips diagonally between two obstacles."""
+    width, free = is_open.shape[1], np.pad(is_open, 1)
+    east, west, south = free[1:-1, 2:], free[1:-1, :-2], free[2:, 1:-1]
+    steps = [east, west & south & free[2:, :-2], south, east & south & free[2:, 2:]]
+    allowed = np.stack(steps, axis=-1) & is_open[..., None]
+    pixel, step = np.divmod(np.flatnonzero(allowed), 4)
+    ends = pixel + np.array([1, width - 1, width, width + 1])[step]
+    graph = sparse.csr_array((np.sqrt(1 + step % 2), (pixel, ends)), (is_open.size,) * 2)
+    lengths = dijkstra(graph, directed=False, indices=np.flatnonzero(starts), min_only=True)
+    return lengths.reshape(is_open.shape)

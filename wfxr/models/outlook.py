@@ -1,0 +1,227 @@
+"""The outlook network: the hazard that unburned ground burns, in each span up to a horizon.
+
+Hazards add, so the probability within a horizon, 1 - exp(-hazard), never falls with the horizon.
+Within 4.5 km of the front the hazard comes from a gated U-Net. Beside that, each part of the front
+throws fire in an ellipse, whose strength, length and drift the U-Net chooses.
+
+The U-Net never sees the wind. What the wind does is built in, and can only raise the hazard.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from wfxr.cube.forcing import HORIZONS
+from wfxr.cube.space.box import Box
+from wfxr.cube.windows.window import Window
+from wfxr.models import outlook_inputs, runs
+from wfxr.models.contract import Output, horizons
+from wfxr.models.gated import CELL, FireSized, GatedStage, count_by_quad
+from wfxr.models.outlook_inputs import CHANNELS, COUNT, NEAR, PHYSICS, SPANS
+from wfxr.models.paper.blocks import conv
+from wfxr.models.registry import register_stage
+from wfxr.models.runs import QUAD, Sources, logit_of_hazard
+
+SIZES = {"small": {"widths": [32, 48, 64, 64], "down": [2, 2, 2, 2], "up": [2, 2, 2]}}
+
+
+class ResidualStack(nn.Module):
+    """Blocks of two convolutions, which keep all features at zero outside the support."""
+
+    def __init__(self, width: int, depth: int) -> None:
+        super().__init__()
+        self.first = nn.ModuleList(conv(width, width) for _ in range(depth // 2))
+        self.second = nn.ModuleList(conv(width, width) for _ in range(depth // 2))
+
+    def forward(self, x: Tensor, gate: Tensor) -> Tensor:
+        x = x * gate
+        for first, second in zip(self.first, self.second, strict=True):
+            x = torch.addcmul(x, second(F.silu(first(F.silu(x))) * gate), gate)
+        return x
+
+
+@dataclass(frozen=True)
+class Near:
+    """Maps are (batch, map, y, x), and zero off the support."""
+
+    hazard: Tensor  # by span
+    spared: Tensor  # the share of what is thrown from afar that does not catch there
+    sources: Sources
+
+
+class OutlookNetwork(FireSized):
+    filled = leads = 0
+
+    def __init__(
+        self,
+        channels: int,
+        *,
+        widths: Sequence[int],
+        down: Sequence[int],
+        up: Sequence[int],
+        history: int = 7,
+        context_days: int = 1,
+        support_from: Sequence[int] = (3, 20),  # pixels of front, for 1 and 2 cells of support
+        limits: Sequence[int] = (80, 96, 128, 144),  # pixels that a run can go, by horizon
+        full_size: int = 20,  # pixels of front, from which runs have their whole limit
+        calm_share: float = 0.7,
+        doubling_speed: float = 4.5,  # m/s
+        least_power: float = 0.3,  # with which the hazard near the front follows the rate of spread
+        floor: float = 2e-5,  # the least probability within range of a run
+    ) -> None:
+        stem = nn.Conv2d(COUNT - PHYSICS + channels * context_days, widths[0], 1)
+        super().__init__(stem, 2 * SPANS + 1, widths, down, up, NEAR, ResidualStack)
+        self.history, self.context_days = history, context_days
+        self.support_from, self.limits, self.full_size = support_from, limits, full_size
+        self.calm_share, self.doubling_speed = calm_share, doubling_speed
+        self.least_power, self.floor = least_power, floor
+        self.halo = CELL * (self.receptive_cells + len(support_from) + 1)
+        self.kernel_head = nn.Sequential(
+            nn.Linear(widths[2] + widths[0], widths[2]),
+            nn.SiLU(),
+            nn.Linear(widths[2], 2 * SPANS + 2),
+        )
+        self.rim = nn.Parameter(torch.zeros(widths[0], 1, 1))
+        # What a wind that is not known does on average: to the near hazard, and to a run's length.
+        self.unknown_wind = nn.Parameter(torch.zeros(2))
+        if not self.rim.is_meta:
+            with torch.no_grad():  # fire is sparse, and would start out drowned by the rest
+                self.stem.weight[:, : CHANNELS["scans"].stop - PHYSICS] *= 3
+                self.head.bias[SPANS:] = -1  # type: ignore[index]
+                self.kernel_head[-1].bias[:SPANS] = -5  # type: ignore[index]
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Logits by horizon, over whole windows."""
+        near = self.near(x)
+        rows, cols = (torch.arange(size // QUAD, device=x.device) for size in x.shape[-2:])
+        thrown = near.sources.hazard(rows, cols, self.calm_share)  # (source, span, row, col)
+        far = thrown.new_zeros(len(x), *thrown.shape[1:]).index_add(0, near.sources.batch, thrown)
+        far = F.interpolate(far, scale_factor=QUAD, mode="bilinear")
+        return logit_of_hazard((near.hazard + far * (1 - near.spared)).cumsum(dim=1))
+
+    def near(self, x: Tensor, within: Tensor | None = None) -> Near:
+        """`within` holds the cells of a canvas that belong to its patches."""
+        front = x[:, CHANNELS["front"]].contiguous()
+        if within is not None:
+            front = front * F.interpolate(within, scale_factor=CELL)
+        counts = count_by_quad(front)
+        support = self.support(counts) if within is None else self.support(counts) * within
+        start = F.conv2d(x, F.pad(self.stem.weight, (0, 0, 0, 0, PHYSICS, 0)), self.stem.bias)
+        if within is None:  # fire can come from beyond a window, as it cannot from off the support
+            edge = F.pad(torch.zeros_like(front[:1, :, 1:-1, 1:-1]), (1, 1, 1, 1), value=1)
+            start = start + (self.rim * edge).to(start.dtype)
+        levels = self.levels(start, support)
+        maps = self.head(F.silu(levels[0])).float().contiguous()
+        base, power, spared = maps.split([SPANS, SPANS, 1], dim=1)
+
+        # Both fade out with distance and towards the support's edge, so that neither leaves a step.
+        nearness = x[:, CHANNELS["nearness"]].contiguous()
+        inner = F.interpolate(
+            F.pad(support, (1, 1, 1, 1), value=float(within is None)),
+            scale_factor=CELL,
+            mode="bilinear",
+        )
+        inner = (2 * inner[..., CELL:-CELL, CELL:-CELL] - 1).clamp(min=0)
+        inner = inner * F.interpolate(support, scale_factor=CELL)
+        power = self.least_power + power.sigmoid()
+        hazard = F.softplus(base) * (power * self._log_rate(x)).exp()
+        return Near(
+            hazard * (inner * _ramp(nearness, 0, 0.5)),
+            spared.sigmoid() * (inner * _ramp(nearness, 0.15, 0.65)),
+            self._sources(x, counts, levels),
+        )
+
+    def _log_rate(self, x: Tensor) -> Tensor:
+        """Of spread away from the fire, over that in still air. A backing fire gains nothing."""
+        unknown = F.softplus(self.unknown_wind[0] - 1)
+        south, east, away = (
+            x[:, CHANNELS[name]].contiguous() for name in ("south", "east", "away")
+        )
+        speed = torch.hypot(south, east)
+        downwind = (south * away[:, :1] + east * away[:, 1:]) / speed.clamp(min=1e-9)
+        gain = runs.head_gain(speed, self.doubling_speed) * ((1 + downwind) / 2) ** 2
+        return torch.where(speed > 0, gain.log1p(), unknown)
+
+    def _sources(self, x: Tensor, counts: Tensor, levels: list[Tensor]) -> Sources:
+        """The quads of the front, unless they are specks."""
+        share = F.interpolate(self.run_share(counts), scale_factor=2)[:, 0]
+        batch, row, col = ((counts[:, 0] > 0) & (share > 0)).nonzero().T
+        features = F.avg_pool2d(levels[0], QUAD)[batch, :, row, col], levels[2][batch, :, row, col]
+        chosen = self.kernel_head(torch.cat(features, dim=1)).float()
+        strength, length, drift = chosen.split([SPANS, SPANS, 2], dim=1)
+        south, east = (x[batch, CHANNELS[k], QUAD * row, QUAD * col] for k in ("south", "east"))
+        speed = torch.hypot(south, east)
+        stretch = runs.eccentricity(speed, self.doubling_speed) / speed.clamp(min=1e-9)
+        length = 2 + 14 * (length - 1.5).sigmoid()
+        strength = F.softplus(strength) * (4 / length) ** 2
+        length = length * torch.where(speed > 0, 1, 1 + F.softplus(self.unknown_wind[1] - 1))
+        limit = share[batch, row, col, None] * x.new_tensor(self.limits)
+        drift = 0.7 * drift / (1 + drift.square().sum(dim=1, keepdim=True)).sqrt()
+        return Sources(
+            batch, row, col, strength, length, limit, stretch * south, stretch * east, drift
+        )
+
+
+def _ramp(values: Tensor, low: float, high: float) -> Tensor:
+    """A smooth step from 0 at `low` to 1 at `high`."""
+    share = ((values - low) / (high - low)).clamp(0, 1)
+    return share.square() * (3 - 2 * share)
+
+
+class OutlookStage(GatedStage):
+    network: OutlookNetwork
+    role = "outlook"
+    own_features = ()
+    own_variables = outlook_inputs.VARIABLES
+    own_channels = COUNT
+
+    @property
+    def gives(self) -> tuple[Output, ...]:
+        return horizons(HORIZONS)
+
+    def encode(self, history: Window) -> np.ndarray:
+        x = outlook_inputs.encode(history, spare=self.inputs - COUNT)
+        if self.features:
+            x[COUNT:] = self.context(history)
+        return x
+
+    def front(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        rows = outlook_inputs.front_rows(window)
+        pixels = np.concatenate([[own.row, own.col] for own in rows], axis=1)
+        row, col = np.unique(pixels, axis=1)
+        return row, col
+
+    def near(self, x: Tensor, support: Tensor, outputs: Sequence[Output]) -> tuple[Tensor, Sources]:
+        """The hazard by each horizon, and then what is spared."""
+        near = self.network.near(x, support)
+        return torch.cat([near.hazard[0].cumsum(dim=0), near.spared[0]]), near.sources
+
+    def thrown(self, sources: Sources, box: Box) -> np.ndarray:
+        """Their hazard by each horizon, over a box of pixels."""
+        quads = box.cells(QUAD).pad(1)
+        coarse = sources.thrown_onto(quads, self.network.calm_share).cumsum(dim=0)
+        fine = F.interpolate(coarse[None], scale_factor=QUAD, mode="bilinear")
+        return fine[0, :, *box.within(quads.scale(QUAD))].numpy()
+
+    def probability(self, hazard: np.ndarray) -> np.ndarray:
+        """From the hazard by each horizon, in its place."""
+        flat, reached = hazard.reshape(len(hazard), -1), np.flatnonzero(hazard[-1])
+        flat[:, reached] = self.from_hazard(torch.from_numpy(flat[:, reached]), self.gives).numpy()
+        return hazard
+
+    def longest_run(self, outputs: Sequence[Output]) -> int:
+        return self.network.limits[-1] + 2 * QUAD
+
+    def loss_weights(self, x: Tensor) -> Tensor:
+        """The first day counts most, and large fires are kept from drowning small ones."""
+        fresh = x[:, CHANNELS["ages"].start].sum(dim=(1, 2))[:, None, None, None]
+        return x.new_tensor([1, 1, 0.4, 0.6])[:, None, None] * (1 + fresh / 25) ** -0.5
+
+
+register_stage("outlook", OutlookStage, SIZES)(OutlookNetwork)

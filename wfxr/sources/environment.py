@@ -1,0 +1,141 @@
+"""Give a cube its weather, imagery, geostationary detections, perimeters and barriers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import dask
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from wfxr.cube.clock import end_of_data, hours_of
+from wfxr.cube.detections import GEOSTATIONARY, Detections, table_of
+from wfxr.cube.environment import imagery, shapes
+from wfxr.cube.environment.geostationary import with_scans
+from wfxr.cube.fire import Fire
+from wfxr.cube.gridding import detections_of
+from wfxr.cube.schema import as_observed, standardise, with_notes
+from wfxr.cube.space.grid import Grid
+from wfxr.cube.space.projection import Bounds
+from wfxr.cube.weather import add_weather
+from wfxr.sources import gfs, goes, tiles
+from wfxr.sources.paths import Source
+from wfxr.sources.weather import open_weather
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+WeatherLike = Source | xr.Dataset | gfs.GFS
+ScansLike = Source | goes.Scans
+
+
+def names_service(source: object, service: str) -> bool:
+    """Whether an option holds a word such as `gfs` or `none`, and not a file."""
+    return isinstance(source, str) and source.lower() == service
+
+
+def with_weather(ds: xr.Dataset, source: WeatherLike) -> xr.Dataset:
+    """See `ds.fire.add_weather`."""
+    cube = standardise(ds)
+    return add_weather(cube, weather_for(source, end_of_data(cube), [cube]))
+
+
+def weather_for(
+    source: WeatherLike, issued: pd.Timestamp, cubes: Sequence[xr.Dataset]
+) -> xr.Dataset:
+    source = gfs.GFS() if names_service(source, "gfs") else source
+    if isinstance(source, gfs.GFS):
+        clip = gfs.clip_to(*(Grid.of(cube).lonlat_bounds for cube in cubes))
+        source = source.open([issued], clip)
+    return open_weather(source)
+
+
+def with_ground(ds: xr.Dataset, source: Source) -> xr.Dataset:
+    """See `ds.fire.add_ground`."""
+    cube = standardise(ds)
+    return with_tiles(cube, *read_ground(source, tiles_for(cube)))
+
+
+def tiles_for(cube: xr.Dataset, since: pd.Timestamp | None = None) -> list[imagery.Key]:
+    """The tiles near the cube's detections, or near its recent ones."""
+    grid = Grid.of(cube)
+    grid.require_crs()
+    (viirs,) = dask.compute(detections_of(as_observed(cube)), traverse=False)
+    rows = Detections.join([viirs, Detections.of(table_of(cube), grid, GEOSTATIONARY)])
+    rows = rows if since is None else rows.since(hours_of(since))
+    return imagery.tiles_near(rows.lon, rows.lat)
+
+
+def read_ground(
+    source: Source, keys: Sequence[imagery.Key]
+) -> tuple[dict[imagery.Key, bytes], list[str]]:
+    found, notes = tiles.read_tiles("tiles" if names_service(source, "tiles") else source, keys)
+    if not notes and len(found) < len(set(keys)):
+        lacking = len(set(keys)) - len(found)
+        notes = [f"The imagery lacks {lacking:,} of the {len(set(keys)):,} tiles near fire."]
+    return found, notes
+
+
+def with_tiles(
+    cube: xr.Dataset, found: dict[imagery.Key, bytes], notes: Sequence[str] = ()
+) -> xr.Dataset:
+    cube = cube.drop_dims(imagery.DIMS, errors="ignore")
+    if found:
+        cube = cube.assign_coords(imagery.Imagery(found).as_coords().coords)
+    return with_notes(cube, *notes)
+
+
+def with_geostationary(ds: xr.Dataset, source: ScansLike) -> xr.Dataset:
+    """See `ds.fire.add_geostationary`."""
+    cube = standardise(ds)
+    grid = Grid.of(cube)
+    scans = scans_for(source, grid.lonlat_bounds, end_of_data(cube))
+    cube = with_scans(cube, grid, scans.rows, scans.covered)
+    return with_notes(cube.assign_attrs(geostationary=scans.name), *scans.notes)
+
+
+def scans_for(source: ScansLike, bounds: Bounds | None, issued: pd.Timestamp) -> goes.Scans:
+    if names_service(source, "goes"):
+        return goes.fetch_scans(bounds, issued)
+    return source if isinstance(source, goes.Scans) else goes.read_table(source)
+
+
+def with_perimeters(ds: xr.Dataset, source: Source | GeoDataFrame) -> xr.Dataset:
+    """See `ds.fire.add_perimeters`."""
+    from wfxr.sources.perimeters import read_perimeters  # GeoPandas is slow to import
+
+    return shapes.with_perimeters(standardise(ds), read_perimeters(source))
+
+
+def with_barriers(ds: xr.Dataset, source: Source | GeoDataFrame) -> xr.Dataset:
+    """See `ds.fire.add_barriers`."""
+    from wfxr.sources.perimeters import read_barriers
+
+    return shapes.with_barriers(standardise(ds), read_barriers(source).geometry.to_numpy())
+
+
+def fires_with(
+    fires: Sequence[Fire], ground: Source | None, geostationary: Sequence[ScansLike]
+) -> list[Fire]:
+    """Each table covers only its own box and hours."""
+    sources = [s if isinstance(s, goes.Scans) else goes.read_table(s) for s in geostationary]
+    if sources:
+        rows = pd.concat([scans.rows for scans in sources]).sort_values("time", kind="stable")
+        covered = pd.concat([scans.covered for scans in sources])
+    given = []
+    for fire in fires:
+        tables = fire.tables
+        if fire.grid.crs and sources:
+            span = fire.days[0], fire.days[-1] + pd.Timedelta(days=1)
+            own = covered[(covered["end"] > span[0]) & (covered["start"] < span[1])]
+            during = rows.iloc[slice(*rows["time"].searchsorted(span))]
+            tables = with_scans(tables, fire.grid, during, own) if len(own) else tables
+        if fire.grid.crs and ground:
+            seen = [fire.detections, Detections.of(table_of(tables), fire.grid, GEOSTATIONARY)]
+            keys = imagery.tiles_near(*np.hstack([[own.lon, own.lat] for own in seen]))
+            tables = with_tiles(tables, read_ground(ground, keys)[0])
+        given.append(replace(fire, tables=tables))
+    return given

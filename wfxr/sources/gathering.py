@@ -1,0 +1,120 @@
+"""Gather an outlook's environment for all its regions at once.
+
+The services are asked side by side, so that a run waits for the slowest alone. One that is down
+degrades the run, but a user's own file that cannot be read stops it.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import pandas as pd
+import xarray as xr
+
+from wfxr.cube.schema import with_notes
+from wfxr.cube.space.grid import Grid
+from wfxr.cube.weather import add_weather, assume_wind
+from wfxr.errors import CubeError, InputError
+from wfxr.sources import environment, goes
+from wfxr.sources.environment import ScansLike, WeatherLike, names_service
+from wfxr.sources.paths import Source
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+Cubes = Mapping[str, xr.Dataset]
+Addition = Callable[[xr.Dataset], xr.Dataset]
+RECENT = pd.Timedelta(days=10)  # since a detection, for which its ground's imagery is wanted
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class EnvironmentSources:
+    """Each is as for its method of `ds.fire`, or `"none"`."""
+
+    weather: WeatherLike | None = None
+    wind: tuple[float, float] | None = None  # assumed: its speed and direction
+    ground: Source | None = None
+    geostationary: ScansLike | None = None
+    perimeters: Source | GeoDataFrame | None = None
+    barriers: Source | GeoDataFrame | None = None
+
+    def __post_init__(self) -> None:
+        if self.wind and self.weather is not None:
+            raise InputError("Give the weather (--weather) or a wind to assume (--wind), not both.")
+
+    def with_live_defaults(self, cubes: Cubes) -> EnvironmentSources:
+        in_view = any(goes.sees(Grid.of(cube).lonlat_bounds) for cube in cubes.values())
+        return replace(
+            self,
+            weather="gfs" if self.weather is None and not self.wind else self.weather,
+            ground=self.ground or "tiles",
+            geostationary=self.geostationary or ("goes" if in_view else None),
+        )
+
+    def added_to(self, cubes: Cubes, issued: pd.Timestamp) -> dict[str, xr.Dataset]:
+        own = {"perimeters": environment.with_perimeters, "barriers": environment.with_barriers}
+        for name, add in own.items():
+            if (source := getattr(self, name)) is not None:
+                cubes = {region: add(cube, source) for region, cube in cubes.items()}
+        with ThreadPoolExecutor() as pool:
+            weather = pool.submit(self._with_weather, cubes, issued)
+            scans = pool.submit(self._scans, cubes, issued)
+            tiles = pool.submit(self._tiles, cubes, issued)
+            cubes = {name: scans.result()(cube) for name, cube in weather.result().items()}
+            with_tiles = tiles.result()
+        if _is_given(self.geostationary) and not _is_degraded(with_tiles(xr.Dataset())):
+            with_tiles = self._tiles(cubes, issued)  # and those of fires that only it has seen
+        return {name: with_tiles(cube) for name, cube in cubes.items()}
+
+    def _with_weather(self, cubes: Cubes, issued: pd.Timestamp) -> Cubes:
+        """A region that the weather misses runs without it, unless it misses all."""
+        if self.wind:
+            return {name: assume_wind(cube, *self.wind) for name, cube in cubes.items()}
+        if not _is_given(self.weather):
+            return cubes
+        try:
+            weather = environment.weather_for(self.weather, issued, list(cubes.values()))  # type: ignore[arg-type]
+        except InputError as error:
+            if not names_service(self.weather, "gfs"):
+                raise
+            log.warning(note := f"DEGRADED: no wind, as the weather is down. {error}")
+            return {name: with_notes(cube, note) for name, cube in cubes.items()}
+        windy, missed = {}, []
+        for name, cube in cubes.items():
+            try:
+                windy[name] = add_weather(cube, weather)
+            except CubeError as error:
+                missed.append(error)
+        if not windy:
+            raise missed[0]
+        return {**cubes, **windy}
+
+    def _scans(self, cubes: Cubes, issued: pd.Timestamp) -> Addition:
+        if not _is_given(self.geostationary):
+            return lambda cube: cube
+        bounds = [Grid.of(cube).lonlat_bounds for cube in cubes.values()]
+        scans = environment.scans_for(self.geostationary, None if bounds[1:] else bounds[0], issued)  # type: ignore[arg-type]
+        return partial(environment.with_geostationary, source=scans)
+
+    def _tiles(self, cubes: Cubes, issued: pd.Timestamp) -> Addition:
+        if not _is_given(self.ground):
+            return lambda cube: cube
+        keys = [
+            key for cube in cubes.values() for key in environment.tiles_for(cube, issued - RECENT)
+        ]
+        found, notes = environment.read_ground(self.ground, keys)  # type: ignore[arg-type]
+        return partial(environment.with_tiles, found=found, notes=notes)
+
+
+def _is_given(source: object) -> bool:
+    return source is not None and not names_service(source, "none")
+
+
+def _is_degraded(noted: xr.Dataset) -> bool:
+    return "DEGRADED" in noted.attrs.get("notes", "")

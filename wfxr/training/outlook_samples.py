@@ -1,0 +1,244 @@
+"""Windows and targets for the outlook network, issued at any hour.
+
+A window is drawn round a past detection, with a weight that rests on earlier rows alone. So specks
+that went out come up as often as they do in a briefing, and the probabilities stay honest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+from torch import nn
+from torch.utils.data import Dataset
+
+from wfxr.cube.clock import NIGHT
+from wfxr.cube.detections import Detections
+from wfxr.cube.fire import Fire
+from wfxr.cube.forcing import HORIZONS
+from wfxr.cube.space.box import Box
+from wfxr.cube.space.projection import inside
+from wfxr.cube.variables import DETECTIONS
+from wfxr.cube.windows.overpasses import STEP, missed_share, overpass_times
+from wfxr.cube.windows.window import NAN, Window
+from wfxr.errors import InputError
+from wfxr.incidents import tracking
+from wfxr.incidents.perimeters import enclosed
+from wfxr.models.outlook_inputs import BURNED, STEPS, front_rows
+from wfxr.models.stage import Stage
+from wfxr.training import augment, occlusion
+
+TRIES = 20  # to draw a window with fire, whose future is known
+CELL = 16  # pixels a side, within which detections count as one fire's for their weights
+SHIFT = 0.3  # of a window's size
+SCANNED = 3  # times as often are fires drawn that a geostationary satellite watched
+UNCONFIRMED = 0.02  # the weight of a geostationary row, of which a fire has one every five minutes
+
+
+@dataclass(frozen=True, eq=False)
+class Anchors:
+    """The detections that windows are drawn round."""
+
+    fires: Sequence[Fire]
+    table: np.ndarray  # (anchor; fire, time, y and x)
+    cumulative: np.ndarray  # their weights, summed
+    out_on: list[np.ndarray]  # for each of a fire's rows: the day after which its incident is out
+
+    @classmethod
+    def of(cls, fires: Sequence[Fire]) -> Anchors:
+        parts, weights = [], []
+        for number, fire in enumerate(fires):
+            for rows, scale in ((fire.detections, 1), (fire.geostationary, UNCONFIRMED)):
+                weight = scale * _weights(rows) * (rows.day >= fire.day_numbers.start)
+                if "tile" in fire.attrs:  # its margin belongs to its neighbours
+                    weight *= inside(fire.attrs["tile"], rows.lon, rows.lat)
+                if len(fire.geostationary):  # few fires have them, and there is much to learn
+                    weight *= 1 + (SCANNED - 1) * _is_scanned(fire, rows)
+                parts.append(
+                    np.column_stack([np.full(len(rows), number), rows.time, rows.y, rows.x])
+                )
+                weights.append(weight)
+        if not (cumulative := np.concatenate(weights).cumsum()).any():
+            raise InputError(f"There is no detection in {fires[0].name} or the rest.")
+        return cls(fires, np.concatenate(parts), cumulative, [_out_on(fire) for fire in fires])
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def draw(self, rng: np.random.Generator) -> tuple[int, float, float, float]:
+        fire, time, y, x = self.table[
+            self.cumulative.searchsorted(rng.random() * self.cumulative[-1])
+        ]
+        return int(fire), time, y, x
+
+
+@dataclass(frozen=True, eq=False)
+class OutlookSamples(Dataset):
+    """An endless series of (input, target). Sample n follows from `seed` and n alone."""
+
+    anchors: Anchors
+    stage: Stage
+    size: int
+    seed: int
+    degrade: bool = True
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned worker needs no network."""
+        return vars(self) | {"stage": replace(self.stage, network=nn.Identity())}
+
+    def __getitem__(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        rng = np.random.default_rng([self.seed, number])
+        for _ in range(TRIES):
+            shown, target = self.draw(rng)
+            if any(front_rows(shown)) and np.isfinite(target).any():
+                break
+        return self.stage.encode(shown), target
+
+    def draw(self, rng: np.random.Generator) -> tuple[Window, np.ndarray]:
+        """What the model is shown, and its targets."""
+        truth = self._read(rng)
+        assert truth.detections is not None
+        shown = truth.history(self.stage.reads.days)
+        shown = _degraded(shown, rng) if self.degrade else shown
+        assert shown.detections is not None
+        burned = enclosed(_marked(truth, shown.detections))
+        # Rows from before a cold start are not known to anyone.
+        start = shown.detections.time[0] if shown.detections else truth.issued
+        known = truth.detections.since(min(start, truth.issued - 2 * 24))
+        return shown.assign(**{BURNED: burned[None]}), burned_within(truth, known, burned)
+
+    def _read(self, rng: np.random.Generator) -> Window:
+        for _ in range(TRIES):
+            number, detected, y, x = self.anchors.draw(rng)
+            fire, rows = self.anchors.fires[number], self.anchors.fires[number].detections
+            if _may_be_scored(fire, issued := _issue_time(fire, detected, rng)):
+                break
+        corner = np.array([y, x]) + self.size * (rng.uniform(-SHIFT, SHIFT, 2) - 0.5)
+        redraw = augment.Redrawing.random(
+            Box(*corner.astype(int).tolist(), self.size, self.size), rng, fire
+        )
+        last = int(np.ceil(issued / 24)) - 1
+        days = range(last + 1 - self.stage.reads.days, last + 4)
+        names = {*self.stage.reads.variables, "trusted_until", "satellites_at_work"} - {DETECTIONS}
+        window = fire.window(sorted(names), days, redraw.needs, issued)
+        near = np.flatnonzero(redraw.needs.holds(rows.y, rows.x))
+        time, going = rows.time[near], self.anchors.out_on[number][near] >= last
+        kept = (going | (time > issued - STEPS * STEP)) & (time <= issued + HORIZONS[-1])
+        window = augment.with_some_satellites(
+            replace(window, detections=rows[near[kept]]), 0.4, rng
+        )
+        return augment.with_wind_errors(redraw(window), rng) if self.degrade else redraw(window)
+
+
+def burned_within(truth: Window, rows: Detections, burned: np.ndarray) -> np.ndarray:
+    """(horizon, y, x): whether ground lies inside a perimeter by then. It is NaN where it has
+    burned already, and where any overpass until then was missed.
+    """
+    steps = -1 - np.arange(HORIZONS[-1] // STEP)
+    missed = missed_share(truth, steps, np.nan_to_num(truth["trusted_until"])) > 0
+    days = (overpass_times(truth, steps)[:, 0, 0] // 24).astype(int)
+    unknown = np.logical_or.accumulate(missed | np.isnan(truth["active_fire"][days]))
+    out = np.full((len(HORIZONS), *burned.shape), NAN)
+    for plane, hours in zip(out, HORIZONS, strict=True):
+        scored = ~(burned | unknown[hours // STEP - 1])
+        if scored.any() and (rows.every_overpass or hours % 24 == 0):
+            plane[scored] = enclosed(_marked(truth, rows.until(truth.issued + hours)))[scored]
+    return out
+
+
+def _marked(window: Window, rows: Detections) -> np.ndarray:
+    marks = np.zeros(window.box.shape, bool)
+    marks[window.index_of(rows)[1:]] = True
+    return marks
+
+
+def _issue_time(fire: Fire, detected: float, rng: np.random.Generator) -> float:
+    """Mostly within a day and a half of the detection, and most often near 06:00 or 18:00."""
+    issued = detected + (rng.uniform(0, 36) if rng.random() < 0.85 else rng.uniform(36, 120))
+    if not fire.detections.every_overpass:  # within a day, an earlier detection could be missed
+        return 24 * np.ceil(issued / 24)
+    if rng.random() < 0.5:
+        solar = issued + np.nan_to_num(fire.detections.lon[:1].sum()) / 15
+        issued = max(issued + (rng.normal(6, 0.8) - solar + 6) % 12 - 6, detected + 0.25)
+    return round(60 * issued) / 60
+
+
+def _may_be_scored(fire: Fire, issued: float) -> bool:
+    """Whether the next overpass was recorded. This spares reading a window that has no target."""
+    due = issued + (NIGHT - issued - np.nan_to_num(fire.detections.lon[:1].sum()) / 15) % STEP
+    day = int(due // 24) - fire.day_numbers.start
+    return 0 <= day < len(fire.days) and fire.hours_trusted[day] > due % 24
+
+
+def _degraded(history: Window, rng: np.random.Generator) -> Window:
+    """A training window with some inputs missing, as they can be on any morning."""
+    environment, issued = history.environment, history.issued
+    if rng.random() < 0.15:
+        environment = replace(environment, imagery=None)
+    if environment.scans and history.geostationary is not None:
+        last = rng.choice([np.inf, issued - rng.uniform(0, 10), -np.inf], p=[0.78, 0.07, 0.15])
+        scans = replace(environment.scans, end=np.minimum(environment.scans.end, last))
+        environment = replace(environment, scans=scans)
+        history = replace(
+            history, geostationary=history.geostationary[history.geostationary.time < last]
+        )
+    history = replace(history, environment=environment)
+    match rng.choice(["none", "late", "masked", "cold", "maps"], p=[0.78, 0.06, 0.04, 0.05, 0.07]):
+        case "late":
+            history = _stalled(history, issued - rng.uniform(0, 36))
+        case "masked":
+            history = occlusion.of_every_kind(history, rng)
+        case "cold":
+            history = augment.cold_start(history, int(rng.integers(1, 5)))
+        case "maps":
+            history = augment.as_daily_maps(history)
+            history = augment.without_power(history) if rng.random() < 0.8 else history
+            history = occlusion.of_every_kind(history, rng) if rng.random() < 0.4 else history
+    return augment.without_power(history) if rng.random() < 0.02 else history
+
+
+def _stalled(history: Window, end: float) -> Window:
+    """As if VIIRS's feeds had stopped at some time."""
+    assert history.detections is not None
+    until = np.clip(end - 24 * np.array(history.days), 0, 24).astype("float32")[:, None, None]
+    history = history.assign(observed_until=np.fmin(history["observed_until"], until))
+    return replace(history, detections=history.detections.until(end))  # type: ignore[union-attr]
+
+
+def _weights(rows: Detections) -> np.ndarray:
+    """A fire's total grows more slowly than its rows do. Specks count for little, and so do burns
+    that have not gone on from an earlier overpass, and spots that have been hot for weeks.
+    """
+    recent = _count_before(rows, CELL, 0, 72)
+    goes_on = _count_before(rows, 4, 6, 60) > 0
+    age = rows.time - pd.Series(rows.time).groupby(rows.row * 2**32 + rows.col).transform("first")
+    novelty = np.select([age < 3 * 24, age < 20 * 24], [1, 0.4], 0.03)
+    size = np.minimum(recent / 20, 1) ** 0.8 * np.maximum(recent / 20, 1) ** -0.35
+    return novelty * size * np.where(goes_on, 1, 0.4)
+
+
+def _count_before(rows: Detections, cell: int, least: float, most: float) -> np.ndarray:
+    """For each row, those in its cell of so many pixels that came `least` to `most` hours before."""
+    own = pd.factorize(rows.row // cell * 2**32 + rows.col // cell)[0]
+    key = own * 1e6 + (rows.time - rows.time[:1].sum())
+    ordered = np.sort(key)
+    return ordered.searchsorted(key - least, "right") - ordered.searchsorted(key - most)
+
+
+def _is_scanned(fire: Fire, rows: Detections) -> np.ndarray:
+    assert fire.environment.scans
+    areas = shapely.union_all(fire.environment.scans.areas)
+    return shapely.intersects_xy(areas, rows.lon, rows.lat)
+
+
+def _out_on(fire: Fire) -> np.ndarray:
+    rows = fire.detections
+    if fire.grid.crs is None:
+        return np.full(len(rows), fire.day_numbers.stop)
+    warm = tracking.warm_until(rows.lon, rows.lat, rows.day)
+    incident = tracking.join_fires(rows.lon, rows.lat, rows.day, warm)
+    return pd.Series(warm).groupby(incident).transform("max").to_numpy()

@@ -1,0 +1,98 @@
+"""One run of a daily job: its results, the files that are made of them, and their archive."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import dask
+import pandas as pd
+import xarray as xr
+
+from wfxr.cube.clock import list_days
+from wfxr.cube.results import require_kind
+from wfxr.products import stac
+from wfxr.products.archive import Archived, as_entries, check_archive, to_archive
+from wfxr.products.zarr_store import Draft
+from wfxr.scheduling import Progress
+from wfxr.sources.paths import writing
+from wfxr.workflows.archives import store_of
+from wfxr.workflows.summary import framed
+
+if TYPE_CHECKING:
+    from wfxr.workflows.job import Job
+
+
+@dataclass(frozen=True, eq=False)
+class Run(ABC):
+    job: Job
+    key: str
+    results: Mapping[str, xr.Dataset]  # lazy, by region
+    overwrite: bool
+    progress: Progress | None
+
+    @property
+    @abstractmethod
+    def names(self) -> list[str]:
+        """Of the files beside the store. The last is the STAC item, which lists the others."""
+
+    @abstractmethod
+    def make(self, files: Mapping[str, Path]) -> tuple[list[str], list[str]]:
+        """Fill the drafts, and write all files but the item. Returns the summary and the notes."""
+
+    @property
+    def first(self) -> xr.Dataset:
+        return next(iter(self.results.values()))
+
+    def draft(self, region: str) -> Draft:
+        """The first region's is the store's root, and each other's is a group."""
+        draft = self.job.folder.draft(self.key)
+        return draft if self.results[region] is self.first else draft.group(region)
+
+    def check(self) -> None:
+        self.job.folder.check_free(self.names, overwrite=self.overwrite)
+        for entry, store in self.entries(self.results):
+            with writing(store):
+                check_archive(as_entries(entry), store)
+
+    def write(self, scratch: Path) -> dict[str, Path]:
+        files, folder = {name: scratch / name for name in self.names}, self.job.folder
+        lines, notes = self.make(files)
+        *listed, item = self.names
+        # The counts tell a later run that the files are still whole.
+        assets = {folder.store: {"wfxr:files": folder.draft(self.key).count()}}
+        assets |= {name: {"wfxr:bytes": files[name].stat().st_size} for name in listed}
+        _, *others = self.results.values()
+        described = [self.first.assign_attrs(notes="\n".join(notes)), *others]
+        facts = {"wfxr:job": self.key, "wfxr:summary": framed(self.first, lines)}
+        stac.write_item(described, files[item], assets, facts)
+        return files
+
+    def entries(self, results: Mapping[str, xr.Dataset]) -> Iterator[tuple[xr.Dataset, str]]:
+        """Each region's result as its archive takes it, and that archive."""
+        for region, result in results.items() if self.job.archive else ():
+            yield result, store_of(self.job.archive, region)  # type: ignore[arg-type]
+
+    def archive(self, done: Sequence[Archived] = ()) -> list[str]:
+        """Add what was written to the archive, if there is one. Returns notes on all that is done."""
+        stored = {name: self.draft(name).stored(result) for name, result in self.results.items()}
+        with dask.config.set(scheduler="threads"):  # a cluster may not see the draft
+            done = [
+                *done,
+                *(to_archive(*pair, overwrite=self.overwrite) for pair in self.entries(stored)),
+            ]
+        lists = {
+            f"Archived: the {require_kind(self.first).name}s from": [
+                t for one in done for t in one.added
+            ],
+            "Already in the archive, and kept:": [time for one in done for time in one.kept],
+        }
+        days = {
+            text: pd.DatetimeIndex(times).normalize().unique()
+            for text, times in lists.items()
+            if times
+        }
+        return [f"{text} {list_days(which)}." for text, which in days.items()]
