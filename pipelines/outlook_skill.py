@@ -19,6 +19,8 @@ from train_bundled import data_options, split_tiles
 import wfxr
 from wfxr.cube.clock import HOUR, NIGHT, hours_of, times_of
 from wfxr.cube.environment.shapes import touched
+from wfxr.cube.forcing import without_forcing
+from wfxr.cube.weather import wind_notes
 from wfxr.evaluation.outlooks import Case
 from wfxr.incidents import growth
 from wfxr.incidents.tracked import tracked
@@ -31,7 +33,7 @@ EDGES = [0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1]
 
 
 def issue_times(tile):
-    """Those with a detection in the last day, and the horizons whose overpasses were all recorded."""
+    """Those with a detection in the last day, and the horizons that were wholly seen."""
     solar, first = tile.grid.lonlat(*np.divide(tile.grid.shape, 2))[0] / 15, tile.day_numbers.start
     for issued in np.arange(24 * first + 24 + round(6 - solar), 24 * tile.day_numbers.stop, 12):
         passes = issued + (NIGHT - issued - solar) % 12 + 12 * np.arange(-1, HOURS[-1] // 12)
@@ -47,7 +49,8 @@ def cases(tile, model, every):
     cube = tile.cube()
     fires_at = lru_cache(8)(lambda time: tracked(cube, time).compute())
     for issued, is_morning, sound in list(issue_times(tile))[::every]:
-        case = Case(cube.fire.outlook(model, as_of=issued).compute(), fires := fires_at(issued))
+        known = cube if wind_notes(cube, issued)[0] else without_forcing(cube)
+        case = Case(known.fire.outlook(model, as_of=issued).compute(), fires := fires_at(issued))
         recent = fires.pixels[fires.pixels["last"] > fires.now - 72]
         facts = pd.DataFrame(
             {
@@ -89,7 +92,8 @@ def pixel_fates(case, new):
 
 
 def report(fires):
-    going = fires["pixels"] >= GOING
+    going, over = fires["pixels"] >= GOING, fires["detected_km2"] > fires["high_km2"]
+    fires = fires.assign(over=over, over_by_morning=over[fires["morning"]].astype(float))
     groups = {
         "all fires": going | True,
         "going": going,
@@ -101,15 +105,11 @@ def report(fires):
         "Mississippi Delta": fires["tile"].str.endswith("-92_32"),
     }
     for name, chosen in groups.items():
-        by_horizon = (
-            fires[chosen].assign(over=fires["detected_km2"] > fires["high_km2"]).groupby("hours")
-        )
+        by_horizon = fires[chosen].groupby("hours")
         table = by_horizon[["expected_km2", "detected_km2"]].sum().assign(cases=by_horizon.size())
         table["ratio"] = table["expected_km2"] / table["detected_km2"]
         table["outgrew"] = by_horizon["over"].mean()
-        table["outgrew, mornings"] = by_horizon.apply(
-            lambda own: own["over"][own["morning"]].mean()
-        )
+        table["outgrew, mornings"] = by_horizon["over_by_morning"].mean()
         print(f"\n{name}\n{table.round(3).to_string()}")
 
 

@@ -6,7 +6,8 @@
     python pipelines/train_bundled.py FOLDER --weather gfs --field humidity "RH:2 m above ground"
 
 Writes `default` and `two-stage` as they are shipped in wfxr/models/weights, and a model file for
-each of the paper's architectures. `default` is `daily` and `outlook` together. Run it again to resume.
+each of the paper's architectures. `default` is `daily` and `outlook` together.
+Run it again to resume.
 """
 
 import argparse

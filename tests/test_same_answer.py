@@ -271,7 +271,7 @@ def test_weather_never_takes_the_place_of_a_covariate(simulated):
 
 def test_pixels_of_web_mercator_are_not_taken_at_their_nominal_size(simulated):
     stretched = simulated[["active_fire"]].rio.reproject(3857, resolution=375)
-    with pytest.raises(wfxr.WfxrError, match="about 25. m on the ground"):
+    with pytest.raises(wfxr.WfxrError, match=r"about 25\d m on the ground"):
         stretched.fire.forecast()
 
 

@@ -10,7 +10,7 @@ from wfxr.products.reading import open_forecast
 from wfxr.sources.collections import convert, open_fires
 from wfxr.sources.firms.cubes import open_firms
 from wfxr.sources.gfs import GFS
-from wfxr.sources.situation import open_live
+from wfxr.sources.outlook_cubes import open_live
 from wfxr.sources.wsts import open_wsts, write_wsts
 from wfxr.sources.wsts_download import fetch_wsts
 from wfxr.training.recipe import Recipe

@@ -215,7 +215,7 @@ class FireAccessor:
         """Give the cube true-colour imagery near its fires: an outlook's stand-in for fuel.
 
         Args:
-            source: `"tiles"`, to fetch NASA's Blue Marble and keep it in the cache; or a folder that
+            source: `"tiles"`, to fetch NASA's Blue Marble and cache it; or a folder that
                 holds `imagery/8/X/Y.jpeg`.
 
         Returns:
@@ -261,8 +261,8 @@ class FireAccessor:
 
         Examples:
             >>> import geopandas, shapely
-            >>> mapped = {"name": ["Ridge"], "geometry": [shapely.box(-124.06, 47.29, -124.04, 47.31)]}
-            >>> mapped = geopandas.GeoDataFrame(mapped, crs="EPSG:4326")
+            >>> shapes = [shapely.box(-124.06, 47.29, -124.04, 47.31)]
+            >>> mapped = geopandas.GeoDataFrame({"name": ["Ridge"]}, geometry=shapes, crs=4326)
             >>> ds.fire.add_perimeters(mapped).fire.incidents().name[0]
             'Ridge'
         """
@@ -474,7 +474,7 @@ class FireAccessor:
 
         Returns:
             Each fire's place and expected area on the ground, largest first. An outlook's fires
-            are those of `incidents`, with their `id`. A forecast's static heat follows, ranked apart.
+            are those of `incidents`, with their `id`. A forecast's static heat is ranked apart.
 
         Examples:
             >>> ds.fire.forecast().fire.rank().kind[0]
@@ -515,11 +515,11 @@ class FireAccessor:
             The assets, with `distance_km` to the front, the `fire` that threatens each, and for
             each horizon the `probability_` that it is reached anywhere and the `share_` of it that
             is expected to burn. Beyond the model's range these are NaN, and `status` is
-            `not assessed`.
+            `not assessed`. It is `reached` for one that touches a perimeter.
 
         Examples:
             >>> with open("huts.csv", "w") as file:
-            ...     print("name,lon,lat\\nnear,-124.05,47.3\\nfar,-120,47", file=file)
+            ...     print("name,lon,lat\\nnear,-124.12,47.3\\nfar,-120,47", file=file)
             >>> ds.fire.outlook().fire.exposure("huts.csv").status.tolist()
             ['assessed', 'not assessed']
         """

@@ -71,7 +71,8 @@ def train(
     model: Annotated[
         str,
         Option(
-            help="maskunet, maskcvae, maskvit, maskd3pm, utae, utae-resnet18, joint, outlook, or yours."
+            help="maskunet, maskcvae, maskvit, maskd3pm, utae, utae-resnet18, joint, outlook, "
+            "or yours."
         ),
     ],
     out: Annotated[Path, Option(help="The model file to write.")],
@@ -99,6 +100,7 @@ def train(
     ] = None,
     seed: Seed = 0,
     device: Device = None,
+    workers: Annotated[int | None, Option(min=0, help="Processes that load windows.")] = None,
     gaps: Gaps = None,
     date_format: DateFormat = None,
     overwrite: Overwrite = False,
@@ -137,6 +139,7 @@ def train(
         reconstructor=reconstructor,
         seed=seed,
         device=device,
+        workers=workers,
         run_dir=run_dir,
     )
     trained.save(out, overwrite=overwrite)

@@ -39,7 +39,13 @@ def test_points_lines_and_polygons_get_their_probability_share_and_distance(outl
     assert found.share_24h["road"] == pytest.approx(float(day.sel(road).mean()))
     assert found.fire.tolist() == [*["20210802_40.568N_121.719W"] * 3, "", "", found.fire["park"]]
     np.testing.assert_allclose(found.distance_km[:3], [4.5 * 0.375, 2.5 * 0.375, 0], atol=0.01)
-    assert found.status.tolist() == [*["assessed"] * 3, *["not assessed"] * 2, "partly assessed"]
+    assert found.status.tolist() == [
+        "assessed",
+        "assessed",
+        "reached",
+        *["not assessed"] * 2,
+        "partly assessed",
+    ]
     assert found.filter(like="probability").iloc[3:5].isna().all(axis=None)
 
 

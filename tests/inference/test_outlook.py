@@ -90,9 +90,12 @@ def test_hindcasts_at_any_hour_share_an_archive(simulated, outlook, tmp_path):
 def test_its_picture_has_each_horizon_and_the_fire_that_came_within_it(simulated, outlook):
     figure = outlook.fire.plot(simulated, truth=simulated, days=1, fires=1)
     panels = {axes.get_title(): axes for axes in figure.axes}
-    day, night = simulated.detection_time[5] > 13, simulated.detection_time[6] <= 13
-    for hours, burned in ((12, day), (24, day | night.values)):
-        assert len(panels[f"Within {hours} hours"].collections[0].get_offsets()) == burned.sum()
+    scores = outlook.fire.verify(simulated).xs("scene", level="fire").droplevel(0)
+    for hours in (12, 24):
+        km2 = len(panels[f"Within {hours} hours"].collections[0].get_offsets()) * 0.375**2
+        assert km2 == pytest.approx(
+            scores.detected_km2[hours] + scores.new_fires_km2[hours], rel=0.01
+        )
 
 
 def test_an_assumed_wind_outlasts_the_other_weather(firms_csv):

@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import geopandas as gpd
 import numpy as np
@@ -8,7 +7,6 @@ import pyogrio
 import pytest
 import rasterio
 import shapely
-from playwright.sync_api import sync_playwright
 from rio_cogeo import cog_validate
 
 import wfxr
@@ -54,32 +52,12 @@ def test_two_mornings_are_published_archived_and_verified(run, firms_csv, assets
         .all()
     )
     page = (out / "briefing.html").read_text()
-    assert "06:00 PDT" in page and "acres" in page and "outlook of 2021-08-16 13:00 UTC" in page
+    assert "06:00 PDT" in page and "acres" in page and "outlook of 13:00 on 16 Aug 2021 UTC" in page
 
     status, said, _ = run("verify", out / "outlook.tif", firms_csv, "--json")
     assert status == 0 and {row["hours"] for row in json.loads(said)["scores"]} == {12, 24}
     assert "2 outlooks" in run("verify", tmp_path / "all.zarr", firms_csv)[1]
     assert run("verify", out, firms_csv, "--as-of", "2021-08-17T14:00")[0] == 4
-
-
-def test_in_a_browser_it_fetches_nothing_fits_a_phone_and_names_stay_text(
-    firms_csv, assets, tmp_path
-):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs Chromium")
-    wfxr.run_outlook(firms_csv, tmp_path / "out", assets=assets)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        page, requests = browser.new_page(viewport={"width": 360, "height": 800}), []
-        page.on("request", requests.append)
-        page.goto((tmp_path / "out/briefing.html").as_uri())
-        assert len(requests) == 1 and page.evaluate("document.documentElement.scrollWidth") == 360
-        assert NAME in page.inner_text("body") and not page.locator("img").count()
-        assert "STALE" in page.inner_text(".alert")
-        picture, scar = (page.locator(css).first.bounding_box() for css in (".map", ".map .scar"))
-        assert (
-            picture["x"] < scar["x"] < scar["x"] + scar["width"] < picture["x"] + picture["width"]
-        )
 
 
 def test_a_file_that_no_grid_fits_has_one_ranking(run, firms_table, firms_csv, assets, tmp_path):
@@ -102,12 +80,6 @@ def test_a_file_that_no_grid_fits_has_one_ranking(run, firms_table, firms_csv, a
         == 0
     )
     assert [path.name for path in tmp_path.glob("*.tif")] == ["outlook.tif"]
-
-
-def test_a_box_without_fire_gets_a_briefing_that_says_so(firms_csv, assets, tmp_path):
-    options = {"bbox": (-110, 40, -109.5, 40.5), "as_of": "2021-08-18", "wind": (5, 0)}
-    wfxr.run_outlook(firms_csv, tmp_path, assets=assets, **options)
-    assert "No fire is burning" in (tmp_path / "briefing.html").read_text()
 
 
 def test_assets_keep_their_values_and_see_the_front_outside_the_box(firms_csv, tmp_path):

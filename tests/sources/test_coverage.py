@@ -46,9 +46,10 @@ def test_a_morning_file_keeps_its_hour_beside_another_regions_evening(firms_tabl
     both = opened(morning, firms_table.assign(longitude=firms_table.longitude + 2), crs=32611)
     until = both.observed_until[-1]
     assert (west_fire(until) == 9.5).all() and (until[:, -60:] == 23.5).all()
-    alone = opened(morning, crs=32611).fire.forecast()
+    alone = opened(morning, crs=32611).fire.forecast().drop_vars("detections_grid")
     for cube in (both, both.compute()):
-        xr.testing.assert_allclose(west_fire(cube.fire.forecast()), west_fire(alone), atol=1e-5)
+        result = cube.fire.forecast().drop_vars("detections_grid")
+        xr.testing.assert_allclose(west_fire(result), west_fire(alone), atol=1e-5)
 
 
 def test_a_newer_file_of_a_district_does_not_speak_for_the_region(firms_table, opened):

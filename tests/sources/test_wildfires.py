@@ -48,3 +48,13 @@ def test_a_fire_is_followed_across_daily_files(firms_table, tmp_path):
         rows.to_csv(tmp_path / f"{day}.csv", index=False)
     (fire,) = wfxr.open_fires(tmp_path)
     assert len(fire.days) == 6
+
+
+def test_a_store_trains_the_same_model_as_its_files(firms_table, firms_csv, tmp_path):
+    firms_table.assign(frp=np.arange(54.0)).to_csv(firms_csv, index=False)
+    recipe = wfxr.Recipe(max_steps=2, batch_size=4, window=32, validation_windows=4, workers=0)
+    stored, direct = (
+        wfxr.train(data, "joint", recipe=recipe, progress=False)
+        for data in (wfxr.convert(firms_csv, tmp_path / "fires.zarr"), firms_csv)
+    )
+    assert stored.digest == direct.digest

@@ -56,13 +56,12 @@ def test_workers_draw_fresh_masks_each_epoch_and_the_same_for_a_seed(cube, start
     assert torch.equal(windows[0]["inputs"], windows[0]["inputs"])
 
 
-def test_a_script_without_a_guard_gets_no_workers_where_they_are_spawned(tmp_path):
+def test_there_are_no_workers_by_default_where_they_are_spawned(tmp_path):
     (script := tmp_path / "script.py").write_text(
         "import multiprocessing\n"
         "multiprocessing.set_start_method('spawn')\n"
         "from wfxr.training.hardware import loader_workers\n"
-        "print(loader_workers(None))\n"
-        "loader_workers(2)\n"
+        "print(loader_workers(None), loader_workers(2))\n"
     )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True)
-    assert done.stdout == "0\n" and 'if __name__ == "__main__"' in done.stderr
+    assert done.stdout == "0 2\n"

@@ -104,7 +104,7 @@ class Detections:
         return len(self.time)
 
     def __getitem__(self, chosen: Any) -> Detections:
-        return Detections(*(column[chosen] for column in self._columns()), self.every_overpass)  # type: ignore[call-arg, arg-type]
+        return Detections(*(column[chosen] for column in self._columns()), self.every_overpass)  # type: ignore[call-arg]
 
     @property
     def day(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Fire weather at places, for each span of an outlook. It is for people: no model reads it."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -67,7 +68,7 @@ def fire_weather(
 def worst_within(weather: xr.Dataset, hours: int) -> dict[str, np.ndarray]:
     """Over the spans up to a horizon, by place. The rain is their sum."""
     spans = weather.sel(span=slice(hours))
-    how = {"min_humidity_percent": np.min, "rain_mm": np.sum}
+    how: dict[str, Callable[..., np.ndarray]] = {"min_humidity_percent": np.min, "rain_mm": np.sum}
     worst = {
         str(name): how.get(str(name), np.max)(values.values, axis=0)
         for name, values in spans.items()

@@ -148,7 +148,7 @@ def _from_maps(pixels: Detections, shown: Mapping[str, np.ndarray]) -> Detection
         (shown.get(time, unknown), frp * shown.get(share, unknown))
         for time, share in OVERPASSES.values()
     ]
-    untimed = np.isnan([last, *(hour for hour, _ in earlier)]).all(axis=0)
+    untimed = np.asarray(np.isnan([last, *(hour for hour, _ in earlier)]).all(axis=0))
     # The last detection also bears the day's greatest power, unless an overpass's row says it all.
     said = np.any([(hour == last) & ~(power < frp) for hour, power in earlier], axis=0)
     last = np.where(untimed, END_OF_DAY, np.where(said, np.nan, last))

@@ -18,6 +18,7 @@ from wfxr.errors import CubeError
 
 ISSUE_TIME = "issue_time"  # up to which the data ran
 SINCE_FIRE = "hours_since_fire"  # an outlook's map of the fire that it started from
+NEARLY_SURE = 0.9999  # only ground that has burned has a probability of 1
 FIRE_ID = "fire_id"
 FIRE_ID_ATTRS = {"long_name": "the fire that has burned the pixel or most threatens it; 0 for none"}
 WHAT_IF = "what_if"  # a coordinate: 1 if a wind or barriers were assumed
@@ -119,6 +120,11 @@ def issue_time_of(result: xr.Dataset) -> pd.Timestamp:
 def is_attributed(result: xr.Dataset) -> bool:
     """Whether it is an outlook that says which ground has burned, and whose each pixel is."""
     return FIRE_ID in result and not np.any(result.coords.get(OF_DETECTIONS, 0))
+
+
+def column_of(what: str, hours: int, unit: str = "") -> str:
+    """A table's column for one horizon, such as `probability_72h` or `low_24h_km2`."""
+    return f"{what}_{hours}h_{unit}".rstrip("_")
 
 
 def hours_ahead(outlook: xr.Dataset) -> list[int]:

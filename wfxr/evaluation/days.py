@@ -77,7 +77,7 @@ class Days:
         return cube.assign(active_fire=fire.where((late == 0) | (fire == 1)))
 
     def _count_off_grid(self, counts: Tally, day: pd.Timestamp) -> list[str]:
-        """Fire off a grid that followed the detections was missed. Beside a box, it is only noted."""
+        """Fire off a grid that followed the detections was missed. Beside a box, it is noted."""
         grid, truth, followed = (
             Grid.of(self.archive),
             Grid.of(self.wide),

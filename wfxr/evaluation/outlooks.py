@@ -27,6 +27,7 @@ TOLERANCE = 1  # km past the contour, which is within the detections' own error 
 NEAR_ENOUGH = 2.5  # the factor, or else
 SMALL_KM2 = 0.5  # the difference, within which a fire grew as expected
 OLD_KIND = "Some outlooks are of the old kind, and forecast detections: they expect too little."
+NO_GROWTH = {"detected_km2": 0, "spotted_km2": 0, "overrun_km": 0}
 PIXEL = ["row", "col"]
 
 
@@ -59,7 +60,7 @@ class Horizons:
         skill = case.skill(step, new, self._unseen(case, end), notes)
         notes += doubtful + [OLD_KIND] * int(case.stored.coords.get(OF_DETECTIONS, 0))
         scene = _outcome(own := new[new["fire"] >= 0], np.full(len(own), SCENE)).reindex([SCENE])
-        scene = scene.fillna({"detected_km2": 0, "overrun_km": 0}).assign(
+        scene = scene.fillna(NO_GROWTH).assign(
             expected_km2=fires["expected_km2"].sum(),
             new_fires_km2=new["km2"][new["fire"] < 0].sum(),
             **skill,
@@ -127,10 +128,11 @@ class Case:
             _outcome(new, new["fire"])
         )
         mapped = box.holds(known["row"], known["col"]) | (fires["expected_km2"] >= 0.1)
-        going = known["status"].isin(["active", "unconfirmed"]) | fires["detected_km2"].notna()
-        fires = fires[mapped & going & ~known["static"]].fillna(
-            {"detected_km2": 0, "overrun_km": 0}
+        going = (
+            known["status"].isin(["active", "unconfirmed", "unknown"])
+            | fires["detected_km2"].notna()
         )
+        fires = fires[mapped & going & ~known["static"]].fillna(NO_GROWTH)
         return fires.sort_values("expected_km2", ascending=False).rename(known["id"]), new
 
     def skill(
@@ -185,6 +187,7 @@ class Case:
         edge = KDTree(np.concatenate([likely[PIXEL], self.burned]))
         return new.assign(
             fire=fire.astype(int),
+            is_apart=np.isnan(earlier[0]),
             past=edge.query(new[PIXEL].to_numpy(float))[0] * km,
             km2=self.grid.pixel_km2(
                 new["row"] - self.grid.box.top, new["col"] - self.grid.box.left
@@ -193,9 +196,14 @@ class Case:
 
 
 def _outcome(new: pd.DataFrame, owner: pd.Series | np.ndarray) -> pd.DataFrame:
-    own = new.assign(inside=new["past"] == 0).groupby(np.asarray(owner))
+    own = new.assign(inside=new["past"] == 0, spotted=new["km2"] * new["is_apart"]).groupby(
+        np.asarray(owner)
+    )
     return own.agg(
-        detected_km2=("km2", "sum"), caught=("inside", "mean"), overrun_km=("past", "max")
+        detected_km2=("km2", "sum"),
+        spotted_km2=("spotted", "sum"),
+        caught=("inside", "mean"),
+        overrun_km=("past", "max"),
     )
 
 

@@ -37,12 +37,10 @@ class Burning:
         rows = {name: getattr(self, name).within(box) for name in ("detections", "geostationary")}
         return replace(self, burned=burned, front=front, **rows)
 
-    def burned_map(self, box: Box) -> np.ndarray:
-        """Each pixel's fire, or -1 if it has not burned."""
-        fire, row, col = self.burned.to_numpy().T
-        out, own = np.full(box.shape, -1, "int32"), box.holds(row, col)
-        out[row[own] - box.top, col[own] - box.left] = fire[own]
-        return out
+    def burned_in(self, box: Box) -> np.ndarray:
+        """The fire, row and column of each burned pixel of a box, counted from its corner."""
+        pixels = self._burned[:, box.holds(*self._burned[1:])]
+        return pixels - [[0], [box.top], [box.left]]
 
     def fire_at(self, row: np.ndarray, col: np.ndarray) -> np.ndarray:
         """That whose front lies nearest."""
@@ -78,6 +76,10 @@ class Burning:
 
     def ids_of(self, fire: np.ndarray) -> np.ndarray:
         return np.append(self.ids, NO_FIRE)[fire]
+
+    @cached_property
+    def _burned(self) -> np.ndarray:
+        return self.burned[["fire", "row", "col"]].to_numpy(int).T
 
     @cached_property
     def _tree(self) -> KDTree:

@@ -17,7 +17,7 @@ from wfxr.cube.sparse import grouped
 from wfxr.incidents.names import NO_FIRE, spelled
 from wfxr.incidents.prospects import Prospects
 
-CELL = 8  # pixels
+POOLED_PIXELS = 8  # a side
 FAINT = 0.02  # probability below which a pixel belongs to no fire
 
 
@@ -43,7 +43,7 @@ def census(probability: xr.DataArray, static: xr.DataArray | None = None) -> Cen
     """Group a north-up (y, x) map of probabilities into clusters."""
     data = probability.variable.chunk(CHUNK).data
     layers = [data] if static is None else [data, static.variable.chunk(CHUNK).data]
-    chunks = (3,), *(tuple(-(-size // CELL) for size in sizes) for sizes in data.chunks)
+    chunks = (3,), *(tuple(-(-size // POOLED_PIXELS) for size in sizes) for sizes in data.chunks)
     meta = np.empty((0, 0, 0), "float32")
     cells = da.map_blocks(pool, *layers, new_axis=0, chunks=chunks, meta=meta).compute()
     return _census(cells, Grid.of(probability))
@@ -51,16 +51,16 @@ def census(probability: xr.DataArray, static: xr.DataArray | None = None) -> Cen
 
 def census_of(pooled: Mapping[Box, np.ndarray], grid: Grid) -> Census:
     """From `pool` of each block of the scene, counted from its corner."""
-    scene = Box(0, 0, *grid.shape).cells(CELL)
+    scene = Box(0, 0, *grid.shape).cells(POOLED_PIXELS)
     cells = np.zeros((3, *scene.shape), "float32")
     for box, part in pooled.items():
-        cells[:, *box.cells(CELL).within(scene)] = part
+        cells[:, *box.cells(POOLED_PIXELS).within(scene)] = part
     return _census(cells, grid)
 
 
 def pool(probability: np.ndarray, static: np.ndarray | None = None) -> np.ndarray:
     """For each cell: the sum, the peak, and whether it holds a static heat source."""
-    cells = np.zeros((3, *Box(0, 0, *probability.shape).cells(CELL).shape), "float32")
+    cells = np.zeros((3, *Box(0, 0, *probability.shape).cells(POOLED_PIXELS).shape), "float32")
     if probability.any():
         probability = np.fmax(probability, 0)
         cells[:2] = _pool(probability, np.add), _pool(probability, np.fmax)
@@ -75,13 +75,15 @@ def _census(cells: np.ndarray, grid: Grid) -> Census:
     for label, box in enumerate(ndimage.find_objects(labels), start=1):
         own = total[box] * (labels[box] == label)
         row, col = (
-            (own.sum(axis=axis) @ np.arange(span.start, span.stop) / own.sum() + 0.5) * CELL - 0.5
+            (own.sum(axis=axis) @ np.arange(span.start, span.stop) / own.sum() + 0.5)
+            * POOLED_PIXELS
+            - 0.5
             for axis, span in zip((1, 0), box, strict=True)
         )
         clusters.append(
             Cluster(
-                slice(box[0].start * CELL, min(box[0].stop * CELL, height)),
-                slice(box[1].start * CELL, min(box[1].stop * CELL, width)),
+                slice(box[0].start * POOLED_PIXELS, min(box[0].stop * POOLED_PIXELS, height)),
+                slice(box[1].start * POOLED_PIXELS, min(box[1].stop * POOLED_PIXELS, width)),
                 (row, col),
                 float(own.sum()),
                 float(peak[box][labels[box] == label].max()),
@@ -89,7 +91,11 @@ def _census(cells: np.ndarray, grid: Grid) -> Census:
             )
         )
     rows, cols = np.nonzero(total)
-    areas = grid.pixel_km2((rows + 0.5) * CELL, (cols + 0.5) * CELL) if grid.crs else np.nan
+    areas = (
+        grid.pixel_km2((rows + 0.5) * POOLED_PIXELS, (cols + 0.5) * POOLED_PIXELS)
+        if grid.crs
+        else np.nan
+    )
     pixels, km2 = total.sum(dtype="f8"), np.sum(total[rows, cols] * areas)
     return Census(sorted(clusters, key=lambda spot: -spot.pixels), float(pixels), float(km2))
 
@@ -151,7 +157,7 @@ def ranking(clusters: list[Cluster], grid: Grid) -> pd.DataFrame:
 
 
 def _pool(block: np.ndarray, how: np.ufunc) -> np.ndarray:
-    if any(size % CELL for size in block.shape):
-        block = np.pad(block, [(0, -size % CELL) for size in block.shape])
-    rows = how.reduce(block.reshape(-1, CELL, block.shape[1]), axis=1, dtype="float32")
-    return reduce(how, (rows[:, col::CELL] for col in range(CELL)))
+    if any(size % POOLED_PIXELS for size in block.shape):
+        block = np.pad(block, [(0, -size % POOLED_PIXELS) for size in block.shape])
+    rows = how.reduce(block.reshape(-1, POOLED_PIXELS, block.shape[1]), axis=1, dtype="float32")
+    return reduce(how, (rows[:, col::POOLED_PIXELS] for col in range(POOLED_PIXELS)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import geopandas as gpd
 import numpy as np
@@ -13,7 +13,15 @@ import xarray as xr
 from scipy import ndimage
 
 from wfxr.cube.environment.shapes import LONGEST_EDGE, touched
-from wfxr.cube.results import FIRE_ID, OUTLOOK, SINCE_FIRE, hours_ahead, single_outlook
+from wfxr.cube.results import (
+    FIRE_ID,
+    NEARLY_SURE,
+    OUTLOOK,
+    SINCE_FIRE,
+    column_of,
+    hours_ahead,
+    single_outlook,
+)
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.sparse import grouped, is_uniform
@@ -24,6 +32,7 @@ from wfxr.incidents.tracked import ACTIVE
 from wfxr.scan import Collected, Maps, scan
 
 ASSESSED, PARTLY, NOT_ASSESSED = "assessed", "partly assessed", "not assessed"
+REACHED, UNKNOWN = "reached", "unknown"
 ON_HEAT = "static heat source"
 HEAT_REACH = 3  # pixels round static heat, within which an asset is said to lie on it
 MEMBERS = 256
@@ -70,8 +79,7 @@ class Assessment:
 
         `front` holds the rows and columns of recent wildfire, if more are known than the outlook's.
         """
-        parts = (np.concatenate(part) for part in zip(*self.pixels.in_order(), strict=True))
-        asset, row, col, fire, on_heat, probability = parts
+        asset, row, col, fire, on_heat, probability = self._touched
         reached, burns = np.full((2, len(self.shapes), len(self.hours)), np.nan)
         threat = np.full(len(self.shapes), NO_FIRE)
         in_range = np.flatnonzero(probability[:, -1] > 0)
@@ -86,10 +94,15 @@ class Assessment:
             np.isfinite(reached[:, -1]),
             np.bincount(asset, on_heat, len(reached)) > 0,
         )
+        is_reached = np.bincount(asset, probability[:, 0] == 1, len(reached)) > 0
         status = np.select(
-            [is_assessed & on_grid, is_assessed, is_hot], [ASSESSED, PARTLY, ON_HEAT], NOT_ASSESSED
+            [is_reached, is_assessed & on_grid, is_assessed, is_hot],
+            [REACHED, ASSESSED, PARTLY, ON_HEAT],
+            NOT_ASSESSED,
         )
-        names = [f"{what}_{hours}h" for what in ("probability", "share") for hours in self.hours]
+        names = [
+            column_of(what, hours) for what in ("probability", "share") for hours in self.hours
+        ]
         values = np.hstack([reached, burns])
         table = pd.DataFrame(np.where(values > 0, values, np.nan), columns=names).assign(
             status=status, fire=spelled(threat)
@@ -97,11 +110,29 @@ class Assessment:
         front = np.concatenate(self.front.in_order(), axis=1) if front is None else front
         return table.join(self._nearest(*front))
 
+    def threats(self) -> pd.DataFrame:
+        """For each `asset` and each `fire` that may reach it, the probabilities of that."""
+        asset, row, col, fire, _, probability = self._touched
+        listed = np.flatnonzero(probability[:, -1] >= LISTED)
+        pairs = pd.Series(listed).groupby([asset[listed], fire[listed]]).agg(list)
+        reached = [self._reached(probability[own], fire[own], row[own], col[own]) for own in pairs]
+        table = pd.DataFrame(
+            reached, columns=[column_of("probability", h) for h in self.hours], dtype=float
+        )
+        return table.assign(
+            asset=pairs.index.get_level_values(0), fire=spelled(pairs.index.get_level_values(1))
+        )
+
+    @cached_property
+    def _touched(self) -> list[np.ndarray]:
+        return [np.concatenate(part) for part in zip(*self.pixels.in_order(), strict=True)]
+
     def _reached(
         self, probability: np.ndarray, fire: np.ndarray, row: np.ndarray, col: np.ndarray
     ) -> np.ndarray:
         """The share of members in which any of some pixels burns, within what is sure to hold."""
-        least, most = probability.max(axis=0), np.minimum(probability.sum(axis=0), 1)
+        least, most = probability.max(axis=0), probability.sum(axis=0).clip(max=NEARLY_SURE)
+        most = np.maximum(least, most)
         if (most - least < LISTED).all():
             return least
         box, reached = self.grid.box, np.zeros((MEMBERS, len(self.hours)), bool)
@@ -136,7 +167,7 @@ def combined(findings: list[pd.DataFrame]) -> pd.DataFrame:
     table = every[~every.index.duplicated()].sort_index()
     table.update(every.filter(regex="^(probability|share)_").groupby(level=0).max())
     statuses = every["status"].astype(
-        pd.CategoricalDtype([ASSESSED, PARTLY, ON_HEAT, NOT_ASSESSED], True)
+        pd.CategoricalDtype([REACHED, ASSESSED, PARTLY, ON_HEAT, NOT_ASSESSED], True)
     )
     return table.assign(status=statuses.groupby(level=0).min().astype(str))
 

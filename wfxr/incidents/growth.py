@@ -5,6 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
+from wfxr.cube.results import column_of
 from wfxr.incidents import perimeters
 from wfxr.incidents.prospects import Prospects
 from wfxr.incidents.tracked import PLACE, TrackedFires, without
@@ -14,8 +15,10 @@ FAINT = 0.01  # the probability below which a pixel does not count towards a hea
 
 
 def last_day(fires: TrackedFires) -> pd.DataFrame:
-    """By fire: `growth_km2`, and the `heading` and length of its advance."""
-    new = fires.grown_since(fires.now - 24)
+    """By fire: `growth_km2`, and the `heading` and length of its advance. For a fire whose state
+    is unknown, they are of the day before its last look.
+    """
+    new = fires.grown_since(fires.now - 24 - fires.unseen_hours[fires.marks["fire"]])
     old = without(fires.burned[fires.burned["fire"].isin(new["fire"])], new, PLACE)
     heading, furthest = _advance(fires, old, new, 1)
     return pd.DataFrame(
@@ -31,7 +34,7 @@ def expected(fires: TrackedFires, prospects: Prospects) -> pd.DataFrame:
     """By fire and horizon: the new area, and the range that holds it four times in five."""
     ends = dict(zip(("low", "high"), prospects.range_km2, strict=True))
     columns = {
-        f"{name}_{hours}h_km2": areas[hours]
+        column_of(name, hours, "km2"): areas[hours]
         .reindex(fires.table["fire_id"], fill_value=0)
         .to_numpy()
         for hours in prospects.hours
@@ -46,7 +49,7 @@ def expected_heading(fires: TrackedFires, prospects: Prospects) -> np.ndarray:
 
 
 def worst_cases(fires: TrackedFires, prospects: Prospects) -> np.ndarray:
-    """Each fire's perimeter in pixels, if it grows to the top of its range on its likeliest ground."""
+    """Each fire's perimeter in pixels, if it adds the top of its range on its likeliest ground."""
     hours = prospects.leading
     pixels = _numbered(fires, prospects.unburned).sort_values(hours, ascending=False, kind="stable")
     most = prospects.range_km2[1][hours].reindex(pixels["fire_id"]).to_numpy()
@@ -62,7 +65,7 @@ def _advance(
     fires: TrackedFires, old: pd.DataFrame, new: pd.DataFrame, weights: ArrayLike
 ) -> tuple[np.ndarray, np.ndarray]:
     """From each fire's nearest old pixels to its new ones: the bearing from true north, which is
-    NaN if they go all ways; and the longest step. A new fire has come from nowhere, and has neither.
+    NaN if they go all ways; and the longest step. A new fire has neither.
     """
     starts, ends = (part[["row", "col", "fire"]].to_numpy() * [1, 1, APART] for part in (old, new))
     length, nearest = KDTree(starts, balanced_tree=False).query(

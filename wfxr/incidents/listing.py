@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.clock import end_of_data, hours_of
+from wfxr.cube.clock import HOUR, end_of_data, hours_of
 from wfxr.cube.environment.geostationary import LATENCY, SCAN, TYPICAL_MW, ScanCoverage
 from wfxr.cube.fire_weather import fire_weather, has_fire_weather, worst_within
 from wfxr.cube.forcing import Forcing, has_wind
@@ -20,6 +20,7 @@ from wfxr.incidents.tracked import ACTIVE, TrackedFires, tracked
 KINDS = ("fire", "volcano", "static heat source")
 SHAPES = ("front", "worst_case", "geometry")
 EDGE = 24  # pixels from the outlook's edge, within which much of a fire's growth is off the map
+GOING_KM2 = 1, 3  # from which a fire is going, if it has burned for a day and if it has not
 THREAT = 0.1  # km² within a box, from which a fire outside it is listed
 
 
@@ -43,7 +44,9 @@ def describe(
     shapes["front"] = perimeters.fronts(shapes["geometry"], recent)
     lon, lat = grid.lonlat(*fires.middles)
     volcano = heat.volcano_at(pd.DataFrame({"lon": lon, "lat": lat}), 2 * heat.SUMMIT)
-    table = known[["id", "name", "status", "first_detection", "last_detection"]].assign(
+    table = known[
+        ["id", "name", "status", "first_detection", "last_detection", "last_look"]
+    ].assign(
         kind=np.select([~known["static"], pd.notna(volcano)], KINDS[:2], KINDS[2]),
         latitude=np.round(lat, 4),
         longitude=np.round(lon, 4),
@@ -60,6 +63,7 @@ def describe(
     table = pd.concat(
         [*parts, _weather(cube, fires.issued, lon, lat), nearest_towns(places)], axis=1
     )
+    table.insert(3, "going", _is_going(table))
     at = places["row"], places["col"]
     if prospects:
         table["near_edge"] = (
@@ -74,6 +78,19 @@ def describe(
         threatens = table.filter(regex=r"^expected_\d+h").max(axis=1) >= THREAT
         table = table[(fires.total(places["fire"], asked.holds(*at)) > 0) | threatens]
     return ranked(table)
+
+
+def _is_going(table: pd.DataFrame) -> pd.Series:
+    """Whether each is a fire to brief on, as against a crop burn, a speck or one that is quiet."""
+    has_lasted = table["last_detection"] - table["first_detection"] >= pd.Timedelta(hours=20)
+    counts = (table["area_km2"] >= np.where(has_lasted, *GOING_KM2)) | (table["name"] != "")
+    if "expected_24h_km2" in table:
+        counts |= table["expected_24h_km2"] >= np.where(table["area_km2"] >= 1, *GOING_KM2)
+    is_live = table["status"].isin(["active", "unconfirmed"])
+    was_live = (table["status"] == "unknown") & (
+        table["last_look"] - table["last_detection"] <= ACTIVE * HOUR
+    )
+    return counts & (is_live | was_live) & (table["kind"] == "fire")
 
 
 def ranked(table: gpd.GeoDataFrame) -> gpd.GeoDataFrame:

@@ -2,7 +2,7 @@
 
 A member gives each pixel a threshold with a standard normal distribution, and the pixel has burned
 once the normal quantile of its probability passes that. Part of the threshold is shared by all of
-a fire, which makes for quiet and bad days. The rest is smooth noise, which makes for lobes and runs.
+a fire, which makes for quiet and bad days. The rest is smooth noise, for lobes and runs.
 """
 
 from functools import cache, partial

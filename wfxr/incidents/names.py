@@ -26,3 +26,11 @@ def spelled(ids: ArrayLike) -> list[str]:
             dates, ((north - 90_001) / 1000).tolist(), (east / 1000 - 180).tolist(), strict=True
         )
     ]
+
+
+def parsed(name: str) -> int:
+    """The inverse of `spelled`."""
+    date, lat, lon = name.split("_")
+    day = 0 if date == "undated" else pd.Timestamp(date).value // (86_400 * 10**9)
+    north, east = (float(text[:-1]) * (-1 if text[-1] in "SW" else 1) for text in (lat, lon))
+    return int(packed(day, east, north))

@@ -109,16 +109,18 @@ def _block(scene: Box, probability: np.ndarray, block_id: tuple[int, ...]) -> Bo
 def _with_burned(
     probability: np.ndarray, scene: Box, burning: Burning, block_id: tuple = ()
 ) -> np.ndarray:
-    return np.where(burning.burned_map(_block(scene, probability, block_id)) >= 0, 1, probability)
+    probability = probability.copy()
+    probability[:, *burning.burned_in(_block(scene, probability, block_id))[1:]] = 1
+    return probability
 
 
 def _likeliest(
     probability: np.ndarray, scene: Box, burning: Burning, block_id: tuple = ()
 ) -> np.ndarray:
-    burned = burning.burned_map(box := _block(scene, probability, block_id))
-    return burning.ids_of(
-        np.where(burned >= 0, burned, burning.likeliest_map(box, probability[-1] > 0))
-    )
+    owner = burning.likeliest_map(box := _block(scene, probability, block_id), probability[-1] > 0)
+    fire, row, col = burning.burned_in(box)
+    owner[row, col] = fire
+    return burning.ids_of(owner)
 
 
 def _share(grid: Grid, maps: Maps, box: Box) -> tuple[tuple[np.ndarray, ...], ...]:

@@ -14,17 +14,24 @@ from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from wfxr.cube.clock import hours_of, times_of
-from wfxr.cube.detections import Detections, table_of
+from wfxr.cube.detections import Detections
 from wfxr.cube.environment import shapes
-from wfxr.cube.environment.geostationary import FRESH_SCANS, LATENCY, geostationary_rows
+from wfxr.cube.environment.geostationary import (
+    FRESH_SCANS,
+    LATENCY,
+    geostationary_rows,
+    last_day_of,
+)
 from wfxr.cube.gridding import detections_of
 from wfxr.cube.space.grid import Grid
 from wfxr.incidents import names, tracking
 from wfxr.incidents.burning import Burning
+from wfxr.incidents.looks import Looks, looks_of
 from wfxr.incidents.perimeters import burned_pixels
 from wfxr.incidents.static import is_static
 
 ACTIVE = 48  # hours since a detection, for which it is part of a front
+UNKNOWN = 24  # hours since the last look at a fire, after which its state is unknown
 REMEMBERED = 10 * 24  # hours since a detection, for which new fire can be put down to it
 SAME_HEAT_KM = (
     4.5  # within which geostationary rows go together, or with a fire: two of their pixels
@@ -36,11 +43,16 @@ PLACE = ["fire", "row", "col"]
 def tracked(cube: xr.Dataset, issued: pd.Timestamp) -> Any:
     """The `TrackedFires` of a cube as it was seen, delayed."""
     grid = Grid.of(cube)
-    given = geostationary_rows(table_of(cube), grid), shapes.perimeters_of(cube), grid, issued
+    given = (
+        geostationary_rows(last_day_of(cube, issued), grid),
+        shapes.perimeters_of(cube),
+        grid,
+        issued,
+    )
     wrapped = (
         dask.delayed(arg, traverse=False, pure=True) for arg in (detections_of(cube), *given)
     )
-    return dask.delayed(TrackedFires.of, pure=True)(*wrapped)
+    return dask.delayed(TrackedFires.of, pure=True)(*wrapped, looks_of(cube, issued))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +67,7 @@ class TrackedFires:
     marks: pd.DataFrame
     mapped: pd.DataFrame  # the perimeters
     geostationary: Detections  # of the last day
+    looks: Looks
 
     @classmethod
     def of(
@@ -64,6 +77,7 @@ class TrackedFires:
         mapped: pd.DataFrame,
         grid: Grid,
         issued: pd.Timestamp,
+        looks: Looks,
     ) -> TrackedFires:
         now = hours_of(issued)
         rows, mapped = rows.until(now), mapped[~(mapped["time"] > issued)].reset_index(drop=True)
@@ -76,7 +90,8 @@ class TrackedFires:
             rows,
             marks,
             mapped,
-            scans.until(now - LATENCY).since(now - 25).within(grid.box),
+            scans.until(now - LATENCY).within(grid.box),
+            looks,
         )
 
     @property
@@ -102,9 +117,8 @@ class TrackedFires:
             return table
         km = self.grid.pixel_km
         cell, cells = tracking.distinct(np.floor(np.column_stack([rows.y, rows.x, 0 * rows.x]) / 2))
-        group = tracking.groups_of(
-            *tracking.pairs_within(cells, SAME_HEAT_KM / km / 2), len(cells)
-        )[cell]
+        one, other = tracking.pairs_within(cells, SAME_HEAT_KM / km / 2)
+        group = tracking.groups_of(one, other, len(cells))[cell]
         warm = self.marks[(known["warm_until"] >= self.now // 24).to_numpy()[self.marks["fire"]]]
         for static, reach, of_group in ((False, SAME_HEAT_KM, "min"), (True, ON_STATIC_KM, "max")):
             own = warm[warm["static"] == static].drop_duplicates(["row", "col"])
@@ -128,22 +142,36 @@ class TrackedFires:
         table = pd.concat([known, unconfirmed]) if len(unconfirmed) else known
         scanned = scans.groupby("fire")["time"].max().reindex(table.index)
         lately = (table["last"] >= self.now - ACTIVE) | (scanned >= self.now - FRESH_SCANS)
-        going = [table.index >= len(known), lately, table["warm_until"] >= self.now // 24]
+        looked = np.fmax(self.looks.at(table["row"], table["col"]), np.fmax(table["last"], scanned))
+        statuses = {
+            "unconfirmed": table.index >= len(known),
+            "unknown": (looked < self.now - UNKNOWN)
+            & (table["warm_until"] >= np.floor(looked / 24)),
+            "active": lately,
+            "quiet": table["warm_until"] >= self.now // 24,
+        }
         return table[["fire_id", "static", "row", "col"]].assign(
             id=names.spelled(table["fire_id"]),
             name=self._names().reindex(table.index, fill_value=""),
-            status=np.select(going, ["unconfirmed", "active", "quiet"], "out"),
+            status=np.select(list(statuses.values()), list(statuses), "out"),
+            last_look=times_of(looked.where(np.isfinite(looked)).to_numpy()),
             first_detection=times_of(table["first"].to_numpy()),
             last_detection=times_of(table["last"].to_numpy()),
             last_geostationary=times_of(scanned.to_numpy()),
         )
 
     @cached_property
+    def unseen_hours(self) -> np.ndarray:
+        """Since the last look at each fire whose state is unknown; 0 for the others."""
+        hours = self.now - hours_of(self.table["last_look"].to_numpy())
+        return np.nan_to_num(hours) * (self.table["status"] == "unknown").to_numpy()
+
+    @cached_property
     def burned(self) -> pd.DataFrame:
         """The `fire`, `row` and `col` of each pixel inside a perimeter."""
         return burned_pixels(self.marks)
 
-    def grown_since(self, time: float) -> pd.DataFrame:
+    def grown_since(self, time: float | np.ndarray) -> pd.DataFrame:
         """Those of them that later detections added. To be mapped is not to grow."""
         is_old = ~(self.marks["time"] > time)
         seen = self.marks[is_old | (self.marks["perimeter"] < 0)]
@@ -152,21 +180,25 @@ class TrackedFires:
 
     @cached_property
     def burning(self) -> Burning:
-        table = self.table
+        """A fire that has not been looked at is taken to be as it was: its clock is put forward
+        by whole days, so that it does not fade for want of data.
+        """
+        table, skipped = self.table, 24 * np.maximum(np.ceil(self.unseen_hours / 24) - 1, 0)
+        fire = self.marks["fire"].to_numpy()[: len(self.detections)]
+        rows = replace(self.detections, time=self.detections.time + skipped[fire])
+        pixels = self.pixels.assign(last=self.pixels["last"] + skipped[self.pixels["fire"]])
         going = ((table["status"] != "out") & ~table["static"]).to_numpy()
         scans = self.scans[np.append(going, False)[self.scans["fire"]]]
-        recent = self.pixels[
-            ~self.pixels["static"] & (self.pixels["last"] >= self.now - REMEMBERED)
-        ]
+        recent = pixels[~pixels["static"] & (pixels["last"] >= self.now - REMEMBERED)]
         fresh = scans[scans["time"] >= self.now - FRESH_SCANS].rename(columns={"time": "last"})
         front = pd.concat([part[[*PLACE, "last"]] for part in (recent, fresh)])
         front = front.groupby(PLACE, as_index=False)["last"].max()
         is_static = np.append(table["static"], False)
         return Burning(
             table["fire_id"].to_numpy(),
-            self.detections[going[self.marks["fire"][: len(self.detections)]]],
+            rows[going[fire]].in_order(),
             self.geostationary[~is_static[self.scans["fire"]]],
-            burned_pixels(self.marks[going[self.marks["fire"]]]),
+            burned_pixels(self.marks[going[self.marks["fire"]]]).drop_duplicates(["row", "col"]),
             front.assign(age=self.now - front.pop("last")),
         )
 
@@ -188,7 +220,7 @@ class TrackedFires:
 
     @property
     def places(self) -> pd.DataFrame:
-        """Where each fire was seen or mapped. Only an unconfirmed one goes by geostationary rows."""
+        """Where each fire was seen or mapped. Only an unconfirmed one goes by its scans."""
         unconfirmed = self.scans[self.scans["fire"] >= len(self._confirmed)]
         columns = [*PLACE, "lon", "lat"]
         return pd.concat([self.marks[columns], unconfirmed[columns]]).drop_duplicates(

@@ -121,7 +121,7 @@ def _forecast(
         "new_fire_probability": probability * unburned,
     } | layers
     before = "before" if "burn_day" in cube else f"since {used[0]:%Y-%m-%d}"
-    variables = {
+    variables: dict[str, Any] = {
         name: (
             ("member", *DIMS)[-data.ndim :],
             data.astype("float32"),

@@ -14,9 +14,11 @@ from dask.task_spec import Alias, List, Task, TaskRef
 
 from wfxr.cube.space.box import Box
 
+RUNS_A_MODEL = "wfxr_runs_a_model"  # annotates a layer that is costly to compute twice
+
 
 @dataclass(frozen=True, eq=False)
-class Chunks:
+class HaloSource:
     """A (day, y, x) array, rechunked so that chunks end where blocks do."""
 
     own: da.Array
@@ -25,7 +27,7 @@ class Chunks:
     cols: list[int]
 
     @classmethod
-    def of(cls, array: da.Array, scene: Box, cores: Sequence[Box], halo: int) -> Chunks:
+    def of(cls, array: da.Array, scene: Box, cores: Sequence[Box], halo: int) -> HaloSource:
         tops, lefts = (sorted({getattr(core, side) for core in cores}) for side in ("top", "left"))
         rows = [tops[0] - halo, *tops[1:], cores[-1].bottom + halo]
         cols = [lefts[0] - halo, *lefts[1:], cores[-1].right + halo]
@@ -58,7 +60,7 @@ def _read_again(core: da.Array) -> da.Array:
     blocks in memory until the next row is read, which is worth it only to spare a network's work.
     """
     if min(core.numblocks[1:]) <= 2 or any(
-        name.startswith("model-") for name in map(str, core.dask)
+        RUNS_A_MODEL in (layer.annotations or ()) for layer in core.dask.layers.values()
     ):
         return core
     (optimised,) = dask.optimize(core)

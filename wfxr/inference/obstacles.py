@@ -29,16 +29,18 @@ class Obstacles:
         """Where they lie. Ground inside a perimeter is no open water, whatever the map says."""
         found = water.water_over(self.environment.grid, box) == water.OPEN_WATER
         if found.any():
-            found &= self.burning.burned_map(box) < 0
+            found[*self.burning.burned_in(box)[1:]] = False
         row, col = self._barriers[:, box.holds(*self._barriers)]
         found[row - box.top, col - box.left] = True
         return found
 
     def hold_back(self, hazard: np.ndarray, box: Box, front: np.ndarray) -> None:
-        """Lessen one fire's hazard, (horizon, y, x), by the way round from its front's pixels.
+        """Take one fire's hazard, (horizon, y, x), off them, and lessen it by the way round.
 
         It falls off with the fourth power of the way's length, as a run does with distance.
         """
+        if (blocked := self.over(box)).any():
+            hazard *= ~blocked
         rows, cols = np.nonzero(hazard[-1] > EMBERS)
         if not len(rows):
             return

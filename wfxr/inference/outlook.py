@@ -89,8 +89,8 @@ def outlook_of(cube: xr.Dataset, model: Model, issued: pd.Timestamp, fires: Any)
         f.name for one in model.daily_stages for f in one.features if f.name not in reads.variables
     ]:
         notes.append(
-            f"Only the daily forecast of {model.name} reads {', '.join(dict.fromkeys(unread))}. For an "
-            "outlook that does, train the architecture outlook."
+            f"Only the daily forecast of {model.name} reads {', '.join(dict.fromkeys(unread))}. "
+            "For an outlook that does, train the architecture outlook."
         )
     outputs, asked = answering(Question.WITHIN, stage.gives), without_margin(cube)
     grid = Grid.of(asked)
@@ -128,5 +128,5 @@ def outlook_of(cube: xr.Dataset, model: Model, issued: pd.Timestamp, fires: Any)
 
 def _ids(fire: np.ndarray, burning: Burning) -> np.ndarray:
     if is_uniform(fire):
-        return np.broadcast_to(burning.ids_of(int(fire.flat[0])), fire.shape)  # type: ignore[arg-type]
-    return burning.ids_of(fire.astype("int32"))
+        return np.broadcast_to(burning.ids_of(int(fire.flat[0]) - 1), fire.shape)  # type: ignore[arg-type]
+    return burning.ids_of(fire.astype("int32") - 1)

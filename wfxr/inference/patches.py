@@ -127,11 +127,8 @@ def _mosaic(window: Window, canvas: Box, spots: Mapping[Box, Box]) -> Window:
             [own.moved(own.y + down, own.x + right) for own, down, right in parts]
         )
 
-    ground, middles = (
-        window.environment,
-        (at[CELL // 2 :: CELL, CELL // 2 :: CELL] for at in (y, x)),
-    )
-    coarse = CoarseFields.at(ground.grid, ground.forcing, window.issued, *middles, size=CELL)
+    ground, middle = window.environment, np.s_[CELL // 2 :: CELL, CELL // 2 :: CELL]
+    coarse = CoarseFields.at(ground.grid, ground.forcing, window.issued, y[middle], x[middle], CELL)
     return window.resampled(y, x, coarse, moved(window.detections), moved(window.geostationary))
 
 

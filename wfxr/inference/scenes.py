@@ -24,7 +24,7 @@ from dask.task_spec import List, Task, TaskRef
 from wfxr.cube.clock import day_numbers, end_of_data, hours_of, last_day_before
 from wfxr.cube.detections import Detections, table_of
 from wfxr.cube.environment.environment import Environment, tables_of
-from wfxr.cube.environment.geostationary import geostationary_rows
+from wfxr.cube.environment.geostationary import geostationary_rows, last_day_of
 from wfxr.cube.forcing import AVAILABLE, STEP, forcing_of
 from wfxr.cube.gridding import ROW_MAPS, detections_in
 from wfxr.cube.space.box import Box
@@ -34,7 +34,7 @@ from wfxr.cube.variables import DETECTIONS, ENVIRONMENT, Variable, is_covariate,
 from wfxr.cube.windows.coarse import SQUARE, CoarseFields
 from wfxr.cube.windows.window import Window
 from wfxr.errors import CubeError, InputError
-from wfxr.inference.halos import Chunks
+from wfxr.inference.halos import RUNS_A_MODEL, HaloSource
 from wfxr.models.contract import Reads
 from wfxr.models.model import Model
 
@@ -91,6 +91,7 @@ class Scene:
     layers: Mapping[str, Maps | da.Array]
     setting: _Setting
     lazy: bool
+    facts: tuple[object, ...]  # that decide the setting, and are quick to hash
 
     @classmethod
     def of(cls, cube: xr.Dataset, reads: Reads, issued: pd.Timestamp) -> Scene:
@@ -106,18 +107,20 @@ class Scene:
         if weather is not None:  # a forecast's day starts after the data end
             later = weather[AVAILABLE].values > end_of_data(cube).to_datetime64()
             weather = weather.isel({STEP: ~later})
+        tables = tables_of(cube) if reads_rows or reads_ground else xr.Dataset()
         setting = _Setting(
             range(first + max(stop - reads.days, 0), first + stop),
             hours_of(issued),
             reads,
             variables,
-            Environment.of(grid, weather, tables_of(cube) if reads_ground else xr.Dataset()),
+            Environment.of(grid, weather, tables if reads_ground else xr.Dataset()),
             Detections.of(table_of(cube), grid) if reads_rows else None,
-            geostationary_rows(table_of(cube), grid) if reads_ground else None,
+            geostationary_rows(last_day_of(cube, issued), grid) if reads_ground else None,
             _local_store(cube),
         )
         lazy = any(isinstance(maps, da.Array | SparseMaps) for maps in layers.values())
-        return cls(grid, layers, setting, lazy)
+        facts = grid, setting.days, issued, reads, variables, weather, tables, setting.store
+        return cls(grid, layers, setting, lazy, facts)
 
     def map_blocks(
         self,
@@ -159,14 +162,15 @@ class Scene:
         devices = [stage.device for stage in model.stages]
         common = [
             dask.delayed(model, f"model-{tokenize(model.digest, devices)}", traverse=False),
-            dask.delayed(self.setting, pure=True, traverse=False),
+            dask.delayed(self.setting, f"setting-{tokenize(*self.facts)}", traverse=False),
             *shared,
         ]
         keys = [each.key for each in common]
         identities = {k: v.name if isinstance(v, da.Array) else v for k, v in self.layers.items()}
-        name, graph = f"wfxr-{tokenize(function, keys, identities, cores[0, 0], halo, chunks)}", {}
+        name = f"wfxr-{tokenize(function, keys, identities, cores[0, 0], halo, chunks)}"
+        graph: dict[Any, Any] = {}
         dense = {
-            key: Chunks.of(da.asarray(maps), self.grid.box, list(cores.values()), halo)
+            key: HaloSource.of(da.asarray(maps), self.grid.box, list(cores.values()), halo)
             for key, maps in self.layers.items()
             if _is_dense(maps)
         }
@@ -182,8 +186,11 @@ class Scene:
             block = partial(_run, function, list(layers), core, halo, len(cores) > 1)
             key = (name, 0, *index)
             graph[key] = Task(key, block, List(*layers.values()), *map(TaskRef, keys))
-        sources = [array for chunked in dense.values() for array in (chunked.own, chunked.rim)]
-        layered = HighLevelGraph.from_collections(name, graph, dependencies=[*sources, *common])
+        sources: list[Any] = [
+            array for chunked in dense.values() for array in (chunked.own, chunked.rim)
+        ]
+        with dask.annotate(**{RUNS_A_MODEL: True}):
+            layered = HighLevelGraph.from_collections(name, graph, dependencies=sources + common)
         return da.Array(layered, name, chunks, meta=np.empty((0, 0, 0), "float32"))
 
     def _is_empty(self, box: Box, fire: Maps | None) -> bool:

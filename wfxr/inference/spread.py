@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import torch
 from scipy import ndimage
 
+from wfxr.cube.results import NEARLY_SURE
 from wfxr.cube.space.box import Box
-from wfxr.cube.sparse import grouped
+from wfxr.cube.sparse import SparseMaps, grouped
 from wfxr.cube.windows.window import Window
 from wfxr.incidents.burning import Burning
 from wfxr.inference.obstacles import Obstacles
@@ -19,57 +21,66 @@ from wfxr.models.outlook import OutlookStage
 from wfxr.models.outlook_inputs import BURNED
 from wfxr.models.runs import QUAD
 
-NEARLY_SURE = 0.9999  # only ground that has burned has a probability of 1
-
 
 def spread(model: Model, window: Window, core: Box, burning: Burning) -> np.ndarray:
-    """The probability by each horizon, and then each pixel's fire or -1, as (plane, y, x)."""
+    """The probability by each horizon, and then each pixel's fire, counted from 1."""
     stage, burning = model.outlook, burning.within(window.box)
     assert isinstance(stage, GatedStage)
     outputs = answering(Question.WITHIN, stage.gives)
     if burning.front.empty and burning.burned.empty:
-        nothing = np.float32([0] * len(outputs) + [-1])[:, None, None]  # type: ignore[arg-type, index]
-        return np.broadcast_to(nothing, (len(nothing), *core.shape))
+        return np.broadcast_to(np.float32(0), (len(outputs) + 1, *core.shape))
 
-    burned = burning.burned_map(window.box | core)
-    obstacles = Obstacles(window.environment, burning, window.box | core)
+    out = np.zeros((len(outputs) + 1, *core.shape), "float32")
+    probability, owner, obstacles = (
+        out[:-1],
+        out[-1],
+        Obstacles(window.environment, burning, window.box | core),
+    )
     if isinstance(stage, OutlookStage):
-        window = replace(window, detections=burning.detections, geostationary=burning.geostationary)
-        window = window.assign(**{BURNED: burned[None, *window.box.within(obstacles.extent)] >= 0})
-        hazard, fire = _shared_out(stage, window, core, obstacles)
-        probability = stage.probability(hazard)
+        _share_out(stage, _from_fires(window, burning), core, obstacles, probability, owner)
+        flat, reached = probability.reshape(len(outputs), -1), np.flatnonzero(owner)
+        flat[:, reached] = stage.from_hazard(torch.from_numpy(flat[:, reached]), outputs).clamp(
+            max=NEARLY_SURE
+        )
     else:  # a joint network says where fire will be detected, and not which fire
-        probability = run_patches(stage, window, core, outputs)
-        fire = burning.likeliest_map(core, probability[-1] > 0)
-
-    out = np.concatenate([np.minimum(probability, NEARLY_SURE), fire[None]], dtype="float32")
-    if (reached := probability[-1] > 0).any():
-        box = Box.around(*np.nonzero(reached)).moved(core.top, core.left)
-        row, col = np.nonzero(obstacles.over(box))
-        out[:, row + box.top - core.top, col + box.left - core.left] = [[0]] * len(outputs) + [[-1]]
-    row, col = np.nonzero((burned := burned[core.within(obstacles.extent)]) >= 0)
-    out[:-1, row, col], out[-1, row, col] = 1, burned[row, col]
+        probability[:] = np.minimum(
+            run_patches(stage, window, core, outputs), NEARLY_SURE
+        ) * ~obstacles.over(core)
+        owner[:] = burning.likeliest_map(core, probability[-1] > 0) + 1
+    fire, row, col = burning.burned_in(core)
+    probability[:, row, col], owner[row, col] = 1, fire + 1
     return out
 
 
-def _shared_out(
-    stage: OutlookStage, window: Window, core: Box, obstacles: Obstacles
-) -> tuple[np.ndarray, np.ndarray]:
-    """The hazard of all fires by each horizon, and the fire that throws the most of it."""
-    total = np.zeros((len(stage.gives), *core.shape), "float32")
-    most, owner = np.zeros(core.shape, "float32"), np.full(core.shape, -1, "int32")
-    front = obstacles.burning.front
-    pixels = {
-        fire: front[["row", "col"]].to_numpy()[own].T
-        for fire, own in grouped(front["fire"].to_numpy())
-    }
+def _from_fires(window: Window, burning: Burning) -> Window:
+    """With the rows and the perimeters of the wildfires that are not out."""
+    _, row, col = burning.burned_in(window.box)
+    ones, background = np.ones(len(row), "float32"), np.zeros((1, 1), "float32")
+    burned = SparseMaps((1, *window.box.shape), 0 * row, row, col, ones, background)
+    window = replace(window, detections=burning.detections, geostationary=burning.geostationary)
+    return window.assign(**{BURNED: burned})
+
+
+def _share_out(
+    stage: OutlookStage,
+    window: Window,
+    core: Box,
+    obstacles: Obstacles,
+    total: np.ndarray,
+    owner: np.ndarray,
+) -> None:
+    """Add each fire's hazard to the total, and make it the owner where it throws the most."""
+    most, front = (
+        np.zeros(core.shape, "float32"),
+        obstacles.burning.front[["fire", "row", "col"]].to_numpy(),
+    )
+    fronts = {fire: front[own, 1:].T for fire, own in grouped(front[:, 0])}
     for fire, box, hazard in _by_fire(stage, window, core, obstacles.burning):
-        obstacles.hold_back(hazard, box, pixels[fire])
+        obstacles.hold_back(hazard, box, fronts[fire])
         at, strength = box.within(core), hazard.sum(axis=0)
         total[:, *at] += hazard
-        owner[at][strength > most[at]] = fire
+        owner[at][strength > most[at]] = fire + 1
         np.maximum(most[at], strength, out=most[at])
-    return total, owner
 
 
 def _by_fire(

@@ -187,6 +187,7 @@ class GatedStage(DailyJoint):
         """Calibrated probabilities, as (output, pixel)."""
         probability = self.calibrate(logit_of_hazard(hazard)[:, None], outputs)[:, 0]
         # Near a fire, a new one can always start: nothing within range is ruled out.
+        assert isinstance(self.network, FireSized)
         probability += self.network.floor * hazard / (hazard + 1e-10) * (1 - probability)
         if answering(Question.WITHIN, outputs):  # each horizon has a calibration of its own
             return probability.cummax(dim=0).values

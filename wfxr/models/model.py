@@ -36,7 +36,7 @@ class Model:
 
         Args:
             name: What reports and products call it.
-            stages: One for each role at most. A joint stage fills whichever role no other stage does.
+            stages: One for each role at most. A joint stage fills any role that is left.
 
         Returns:
             The model.

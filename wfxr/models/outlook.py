@@ -94,7 +94,7 @@ class OutlookNetwork(FireSized):
             with torch.no_grad():  # fire is sparse, and would start out drowned by the rest
                 self.stem.weight[:, : CHANNELS["scans"].stop - PHYSICS] *= 3
                 self.head.bias[SPANS:] = -1  # type: ignore[index]
-                self.kernel_head[-1].bias[:SPANS] = -5  # type: ignore[index]
+                self.kernel_head[-1].bias[:SPANS] = -5  # type: ignore[operator]
 
     def forward(self, x: Tensor) -> Tensor:
         """Logits by horizon, over whole windows."""
@@ -209,19 +209,15 @@ class OutlookStage(GatedStage):
         fine = F.interpolate(coarse[None], scale_factor=QUAD, mode="bilinear")
         return fine[0, :, *box.within(quads.scale(QUAD))].numpy()
 
-    def probability(self, hazard: np.ndarray) -> np.ndarray:
-        """From the hazard by each horizon, in its place."""
-        flat, reached = hazard.reshape(len(hazard), -1), np.flatnonzero(hazard[-1])
-        flat[:, reached] = self.from_hazard(torch.from_numpy(flat[:, reached]), self.gives).numpy()
-        return hazard
-
     def longest_run(self, outputs: Sequence[Output]) -> int:
         return self.network.limits[-1] + 2 * QUAD
 
     def loss_weights(self, x: Tensor) -> Tensor:
         """The first day counts most, and large fires are kept from drowning small ones."""
         fresh = x[:, CHANNELS["ages"].start].sum(dim=(1, 2))[:, None, None, None]
-        return x.new_tensor([1, 1, 0.4, 0.6])[:, None, None] * (1 + fresh / 25) ** -0.5
+        front = x[:, CHANNELS["front"].start].sum(dim=(1, 2))[:, None, None, None]
+        by_size = (1 + fresh / 25) ** -0.5 * (1 + 4 / (1 + front / 8))
+        return x.new_tensor([1, 1, 0.4, 0.6])[:, None, None] * by_size
 
 
 register_stage("outlook", OutlookStage, SIZES)(OutlookNetwork)

@@ -132,10 +132,11 @@ class _Channels:
         age = np.maximum(history.issued - rows.time, 0)
         own = np.broadcast_to(burned, history.box.shape)[row, col] | (age < STEPS * STEP)
         first, last = np.zeros(history.box.shape), np.full(history.box.shape, np.inf)
-        np.maximum.at(first, at := (row[own], col[own]), age[own])
-        np.minimum.at(last, at, age[own])
-        fading = [first[at] / 24, first[at] / 240, last[at] / 12, last[at] / 72, 0 * last[at]]
-        self["ages"][at] = np.exp(-np.column_stack(fading))
+        np.maximum.at(first, seen := (row[own], col[own]), age[own])
+        np.minimum.at(last, seen, age[own])
+        first, last = first[seen], last[seen]
+        fading = [first / 24, first / 240, last / 12, last / 72, 0 * last]
+        self["ages"][seen] = np.exp(-np.column_stack(fading))
 
     def add_ground(self) -> None:
         environment, (y, x) = self.history.environment, self.history.places
@@ -200,7 +201,7 @@ class _Channels:
     def _shared(
         self, rows: Detections, channel: np.ndarray | int, values: np.ndarray | float, count: int
     ) -> np.ndarray:
-        """(y, x, channel): the sums of values, each shared among the four pixels round its place."""
+        """(y, x, channel): the values summed, each shared among its four nearest pixels."""
         box = self.history.box
         y, x = rows.y - box.top + 0.5, rows.x - box.left + 0.5  # on a map with a rim
         corner, down, right = y.astype(int) * (box.width + 2) + x.astype(int), y % 1, x % 1

@@ -106,6 +106,12 @@ def _draw_forecast(fire: Subject, step: int, axes: Axes) -> None:
     day, probability = fire.probability.indexes["time"][step], fire.probability.values[step]
     panel(axes, fire.titles[step], bold=True)
     axes.imshow(probability, cmap=PROBABILITY_COLOURS, norm=STEPS, interpolation="nearest")
+    if fire.outlook is not None:
+        axes.imshow(
+            np.ma.masked_less(probability, 1),
+            cmap=ListedColormap([palette.BURNED]),
+            interpolation="nearest",
+        )
     if day in fire.burned.indexes["time"]:
         rows, cols = np.nonzero(fire.burned.sel(time=day).values == 1)
         width = max(130 / len(probability), 1.3)  # points
@@ -118,8 +124,11 @@ def _explain(figure: Figure, subject: Subject, *, columns: int) -> None:
     maps, keys = list(figure.axes), []
     if len(subject.seen):
         keys += [Patch(fc=colour, ec="grey", label=name) for name, colour in palette.STATES.items()]
+    if subject.outlook is not None:
+        keys += [Patch(fc=palette.BURNED, label="burned")]
     if len(subject.burned):
-        keys += [Line2D([], [], color=palette.OUTLINE, marker=".", ls="", label="then detected")]  # type: ignore[list-item]
+        then = "then detected" if subject.outlook is None else "then burned"
+        keys += [Line2D([], [], color=palette.OUTLINE, marker=".", ls="", label=then)]  # type: ignore[list-item]
     if keys:
         figure.legend(handles=keys, loc="outside lower center", ncols=columns, frameon=False)
     scales = []

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from operator import or_
 
 import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.clock import last_day_before
-from wfxr.cube.results import detected_between, kind_of
-from wfxr.cube.schema import as_seen, standardise
+from wfxr.cube.clock import hours_of, last_day_before
+from wfxr.cube.results import OUTLOOK, detected_between, is_attributed, kind_of, single_outlook
+from wfxr.cube.schema import as_observed, as_seen, standardise
+from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import Grid, north_up, on_grid_of
-from wfxr.cube.sparse import sparse_source
+from wfxr.cube.sparse import painted, sparse_source
 from wfxr.cube.windows.crops import window_start
-from wfxr.incidents.census import Cluster, census
+from wfxr.incidents.census import Cluster, census, fires_of
+from wfxr.incidents.prospects import Prospects
+from wfxr.incidents.tracked import tracked
 
 SMALLEST, LARGEST = 48, 512  # pixels a side that a panel shows
 Frame = dict[str, slice]
@@ -33,6 +38,8 @@ class Subject:
     has_filled: bool
     static: xr.DataArray | None
     simulated: bool
+    outlook: xr.Dataset | None  # if it knows its fires
+    scar: xr.DataArray | None = None  # (y, x): true where ground burned before the result
 
     @classmethod
     def of(
@@ -57,11 +64,28 @@ class Subject:
             later = on_grid_of(ds, as_seen(standardise(truth)))
             found = {end: detected_between(later, start, end) for start, end in spans}
             found = {end: maps.any("time") for end, maps in found.items() if len(maps)}
+            if kind is OUTLOOK:
+                found = {
+                    end: _grown(as_observed(truth), spans[0][0], end, maps)
+                    for end, maps in found.items()
+                }
             if found:
                 burned = xr.concat(list(found.values()), pd.Index(list(found), name="time"))
         filled = past.active_fire.where(seen.isnull()) if "observed" in past else seen[:0]
+        scar = probability[0] == 1 if is_attributed(ds) else _scar(past, spans)
         static, simulated = ds.get("static_source"), "simulated" in ds.attrs
-        return cls(seen, filled, probability, burned, titles, "observed" in past, static, simulated)
+        return cls(
+            seen,
+            filled,
+            probability,
+            burned,
+            titles,
+            "observed" in past,
+            static,
+            simulated,
+            ds if is_attributed(ds) else None,
+            scar,
+        )
 
     @property
     def grid(self) -> Grid:
@@ -69,6 +93,13 @@ class Subject:
 
     def clusters(self, *, with_truth: bool = True) -> list[Cluster]:
         """What then burned counts too, so that a run past the forecast stays in the picture."""
+        if self.outlook is not None:
+            fires = fires_of(Prospects.of(single_outlook(self.outlook)))
+            return (
+                [self._with_its_run(fire) for fire in fires]
+                if with_truth and len(self.burned)
+                else fires
+            )
         fire = (
             self.probability.max("time")
             if len(self.probability)
@@ -78,13 +109,27 @@ class Subject:
             fire = fire.copy(data=np.fmax(fire.data, (self.burned == 1).any("time").data))
         return census(fire.astype("float32"), self.static).clusters
 
+    @cached_property
+    def _runs(self) -> list[Cluster]:
+        return census((self.burned == 1).any("time").astype("float32")).clusters
+
+    def _with_its_run(self, fire: Cluster) -> Cluster:
+        scene = Box(0, 0, *self.grid.shape)
+        box = scene.part(fire.rows, fire.cols)
+        runs = (scene.part(run.rows, run.cols) for run in self._runs)
+        rows, cols = reduce(or_, (run for run in runs if run & box), box).within(scene)
+        return replace(fire, rows=rows, cols=cols)
+
     def within(self, windows: list[Frame]) -> list[Subject]:
         """Read all the windows at once, so that no block is computed twice."""
         layers = self.seen, self.filled, self.probability, self.burned
-        columns = dask.compute(*(_cut(layer, windows) for layer in layers))
+        scars = [None if self.scar is None else self.scar.isel(window) for window in windows]
+        columns = dask.compute(*(_cut(layer, windows) for layer in layers), scars)
         return [
-            replace(self, seen=seen, filled=filled, probability=probability, burned=burned)
-            for seen, filled, probability, burned in zip(*columns, strict=True)
+            replace(
+                self, seen=seen, filled=filled, probability=probability, burned=burned, scar=scar
+            )
+            for seen, filled, probability, burned, scar in zip(*columns, strict=True)
         ]
 
 
@@ -100,6 +145,20 @@ def _cut(layer: xr.DataArray, windows: list[Frame]) -> list[xr.DataArray]:
         else hollow.isel(w)
         for w in windows
     ]
+
+
+def _scar(past: xr.Dataset, spans: list[tuple[pd.Timestamp, pd.Timestamp]]) -> xr.DataArray | None:
+    if "burn_day" not in past:
+        return None
+    return past["burn_day"] < (hours_of(spans[0][0]) // 24 if spans else np.inf)
+
+
+def _grown(
+    truth: xr.Dataset, start: pd.Timestamp, end: pd.Timestamp, like: xr.DataArray
+) -> xr.DataArray:
+    """The ground that came inside a perimeter between two times."""
+    pixels = tracked(truth, end).grown_since(hours_of(start)).assign(value=True)
+    return like.copy(data=painted(pixels, Grid.of(like).box, np.False_))
 
 
 def _until(cube: xr.Dataset, time: pd.Timestamp) -> xr.Dataset:

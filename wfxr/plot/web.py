@@ -20,12 +20,29 @@ from wfxr.plot.subjects import LARGEST, Frame, Subject
 from wfxr.staging import staged
 
 with needing("maps"):
-    from bokeh import embed, models, plotting, resources
-    from bokeh.models.annotations.legends import ColorBar
+    from bokeh import embed, layouts, models, plotting, resources
+    from bokeh.models.annotations.arrows import Arrow
+    from bokeh.models.annotations.labels import Label
+    from bokeh.models.widgets.inputs import Checkbox
+    from bokeh.models.widgets.markups import Div
 
 MERCATOR = "EPSG:3857"
 DRAWN = 300  # fires whose pixels are in the page; all have a marker
 CAUTION = "A research forecast, not a basis for evacuation."
+TEMPLATE = """{% block preamble %}
+<meta name="viewport" content="width=device-width, initial-scale=1">
+{% endblock %}"""
+SWATCH = '<span style="padding: 0 .5em; margin-right: 2px; background: {}; opacity: {}"></span>'
+BAR: dict[str, Any] = {"text_font_size": "13px", "background_fill_color": "white"}
+# Bokeh's own scale bar would show Web Mercator's metres, which are too many away from the equator.
+RESCALE = """
+if (page.properties.inner_width.is_unset) return
+const stretch = Math.cosh((page.y_range.start + page.y_range.end) / 2 / 6378137)
+const kmPerPixel = (page.x_range.end - page.x_range.start) / page.inner_width / stretch / 1000
+const power = 10 ** Math.floor(Math.log10(120 * kmPerPixel))
+const km = power * [5, 2, 1].find(step => step * power <= 120 * kmPerPixel)
+if (km > 0) [bar.text, line.x_end] = [`${+km.toPrecision(1)} km`, 12 + km / kmPerPixel]
+"""
 
 
 @dataclass(frozen=True)
@@ -61,30 +78,22 @@ def explore(
     title = CAUTION if len(whole.probability) else "Active fire"
     if whole.simulated:
         title = f"SIMULATED. {title}"
-    page = _blank(title, basemap)
+    page, key = _blank(basemap), []
 
     def add(
         label: str,
-        pick: Callable[[Subject], xr.DataArray],
+        pick: Callable[[Subject], Any],
         colours: Mapping[float, str],
         **look: Any,
     ) -> Any:
         maps = [np.append(pick(fire), 0)[at] for fire, at in zip(fires, nearest, strict=True)]
         images = [np.floor(100 * np.nan_to_num(values)).astype("uint8") for values in maps]
         data = {"image": images, "x": west, "y": south, "dw": east - west, "dh": north - south}
-        look |= {"color_mapper": _stepped(colours), "legend_label": label, "name": label}
-        swatch = list(colours.values())[len(colours) // 2]  # an image has none in the legend
-        shown = look.get("visible", True)
-        page.scatter(
-            [np.nan],
-            [np.nan],
-            marker="square",
-            size=12,
-            color=swatch,
-            legend_label=label,
-            visible=shown,
+        image = page.image(
+            source=models.ColumnDataSource(data), color_mapper=_stepped(colours), name=label, **look
         )
-        return page.image(source=models.ColumnDataSource(data), **look)
+        key.append((label, image, colours, look.get("global_alpha", 1)))
+        return image
 
     probabilities = []
     for day in whole.seen.indexes["time"]:
@@ -98,23 +107,47 @@ def explore(
     for step, title in enumerate(whole.titles):
         label, look = title.lower(), {"visible": step == 0, "global_alpha": 0.85}
         probabilities.append(add(label, partial(_step, step), palette.PROBABILITY, **look))
+    if whole.scar is not None:
+        add(
+            "burned",
+            lambda f: f.scar,
+            {1: palette.BURNED},
+            global_alpha=0.45 if whole.outlook is None else 1,
+        )
     for day in whole.seen.indexes["time"]:
         look = {"global_alpha": 0.45 if len(whole.probability) else 1}
         add(f"seen burning on {day:%m-%d}", lambda f: f.seen[0], {0.5: palette.BURNING}, **look)
     for step, end in enumerate(whole.burned.indexes["time"]):
-        _dot(
-            page,
-            [fire.burned[step] for fire in fires],
-            f"then detected, by {end:%m-%d %H:%M} UTC",
-            step == 0,
+        label = (
+            f"then {'detected' if whole.outlook is None else 'burned'}, by {end:%m-%d %H:%M} UTC"
         )
+        dots = _dots(page, [fire.burned[step] for fire in fires], visible=step == 0)
+        key.append((label, dots, {1: palette.OUTLINE}, 1))
     if probabilities:
-        _explain_chance(page, probabilities)
+        page.add_tools(models.HoverTool(renderers=probabilities, tooltips="$name: @image%"))
     ranked = whole.clusters(with_truth=False) if len(whole.burned) else clusters
     _mark(page, ranking(ranked, grid), "expected" if len(whole.probability) else "seen")
-    page.legend.update(click_policy="hide", label_text_font_size="11px", ncols=3, location="left")
-    page.add_layout(page.legend[0], "below")
-    return WebMap(embed.file_html(page, resources.INLINE, "wfxr"))
+    heading = Div(text=f"<b>{title}</b>", sizing_mode="stretch_width")
+    layout = layouts.column(heading, page, _key(key), sizing_mode="stretch_both")
+    return WebMap(embed.file_html(layout, resources.INLINE, "wfxr", template=TEMPLATE))
+
+
+def _key(layers: list[tuple[str, Any, Mapping[float, str], float]]) -> Any:
+    """A switch for each layer, with its colours as they are drawn. The row wraps on a phone."""
+    entries, explained = [], []
+    for label, renderer, colours, alpha in layers:
+        switch = Checkbox(label=label, active=renderer.visible, margin=(2, 0, 2, 8))
+        switch.js_link("active", renderer, "visible")
+        swatches = "".join(
+            SWATCH.format(colour, alpha) + (f"{level:.0%} " if len(colours) > 1 else "")
+            for level, colour in colours.items()
+        )
+        shown = Div(text="" if colours in explained else swatches, margin=(2, 4))
+        entries.append(
+            layouts.row(switch, shown, styles={"flex-wrap": "wrap", "max-width": "100%"})
+        )
+        explained += [colours] * (len(colours) > 1)
+    return layouts.row(entries, styles={"flex-wrap": "wrap"}, sizing_mode="stretch_width")
 
 
 def _step(step: int, fire: Subject) -> xr.DataArray:
@@ -144,19 +177,37 @@ def _in_mercator(grid: Grid) -> Grid:
     return Grid(MERCATOR, west, north, *shape, size, size)
 
 
-def _blank(title: str, basemap: str | None) -> Any:
+def _blank(basemap: str | None) -> Any:
     page: Any = plotting.figure(
-        title=title,
         x_axis_type="mercator",
         y_axis_type="mercator",
         match_aspect=True,
         sizing_mode="stretch_both",
         tools="pan,wheel_zoom,reset,save",
+        toolbar_location="above",
+        min_height=280,
         active_scroll="wheel_zoom",
         background_fill_color=palette.GROUND,
     )
     page.grid.visible = False
     page.select_one(models.WheelZoomTool).zoom_on_axis = False
+    page.yaxis.major_label_orientation = "vertical"
+    page.xaxis.ticker.desired_num_ticks = page.yaxis.ticker.desired_num_ticks = 4
+    page.add_layout(bar := Label(x=12, y=10, x_units="screen", y_units="screen", text=" ", **BAR))
+    line = Arrow(
+        x_start=12,
+        x_end=12,
+        y_start=8,
+        y_end=8,
+        start_units="screen",
+        end_units="screen",
+        end=None,
+        line_width=3,
+    )
+    page.add_layout(line)
+    rescale = models.CustomJS(args={"page": page, "bar": bar, "line": line}, code=RESCALE)
+    for event in (page.x_range, "end"), (page.y_range, "end"), (page, "inner_width"):
+        event[0].js_on_change(event[1], rescale)
     if basemap:
         page.add_tile(basemap)
     return page
@@ -169,23 +220,11 @@ def _stepped(colours: Mapping[float, str]) -> Any:
     return models.LinearColorMapper(shades, low=0, high=101)
 
 
-def _explain_chance(page: Any, layers: list[Any]) -> None:
-    page.add_tools(models.HoverTool(renderers=layers, tooltips="$name: @image%"))
-    bar = ColorBar(
-        color_mapper=layers[-1].glyph.color_mapper,
-        title="probability of fire",
-        width=12,
-        ticker=models.FixedTicker(ticks=[100 * step for step in (*palette.PROBABILITY, 1)]),
-        formatter=models.PrintfTickFormatter(format="%d%%"),
-    )
-    page.add_layout(bar, "right")
-
-
-def _dot(page: Any, maps: list[xr.DataArray], label: str, visible: bool) -> None:
-    """A dot on each burning pixel, so that the forecast shows round it."""
+def _dots(page: Any, maps: list[xr.DataArray], *, visible: bool) -> Any:
+    """One on each burning pixel, so that the forecast shows round it."""
     lon, lat = np.hstack([Grid.of(one).lonlat(*np.nonzero(one.values == 1)) for one in maps])
     x, y = transformer(LONLAT, MERCATOR).transform(lon, lat)
-    page.scatter(x, y, size=3, color=palette.OUTLINE, legend_label=label, visible=visible)
+    return page.scatter(x, y, size=3, color=palette.OUTLINE, visible=visible)
 
 
 def _mark(page: Any, table: pd.DataFrame, verb: str) -> None:
@@ -193,7 +232,6 @@ def _mark(page: Any, table: pd.DataFrame, verb: str) -> None:
     x, y = transformer(LONLAT, MERCATOR).transform(table["longitude"], table["latitude"])
     table = table.assign(x=x, y=y, size=(5 + 2 * table["expected_km2"] ** 0.5).clip(upper=30))
     tips = [
-        ("@kind", "@rank"),
         ("place", "@latitude{0.00}, @longitude{0.00}"),
         (verb, "@expected_km2{0.0} km²"),
     ]
@@ -202,5 +240,5 @@ def _mark(page: Any, table: pd.DataFrame, verb: str) -> None:
             ("circle", palette.PROBABILITY[0.5]) if kind == "fire" else ("square", "grey")
         )
         look = {"marker": shape, "line_color": colour, "fill_alpha": 0, "line_width": 1.5}
-        rings = page.scatter("x", "y", size="size", source=rows, legend_label=f"{kind}s", **look)
-        page.add_tools(models.HoverTool(renderers=[rings], tooltips=tips))
+        rings = page.scatter("x", "y", size="size", source=rows, **look)
+        page.add_tools(models.HoverTool(renderers=[rings], tooltips=[(kind, "no. @rank"), *tips]))

@@ -82,7 +82,7 @@ def write_arrays(arrays: Mapping[StoredArray, da.Array], first_step: int = 0) ->
     return list(targets)
 
 
-class Chunks:
+class ChunkWriter:
     """The chunks of some arrays, as a `Product`."""
 
     def __init__(self, arrays: Mapping[str, StoredArray], done: Collection[str]) -> None:

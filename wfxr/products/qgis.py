@@ -25,14 +25,18 @@ SYMBOLS = {"marker": "SimpleMarker", "line": "SimpleLine", "fill": "SimpleFill"}
 Rules = Mapping[str, tuple[str, Mapping[str, object]]]  # by label: a filter, and how to draw
 
 
-def write_style(path: Path, band: int = 1) -> None:
-    colours = palette.PROBABILITY
+def write_style(path: Path, band: int = 1, *, with_burned: bool = False) -> None:
+    colours = palette.PROBABILITY | ({0.99995: palette.BURNED} if with_burned else {})
     items = (
         f'          <item value="{high}" color="{colours.get(low, "#ffffff")}" '
-        f'alpha="{255 if low else 0}" label="{low:.0%} to {high:.0%}"/>'
+        f'alpha="{255 if low else 0}" label="{_label(low, high)}"/>'
         for low, high in zip([0, *colours], [*colours, 1], strict=True)
     )
     path.write_text(STYLE.format(RASTER.format(band=band, items="\n".join(items))))
+
+
+def _label(low: float, high: float) -> str:
+    return "burned" if low > 0.99 else f"{low:.0%} to {high:.0%}"
 
 
 def perimeter_style() -> str:
@@ -83,9 +87,13 @@ def asset_style(dimension: int) -> str:
         return (point, line, area)[dimension]
 
     rules = {
-        "10% or more within 72 h": ("probability_72h >= 0.1", look("#c2007a")),
-        "Under 10%": ("probability_72h < 0.1", look(palette.OUTLINE)),
-        "Not assessed": ("probability_72h IS NULL", look("#808080")),
+        "Reached": ("status = 'reached'", look("#000000")),
+        "10% or more within 72 h": (
+            "probability_72h >= 0.1 AND status != 'reached'",
+            look("#c2007a"),
+        ),
+        "Under 10%": ("probability_72h < 0.1 AND status != 'unknown'", look(palette.OUTLINE)),
+        "Not assessed": ("probability_72h IS NULL OR status = 'unknown'", look("#808080")),
     }
     return _vector(list(SYMBOLS)[dimension], rules)
 

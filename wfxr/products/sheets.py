@@ -1,6 +1,7 @@
 """Tables for spreadsheets."""
 
 import os
+import re
 
 import pandas as pd
 
@@ -13,6 +14,7 @@ def write_csv(
     table: pd.DataFrame, path: str | os.PathLike[str], *, overwrite: bool, digits: int | None = 6
 ) -> None:
     """Text that starts like a formula gets an apostrophe, or a spreadsheet would run it."""
+    table = table.rename(columns=lambda name: re.sub(FORMULA, "'", str(name)))
     text = table.select_dtypes(["object", "string"])
     table = table.assign(**text.replace(FORMULA, "'", regex=True))
     with staged(path, overwrite=overwrite) as draft:

@@ -21,6 +21,7 @@ ASSETS = {
     ".zarr": ("application/vnd.zarr; version=2", "data"),
     ".gpkg": (pystac.MediaType.GEOPACKAGE, "data"),
     ".png": (pystac.MediaType.PNG, "overview"),
+    ".json": (pystac.MediaType.JSON, "data"),
     ".csv": ("text/csv", "data"),
     ".html": (pystac.MediaType.HTML, "overview"),
     ".qml": (pystac.MediaType.XML, "style"),

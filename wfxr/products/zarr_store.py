@@ -18,7 +18,7 @@ from wfxr.cube.results import FORECAST, ISSUE_TIME, OUTLOOK, kind_of
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK, Grid, north_up, refresh_transform
 from wfxr.errors import OutputError
-from wfxr.products.chunks import Chunks, StoredArray, write_arrays
+from wfxr.products.chunks import ChunkWriter, StoredArray, write_arrays
 from wfxr.scan import Product, scan
 from wfxr.scheduling import Progress
 from wfxr.sources.paths import Source, locate, make_folder, public_name, writing
@@ -111,7 +111,7 @@ class Draft:
             }
 
         left = unwritten(done)
-        scan(maps, [Chunks(arrays, done), *products], only=left, progress=progress)  # type: ignore[arg-type]
+        scan(maps, [ChunkWriter(arrays, done), *products], only=left, progress=progress)  # type: ignore[arg-type]
         self._check_whole(not unwritten(self.files()))
         if resumed := set(blocks) - left:
             with dask.config.set(scheduler="threads"):  # a cluster may not see the draft

@@ -126,7 +126,7 @@ def with_some_satellites(window: Window, single: float, rng: np.random.Generator
         "observed_until": 24,
         "missing_overpass": 0,
         "trusted_until": 0,
-        "active_fire": NAN,
+        "active_fire": np.nan,
     }
     layers = {
         name: np.where(count > 0, window[name], np.float32(value))

@@ -46,6 +46,7 @@ def train(
     max_steps: int | None = None,
     seed: int | None = None,
     device: str | None = None,
+    workers: int | None = None,
     settings: Mapping[str, Any] | None = None,
     run_dir: str | os.PathLike[str] | None = None,
     progress: bool = True,
@@ -67,6 +68,7 @@ def train(
         max_steps: Replaces the recipe's.
         seed: Replaces the recipe's. On a CPU, the same seed gives the same model.
         device: Replaces the recipe's: `cpu`, `cuda`, `cuda:N` or `mps`.
+        workers: Replaces the recipe's number of loader processes.
         settings: Replace the size's arguments to the network.
         run_dir: Where to keep logs and checkpoints. The same call again resumes from there.
         progress: Show progress bars.
@@ -82,7 +84,7 @@ def train(
     """
     own = getattr(architecture(model).network, "default_recipe", {})
     recipe = recipe or replace(PAPER if size == "paper" else SMALL, **own)
-    recipe = amended(recipe, max_steps=max_steps, seed=seed, device=device)
+    recipe = amended(recipe, max_steps=max_steps, seed=seed, device=device, workers=workers)
     resolve(recipe.device)
     sizes = architecture(model).sizes
     if size not in sizes:
@@ -114,6 +116,7 @@ def train(
     stage = replace(stage, trained_on=_provenance(fires, held_out, recipe, base))
 
     first = None if reconstructor is None else _first_stage(reconstructor, stage, fires)
+    to_calibrate_on: Samples | OutlookSamples
     if is_outlook:
         task, to_calibrate_on, count = _outlook_task(stage, fires, held_out, recipe)
     else:

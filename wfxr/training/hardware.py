@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import subprocess
 import sys
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,10 +14,6 @@ from wfxr.models.devices import resolve
 from wfxr.training.recipe import Recipe
 
 MOST_WORKERS = 8
-NEEDS_GUARD = (
-    "{} start processes that import your script again. Put its work under "
-    '`if __name__ == "__main__":`.'
-)
 OLDEST_GPU = "min(torch.cuda.get_device_capability(n)[0] for n in range(torch.cuda.device_count()))"
 
 
@@ -35,8 +30,6 @@ def trainer_options(recipe: Recipe) -> dict[str, Any]:
     # Spawned rather than relaunched, so that one process goes on to calibrate and save.
     can_fork = "ipykernel" in sys.modules and not torch.cuda.is_initialized()
     strategy = "auto" if count == 1 else "ddp_notebook" if can_fork else "ddp_spawn"
-    if strategy == "ddp_spawn" and not _has_guard():
-        raise InputError(NEEDS_GUARD.format("Several devices"))
     return {
         "accelerator": kind,
         "devices": [int(number) + n for n in range(count)] if number else count,
@@ -48,19 +41,11 @@ def trainer_options(recipe: Recipe) -> dict[str, Any]:
 
 
 def loader_workers(asked: int | None, devices: int = 1) -> int:
-    """By default one for each spare core; but none where starting them would hang."""
+    """By default one for each spare core; but none where they would import the user's script."""
     method = multiprocessing.get_start_method(allow_none=True)
-    can_start = (method or multiprocessing.get_all_start_methods()[0]) == "fork" or _has_guard()
-    if asked and not can_start:
-        raise InputError(NEEDS_GUARD.format("On this system, loader workers"))
+    forks = (method or multiprocessing.get_all_start_methods()[0]) == "fork"
     spare = min(((os.cpu_count() or 1) - 1) // devices, MOST_WORKERS)
-    return spare * can_start if asked is None else asked
-
-
-def _has_guard() -> bool:
-    """Whether importing the main script again is harmless."""
-    script = Path(getattr(sys.modules["__main__"], "__file__", ""))
-    return not script.is_file() or script.stem == "__main__" or b"__main__" in script.read_bytes()
+    return spare * forks if asked is None else asked
 
 
 def _mixed(strategy: str) -> str:

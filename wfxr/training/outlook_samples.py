@@ -33,7 +33,7 @@ from wfxr.models.stage import Stage
 from wfxr.training import augment, occlusion
 
 TRIES = 20  # to draw a window with fire, whose future is known
-CELL = 16  # pixels a side, within which detections count as one fire's for their weights
+NEIGHBOURHOOD_PIXELS = 16  # a side, within which detections count as one fire's for their weights
 SHIFT = 0.3  # of a window's size
 SCANNED = 3  # times as often are fires drawn that a geostationary satellite watched
 UNCONFIRMED = 0.02  # the weight of a geostationary row, of which a fire has one every five minutes
@@ -118,9 +118,8 @@ class OutlookSamples(Dataset):
             if _may_be_scored(fire, issued := _issue_time(fire, detected, rng)):
                 break
         corner = np.array([y, x]) + self.size * (rng.uniform(-SHIFT, SHIFT, 2) - 0.5)
-        redraw = augment.Redrawing.random(
-            Box(*corner.astype(int).tolist(), self.size, self.size), rng, fire
-        )
+        box = Box(int(corner[0]), int(corner[1]), self.size, self.size)
+        redraw = augment.Redrawing.random(box, rng, fire)
         last = int(np.ceil(issued / 24)) - 1
         days = range(last + 1 - self.stage.reads.days, last + 4)
         names = {*self.stage.reads.variables, "trusted_until", "satellites_at_work"} - {DETECTIONS}
@@ -213,16 +212,16 @@ def _weights(rows: Detections) -> np.ndarray:
     """A fire's total grows more slowly than its rows do. Specks count for little, and so do burns
     that have not gone on from an earlier overpass, and spots that have been hot for weeks.
     """
-    recent = _count_before(rows, CELL, 0, 72)
+    recent = _count_before(rows, NEIGHBOURHOOD_PIXELS, 0, 72)
     goes_on = _count_before(rows, 4, 6, 60) > 0
     age = rows.time - pd.Series(rows.time).groupby(rows.row * 2**32 + rows.col).transform("first")
     novelty = np.select([age < 3 * 24, age < 20 * 24], [1, 0.4], 0.03)
-    size = np.minimum(recent / 20, 1) ** 0.8 * np.maximum(recent / 20, 1) ** -0.35
+    size = np.minimum(recent / 20, 1) ** 0.6 * np.maximum(recent / 20, 1) ** -0.35
     return novelty * size * np.where(goes_on, 1, 0.4)
 
 
 def _count_before(rows: Detections, cell: int, least: float, most: float) -> np.ndarray:
-    """For each row, those in its cell of so many pixels that came `least` to `most` hours before."""
+    """For each row, those in its cell of pixels that came `least` to `most` hours before."""
     own = pd.factorize(rows.row // cell * 2**32 + rows.col // cell)[0]
     key = own * 1e6 + (rows.time - rows.time[:1].sum())
     ordered = np.sort(key)

@@ -32,7 +32,7 @@ class Recipe:
     keep_best: Literal["loss", "ap"] = "loss"  # on the validation fires; AP is pooled
     device: str | None = None  # cpu, cuda, cuda:N or mps; by default CUDA if there is any
     devices: int | None = None  # by default, every GPU
-    workers: int | None = None  # loader processes; by default, one for each spare core up to 8
+    workers: int | None = None  # loader processes; by default one a spare core, where they fork
     seed: int = 0
 
 

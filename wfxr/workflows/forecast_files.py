@@ -33,7 +33,7 @@ from wfxr.products.contours import LEVELS, outliner, write_contours
 from wfxr.products.sheets import write_csv
 from wfxr.scan import Collected, Maps
 from wfxr.workflows import summary
-from wfxr.workflows.run import Run
+from wfxr.workflows.run import Report, Run
 
 PICTURE_DAYS = 4
 log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ class ForecastRun(Run):
             import wfxr.plot.web  # noqa: F401  (a missing extra should stop the job now)
         super().check()
 
-    def make(self, files: Mapping[str, Path]) -> tuple[list[str], list[str]]:
+    def make(self, files: Mapping[str, Path]) -> Report:
         result, grid = self.first, Grid.of(self.first)
         log.info("Forecasting %s x %s pixels.", *grid.shape)
         cogs = [self._cog(step, files[f"{stem}.tif"]) for step, stem in self.rasters.items()]
@@ -96,7 +96,7 @@ class ForecastRun(Run):
         ]
         if left:
             result = with_notes(result, f"A later run's COG stays for {', '.join(left)}.")
-        return summary.of_forecast(result, days), notes_of(result)
+        return Report(summary.of_forecast(result, days), notes_of(result))
 
     def archive(self, done: Sequence[Archived] = ()) -> list[str]:
         if self.earlier is not None and (store := self.job.archive):
@@ -110,7 +110,7 @@ class ForecastRun(Run):
         bands = [replace(band, index=(step,) if band.index else ()) for band in bands_of(one)]
         return Cog(path, Grid.of(one), bands, tags_of(one) | validity(one))
 
-    def _draw(self, visible: xr.Dataset, first: Census, files: dict[str, Path]) -> None:
+    def _draw(self, visible: xr.Dataset, first: Census, files: Mapping[str, Path]) -> None:
         def history(days: int) -> xr.Dataset:
             listed = sparse_source(self.cube.active_fire.data[-days:])
             if not self.model.reconstructor or (listed and not np.isnan(listed.background).any()):

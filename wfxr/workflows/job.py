@@ -19,13 +19,14 @@ import pandas as pd
 import xarray as xr
 from dask.base import tokenize
 
-from wfxr.cube.clock import HOUR, now
+from wfxr.cube.clock import now
 from wfxr.cube.schema import standardise, with_box
 from wfxr.cube.space.projection import Bounds
 from wfxr.errors import InputError, WfxrError
 from wfxr.products.folder import Folder, Item
 from wfxr.products.lock import locked
 from wfxr.sources.inputs import Inputs
+from wfxr.sources.outlook_cubes import STALE
 from wfxr.sources.paths import Source, locate, make_folder, writing
 from wfxr.version import __version__
 
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
     from wfxr.workflows.run import Run
 
 Data = Source | Sequence[Source] | xr.Dataset | Inputs
-STALE = 24 * HOUR
 BUNDLED = Path(__file__).parents[1] / "models/weights"
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Outcome:
     notes: list[str]  # what was left out, assumed or archived
     files: list[str]  # in the folder
     unchanged: bool  # whether the same run had been published already
-    stale: bool  # whether the data end over a day ago, although no date was asked for
+    stale: bool  # whether the data are too old to say what is burning
 
 
 @dataclass(frozen=True)
@@ -92,11 +92,13 @@ def as_inputs(data: Data, bbox: Bounds | None) -> Inputs | xr.Dataset:
         return data if bbox is None else with_box(standardise(data), bbox)
     if isinstance(data, Inputs):
         return data if bbox is None else replace(data, bbox=bbox)
-    return Inputs([data] if isinstance(data, str | os.PathLike) else data, bbox=bbox)
+    return Inputs([data] if isinstance(data, str | os.PathLike) else data, bbox=bbox)  # type: ignore[arg-type]
 
 
-def staleness(end: pd.Timestamp, cube: xr.Dataset) -> list[str]:
-    if (age := now() - end) < STALE or "simulated" in cube.attrs:
+def staleness(
+    end: pd.Timestamp, cube: xr.Dataset, present: pd.Timestamp | None = None
+) -> list[str]:
+    if (age := (present or now()) - end) <= STALE or "simulated" in cube.attrs:
         return []
     note = f"STALE: the data end at {end:%Y-%m-%d %H:%M} UTC, {age.days:,} day(s) ago."
     log.warning(note)
@@ -121,7 +123,13 @@ def holds_only_simulation(out: Path) -> bool:
 def _outcome(name: str, item: Item, notes: list[str], *, unchanged: bool, stale: bool) -> Outcome:
     facts = item["properties"]
     notes = list(dict.fromkeys([*facts.get("wfxr:notes", "").splitlines(), *notes]))
-    return Outcome(facts["wfxr:summary"], notes, [*item["assets"], name], unchanged, stale)
+    return Outcome(
+        facts["wfxr:summary"],
+        notes,
+        [*item["assets"], name],
+        unchanged,
+        stale or facts.get("wfxr:stale", False),
+    )
 
 
 def _stamp(model: ModelLike | Sequence[ModelLike] | None) -> object:

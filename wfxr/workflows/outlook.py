@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import dask
+import pandas as pd
 
-from wfxr.cube.clock import Time
+from wfxr.cube.clock import Time, now
 from wfxr.cube.results import OUTLOOK
 from wfxr.cube.schema import as_observed
 from wfxr.cube.space.grid import Grid
@@ -16,8 +17,8 @@ from wfxr.products.folder import Folder
 from wfxr.scheduling import Progress
 from wfxr.sources.environment import ScansLike, WeatherLike
 from wfxr.sources.gathering import EnvironmentSources
+from wfxr.sources.outlook_cubes import COVERED, FILES_END, LAST_ROW, WHOLE, OutlookInputs
 from wfxr.sources.paths import Source, public_name, writing
-from wfxr.sources.situation import WHOLE, Situation
 from wfxr.workflows.archives import archive_of
 from wfxr.workflows.job import Data, Job, Outcome, as_inputs, staleness
 
@@ -85,19 +86,23 @@ def run_outlook(
     data = as_inputs(data, bbox=bbox)
     job = Job.of(Folder.at(out, OUTLOOK), data, archive)
     environment = EnvironmentSources(weather, wind, ground, geostationary, perimeters, barriers)
-    situation = Situation(data, live, as_of, environment)
+    given = OutlookInputs(data, live, as_of, environment)
     earlier = archive_of(archive, WHOLE)
-    cubes = situation.open(crs=None if earlier is None else Grid.of(earlier).crs)
-    issued, first = situation.issue_time(cubes), next(iter(cubes.values()))
+    cubes = given.open(crs=None if earlier is None else Grid.of(earlier).crs)
+    issued, first = given.issue_time(cubes), next(iter(cubes.values()))
     Grid.of(first).require_crs()
     listed = None if places is None else (places.to_wkb(hex=True).to_csv(), places.crs.to_wkt())
     key = job.key(model, cubes, issued, listed, archive and public_name(archive))
-    stale = [] if as_of is not None else staleness(issued, first)
+    present = (
+        issued if as_of is not None or live or "simulated" in first.attrs else now().floor("min")
+    )
+    stale = staleness(pd.Timestamp(first.attrs.get(FILES_END, issued)), first, present)
 
     def prepare() -> Run:
         from wfxr.incidents.tracked import tracked
         from wfxr.inference.outlook import issue_times, outlook_of
         from wfxr.models.files import load_model
+        from wfxr.products.briefing.headline import DataState
         from wfxr.workflows.outlook_files import OutlookRun
 
         loaded, lazy, fires, results = load_model(model).on(device), {}, {}, {}
@@ -108,7 +113,9 @@ def run_outlook(
             known = dask.delayed(fires[name], f"fires-{key}-{name}", traverse=False)
             result = outlook_of(cube, loaded, issued, known)
             results[name] = result.assign_attrs(region=name) if len(cubes) > 1 else result
-        return OutlookRun(job, key, results, overwrite, progress, lazy, fires, places, stale)
+        end = min(pd.Timestamp(first.attrs.get(LAST_ROW, issued)), issued)
+        age = DataState(present, end, bool(stale), bool(first.attrs.get(COVERED, True)))
+        return OutlookRun(job, key, results, overwrite, progress, lazy, fires, places, age, stale)
 
     with writing(out):
         return job.run(key, prepare, stale)

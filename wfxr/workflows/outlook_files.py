@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import logging
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 import dask
@@ -22,14 +21,20 @@ from wfxr.incidents import exposure, listing
 from wfxr.incidents.prospects import Prospects
 from wfxr.incidents.tracked import TrackedFires
 from wfxr.products import qgis
-from wfxr.products.briefing.page import Briefing, Region
+from wfxr.products.briefing import page
+from wfxr.products.briefing.cards import PROBABILITIES
+from wfxr.products.briefing.content import Briefing
+from wfxr.products.briefing.headline import DataState
+from wfxr.products.briefing.history import History
+from wfxr.products.briefing.region import LIKELY, Region
 from wfxr.products.cog import Cog, bands_of, tags_of
 from wfxr.products.contours import LEVELS, contours_of, outliner
 from wfxr.products.geopackage import in_degrees, write_geopackage
 from wfxr.products.sheets import write_csv
 from wfxr.workflows import summary
-from wfxr.workflows.archives import archive_of, fitted, score_last
-from wfxr.workflows.run import Run
+from wfxr.workflows.archives import archive_of, fitted
+from wfxr.workflows.outlook_history import history_of
+from wfxr.workflows.run import Report, Run
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +53,7 @@ class OutlookRun(Run):
     cubes: Mapping[str, xr.Dataset]  # by region
     fires: Mapping[str, TrackedFires]
     assets: gpd.GeoDataFrame | None
+    data: DataState
     stale: list[str]
 
     @cached_property
@@ -60,49 +66,43 @@ class OutlookRun(Run):
         rasters = [stem + suffix for stem in self.stems.values() for suffix in (".tif", ".qml")]
         tables = ["incidents.csv"] + ["exposure.csv"] * (self.assets is not None)
         tables += ["fire_weather.csv"] * any(map(has_fire_weather, self.cubes.values()))
-        return ["briefing.html", *tables, "outlook.gpkg", *rasters, "outlook.json"]
+        return ["briefing.html", "briefing.json", *tables, "outlook.gpkg", *rasters, "outlook.json"]
 
     def entries(self, results: Mapping[str, xr.Dataset]) -> Iterator[tuple[xr.Dataset, str]]:
         return ((fitted(result, store), store) for result, store in super().entries(results))
 
-    def make(self, files: Mapping[str, Path]) -> tuple[list[str], list[str]]:
+    def make(self, files: Mapping[str, Path]) -> Report:
         found = {
             name: self._write_region(name, files[f"{stem}.tif"])
             for name, stem in self.stems.items()
         }
         regions = {name: part.region for name, part in found.items()}
-        incidents, assets = _joined(regions), self.assets
+        incidents, assets = _rounded(_joined(regions)), self.assets
         if assets is not None:
-            findings = exposure.combined([part.exposure for part in found.values()])
-            table = _without_shapes(exposure.beside(assets, _rounded(findings)))
-            write_csv(table, files["exposure.csv"], overwrite=False, digits=None)
-            assets = exposure.beside(assets, findings)
+            findings = _rounded(exposure.combined([part.exposure for part in found.values()]))
+            assets = exposure.beside(assets, _in_doubt(findings, incidents))
+            write_csv(_without_shapes(assets), files["exposure.csv"], overwrite=False, digits=None)
         public = incidents.drop(
             columns="time_zone" if len(regions) > 1 else ["time_zone", "region"]
         )
-        write_csv(
-            _rounded(_without_shapes(public)), files["incidents.csv"], overwrite=False, digits=8
-        )
-        if "fire_weather.csv" in files:
+        write_csv(_without_shapes(public), files["incidents.csv"], overwrite=False, digits=8)
+        if path := files.get("fire_weather.csv"):
             each = [
                 listing.weather_by_span(r.incidents, r.cube, r.fires.issued)
                 for r in regions.values()
             ]
-            write_csv(
-                _rounded(pd.concat(each)), files["fire_weather.csv"], overwrite=False, digits=8
-            )
+            write_csv(_rounded(pd.concat(each)), path, overwrite=False, digits=8)
         contours = pd.concat([part.contours for part in found.values()], ignore_index=True)
         write_geopackage(files["outlook.gpkg"], public, contours, assets)
 
-        notes = self._notes(regions)
-        with dask.config.set(scheduler="threads"):  # a cluster may not see the draft
-            confirmed = incidents["last_detection"][incidents["status"] != "unconfirmed"].dropna()
-            last_seen = confirmed.max() if len(confirmed) else None
-            briefing = Briefing(
-                regions, incidents, assets, last_seen, self.stale + notes, self._last()
-            )
-            briefing.write(files["briefing.html"])
-        return summary.of_outlook(self.first, incidents, assets), notes
+        notes, table = self._notes(regions), _without_shapes(incidents)
+        briefing = Briefing(
+            self.first, regions, table, assets, self.data, self.stale + notes, self._history(assets)
+        )
+        page.write(content := briefing.content(), files["briefing.json"], files["briefing.html"])
+        return Report(
+            summary.of_outlook(self.first, table, content["headline"]), notes, content["stale"]
+        )
 
     def _write_region(self, name: str, raster: Path) -> Found:
         cube, fires, result = self.cubes[name], self.fires[name], self.results[name]
@@ -117,13 +117,17 @@ class OutlookRun(Run):
         self.draft(name).fill(result, products, self.progress)  # type: ignore[arg-type]
 
         cog.finish()
-        qgis.write_style(raster.with_suffix(".qml"), 1 + prospects.hours.index(prospects.leading))
+        qgis.write_style(
+            raster.with_suffix(".qml"),
+            1 + prospects.hours.index(prospects.leading),
+            with_burned=True,
+        )
         polygons, fields = contours_of(result, outlines, LEVELS)
         contours = gpd.GeoDataFrame(
             fields, geometry=in_degrees(gpd.GeoSeries(polygons, crs=grid.crs))
         )
         incidents = listing.describe(fires, cube, prospects)
-        region = Region(cube, self.draft(name).stored(result), incidents, fires)
+        region = Region(cube, fires, prospects, incidents, assessment and assessment.threats())
         front = (fires.front[["row", "col"]].to_numpy() - (grid.box.top, grid.box.left)).T
         return Found(region, contours, assessment and assessment.findings(front))
 
@@ -131,7 +135,7 @@ class OutlookRun(Run):
         """One that holds for only some regions names them."""
         by_note: dict[str, list[str]] = {}
         for name, result in self.results.items():
-            for note in filter(partial(_bears_on, result), notes_of(result)):
+            for note in notes_of(result):
                 by_note.setdefault(note, []).append(name)
         notes = [
             note if len(names) == len(regions) else f"{note} (In {', '.join(names)}.)"
@@ -155,22 +159,26 @@ class OutlookRun(Run):
                     )
         return notes
 
-    def _last(self) -> pd.DataFrame | str | None:
+    def _history(self, assets: gpd.GeoDataFrame | None) -> History | None:
         if not (archive := self.job.archive):
             return None
-        issued = issue_time_of(self.first)
-        each = [
-            score_last(archive, name, cube, issued, WHAT_IF in self.first.coords)
-            for name, cube in self.cubes.items()
-        ]
-        scored = [scores for scores in each if isinstance(scores, pd.DataFrame)]
-        return pd.concat(scored) if scored else each[0]
+        if assets is not None:
+            assets = assets.reset_index(drop=True).loc[
+                lambda table: table[PROBABILITIES[-1]] >= LIKELY
+            ]
+        issued, what_if = issue_time_of(self.first), WHAT_IF in self.first.coords
+        with dask.config.set(scheduler="threads"):  # a cluster may not see the archive
+            return history_of(archive, self.cubes, issued, assets, what_if=what_if)
 
 
-def _bears_on(result: xr.Dataset, note: str) -> bool:
-    """A gap long before the days that the model read does not."""
-    listed = re.search(r": (\d{4}-\d\d-\d\d, )*(\d{4}-\d\d-\d\d)( and \d+ earlier days)?\.$", note)
-    return not listed or listed[2] >= result.attrs["days_used"][:10]
+def _in_doubt(findings: pd.DataFrame, incidents: pd.DataFrame) -> pd.DataFrame:
+    """A fire whose state is unknown clears no asset."""
+    unknown = findings["fire"].isin(incidents["id"][incidents["status"] == "unknown"])
+    return findings.assign(
+        status=findings["status"].mask(
+            unknown & (findings[PROBABILITIES[-1]] < LIKELY), exposure.UNKNOWN
+        )
+    )
 
 
 def _joined(regions: Mapping[str, Region]) -> gpd.GeoDataFrame:

@@ -26,6 +26,13 @@ if TYPE_CHECKING:
     from wfxr.workflows.job import Job
 
 
+@dataclass(frozen=True)
+class Report:
+    summary: list[str]
+    notes: list[str]
+    stale: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Run(ABC):
     job: Job
@@ -40,8 +47,8 @@ class Run(ABC):
         """Of the files beside the store. The last is the STAC item, which lists the others."""
 
     @abstractmethod
-    def make(self, files: Mapping[str, Path]) -> tuple[list[str], list[str]]:
-        """Fill the drafts, and write all files but the item. Returns the summary and the notes."""
+    def make(self, files: Mapping[str, Path]) -> Report:
+        """Fill the drafts, and write all files but the item."""
 
     @property
     def first(self) -> xr.Dataset:
@@ -60,14 +67,18 @@ class Run(ABC):
 
     def write(self, scratch: Path) -> dict[str, Path]:
         files, folder = {name: scratch / name for name in self.names}, self.job.folder
-        lines, notes = self.make(files)
+        report = self.make(files)
         *listed, item = self.names
         # The counts tell a later run that the files are still whole.
         assets = {folder.store: {"wfxr:files": folder.draft(self.key).count()}}
         assets |= {name: {"wfxr:bytes": files[name].stat().st_size} for name in listed}
         _, *others = self.results.values()
-        described = [self.first.assign_attrs(notes="\n".join(notes)), *others]
-        facts = {"wfxr:job": self.key, "wfxr:summary": framed(self.first, lines)}
+        described = [self.first.assign_attrs(notes="\n".join(report.notes)), *others]
+        facts = {
+            "wfxr:job": self.key,
+            "wfxr:summary": framed(self.first, report.summary),
+            "wfxr:stale": report.stale,
+        }
         stac.write_item(described, files[item], assets, facts)
         return files
 
@@ -77,7 +88,7 @@ class Run(ABC):
             yield result, store_of(self.job.archive, region)  # type: ignore[arg-type]
 
     def archive(self, done: Sequence[Archived] = ()) -> list[str]:
-        """Add what was written to the archive, if there is one. Returns notes on all that is done."""
+        """Add what was written to the archive, if there is one. Returns notes, also on `done`."""
         stored = {name: self.draft(name).stored(result) for name, result in self.results.items()}
         with dask.config.set(scheduler="threads"):  # a cluster may not see the draft
             done = [

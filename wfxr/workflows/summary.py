@@ -9,7 +9,6 @@ from wfxr.cube.results import WHAT_IF, issue_time_of
 from wfxr.cube.schema import notes_of
 from wfxr.cube.space.grid import Grid, place_name
 from wfxr.incidents.census import Census, ranking
-from wfxr.incidents.exposure import NOT_ASSESSED
 from wfxr.products.briefing import words
 
 CAUTION = "A research forecast that knows no new ignitions; not a basis for evacuation."
@@ -57,27 +56,18 @@ def of_forecast(result: xr.Dataset, days: list[Census]) -> list[str]:
     return lines + notes_of(result)
 
 
-def of_outlook(
-    result: xr.Dataset, incidents: pd.DataFrame, assets: pd.DataFrame | None
-) -> list[str]:
+def of_outlook(result: xr.Dataset, incidents: pd.DataFrame, headline: list[str]) -> list[str]:
     fires = incidents[incidents["kind"] == "fire"]
-    going, counts = fires[fires["status"] != "out"], fires["status"].value_counts()
-    statuses = ["active", *(["unconfirmed"] * ("unconfirmed" in counts)), "quiet", "out"]
-    lines = [
+    counts = fires["status"].value_counts()
+    statuses = ["active", *(k for k in ("unconfirmed", "unknown") if k in counts), "quiet", "out"]
+    return [
         f"Outlook from {issue_time_of(result):%Y-%m-%d %H:%M} UTC, by the model "
         f"{result.attrs['model']}.",
+        *headline,
         f"Fires: {', '.join(f'{counts.get(k, 0):,} {k}' for k in statuses)}. "
         f"Industry, flares and volcanoes: {len(incidents) - len(fires):,}.",
-        f"New area expected within 24 hours: {fires['expected_24h_km2'].sum():,.1f} km².",
-        *map(_line, going[: LISTED["fire"]].itertuples()),
+        *map(_line, fires[fires["status"] != "out"][: LISTED["fire"]].itertuples()),
     ]
-    if assets is not None:
-        lines.append(
-            f"Assets: {len(assets):,}. With 10% or more within 72 hours: "
-            f"{(assets['probability_72h'] >= 0.1).sum():,}. "
-            f"Not assessed: {(assets['status'] == NOT_ASSESSED).sum():,}."
-        )
-    return lines
 
 
 def _line(fire: Any) -> str:

@@ -35,6 +35,14 @@ HEIGHT = 800  # metres: that of a typical fire, by which GOES's rows lie beside 
 EARTH_RADIUS, ORBIT_RADIUS = 6371e3, 42164e3  # metres
 
 
+def last_day_of(cube: xr.Dataset, issued: pd.Timestamp) -> xr.Dataset | None:
+    """The cube's table over the hours whose scans a model reads."""
+    if (table := table_of(cube)) is None:
+        return None
+    age = hours_of(issued) - hours_of(table["acq_time"].values)
+    return table.isel({DETECTIONS: (age >= 0) & (age <= 25)})
+
+
 def with_scans(
     cube: xr.Dataset, grid: Grid, rows: pd.DataFrame, covered: pd.DataFrame
 ) -> xr.Dataset:
@@ -61,7 +69,7 @@ def with_scans(
 
 
 def geostationary_rows(table: xr.Dataset | None, grid: Grid) -> Detections:
-    """Each is moved towards its satellite, which sees a fire on high ground as lying further off."""
+    """Each is moved towards its satellite, to which a fire on high ground looks further off."""
     rows = Detections.of(table, grid, GEOSTATIONARY)
     if not len(rows):
         return rows

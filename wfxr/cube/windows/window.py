@@ -150,7 +150,7 @@ class Window:
         """With other rows, and its views gridded afresh from them. What was unseen stays so."""
         assert rows is not None
         maps = daily_maps(rows, self.days, self.box, self.layers.keys() & set(VIEWS))
-        fire = np.broadcast_to(self._unburned(), self.shape).copy()
+        fire = np.broadcast_to(self._unburned()[:, :, :], self.shape).copy()
         fire[where_positive(maps.pop("active_fire"))] = 1
         layers = {name: sparse[:, :, :] for name, sparse in maps.items()}
         return replace(self.assign(active_fire=fire, **layers), detections=rows)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import base64
+import io
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,240 +13,236 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
-import xarray as xr
+from PIL import Image
 from scipy import ndimage
 
 from wfxr import palette
-from wfxr.cube.environment.shapes import touched
-from wfxr.cube.results import OUTLOOK
+from wfxr.cube.environment import gshhg
+from wfxr.cube.environment.geostationary import LATENCY
+from wfxr.cube.environment.water import OPEN_WATER, water_over
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.incidents.towns import towns_near
+from wfxr.products.briefing import svg
+from wfxr.products.briefing.region import IN_REACH, LIKELY, Region
+from wfxr.products.briefing.svg import WIDTH
 
-WIDTH, HEIGHT = 480, 400  # of the picture, in its own units
-LOOK = 96  # pixels round the perimeter, in which its outlook is looked for
-LEAST = 48  # pixels that the map is high
+HEIGHT, LABEL = 800, 27
+LEAST_PIXELS = 48  # that the map is high
 MOST_TOWNS, MOST_ASSETS, MOST_LABELS = 6, 400, 8
-LETTER, LINE = 7.7, 16  # the width of a label's letter, and its height, at a phone's font size
-BAR_LENGTHS = (1, 2, 5, 10, 20, 50, 100, 200)  # km
-
-
-@dataclass(frozen=True)
-class Label:
-    x: float
-    y: float
-    text: str
-    kind: str
-    anchor: str
+BAR_KM = (1, 2, 5, 10, 20, 50, 100, 200)
+IMAGE_STEP = 8  # units of the picture to a pixel of its imagery
+PALE = 0.6  # the share of white in the imagery, so that the fire stands out
 
 
 @dataclass(frozen=True, eq=False)
 class FireMap:
-    fire: Any  # its row of the incidents
-    incidents: gpd.GeoDataFrame  # in the outlook's CRS
-    outlook: xr.Dataset
-    assets: gpd.GeoDataFrame | None  # with `name` and their exposure
+    """Pixels count from the CRS's origin, and a point is its column and then its row."""
 
-    @cached_property
-    def grid(self) -> Grid:
-        return Grid.of(self.outlook)
-
-    @cached_property
-    def scale(self) -> float:
-        """Units of the picture to a pixel."""
-        return self._frame[1]
+    fire: Any  # its row of the region's incidents
+    region: Region
+    assets: gpd.GeoDataFrame | None  # with `name`, and those most at risk first
 
     def parts(self) -> dict[str, Any]:
-        """What the template draws."""
-        near = self.incidents[self.incidents.intersects(self._ground)]
-        others = near[(near["id"] != self.fire.id) & (near["status"] != "out")]
-        km = max(
-            (n for n in BAR_LENGTHS if n / self.grid.pixel_km * self.scale < WIDTH / 4), default=1
+        incidents, km = self.region.incidents, self.grid.pixel_km
+        near = incidents.iloc[incidents.sindex.query(self._ground, "intersects")].query(
+            "status != 'out'"
         )
+        bar = max((n for n in BAR_KM if n / km * self._scale < WIDTH / 4), default=1)
+        own, others = self._probabilities
         return {
+            **self._base_map(),
             "bands": {
-                colour: self.path(self._above(1, level))
-                for level, colour in palette.PROBABILITY.items()
+                c: self._path(self._above(own[0], p)) for p, c in palette.PROBABILITY.items()
             },
-            "later": self.path(shapely.boundary(self._above(-1, 0.1))),
-            "worst": self.path(shapely.boundary(self.drawn(self.fire.worst_case))),
-            "others": self.path(self.drawn(others.geometry.to_numpy())),
-            "scar": self.path(self.drawn(self.fire.geometry)),
-            "front": self.path(self.drawn(near["front"][near["kind"] == "fire"].to_numpy())),
-            "beyond": self.path(
-                self._picture - self.placed(shapely.box(0, 0, *self.grid.shape[::-1]))
+            "nearby": self._path(self._above(others, LIKELY)),
+            "later": self._path(shapely.boundary(self._above(own[1], LIKELY))),
+            "worst": self._path(shapely.boundary(self._from_crs(self.fire.worst_case))),
+            "others": self._path(
+                self._from_crs(near.geometry[near["id"] != self.fire.id].to_numpy())
             ),
-            "asset_shapes": self.path(self._assets["drawn"][self._assets["is_shape"]].to_numpy()),
-            "asset_points": shapely.get_coordinates(
-                self._assets["drawn"][~self._assets["is_shape"]]
-            ).round(1),
-            "towns": shapely.get_coordinates(self._towns["drawn"][:MOST_TOWNS]).round(1),
-            "labels": list(self._labels()),
-            "bar": (km, round(km / self.grid.pixel_km * self.scale, 1)),
+            "scar": self._path(self._from_crs(self.fire.geometry)),
+            "front": self._path(self._from_crs(self.fire.front)),
+            "barrier": self._path(self._placed(self.region.environment.barriers)),
+            "beyond": self._path(
+                shapely.box(0, 0, WIDTH, HEIGHT) - self._from_crs(shapely.box(*self.grid.bounds))
+            ),
+            "scans": self._scans(),
+            "bar": {"km": bar, "length": round(bar / km * self._scale)},
+            **self._places(),
         }
 
-    @cached_property
-    def places(self) -> pd.DataFrame:
-        """The towns and assets on the map, with their `name` and `probability_72h`."""
-        return pd.concat([self._towns, self._assets])[["name", "probability_72h"]]
+    @property
+    def grid(self) -> Grid:
+        return self.region.prospects.grid
 
     @cached_property
-    def _window(self) -> tuple[Box, np.ndarray]:
-        """The outlook round the fire, with a rim of zeros that closes every contour."""
-        left, top, right, bottom = np.round(self._perimeter.bounds).astype(int).tolist()
-        side = max(right - left, bottom - top) // 2 + LOOK
-        box = Box((top + bottom) // 2, (left + right) // 2, 0, 0).pad(int(1.5 * side))
-        values, scene = (
-            np.zeros((self.outlook.sizes["horizon"], *box.shape), "f4"),
-            Box(0, 0, *self.grid.shape),
-        )
-        if common := box.pad(-1) & scene:
-            values[:, *common.within(box)] = self.outlook[OUTLOOK.variable][
-                :, *common.within(scene)
-            ]
-        return box, values
-
-    @cached_property
-    def _perimeter(self) -> shapely.Geometry:
-        """An unconfirmed fire has none, and gets a pixel's width round its place."""
-        if self.fire.geometry.is_empty:
-            place = transformer(LONLAT, self.grid.require_crs()).transform(
-                self.fire.longitude, self.fire.latitude
-            )
-            return self.grid.to_pixels(shapely.Point(place)).buffer(1)
-        return self.grid.to_pixels(self.fire.geometry)
+    def _outline(self) -> np.ndarray:
+        """Points that the map must hold: the fire, and where it may go in 72 hours."""
+        shapes = np.array([self.fire.geometry, self.fire.worst_case])
+        place = self._pixels_of(np.array([[self.fire.longitude, self.fire.latitude]]))
+        corners = shapely.get_coordinates(self.grid.to_pixels(shapes)) + self._corner
+        fire_id, row, col, probability = self.region.pixels
+        own = np.flatnonzero(fire_id == self.fire.fire_id)
+        own = own[probability[own, -1] >= IN_REACH]
+        return np.concatenate([place, corners, np.column_stack([col[own], row[own]])])
 
     @cached_property
     def _turn(self) -> np.ndarray:
-        left, top, right, bottom = self._perimeter.bounds
-        north = np.radians(self.grid.orientation((top + bottom) / 2, (left + right) / 2)[1])
+        col, row = self._outline[0] - self._corner
+        north = np.radians(self.grid.orientation(row, col)[1])
         return np.array([[np.cos(north), -np.sin(north)], [np.sin(north), np.cos(north)]])
 
     @cached_property
-    def _frame(self) -> tuple[np.ndarray, float]:
-        """The middle and the scale that show all of the fire, and where it may go in 72 hours."""
-        box, values = self._window
-        corners = shapely.get_coordinates(self._perimeter)
-        patches, _ = ndimage.label(values[-1] >= 0.05, np.ones((3, 3)))
-        col, row = (corners - (box.left, box.top)).astype(int).T
-        own = np.isin(patches, patches[row, col]) & (patches > 0)
-        reach = np.argwhere(own)[:, ::-1] + (box.left, box.top)
-        reach = reach[shapely.dwithin(self._perimeter.envelope, shapely.points(reach), LOOK / 2)]
-        points = np.concatenate([corners, reach]) @ self._turn
-        low, high = points.min(axis=0), points.max(axis=0)
-        fits = min((WIDTH, HEIGHT) / (1.15 * (high - low) + 8))
-        return (low + high) / 2, min(fits, HEIGHT / LEAST)
+    def _middle(self) -> np.ndarray:
+        turned = self._outline @ self._turn
+        return (turned.min(axis=0) + turned.max(axis=0)) / 2
 
     @cached_property
-    def _picture(self) -> shapely.Geometry:
-        return shapely.box(0, 0, WIDTH, HEIGHT)
+    def _scale(self) -> float:
+        """Units of the picture to a pixel."""
+        size = np.ptp(self._outline @ self._turn, axis=0)
+        return min(*((WIDTH, HEIGHT) / (1.2 * size + 8)), HEIGHT / LEAST_PIXELS)
+
+    @cached_property
+    def _box(self) -> Box:
+        """The pixels that the picture covers, and a rim that closes every contour."""
+        col, row = self._in_pixels(np.array([[0, 0], [WIDTH, 0], [0, HEIGHT], [WIDTH, HEIGHT]])).T
+        return Box.around(np.floor(row), np.floor(col)).pad(3)
 
     @cached_property
     def _ground(self) -> shapely.Geometry:
-        """What the picture covers, in the CRS."""
-        return self.grid.from_pixels(shapely.transform(self._picture, self.pixels_at))
-
-    @cached_property
-    def _towns(self) -> pd.DataFrame:
-        km = np.hypot(WIDTH, HEIGHT) / self.scale * self.grid.pixel_km
-        towns = towns_near(self.fire.longitude, self.fire.latitude, km)
-        x, y = transformer(LONLAT, self.grid.require_crs()).transform(
-            towns["lon"].values, towns["lat"].values
-        )
-        points = shapely.points(x, y)
-        towns, points = (part[shapely.contains(self._ground, points)] for part in (towns, points))
-        box, values = self._window
-        col, row = (
-            (shapely.get_coordinates(self.grid.to_pixels(points)) - (box.left, box.top))
-            .astype(int)
-            .T
-        )
-        probability = values[-1, row.clip(0, box.height - 1), col.clip(0, box.width - 1)]
-        towns = towns.assign(drawn=self.drawn(points), probability_72h=probability)
-        return towns.sort_values(
-            "probability_72h", ascending=False, key=lambda p: p >= 0.05, kind="stable"
+        """The same in the CRS."""
+        return self.grid.from_lattice(
+            shapely.transform(shapely.box(0, 0, WIDTH, HEIGHT), self._in_pixels)
         )
 
+    @property
+    def _corner(self) -> tuple[int, int]:
+        return self.grid.box.left, self.grid.box.top
+
     @cached_property
-    def _assets(self) -> pd.DataFrame:
-        if self.assets is None:
-            return pd.DataFrame(
-                {"name": [], "probability_72h": [], "drawn": [], "is_shape": np.zeros(0, bool)}
+    def _probabilities(self) -> tuple[np.ndarray, np.ndarray]:
+        """This fire's within 24 and 72 hours, and that of the others within 24."""
+        box, (fire_id, row, col, probability) = self._box, self.region.pixels
+        own = np.flatnonzero(box.holds(row, col))
+        maps, is_own = np.zeros((3, *box.shape), "float32"), fire_id[own] == self.fire.fire_id
+        day, last = probability[own, self.region.prospects.hours.index(24)], probability[own, -1]
+        maps[:, row[own] - box.top, col[own] - box.left] = (
+            day * is_own,
+            last * is_own,
+            day * ~is_own,
+        )
+        # Burned ground takes the values beside it, so that no contour rings a cold edge.
+        maps = maps[:, *ndimage.distance_transform_edt(maps.max(axis=0) == 1, None, False, True)]
+        return maps[:2], maps[2]
+
+    def _base_map(self) -> dict[str, Any]:
+        box, (left, top) = self._box, self._corner
+        bounds = self.grid.over(box).lonlat_bounds
+        lines = {}
+        for name in ("rivers", "countries", "states"):
+            points, line = (own := gshhg.lines(name)).paths(own.near(*bounds))
+            shapes = shapely.linestrings(self._pixels_of(points), indices=line) if len(line) else []
+            lines[name] = self._path(self._placed(np.array(shapes, object)))
+
+        x, y = np.meshgrid(*(np.arange(IMAGE_STEP / 2, n, IMAGE_STEP) for n in (WIDTH, HEIGHT)))
+        col, row = np.moveaxis(self._in_pixels(np.stack([x, y], axis=-1)), -1, 0)
+        lon, lat = self.grid.lonlat(row - top - 0.5, col - left - 0.5)
+        along, up = np.unwrap(lon[-1], period=360), lat[::-1, 0]
+        imagery = self.region.environment.imagery
+        return {
+            "image": imagery and _data_url(imagery.at(lon, lat)),
+            "water": self._path(self._above(water_over(self.grid, box) / OPEN_WATER, 0.55)),
+            "rivers": lines["rivers"],
+            "borders": lines["countries"] + lines["states"],
+            "meridians": {
+                k: round(np.interp(v, along, x[0]))
+                for k, v in svg.round_degrees(along[25], along[-8], "EW", 3).items()
+            },
+            "parallels": {
+                k: round(np.interp(v, up, y[::-1, 0]))
+                for k, v in svg.round_degrees(up[15], up[-14], "NS", 3).items()
+            },
+        }
+
+    def _scans(self) -> list[list[int]]:
+        fires = self.region.fires
+        rows = fires.geostationary.since(fires.now - LATENCY - 1).within(self._box)
+        places = np.unique(np.floor(np.column_stack([rows.x, rows.y]) / 2) * 2 + 1, axis=0)
+        return self._in_picture(places).round().astype(int).tolist()
+
+    def _places(self) -> dict[str, Any]:
+        """Towns, then the assets most at risk."""
+        km = np.hypot(WIDTH, HEIGHT) / self._scale * self.grid.pixel_km
+        towns = towns_near(self.fire.longitude, self.fire.latitude, km).drop_duplicates("name")
+        x, y = self._in_picture(self._pixels_of(towns[["lon", "lat"]].to_numpy())).T
+        towns = towns.assign(x=x, y=y)[(x > 0) & (x < WIDTH) & (y > 0) & (y < HEIGHT)]
+        in_reach = towns["name"].isin(self.region.towns["short_name"])
+        towns = pd.concat([towns[in_reach], towns[~in_reach][:MOST_TOWNS]])
+        named = [(town.name, town.x, town.y, "town") for town in towns.itertuples()]
+
+        shapes = np.array([], object)
+        if self.assets is not None:
+            ground = gpd.GeoSeries([self._ground], crs=self.grid.crs).to_crs(self.assets.crs)[0]
+            near = self.assets.iloc[
+                np.sort(self.assets.sindex.query(ground, "intersects"))[:MOST_ASSETS]
+            ]
+            shapes = self._from_crs(
+                near.geometry.intersection(ground).to_crs(self.grid.crs).to_numpy()
             )
-        ground = gpd.GeoSeries([self._ground], crs=self.grid.crs).to_crs(self.assets.crs)[0]
-        near = self.assets.iloc[self.assets.sindex.query(ground, "intersects")]
-        near = near.sort_values("probability_72h", ascending=False)[:MOST_ASSETS]
-        shapes = near.geometry.intersection(ground).to_crs(self.grid.crs).to_numpy()
-        box, values = self._window  # a long asset may be likelier to burn at another fire
-        number, row, col = touched(self.grid.to_pixels(shapes), box)
-        here = np.zeros(len(shapes))
-        np.maximum.at(here, number, values[-1, row - box.top, col - box.left])
-        chance = near["probability_72h"].where(near["fire"] == self.fire.id, here)
-        table = pd.DataFrame(near[["name"]]).assign(probability_72h=chance)
-        return table.assign(drawn=self.drawn(shapes), is_shape=shapely.get_dimensions(shapes) > 0)
-
-    def _labels(self) -> Iterator[Label]:
-        """Towns, then the assets most at risk. One that would cover another is left out."""
-        taken = [  # by the scale bar, the north arrow and the wind
-            shapely.box(0, HEIGHT - 34, WIDTH / 3, HEIGHT),
-            shapely.box(WIDTH - 34, 0, WIDTH, 50),
-            shapely.box(0, 0, 140, 50),
+            for name, shape in zip(near["name"], shapes[:MOST_LABELS], strict=False):
+                named += [(name, *at, "asset") for at in shape.point_on_surface().coords]  # type: ignore[misc]
+        taken = [  # by the coordinates, the scale bar, the north arrow and the wind
+            shapely.box(0, HEIGHT - 75, WIDTH / 3, HEIGHT),
+            shapely.box(0, HEIGHT - 36, WIDTH, HEIGHT),
+            shapely.box(WIDTH - 68, 0, WIDTH, 100),
+            shapely.box(0, 0, 290, 100),
         ]
-        for kind, places in {
-            "town": self._towns[:MOST_TOWNS],
-            "asset": self._assets[:MOST_LABELS],
-        }.items():
-            for name, shape in zip(places["name"], places["drawn"], strict=True):
-                if shape.is_empty:
-                    continue
-                text, (x, y) = (
-                    name if len(name) <= 28 else f"{name[:27]}…",
-                    shape.point_on_surface().coords[0],
-                )
-                for side, anchor in ((1, "start"), (-1, "end")):
-                    room = shapely.box(
-                        x + 7 * side,
-                        y - LINE / 2,
-                        x + (7 + LETTER * len(text)) * side,
-                        y + LINE / 2,
-                    )
-                    if self._picture.covers(room) and not shapely.intersects(room, taken).any():
-                        taken.append(room)
-                        yield Label(round(x + 7 * side, 1), round(y + 4, 1), text, kind, anchor)
-                        break
+        is_point = shapely.get_dimensions(shapes) == 0
+        return {
+            "towns": towns[["x", "y"]].round().to_numpy().tolist(),
+            "asset_shapes": self._path(shapes[~is_point]),
+            "asset_points": shapely.get_coordinates(shapes[is_point]).round().tolist(),
+            "labels": list(svg.labels(named, LABEL, HEIGHT, taken)),
+        }
 
-    def _above(self, step: int, level: float) -> np.ndarray:
-        """Where the probability reaches a level, as smooth polygons in the picture."""
-        box, values = self._window
-        return self.above(values[step], box, level)
-
-    def above(self, values: np.ndarray, box: Box, level: float) -> np.ndarray:
-        """The same for any map over a box of the grid."""
+    def _above(self, values: np.ndarray, level: float) -> np.ndarray:
+        """Where a map over `_box` reaches a level, as smooth polygons in the picture."""
+        box = self._box.pad(1)
         x, y = np.arange(box.left, box.right) + 0.5, np.arange(box.top, box.bottom) + 0.5
-        points, rings, *_ = contourpy.contour_generator(x, y, values).filled(level, 2)
+        points, rings = contourpy.contour_generator(x, y, np.pad(values, 1)).filled(level, 2)[:2]
         shapes = [np.split(own, ends[1:-1]) for own, ends in zip(points, rings, strict=True)]  # type: ignore[arg-type, index]
-        return self.placed(
+        return self._placed(
             np.array([shapely.Polygon(outer, holes) for outer, *holes in shapes], object)
         )
 
-    def pixels_at(self, points: np.ndarray) -> np.ndarray:
-        """From the picture to columns and rows, along the last axis."""
-        middle, scale = self._frame
-        return ((points - (WIDTH / 2, HEIGHT / 2)) / scale + middle) @ self._turn.T
+    def _pixels_of(self, degrees: np.ndarray) -> np.ndarray:
+        project = transformer(LONLAT, self.grid.require_crs()).transform
+        return np.column_stack(self.grid.to_lattice(*project(*degrees.T))[::-1])
 
-    def drawn(self, shapes: Any) -> Any:
-        return self.placed(self.grid.to_pixels(shapes))
+    def _in_picture(self, pixels: np.ndarray) -> np.ndarray:
+        return (pixels @ self._turn - self._middle) * self._scale + (WIDTH / 2, HEIGHT / 2)
 
-    def placed(self, shapes: Any) -> Any:
-        """From pixels to the picture."""
-        middle, scale = self._frame
+    def _in_pixels(self, points: np.ndarray) -> np.ndarray:
+        return ((points - (WIDTH / 2, HEIGHT / 2)) / self._scale + self._middle) @ self._turn.T
+
+    def _placed(self, shapes: Any) -> Any:
+        return shapely.transform(shapes, self._in_picture)
+
+    def _from_crs(self, shapes: Any) -> Any:
         return shapely.transform(
-            shapes, lambda at: (at @ self._turn - middle) * scale + (WIDTH / 2, HEIGHT / 2)
+            self.grid.to_pixels(shapes), lambda at: self._in_picture(at + self._corner)
         )
 
-    def path(self, shapes: Any) -> str:
-        """As SVG's path data."""
-        parts = shapely.get_parts(shapely.get_parts(shapely.simplify(shapes, 0.2)))
-        parts = parts[shapely.intersects(self._picture, shapely.envelope(parts))]
-        lines = [*shapely.get_rings(parts), *parts[shapely.get_dimensions(parts) == 1]]
-        return "".join("M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in line.coords) for line in lines)
+    def _path(self, shapes: Any) -> str:
+        return svg.path(shapes, HEIGHT)
+
+
+def _data_url(colours: np.ndarray) -> str | None:
+    if np.isnan(colours).all():
+        return None
+    brightened = 255 * (np.nan_to_num(colours, nan=255) / 255) ** 0.7
+    pale = (255 * PALE + (1 - PALE) * brightened).astype("uint8")
+    Image.fromarray(np.moveaxis(pale, 0, -1)).save(content := io.BytesIO(), "JPEG", quality=85)
+    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"

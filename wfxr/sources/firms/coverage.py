@@ -40,6 +40,7 @@ class Coverage:
         table: pd.DataFrame,
         days: pd.DatetimeIndex,
         listed: pd.DatetimeIndex,
+        noted_days: int | None = None,
     ) -> Coverage:
         """Other files fill in its days only if they cover most of its area."""
         covering = [f for f in files if (f.area & file.area).area >= file.area.area / 2]
@@ -87,7 +88,9 @@ class Coverage:
             found[f"The satellite {name} has no rows, while the others go on"] = (
                 works.cummax() & ~works
             ).to_numpy()
-        notes = [f"{text}: {list_days(days[on])}." for text, on in found.items() if on.any()]
+        recent = slice(noted_days and -noted_days, None)
+        noted = {text: days[recent][on[recent]] for text, on in found.items()}
+        notes = [f"{text}: {list_days(which)}." for text, which in noted.items() if len(which)]
         return cls(until, lost | afternoon | night, missing, at_work, notes)
 
     @classmethod

@@ -28,7 +28,7 @@ from wfxr.sources.firms.gaps import BUSY
 from wfxr.sources.firms.selection import Selection
 from wfxr.sources.paths import Source
 
-ROOM = 48  # pixels (18 km) round the detections, for the fire to spread into
+ROOM_PIXELS = 48  # pixels (18 km) round the detections, for the fire to spread into
 AS_OF_ATTRS = {"long_name": "UTC time up to which the data run"}
 
 
@@ -100,7 +100,7 @@ def cube_of_files(
         if has_issue_time and detections.table.empty:  # only later rows can say where it is
             everything = pd.concat([file.seen for file in files if len(file.seen)])
             return _with_margin(detections, grid_for(everything, bbox, crs), bbox is not None)
-        covered = bbox is not None and (has_date or _within(files, bbox))
+        covered = bbox is not None and (has_date or any_covers(files, bbox))
         return cube_of(detections, bbox, crs, allow_empty=has_issue_time or covered)
     except InputError as error:
         raise type(error)(f"{detections.name}: {error}") from None
@@ -170,7 +170,7 @@ def grid_for(table: pd.DataFrame, bbox: Bounds | None, crs: object) -> Grid:
     chosen = projection.fitting_crs(box) if crs is None else projection.checked_crs(crs, box)
     points = table[["lon", "lat"]].to_numpy().T if bbox is None else projection.sample_box(bbox)
     x, y = transformer(LONLAT, chosen).transform(*points)
-    grid = Grid.covering(chosen, x, y, margin=ROOM if bbox is None else 0)
+    grid = Grid.covering(chosen, x, y, margin=ROOM_PIXELS if bbox is None else 0)
     if grid.height * grid.width > MAX_PIXELS:
         raise ExtentError(
             f"the area is {grid.height:,} x {grid.width:,} pixels, over the limit of "
@@ -231,7 +231,7 @@ def _refuse_stray_end(days: pd.Series) -> None:
         )
 
 
-def _within(files: Sequence[FirmsFile], bbox: Bounds) -> bool:
+def any_covers(files: Sequence[FirmsFile], bbox: Bounds) -> bool:
     projection.check_box(bbox)
     return any(file.area.intersects(projection.outline(bbox)) for file in files if len(file.seen))
 

@@ -44,7 +44,7 @@ FORMAT = "firms-1"  # the cache's folder, with the version of its layout
 LATENCY = 3 * HOUR  # until an overpass is in the feeds
 SILENCE = 13 * HOUR  # after a feed's last row, by which another overpass was due
 DAYS, GLOBAL_DAYS = 180, 14  # that are read from the cache, with a box and without
-ROOM = 1  # degrees of latitude round a box, from which fire can reach it
+ROOM_DEGREES = 1  # of latitude round a box, from which fire can reach it
 log = logging.getLogger(__name__)
 
 
@@ -123,12 +123,12 @@ def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
 def _widened(bbox: Bounds) -> Bounds:
     projection.check_box(bbox)
     west, south, east, north = bbox
-    across = ROOM / max(np.cos(np.radians(max(-south, north))), 0.01)
+    across = ROOM_DEGREES / max(np.cos(np.radians(max(-south, north))), 0.01)
     if (east - west) % 360 + 2 * across >= 360 or east - west == 360:
         west, east = -180, 180
     else:
         west, east = (west - across + 180) % 360 - 180, (east + across + 180) % 360 - 180
-    return west, max(south - ROOM, -90), east, min(north + ROOM, 90)
+    return west, max(south - ROOM_DEGREES, -90), east, min(north + ROOM_DEGREES, 90)
 
 
 def _covers(feed: Bounds, area: Bounds) -> bool:

@@ -27,6 +27,7 @@ class Selection:
     as_of: pd.Timestamp
     listed: pd.DatetimeIndex  # days that the user says were lost
     notes: list[str]
+    noted_days: int | None = None  # the last days whose gaps are worth a note; by default, all
 
     @classmethod
     def of(
@@ -68,11 +69,16 @@ class Selection:
     def part(self, files: Sequence[FirmsFile]) -> Selection:
         """Those of files that hold some of its rows. The notes speak of the whole."""
         own = Selection.of(files, as_of=self.as_of, complete=False)
-        return replace(own, listed=own.days.intersection(self.listed), notes=self.notes)
+        return replace(
+            own,
+            listed=own.days.intersection(self.listed),
+            notes=self.notes,
+            noted_days=self.noted_days,
+        )
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        """The rows that count as fire, with a cube's columns. One that several files hold is one."""
+        """The rows that count as fire, with a cube's columns. Repeats are dropped."""
         table = self.table
         minutes = pd.to_timedelta((60 * table["hour"]).round(), "min")
         rows = (
@@ -95,7 +101,7 @@ class Selection:
         return as_coords(self.rows[grid.box.holds(y, x)])
 
     def coverage(self, file: FirmsFile) -> Coverage:
-        return Coverage.of(file, self.files, self.seen, self.days, self.listed)
+        return Coverage.of(file, self.files, self.seen, self.days, self.listed, self.noted_days)
 
 
 def _check_rows(files: Sequence[FirmsFile], name: str) -> None:

@@ -23,7 +23,7 @@ from wfxr.sources.firms.files import FirmsFile
 from wfxr.sources.firms.selection import Selection
 from wfxr.sources.paths import Source, read_bytes, reading, suffix_of
 
-ROOM = 48  # pixels round a fire, so that a shifted window still fits
+ROOM_PIXELS = 48  # pixels round a fire, so that a shifted window still fits
 DAYS_BEFORE, DAYS_AFTER = 10, 5
 TILE = 4  # degrees a side
 SHORT_FILE = 60  # days
@@ -124,7 +124,7 @@ class _Series:
         """All rows near some, from ten days before those to five after."""
         lon, lat = members["lon"].to_numpy(), members["lat"].to_numpy()
         crs = projection.utm_zone(lon[0], lat[0])
-        grid = Grid.covering(crs, *transformer(LONLAT, crs).transform(lon, lat), margin=ROOM)
+        grid = Grid.covering(crs, *transformer(LONLAT, crs).transform(lon, lat), margin=ROOM_PIXELS)
         start, end = members["time"].iloc[[0, -1]].dt.normalize()
         span = self.days.slice_indexer(start - DAYS_BEFORE * DAY, end + DAYS_AFTER * DAY)
         days, unseen = self.days[span], self.coverage.unseen[span]

@@ -1,4 +1,4 @@
-"""All that an outlook starts from: files or the live feeds, and their environment, as a cube a region."""
+"""An outlook's files or live feeds, and their environment, as a cube for each region."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from wfxr.cube.space.projection import Bounds
 from wfxr.errors import ExtentError, InputError
 from wfxr.sources.collections import firms_files_in, is_gridded
 from wfxr.sources.firms import regions
-from wfxr.sources.firms.cubes import cube_of, cube_of_files, grid_for
+from wfxr.sources.firms.cubes import any_covers, cube_of, cube_of_files, grid_for
 from wfxr.sources.firms.files import FirmsFile
 from wfxr.sources.firms.live import read_feeds
 from wfxr.sources.firms.selection import Selection
@@ -24,6 +24,10 @@ from wfxr.sources.gathering import EnvironmentSources
 from wfxr.sources.inputs import Inputs
 
 WHOLE = ""  # the name of the one region of a scene that is not split
+STALE = 24 * HOUR
+NOTED_DAYS = 10  # that a model reads
+# Attributes: the files' last row anywhere, up to the issue time and of all; if they cover the box.
+LAST_ROW, FILES_END, COVERED = "last_row", "files_end", "covers_box"
 LARGEST = 400_000_000  # pixels of a grid that follows the detections; three times the US
 log = logging.getLogger(__name__)
 
@@ -49,12 +53,12 @@ def open_live(bbox: Bounds | None = None, crs: object = None, *, wind: bool = Tr
         ('N20 N21', 1)
     """
     environment = EnvironmentSources(None if wind else "none", ground="none", geostationary="none")
-    situation = Situation(Inputs((), bbox=bbox, crs=crs), live=True, environment=environment)
-    return situation.open(split=False)[WHOLE]
+    given = OutlookInputs(Inputs((), bbox=bbox, crs=crs), live=True, environment=environment)
+    return given.open(split=False)[WHOLE]
 
 
 @dataclass(frozen=True)
-class Situation:
+class OutlookInputs:
     inputs: Inputs | xr.Dataset
     live: bool = False
     as_of: Time | None = None
@@ -95,12 +99,24 @@ class Situation:
             found = replace(found, listed=found.days.intersection(pd.to_datetime(lost)))
             found = replace(found, notes=[*feeds.notes, *found.notes])
         elif files:
-            found = Selection.of(files, as_of=self.as_of, lost_days=inputs.lost_days)
+            is_stale = self.as_of is not None and _last_row(files) < parse_time(self.as_of) - STALE
+            found = Selection.of(
+                files, as_of=self.as_of, complete=not is_stale, lost_days=inputs.lost_days
+            )
         else:
             raise InputError("Give FIRMS files or a cube, or --live to fetch the last days.")
+        found = replace(found, noted_days=NOTED_DAYS)
         if split and inputs.crs is None and not _fits_one_grid(found, inputs.bbox):
-            return _by_region(found, inputs.bbox)
-        return {WHOLE: self._whole(found, files, inputs, crs)}
+            cubes = _by_region(found, inputs.bbox)
+        else:
+            cubes = {WHOLE: self._whole(found, files, inputs, crs)}
+        is_covered = self.live or inputs.bbox is None or any_covers(files, inputs.bbox)
+        facts = {
+            LAST_ROW: _last_row(found.files or files).isoformat(),
+            FILES_END: _last_row(files).isoformat(),
+            COVERED: int(is_covered),
+        }
+        return {name: cube.assign_attrs(facts) for name, cube in cubes.items()}
 
     def _whole(
         self, found: Selection, files: Sequence[FirmsFile], inputs: Inputs, crs: object
@@ -112,6 +128,11 @@ class Situation:
             except InputError:
                 log.warning("The archive's CRS does not fit these detections.")
         return cube_of_files(found, files, inputs.bbox, inputs.crs, has_issue_time=fixed)
+
+
+def _last_row(files: Sequence[FirmsFile]) -> pd.Timestamp:
+    times = (file.seen["day"] + pd.to_timedelta(file.seen["hour"], "h") for file in files)
+    return pd.concat(times).max().round("min")
 
 
 def _fits_one_grid(found: Selection, bbox: Bounds | None) -> bool:
