@@ -313,3 +313,27 @@ def test_a_joint_model_before_a_baseline_is_evaluated_as_a_pipeline(simulated):
     ap = scores.value.sel(subset="all", metric="ap", model=["default+blur", "blur"])
     clean, hidden = ap.sel(kind="pixel", eta=0).values, ap.sel(kind="block", eta=0.8).values
     assert clean[0] == clean[1] and hidden[0] != hidden[1]
+
+
+def test_cubes_with_different_tables_are_joined_along_time(opened):
+    rows = detections(0)
+    whole, is_early = opened(rows, bbox=BOX), rows.when < "2021-08-05"
+    parts = [opened(rows[is_early], bbox=BOX, date="2021-08-04"), opened(rows[~is_early], bbox=BOX)]
+    names = ["active_fire", "detection_time"]
+    joined = xr.concat(
+        [part.drop_vars(["as_of", "observed_until"], errors="ignore") for part in parts],
+        "time",
+        "minimal",
+        "minimal",
+        "override",
+        join="outer",
+    )
+    xr.testing.assert_equal(
+        joined[names].reset_coords(drop=True), whole[names].reset_coords(drop=True)
+    )
+    assert len(joined.fire.incidents(joined.fire.outlook())) == len(whole.fire.incidents())
+
+
+def test_a_cube_with_no_crs_has_an_outlook(simulated):
+    bare = simulated[["active_fire"]].drop_vars("spatial_ref").drop_attrs().drop_encoding()
+    assert 0 < bare.fire.outlook().burn_probability.where(lambda p: p < 1).max() < 1

@@ -79,3 +79,18 @@ def test_what_ifs_are_neither_pooled_with_real_outlooks_nor_take_their_place(cub
     assert archive.what_if.values.tolist() == [1, 0, 0]
     assert scores.index.unique("issue_time").hour.tolist() == [12, 13]
     assert "Left out: 1 what-if run(s)." in scores.attrs["notes"]
+
+
+def test_a_false_alarm_that_only_scans_saw_counts_without_them(opened, burn, tmp_path):
+    cube = opened(burn("2021-08-05 09:00", range(4), range(4)), as_of="2021-08-07 00:00")
+    times = pd.date_range("2021-08-05 17:00", "2021-08-05 18:55", freq="5min")
+    scans = pd.DataFrame({"acq_date": times.date, "acq_time": times.strftime("%H%M"), "frp": 900})
+    scans.assign(latitude=41.5, longitude=-122.7, satellite="G18").to_csv(
+        path := tmp_path / "goes.csv"
+    )
+    outlook = (
+        cube.fire.add_geostationary(path).fire.outlook(as_of="2021-08-05 19:00").sel(horizon="24h")
+    )
+    ranked, scores = outlook.fire.rank(), outlook.fire.verify(cube).droplevel([0, 1])
+    assert len(ranked) == 2 and not scores.detected_km2.any()
+    np.testing.assert_allclose(scores.expected_km2[ranked.id], ranked.expected_km2, rtol=1e-5)

@@ -220,3 +220,35 @@ def test_soberanes_is_one_incident_of_about_its_official_area(data):
         (fire,) = fires[fires.area_km2 > 2].itertuples()
         names.add(fire.id)
     assert len(names) == 1 and fire.area_km2 == pytest.approx(535, rel=0.2)
+
+
+@pytest.mark.parametrize("load", [False, True])
+def test_a_grid_that_follows_the_detections_widens_to_hold_a_perimeter(opened, burn, load):
+    cube = opened(burn("2021-08-05 21:00", [0, 1], [0, 1]), as_of="2021-08-06 02:00")
+    shapes = [
+        shapely.box(480_000, 4_560_000, 555_000, 4_590_000),
+        shapely.Point(450_000, 4_620_000).buffer(3000),
+    ]
+    mapped = gpd.GeoDataFrame({"name": ["Wide", "Cold"]}, geometry=shapes, crs=32610)
+    cube = (cube.compute() if load else cube).fire.add_perimeters(mapped)
+    outlook, inside = cube.fire.outlook(), gpd.GeoSeries.from_xy([550_000], [4_565_000], crs=32610)
+    wide, cold = cube.fire.incidents(outlook).itertuples()
+    assert wide.area_km2 == pytest.approx(75 * 30, rel=0.002) and cube.active_fire.notnull().all()
+    assert cold.status == "quiet" and np.isnan(cold.expected_24h_km2)
+    assert outlook.fire.exposure(inside.to_frame("geometry")).status[0] == "reached"
+
+
+def test_a_fire_that_is_not_looked_at_is_unknown_and_its_outlook_does_not_fade(make_cube):
+    fire = np.full((9, 64, 64), np.nan)
+    fire[:4] = 0
+    for day in range(4):
+        fire[day, 20:30, 20 + 3 * day : 23 + 3 * day] = 1
+    cubes = [make_cube(fire[:days]) for days in (5, 9)]
+    (seen,), (unseen,) = (cube.fire.incidents(cube.fire.outlook()).itertuples() for cube in cubes)
+    assert (seen.status, unseen.status, unseen.last_look) == (
+        "active",
+        "unknown",
+        pd.Timestamp("2021-08-05"),
+    )
+    assert unseen.growth_km2 == pytest.approx(30 * PIXEL)
+    assert 0.2 < unseen.expected_24h_km2 / seen.expected_24h_km2 < 2

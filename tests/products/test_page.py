@@ -247,3 +247,10 @@ def test_on_the_us_week_every_fire_can_be_found(read, data, tmp_path):
     page.fill("#search", fires.id[39])
     assert page.inner_text("#fires tbody tr:visible td >> nth=0") == "40"
     assert read(tmp_path, "A4").locator("article:visible").count() == 10
+
+
+def test_ground_that_was_not_seen_is_no_all_clear(make_cube, tmp_path):
+    outcome = wfxr.run_outlook(
+        make_cube(np.full((3, 40, 40), np.nan)), tmp_path, as_of="2021-08-04"
+    )
+    assert outcome.stale and outcome.summary[1].startswith("100% of the area has had no look")

@@ -33,14 +33,15 @@ COLUMNS = {
 def as_coords(table: pd.DataFrame) -> xr.Dataset:
     """A table with all `COLUMNS`, in order of time, and at one time the strongest first.
 
-    They are coordinates, so that arithmetic and masks on a cube leave them alone.
+    They are coordinates, so that arithmetic and masks on a cube leave them alone. The rows
+    are numbered, so that cubes with different tables can be aligned.
     """
     table = table.sort_values(["time", "frp", "lat", "lon"], ascending=[True, False, True, True])
     coords = {
         name: (DETECTIONS, table[column].to_numpy(dtype), {"long_name": meaning})
         for column, (name, dtype, meaning) in COLUMNS.items()
     }
-    return xr.Dataset(coords=coords)
+    return xr.Dataset(coords=coords | {DETECTIONS: np.arange(len(table), dtype="int32")})
 
 
 def table_of(cube: xr.Dataset) -> xr.Dataset | None:

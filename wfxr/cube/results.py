@@ -55,6 +55,9 @@ class ResultKind:
         layers = result[[k for k in (self.variable, FIRE_ID) if k in result]].drop_vars(self.issued)
         if self.step != self.period and self.step in layers.dims:
             layers = layers.swap_dims({self.step: self.period}).drop_vars(self.step)
+        if self.period in layers.coords and self.period not in layers.dims:  # one was selected
+            maps = layers[self.variable].expand_dims(self.period)
+            layers = layers.drop_vars([self.variable, self.period]).assign({self.variable: maps})
         layers = layers.expand_dims({self.issued: issued.values.ravel()[:1]})
         layers[self.issued].attrs = issued.attrs
         own = {k: v.values for k, v in layers.coords.items() if not v.dims}

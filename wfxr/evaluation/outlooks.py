@@ -17,7 +17,7 @@ from wfxr.cube.sparse import SparseMaps, sparse_source
 from wfxr.cube.windows.crops import HISTORY
 from wfxr.evaluation.tally import LIKELY, tally
 from wfxr.evaluation.truth import NO_HISTORY, Pending, Unfit, check_gaps, check_views, presumed_seen
-from wfxr.incidents import growth
+from wfxr.incidents.names import NO_FIRE, spelled
 from wfxr.incidents.prospects import Prospects, attributed
 from wfxr.incidents.tracked import TrackedFires, tracked, without
 
@@ -27,6 +27,7 @@ TOLERANCE = 1  # km past the contour, which is within the detections' own error 
 NEAR_ENOUGH = 2.5  # the factor, or else
 SMALL_KM2 = 0.5  # the difference, within which a fire grew as expected
 OLD_KIND = "Some outlooks are of the old kind, and forecast detections: they expect too little."
+AREAS = ["expected_km2", "low_km2", "high_km2"]
 NO_GROWTH = {"detected_km2": 0, "spotted_km2": 0, "overrun_km": 0}
 PIXEL = ["row", "col"]
 
@@ -59,10 +60,12 @@ class Horizons:
         fires, new = case.growth(hours := period // HOUR, self.fires_at(end))
         skill = case.skill(step, new, self._unseen(case, end), notes)
         notes += doubtful + [OLD_KIND] * int(case.stored.coords.get(OF_DETECTIONS, 0))
-        scene = _outcome(own := new[new["fire"] >= 0], np.full(len(own), SCENE)).reindex([SCENE])
+        scene = _outcome(own := new[new["fire"] != NO_FIRE], np.full(len(own), SCENE)).reindex(
+            [SCENE]
+        )
         scene = scene.fillna(NO_GROWTH).assign(
             expected_km2=fires["expected_km2"].sum(),
-            new_fires_km2=new["km2"][new["fire"] < 0].sum(),
+            new_fires_km2=new["km2"][new["fire"] == NO_FIRE].sum(),
             **skill,
         )
         verdicts = [_scene_verdict(scene.iloc[0]), *map(_verdict, fires.itertuples())]
@@ -123,17 +126,30 @@ class Case:
         new, box, known = self._new_ground(hours, later), self.grid.box, self.fires.table
         if not follows_detections(self.stored):
             new = new[box.holds(new["row"], new["col"])]
-        expected = growth.expected(self.fires, self.prospects).filter(like=f"_{hours}h_")
-        fires = expected.set_axis(["expected_km2", "low_km2", "high_km2"], axis=1).join(
-            _outcome(new, new["fire"])
+        ends = self.prospects.expected_km2, *self.prospects.range_km2
+        fires = pd.concat([end[hours] for end in ends], axis=1, keys=AREAS)
+        fires = fires.join(_outcome(new, new["fire"]), how="outer").drop(NO_FIRE, errors="ignore")
+        is_going = known["status"].isin(["active", "unconfirmed", "unknown"]) & ~known["static"]
+        going = self.ids[:-1][is_going & box.holds(known["row"], known["col"])]
+        fires = fires.reindex(fires.index.union(np.unique(going)))
+        fires = fires[
+            fires.index.isin(going) | (fires[["expected_km2", "detected_km2"]].max(axis=1) >= 0.1)
+        ]
+        fires = fires.fillna(NO_GROWTH | dict.fromkeys(AREAS, 0)).sort_values(
+            "expected_km2", ascending=False
         )
-        mapped = box.holds(known["row"], known["col"]) | (fires["expected_km2"] >= 0.1)
-        going = (
-            known["status"].isin(["active", "unconfirmed", "unknown"])
-            | fires["detected_km2"].notna()
-        )
-        fires = fires[mapped & going & ~known["static"]].fillna(NO_GROWTH)
-        return fires.sort_values("expected_km2", ascending=False).rename(known["id"]), new
+        return fires.set_axis(spelled(fires.index)), new
+
+    @cached_property
+    def ids(self) -> np.ndarray:
+        """The outlook's own `fire_id` for each fire, and last for none. It may have known of
+        perimeters that joined some.
+        """
+        sure = self.prospects.pixels.drop(self.prospects.unburned.index)
+        stored = self.fires.burning.burned.merge(sure, on=PIXEL).groupby("fire")["fire_id"].first()
+        ids = np.append(self.fires.table["fire_id"], NO_FIRE)
+        ids[stored.index] = stored
+        return ids
 
     def skill(
         self, step: int, new: pd.DataFrame, unseen: xr.Variable | None, notes: list[str]
@@ -165,7 +181,7 @@ class Case:
         return xr.DataArray(maps.to_dask(), dims=("time", "y", "x"))
 
     def _new_ground(self, hours: int, later: TrackedFires) -> pd.DataFrame:
-        """Each pixel that came inside a perimeter: its `fire`, which is -1 for a new ignition, and
+        """Each pixel that came inside a perimeter: its `fire`, or `NO_FIRE` for a new ignition, and
         how many km it lay `past` the 10% contour.
         """
         fires, km = self.fires, self.grid.pixel_km
@@ -183,10 +199,14 @@ class Case:
         likeliest, gap = fires.burning.likeliest(new["row"].to_numpy(), new["col"].to_numpy())
         comes_from_one = np.isfinite(earlier[0]) | (gap * km <= SPOTTING)
         fire = np.select([earlier[0] == earlier[1], comes_from_one], [earlier[0], likeliest], -1)
+        # The outlook may also have known of fires that only geostationary scans had seen.
+        listed = self.prospects.pixels.astype({"fire_id": "Int64"})
+        foreseen = new[PIXEL].merge(listed, "left")["fire_id"].fillna(NO_FIRE).to_numpy("int64")
+        unconfirmed = ~np.isin(foreseen, self.ids)
         likely = self.prospects.pixels[self.prospects.pixels[hours] >= LIKELY]
         edge = KDTree(np.concatenate([likely[PIXEL], self.burned]))
         return new.assign(
-            fire=fire.astype(int),
+            fire=np.where(unconfirmed & np.isnan(earlier[0]), foreseen, self.ids[fire.astype(int)]),
             is_apart=np.isnan(earlier[0]),
             past=edge.query(new[PIXEL].to_numpy(float))[0] * km,
             km2=self.grid.pixel_km2(

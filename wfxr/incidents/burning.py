@@ -27,7 +27,9 @@ class Burning:
     detections: Detections
     geostationary: Detections
     burned: pd.DataFrame  # the fire, row and col of each pixel inside a perimeter
-    front: pd.DataFrame  # the same where it was lately seen burning, and the `age` of that in hours
+    # The same where it was lately seen burning, the `age` of that in hours, and whether the fire's
+    # clock `is_moved` forward for want of a look.
+    front: pd.DataFrame
 
     def within(self, box: Box) -> Burning:
         burned, front = (

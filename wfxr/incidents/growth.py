@@ -40,7 +40,11 @@ def expected(fires: TrackedFires, prospects: Prospects) -> pd.DataFrame:
         for hours in prospects.hours
         for name, areas in {"expected": prospects.expected_km2, **ends}.items()
     }
-    return pd.DataFrame(columns, fires.table.index)
+    table = pd.DataFrame(columns, fires.table.index)
+    # A perimeter in which no heat was ever detected gives the model nothing to start from.
+    return table[fires.table[["last_detection", "last_geostationary"]].notna().any(axis=1)].reindex(
+        table.index
+    )
 
 
 def expected_heading(fires: TrackedFires, prospects: Prospects) -> np.ndarray:

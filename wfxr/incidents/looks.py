@@ -30,11 +30,21 @@ class Looks:
         last = np.broadcast_to(self.last, self.squares.shape)
         return last[down - self.squares.top, right - self.squares.left]
 
+    def unseen_share(self, box: Box, since: float) -> float:
+        """Of a box of pixels, with no look since a time."""
+        last = np.broadcast_to(self.last, self.squares.shape)
+        return float(
+            (last[(box.cells(SQUARE_PIXELS) & self.squares).within(self.squares)] < since).mean()
+        )
+
 
 def looks_of(cube: xr.Dataset, issued: pd.Timestamp) -> Any:
     """The cube's `Looks` up to an issue time, delayed."""
     box = Grid.of(cube).box
-    squares, stop = box.cells(SQUARE_PIXELS), cube.indexes["time"].get_loc(last_day_before(issued))
+    squares, stop = (
+        box.cells(SQUARE_PIXELS),
+        cube.indexes["time"].searchsorted(last_day_before(issued), "right"),
+    )
     rows, cols = (
         ((first + np.arange(count) + 0.5) * SQUARE_PIXELS - edge).astype(int).clip(0, size - 1)
         for first, count, edge, size in (
@@ -43,7 +53,7 @@ def looks_of(cube: xr.Dataset, issued: pd.Timestamp) -> Any:
         )
     )
     names = [name for name in ("active_fire", "observed_until") if name in cube.variables]
-    days = slice(max(stop + 1 - DAYS, 0), stop + 1)
+    days = slice(max(stop - DAYS, 0), max(stop, 1))
     layers = [
         _sampled(cube.variables[name].isel(time=days, missing_dims="ignore"), rows, cols)
         for name in names

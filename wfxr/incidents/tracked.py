@@ -119,7 +119,10 @@ class TrackedFires:
         cell, cells = tracking.distinct(np.floor(np.column_stack([rows.y, rows.x, 0 * rows.x]) / 2))
         one, other = tracking.pairs_within(cells, SAME_HEAT_KM / km / 2)
         group = tracking.groups_of(one, other, len(cells))[cell]
-        warm = self.marks[(known["warm_until"] >= self.now // 24).to_numpy()[self.marks["fire"]]]
+        looked = np.fmax(self.looks.at(known["row"], known["col"]), known["last"])
+        warm = self.marks[
+            (known["warm_until"] >= np.floor(looked / 24)).to_numpy()[self.marks["fire"]]
+        ]
         for static, reach, of_group in ((False, SAME_HEAT_KM, "min"), (True, ON_STATIC_KM, "max")):
             own = warm[warm["static"] == static].drop_duplicates(["row", "col"])
             gap, nearest = KDTree(own[["row", "col"]]).query(table[["row", "col"]])
@@ -141,30 +144,30 @@ class TrackedFires:
         )
         table = pd.concat([known, unconfirmed]) if len(unconfirmed) else known
         scanned = scans.groupby("fire")["time"].max().reindex(table.index)
-        lately = (table["last"] >= self.now - ACTIVE) | (scanned >= self.now - FRESH_SCANS)
-        looked = np.fmax(self.looks.at(table["row"], table["col"]), np.fmax(table["last"], scanned))
+        is_scanned = scanned >= self.now - FRESH_SCANS
+        looked = np.fmax(self.looks.at(table["row"], table["col"]), table["last"])
+        is_overdue = (looked < self.now - UNKNOWN) & (table["warm_until"] >= np.floor(looked / 24))
         statuses = {
             "unconfirmed": table.index >= len(known),
-            "unknown": (looked < self.now - UNKNOWN)
-            & (table["warm_until"] >= np.floor(looked / 24)),
-            "active": lately,
+            "unknown": is_overdue & ~is_scanned,
+            "active": (table["last"] >= self.now - ACTIVE) | is_scanned,
             "quiet": table["warm_until"] >= self.now // 24,
         }
         return table[["fire_id", "static", "row", "col"]].assign(
             id=names.spelled(table["fire_id"]),
             name=self._names().reindex(table.index, fill_value=""),
             status=np.select(list(statuses.values()), list(statuses), "out"),
+            unseen_hours=(self.now - looked).where(is_overdue & np.isfinite(looked), 0),
             last_look=times_of(looked.where(np.isfinite(looked)).to_numpy()),
             first_detection=times_of(table["first"].to_numpy()),
             last_detection=times_of(table["last"].to_numpy()),
             last_geostationary=times_of(scanned.to_numpy()),
         )
 
-    @cached_property
+    @property
     def unseen_hours(self) -> np.ndarray:
-        """Since the last look at each fire whose state is unknown; 0 for the others."""
-        hours = self.now - hours_of(self.table["last_look"].to_numpy())
-        return np.nan_to_num(hours) * (self.table["status"] == "unknown").to_numpy()
+        """Since VIIRS last looked at each fire, if that is over a day ago; and else 0."""
+        return self.table["unseen_hours"].to_numpy()
 
     @cached_property
     def burned(self) -> pd.DataFrame:
@@ -199,7 +202,7 @@ class TrackedFires:
             rows[going[fire]].in_order(),
             self.geostationary[~is_static[self.scans["fire"]]],
             burned_pixels(self.marks[going[self.marks["fire"]]]).drop_duplicates(["row", "col"]),
-            front.assign(age=self.now - front.pop("last")),
+            front.assign(age=self.now - front.pop("last"), is_moved=skipped[front["fire"]] > 0),
         )
 
     @cached_property

@@ -15,7 +15,9 @@ from wfxr.cube.space.box import Box
 from wfxr.incidents.burning import Burning
 
 EMBERS = 3e-4  # the hazard that gets past anything
-DETOUR = 16  # pixels aside, within which a way round is looked for
+DETOUR = 32  # pixels more than the straight way, by which a way round has come to nothing
+FURTHEST = 128  # pixels beyond a window, to which such a way can lead
+LONGEST_RUN = 152  # pixels
 STAIRS = 1.0824  # the most by which a path of steps in eight directions exceeds a straight line
 
 
@@ -44,7 +46,9 @@ class Obstacles:
         rows, cols = np.nonzero(hazard[-1] > EMBERS)
         if not len(rows):
             return
-        field = (Box.around(rows + box.top, cols + box.left) | Box.around(*front)).pad(DETOUR)
+        field = Box.around(rows + box.top, cols + box.left) | Box.around(*front)
+        longest = min(max(field.shape), LONGEST_RUN)  # any way that counts lies within an ellipse
+        field = field.pad(1 + int(np.sqrt((STAIRS * (longest + DETOUR)) ** 2 - longest**2) / 2))
         if not (blocked := self.over(field)).any():
             return
         starts = np.zeros(field.shape, bool)
@@ -55,14 +59,14 @@ class Obstacles:
         straight = ndimage.distance_transform_edt(~starts)[at]
         way = np.maximum(_ways(~blocked | starts, starts)[at] / STAIRS, straight)
         embers = np.minimum(hazard[:, rows, cols], EMBERS)
-        share = ((straight + 2) / (way + 2)) ** 4
+        share = ((straight + 2) / (way + 2)) ** 4 * np.clip(2 - 2 * (way - straight) / DETOUR, 0, 1)
         hazard[:, rows, cols] = embers + (hazard[:, rows, cols] - embers) * share
 
     @cached_property
     def _barriers(self) -> np.ndarray:
         if not len(self.environment.barriers):
             return np.zeros((2, 0), int)
-        return shapes.touched(self.environment.barriers, self.extent.pad(DETOUR))[1:]
+        return shapes.touched(self.environment.barriers, self.extent.pad(FURTHEST))[1:]
 
 
 def _ways(is_open: np.ndarray, starts: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from wfxr.models.contract import Question, answering
 from wfxr.models.gated import GatedStage
 from wfxr.models.model import Model
 from wfxr.models.outlook import OutlookStage
-from wfxr.models.outlook_inputs import BURNED
+from wfxr.models.outlook_inputs import BURNED, MOVED
 from wfxr.models.runs import QUAD
 
 
@@ -54,11 +54,18 @@ def spread(model: Model, window: Window, core: Box, burning: Burning) -> np.ndar
 
 def _from_fires(window: Window, burning: Burning) -> Window:
     """With the rows and the perimeters of the wildfires that are not out."""
-    _, row, col = burning.burned_in(window.box)
-    ones, background = np.ones(len(row), "float32"), np.zeros((1, 1), "float32")
-    burned = SparseMaps((1, *window.box.shape), 0 * row, row, col, ones, background)
+    box, moved = window.box, burning.front[burning.front["is_moved"]]
+    pixels = {
+        BURNED: burning.burned_in(box)[1:],
+        MOVED: (moved[["row", "col"]].to_numpy() - (box.top, box.left)).T,
+    }
     window = replace(window, detections=burning.detections, geostationary=burning.geostationary)
-    return window.assign(**{BURNED: burned})
+    return window.assign(**{name: _marked(box, *at) for name, at in pixels.items()})
+
+
+def _marked(box: Box, row: np.ndarray, col: np.ndarray) -> SparseMaps:
+    ones, background = np.ones(len(row), "float32"), np.zeros((1, 1), "float32")
+    return SparseMaps((1, *box.shape), 0 * row, row, col, ones, background)
 
 
 def _share_out(

@@ -25,6 +25,7 @@ VARIABLES = (
     *WIND,
 )
 BURNED = "burned"  # the layer that is 1 inside the perimeter of a fire that is not out
+MOVED = "moved"  # and on a front whose clock was put forward, past hours that were not seen
 SPANS = len(HORIZONS)
 STEPS = 10  # of twelve hours, for which a detection can throw fire
 NEAR = 12  # pixels from a detection, within which the U-Net speaks
@@ -107,6 +108,8 @@ class _Channels:
         ]
         if (unseen := unseen_share(history, np.arange(STEPS))).any():
             self["unseen"] = [*unseen[:2], unseen[2:4].mean(axis=0), unseen[4:].mean(axis=0)]
+            if (moved := history[MOVED][-1] > 0).any():
+                self["unseen"][ndimage.maximum_filter(moved, 2 * NEAR + 1), 2:] = 0  # but a day
 
     def add_detections(self) -> None:
         history, (recent, scans) = self.history, front_rows(self.history)

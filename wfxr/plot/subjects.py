@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.clock import hours_of, last_day_before
+from wfxr.cube.clock import end_of_data, hours_of, last_day_before
 from wfxr.cube.results import OUTLOOK, detected_between, is_attributed, kind_of, single_outlook
 from wfxr.cube.schema import as_observed, as_seen, standardise
 from wfxr.cube.space.box import Box
@@ -157,7 +157,9 @@ def _grown(
     truth: xr.Dataset, start: pd.Timestamp, end: pd.Timestamp, like: xr.DataArray
 ) -> xr.DataArray:
     """The ground that came inside a perimeter between two times."""
-    pixels = tracked(truth, end).grown_since(hours_of(start)).assign(value=True)
+    pixels = (
+        tracked(truth, min(end, end_of_data(truth))).grown_since(hours_of(start)).assign(value=True)
+    )
     return like.copy(data=painted(pixels, Grid.of(like).box, np.False_))
 
 

@@ -9,18 +9,20 @@ from typing import TYPE_CHECKING
 import dask
 import numpy as np
 import pandas as pd
+import shapely
 import xarray as xr
 
 from wfxr.cube.clock import end_of_data, hours_of
 from wfxr.cube.detections import GEOSTATIONARY, Detections, table_of
 from wfxr.cube.environment import imagery, shapes
-from wfxr.cube.environment.geostationary import with_scans
+from wfxr.cube.environment.geostationary import geostationary_rows, with_scans
 from wfxr.cube.fire import Fire
 from wfxr.cube.gridding import detections_of
 from wfxr.cube.schema import as_observed, standardise, with_notes
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds
 from wfxr.cube.weather import add_weather
+from wfxr.cube.widening import widened
 from wfxr.sources import gfs, goes, tiles
 from wfxr.sources.paths import Source
 from wfxr.sources.weather import open_weather
@@ -94,6 +96,9 @@ def with_geostationary(ds: xr.Dataset, source: ScansLike) -> xr.Dataset:
     grid = Grid.of(cube)
     scans = scans_for(source, grid.lonlat_bounds, end_of_data(cube))
     cube = with_scans(cube, grid, scans.rows, scans.covered)
+    rows = geostationary_rows(table_of(cube), grid).since(hours_of(cube.indexes["time"][0]))
+    rows = rows.until(hours_of(end_of_data(cube)))
+    cube = widened(cube, rows.y, rows.x)
     return with_notes(cube.assign_attrs(geostationary=scans.name), *scans.notes)
 
 
@@ -107,7 +112,9 @@ def with_perimeters(ds: xr.Dataset, source: Source | GeoDataFrame) -> xr.Dataset
     """See `ds.fire.add_perimeters`."""
     from wfxr.sources.perimeters import read_perimeters  # GeoPandas is slow to import
 
-    return shapes.with_perimeters(standardise(ds), read_perimeters(source))
+    cube = shapes.with_perimeters(standardise(ds), read_perimeters(source))
+    cols, rows = shapely.get_coordinates(shapes.perimeters_of(cube)["shape"].to_numpy(object)).T
+    return widened(cube, rows, cols)
 
 
 def with_barriers(ds: xr.Dataset, source: Source | GeoDataFrame) -> xr.Dataset:

@@ -164,7 +164,7 @@ def _forecasts(ds: xr.Dataset) -> list[str]:
         return lines
     if kind is OUTLOOK:
         issued = f"An outlook from {ds.attrs.get('valid_from')} to {ds.attrs.get('valid_until')}."
-        return [issued, _place(Grid.of(ds)), *notes_of(ds)]
+        return summary.framed(ds, [issued, _place(Grid.of(ds)), *notes_of(ds)])
     days = [census(day, ds.get("static_source")) for day in ds.fire_probability]
     return summary.framed(ds, summary.of_forecast(ds, days))
 

@@ -66,7 +66,12 @@ def of_outlook(result: xr.Dataset, incidents: pd.DataFrame, headline: list[str])
         *headline,
         f"Fires: {', '.join(f'{counts.get(k, 0):,} {k}' for k in statuses)}. "
         f"Industry, flares and volcanoes: {len(incidents) - len(fires):,}.",
-        *map(_line, fires[fires["status"] != "out"][: LISTED["fire"]].itertuples()),
+        *map(
+            _line,
+            fires[fires["status"] != "out"]
+            .dropna(subset="expected_24h_km2")[: LISTED["fire"]]
+            .itertuples(),
+        ),
     ]
 
 

@@ -111,7 +111,9 @@ class Grid:
 
     @cached_property
     def pixel_km(self) -> float:
-        """The side of a square with the area of the middle pixel."""
+        """The side of a square with the area of the middle pixel; nominal with no CRS."""
+        if self.crs is None:
+            return PIXEL / 1000
         return float(np.sqrt(self.pixel_km2(self.height // 2, self.width // 2)))
 
     @property

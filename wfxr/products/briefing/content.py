@@ -9,17 +9,20 @@ from functools import cached_property
 from typing import Any
 
 import geopandas as gpd
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from wfxr.cube.clock import HOUR
 from wfxr.cube.environment import gshhg
+from wfxr.cube.environment.geostationary import FRESH_SCANS
 from wfxr.cube.environment.shapes import PERIMETERS
 from wfxr.cube.fire_weather import CRITICAL_RULE
 from wfxr.cube.results import WHAT_IF, issue_time_of
 from wfxr.cube.schema import without_margin
 from wfxr.cube.space.grid import Grid, place_name
 from wfxr.incidents.exposure import REACHED
+from wfxr.incidents.tracked import UNKNOWN
 from wfxr.products.briefing import headline, words
 from wfxr.products.briefing.cards import PROBABILITIES, Cards, flags_of, places_of
 from wfxr.products.briefing.headline import DataState
@@ -57,6 +60,7 @@ class Briefing:
         live, cards = fires[fires["status"] != "out"], self._cards()
         area = Grid.of(without_margin(next(iter(self.regions.values())).cube)).lonlat_bounds
         unknown = (live["state"] == "unknown")[live["going"]]
+        unseen = self._unseen_share()
         static = self.incidents[self.incidents["kind"] != "fire"]
         return {
             "format_version": FORMAT_VERSION,
@@ -64,12 +68,13 @@ class Briefing:
             "issued_local": first and words.local_clock(issued, first.time_zone),
             "present": self.data.present,
             "data_end": self.data.end,
-            "stale": self.data.are_old or bool(unknown.mean() >= 0.5),
+            "stale": self.data.are_old
+            or bool(unknown.mean() >= 0.5 if len(unknown) else unseen >= 0.5),
             "simulated": "simulated" in attrs,
             "what_if": WHAT_IF in self.outlook.coords,
             "units": asdict(self._units),
             "headline": [
-                *headline.of_fires(live, self.data, self._units),
+                *headline.of_fires(live, self.data, unseen, self._units),
                 *headline.of_towns(towns[towns["going"]]),
                 *([] if assets is None else headline.of_assets(assets, self.data)),
             ],
@@ -119,7 +124,11 @@ class Briefing:
     def _fires(self) -> pd.DataFrame:
         """With their `state` at present: on old data that is unknown, whatever their status was."""
         fires = self.incidents[self.incidents["kind"] == "fire"]
-        state = fires["status"].mask(self.data.are_old & (fires["status"] != "out"), "unknown")
+        scanned = fires.get("last_geostationary", pd.Series(pd.NaT, fires.index))
+        is_scanned = scanned >= self.data.present - FRESH_SCANS * HOUR
+        state = fires["status"].mask(
+            self.data.are_old & (fires["status"] != "out") & ~is_scanned, "unknown"
+        )
         return fires.assign(state=state, title=[words.title(fire) for fire in fires.itertuples()])
 
     @cached_property
@@ -151,10 +160,20 @@ class Briefing:
 
     @cached_property
     def _worth_a_card(self) -> pd.DataFrame:
-        fires = self._fires[self._fires["status"] != "out"]
+        fires = self._fires.query("status != 'out'").dropna(subset="expected_24h_km2")
         return fires[
             (fires["rank"] <= ALWAYS_CARDS) | (fires["expected_24h_km2"] >= WORTH_A_CARD_KM2)
         ]
+
+    def _unseen_share(self) -> float:
+        """Of the area, with no look in the last day."""
+        boxes = {
+            region: Grid.of(without_margin(region.cube)).box for region in self.regions.values()
+        }
+        shares = [
+            r.fires.looks.unseen_share(box, r.fires.now - UNKNOWN) for r, box in boxes.items()
+        ]
+        return float(np.average(shares, weights=[box.height * box.width for box in boxes.values()]))
 
     def _cards(self) -> dict[str, dict[str, Any]]:
         makers = {

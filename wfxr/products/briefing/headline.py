@@ -11,6 +11,8 @@ from wfxr.products.briefing.cards import PROBABILITIES
 from wfxr.products.briefing.region import LIKELY
 from wfxr.products.briefing.words import Units, clock, count, duration
 
+MUCH_UNSEEN = 0.25  # of the area
+
 
 @dataclass(frozen=True)
 class DataState:
@@ -22,54 +24,70 @@ class DataState:
     cover_the_area: bool
 
 
-def of_fires(fires: pd.DataFrame, data: DataState, units: Units) -> list[str]:
-    """Given those that are not out."""
-    going, age = fires[fires["going"]], duration(data.present - data.end)
-    if not data.cover_the_area:
-        return ["The data do not cover this area, so nothing is known of fire in it."]
-    if data.are_old:
-        return [
-            f"What is burning now is not known: the data end {age} ago.",
-            f"When last seen, {count(len(going), 'fire was', 'fires were')} going."
-            if len(going)
-            else "No going fire had been seen by then.",
-        ]
-    sentences, seen = [], going[going["state"] != "unknown"]
-    if unknown := len(going) - len(seen):
+def of_fires(fires: pd.DataFrame, data: DataState, unseen: float, units: Units) -> list[str]:
+    """Given those that are not out, and the share of the area with no look in the last day."""
+    going, known = fires[fires["going"]], fires[fires["state"] != "unknown"]
+    if data.are_old or not data.cover_the_area:
+        scanned = count(known["last_detection"].notna().sum(), "fire", "fires")
+        return _without_data(len(going), data) + [
+            f"Geostationary scans have lately seen {scanned}."
+        ] * (len(known) > 0)
+    sentences = []
+    if unknown := (going["state"] == "unknown").sum():
         sentences += [
             f"The state of {count(unknown, 'fire', 'fires')} is unknown, "
             "with no look for over 24 hours."
         ]
+    if unseen >= MUCH_UNSEEN:
+        sentences += [
+            f"{unseen:.0%} of the area has had no look for over 24 hours, "
+            "so new fire there is not known."
+        ]
     if fires.empty:
-        return [f"No fire is burning, as far as the satellites had seen by {clock(data.end)}."]
-    confirmed = seen[seen["state"] != "unconfirmed"]
-    if len(confirmed) or not unknown:
-        sentences += [
-            f"{count(len(confirmed), 'fire is', 'fires are')} going."
-            if len(confirmed)
-            else "No fire is known to be going."
+        return sentences or [
+            f"No fire is burning, as far as the satellites had seen by {clock(data.end)}."
         ]
-    others = {
-        ("unconfirmed fire", "unconfirmed fires"): (fires["state"] == "unconfirmed").sum(),
-        ("small or brief burn", "small or brief burns"): (
-            ~fires["going"] & (fires["state"] == "active")
-        ).sum(),
-    }
-    if named := [count(number, *nouns) for nouns, number in others.items() if number]:
-        sentences += [f"Also seen: {' and '.join(named)}."]
-    if critical := (going.get("critical_weather", pd.Series()) == 1).sum():
-        sentences += [
-            f"{count(critical, 'fire faces', 'fires face')} critical fire weather within 24 hours."
+    return (
+        sentences
+        + _counts(fires)
+        + [
+            f"The last 24 hours were seen to add {units.both(known['growth_km2'].sum())}, "
+            f"and about {units.both(fires['expected_24h_km2'].sum())} more are expected in the next 24."
         ]
-    grown, expected = (
-        fires["growth_km2"][fires["state"] != "unknown"].sum(),
-        fires["expected_24h_km2"].sum(),
     )
+
+
+def _without_data(going: int, data: DataState) -> list[str]:
+    if not data.cover_the_area:
+        return ["The data do not cover this area, so VIIRS says nothing of fire in it."]
+    were = f"When last seen, {count(going, 'fire was', 'fires were')} going."
     return [
-        *sentences,
-        f"The last 24 hours were seen to add {units.both(grown)}, "
-        f"and about {units.both(expected)} more are expected in the next 24.",
+        f"What is burning now is not known: the data end {duration(data.present - data.end)} ago.",
+        were if going else "No going fire had been seen by then.",
     ]
+
+
+def _counts(fires: pd.DataFrame) -> list[str]:
+    is_active, going = fires["state"] == "active", fires[fires["going"]]
+    number = (is_active & fires["going"]).sum()
+    sentences = [
+        f"{count(number, 'fire is', 'fires are')} going."
+        if number
+        else "No fire is known to be going."
+    ]
+    others = {
+        ("unconfirmed fire", "unconfirmed fires"): fires["state"] == "unconfirmed",
+        ("small or brief burn", "small or brief burns"): is_active & ~fires["going"],
+        ("mapped fire with no heat detected", "mapped fires with no heat detected"): fires[
+            "expected_24h_km2"
+        ].isna(),
+    }
+    if named := [count(own.sum(), *nouns) for nouns, own in others.items() if own.any()]:
+        sentences += [f"Also seen: {'; '.join(named)}."]
+    if critical := (going.get("critical_weather", pd.Series()) == 1).sum():
+        faces = count(critical, "fire faces", "fires face")
+        sentences += [f"{faces} critical fire weather within 24 hours."]
+    return sentences
 
 
 def of_towns(towns: pd.DataFrame) -> list[str]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from wfxr.cube.clock import HOUR, hours_of
 from wfxr.incidents import names
+from wfxr.incidents.listing import GOING_KM2
 from wfxr.products.briefing import words
 from wfxr.products.briefing.cards import PROBABILITIES
 from wfxr.products.briefing.region import LIKELY, Region
@@ -37,6 +38,9 @@ class History:
             fires["first_detection"] > self.issued,
             ["id", "rank", "title", "grown_km2"],
         )
+        is_new |= fires["going"] & (
+            fires["area_km2"] - fires["grown_km2"] < GOING_KM2[0]
+        )  # a speck
         runs = fires[~is_new & (fires["grown_km2"] >= RUN_KM2)]
         likely = (
             []

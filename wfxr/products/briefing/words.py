@@ -62,7 +62,7 @@ def duration(span: pd.Timedelta) -> str:
     hours = span / HOUR
     if hours < 1:
         return "under an hour"
-    return count(round(hours), "hour", "hours") if hours < 72 else f"{round(hours / 24):,} days"
+    return count(round(hours), "hour", "hours") if hours < 72 else f"{int(hours // 24):,} days"
 
 
 def clock(time: pd.Timestamp) -> str:

@@ -20,6 +20,7 @@ from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.cube.space.projection import Bounds
 from wfxr.cube.sparse import SparseMaps, Zones
 from wfxr.cube.variables import ATTRS, DETECTIONS
+from wfxr.cube.widening import ROOM_PIXELS
 from wfxr.errors import ExtentError, InputError
 from wfxr.incidents.static import static_map
 from wfxr.sources.firms.coverage import Coverage, zones_of
@@ -28,7 +29,6 @@ from wfxr.sources.firms.gaps import BUSY
 from wfxr.sources.firms.selection import Selection
 from wfxr.sources.paths import Source
 
-ROOM_PIXELS = 48  # pixels (18 km) round the detections, for the fire to spread into
 AS_OF_ATTRS = {"long_name": "UTC time up to which the data run"}
 
 
