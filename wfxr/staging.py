@@ -2,7 +2,8 @@
 
 import os
 import re
-import tempfile
+import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,14 +37,16 @@ def staged(
     """Yield a hidden path to write to, which takes the place of `path` if all goes well."""
     path = Path(path)
     check_free(path, overwrite=overwrite, marker=marker)
+    # Not a temporary folder, whose private permissions its files would keep on Windows.
+    folder = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        folder = tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent)
+        folder.mkdir(parents=True)
     except OSError as error:
         raise OutputError(f"{path} cannot be written: {error.strerror}.") from None
-    with folder:
-        draft = Path(folder.name, path.name)
-        yield draft
+    try:
+        yield (draft := folder / path.name)
         if path.is_dir() or (draft.is_dir() and path.exists()):
-            path.rename(Path(folder.name, "replaced"))
+            path.rename(folder / "replaced")
         draft.replace(path)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -5,6 +5,7 @@ It is a package of its own, and imports wfxr only once a command runs, so that h
 
 import atexit
 import gc
+import io
 import logging
 import re
 import sys
@@ -65,6 +66,8 @@ def main() -> None:
     # at exit, would take over a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a town's letters
+        sys.stdout.reconfigure(errors="replace")
     try:
         app()
     except Exception as error:

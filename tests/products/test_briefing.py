@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 
 import geopandas as gpd
 import numpy as np
@@ -99,3 +102,19 @@ def test_a_fire_near_another_region_is_verified_once(run, firms_table, firms_csv
     assert run("outlook", firms_csv, "--out", tmp_path, "--as-of", "2021-08-16T13:00")[0] == 0
     scores = pd.DataFrame(json.loads(run("verify", tmp_path, firms_csv, "--json")[1])["scores"])
     assert scores.query("hours == 24 and fire != 'scene'").fire.value_counts().tolist() == [1, 1, 1]
+
+
+def test_brackets_in_paths_and_a_turkish_town_on_a_western_console(
+    firms_table, firms_csv, tmp_path
+):
+    firms_table.assign(longitude=firms_table.longitude + 148.36, latitude=37.215).to_csv(firms_csv)
+    paths = {"out": tmp_path / "out [1]", "archive": tmp_path / "all [1].zarr"}
+    first, again = (wfxr.run_outlook(firms_csv, **paths) for _ in range(2))
+    assert (first.unchanged, again.unchanged) == (False, True)
+    assert "Muğla" in (paths["out"] / "incidents.csv").read_bytes().decode().partition("\ufeff")[2]
+    command = [sys.executable, "-c", "import wfxr_cli; wfxr_cli.main()", "outlook", firms_csv]
+    command += [f"--{name}={path}" for name, path in paths.items()]
+    done = subprocess.run(
+        command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"}
+    )
+    assert done.returncode == 0 and b"Mu?la" in done.stdout

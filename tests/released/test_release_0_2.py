@@ -1,5 +1,4 @@
 import runpy
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +18,8 @@ def test_released_weights_give_their_old_values(name):
 
 
 @pytest.fixture
-def stored(data, tmp_path):
-    with tarfile.open(data / "stored/0.2.0.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path
+def stored(unpacked):
+    return unpacked("0.2.0")
 
 
 def test_a_stored_cube_gives_the_stored_forecast(stored):

@@ -1,4 +1,3 @@
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +11,8 @@ WEIGHTS, BOX = Path(__file__).parent / "default-0.3.0.safetensors", (-120.5, 43.
 
 
 @pytest.fixture
-def stored(data, tmp_path):
-    with tarfile.open(data / "stored/0.3.0.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path
+def stored(unpacked):
+    return unpacked("0.3.0")
 
 
 def test_its_weights_give_the_stored_forecast(stored):

@@ -1,5 +1,6 @@
 import io
 import os
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -92,3 +93,27 @@ def test_with_all_but_the_feeds_failing_the_briefing_is_degraded(
     alerts = " ".join(note for note in outcome.notes if note.startswith("DEGRADED"))
     assert all(word in alerts for word in ("no wind", "GOES", "imagery"))
     assert "1 active, 0 quiet" in " ".join(outcome.summary)
+
+
+def test_a_wider_box_takes_another_feed_and_keeps_the_fires_id_and_scar(feeds):
+    before = wfxr.open_live(BOX, wind=False).fire.incidents()
+    keep_days(feeds, slice(4, None))
+    feeds.update({k.replace("USA_contiguous_and_Hawaii", "Global"): v for k, v in feeds.items()})
+    after = wfxr.open_live((-121, 36, -112, 51), wind=False).fire.incidents()
+    assert after.id.tolist() == before.id.tolist()
+    assert after.area_km2[0] == pytest.approx(before.area_km2[0], rel=0.2)  # on another grid
+
+
+def test_rows_that_are_withdrawn_go_and_a_damaged_file_costs_only_itself(feeds):
+    whole = dict(feeds)
+    for name, content in whole.items():
+        table = pd.read_csv(io.BytesIO(content), dtype=str)
+        false = table[-1:].assign(latitude="37.2", longitude="-119.6")
+        feeds[name] = pd.concat([table, false]).to_csv(index=False).encode()
+    assert len(wfxr.open_live(BOX, wind=False).fire.incidents()) == 2
+    feeds.update(whole)
+    keep_days(feeds, slice(3, None))
+    for path in sorted(Path(os.environ["WFXR_CACHE"]).rglob("NOAA-20/*.parquet"))[1::2]:
+        path.write_bytes(b"")
+    cube = wfxr.open_live(BOX, wind=False)
+    assert len(cube.fire.incidents()) == 1 and "DEGRADED: 1 damaged file(s)" in cube.notes

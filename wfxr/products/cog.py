@@ -211,7 +211,7 @@ def _bands(name: str, layer: xr.DataArray) -> Iterator[Band]:
 
 
 def _text(value: np.ndarray) -> str:
-    if value.dtype.kind == "m" and value % np.timedelta64(1, "h") == np.timedelta64(0):
+    if value.dtype.kind == "m" and value % np.timedelta64(1, "h") == np.timedelta64(0, "h"):
         return f"{value // np.timedelta64(1, 'h')}h"
     if value.dtype.kind == "M":
         return f"{pd.Timestamp(value[()]):%Y-%m-%dT%H:%MZ}".removesuffix("T00:00Z")

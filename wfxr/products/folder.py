@@ -71,9 +71,12 @@ class Folder:
         pattern = re.compile(rf"{self.stem}(_\d{{4}}-\d\d-\d\d)?\.json")
         paths = [f"{self.path}/{name}" for name in self.sizes() if pattern.fullmatch(name)]
         items = {}
-        for path, content in (self.filesystem.cat(paths) if paths else {}).items():
+        for path in paths:
             with suppress(ValueError, LookupError, TypeError):  # it is not ours
-                if "wfxr:model" in (item := json.loads(content))["properties"]:
+                if (
+                    "wfxr:model"
+                    in (item := json.loads(self.filesystem.cat_file(path)))["properties"]
+                ):
                     items[path.rpartition("/")[2]] = item
         return items
 

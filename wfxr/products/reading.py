@@ -1,5 +1,6 @@
 """Read a forecast back from what `wfxr forecast` or `wfxr outlook` wrote."""
 
+import glob
 import os
 import warnings
 from pathlib import Path
@@ -84,7 +85,9 @@ def regions_in(source: Source) -> list[str]:
         return [store]
     with reading(source):
         filesystem, path = fsspec.url_to_fs(store)
-        names = {file.split("/")[-2] for file in filesystem.glob(f"{path}/*/.zmetadata")}
+        names = {
+            file.split("/")[-2] for file in filesystem.glob(f"{glob.escape(path)}/*/.zmetadata")
+        }
         groups = [f"{store}/{name}" for name in REGIONS if name in names]
         return groups if groups and not _exists(f"{store}/.zmetadata") else [store, *groups]
 

@@ -17,5 +17,6 @@ def write_csv(
     table = table.rename(columns=lambda name: re.sub(FORMULA, "'", str(name)))
     text = table.select_dtypes(["object", "string"])
     table = table.assign(**text.replace(FORMULA, "'", regex=True))
-    with staged(path, overwrite=overwrite) as draft:
-        table.to_csv(draft, index=False, float_format=f"%.{digits}g" if digits else None)
+    content = table.to_csv(index=False, float_format=f"%.{digits}g" if digits else None)
+    with staged(path, overwrite=overwrite) as draft:  # Excel reads UTF-8 only after its mark
+        draft.write_bytes(content.encode("utf-8" if content.isascii() else "utf-8-sig"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import glob
 import hashlib
 import json
 import logging
@@ -110,7 +111,7 @@ def exists(archive: Source) -> bool:
         filesystem, path = locate(archive)
         filesystem.invalidate_cache()
         return filesystem.exists(f"{path}/.zmetadata") or bool(
-            filesystem.glob(f"{path}/*/.zmetadata")
+            filesystem.glob(f"{glob.escape(path)}/*/.zmetadata")
         )
 
 

@@ -52,7 +52,8 @@ def of_fires(fires: pd.DataFrame, data: DataState, unseen: float, units: Units) 
         + _counts(fires)
         + [
             f"The last 24 hours were seen to add {units.both(known['growth_km2'].sum())}, "
-            f"and about {units.both(fires['expected_24h_km2'].sum())} more are expected in the next 24."
+            f"and about {units.both(fires['expected_24h_km2'].sum())} "
+            "more are expected in the next 24."
         ]
     )
 

@@ -154,7 +154,7 @@ def on_grid(detections: Selection, grid: Grid, *, beyond_is_seen: bool = True) -
     fire = Fire(detections.name, 0, grid, days, variables, Layers(maps), daily, attrs, tables=table)
     cube = fire.cube().assign_coords(as_of=((), detections.as_of.as_unit("ns"), AS_OF_ATTRS))
     if (table["acq_type"] == UNTYPED).any():
-        cube["static_source"] = static_map(table, detections.as_of, grid)
+        cube["static_source"] = static_map(table, detections.as_of, Grid.of(cube))
     notes = [note for coverage in coverages for note in coverage.notes]
     return with_notes(grid.label(cube), *dict.fromkeys(notes), *detections.notes)
 

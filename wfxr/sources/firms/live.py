@@ -77,10 +77,23 @@ def read_feeds(bbox: Bounds | None) -> Feeds:
             notes.append(f"DEGRADED: {satellite}'s feed ends at {file.end:%Y-%m-%d %H:%M} UTC.")
 
     oldest = now().normalize() - pd.Timedelta(days=DAYS if bbox else GLOBAL_DAYS)
-    stored = [path for name in covering for path in sorted(root.glob(f"{name}/*/*.parquet"))]
-    stored = [path for path in stored if path.stem >= f"{oldest:%Y-%m-%d}"]
+    stored = [
+        path for path in sorted(root.glob("*/*/*.parquet")) if path.stem >= f"{oldest:%Y-%m-%d}"
+    ]
+    # Any feed's rows count, as the box may have changed; but not on days that today's feed holds.
+    fresh = {satellite: _whole_days(file) for satellite, file in fetched.items()}
+    cached = {
+        path: _near(path, area)
+        for path in stored
+        if shapely.box(*FEEDS.get(path.parts[-3], area)).intersects(projection.outline(area))
+        and pd.Timestamp(path.stem) not in fresh.get(path.parent.name, ())
+    }
+    if damaged := [path for path, table in cached.items() if table is None]:
+        log.warning(note := f"DEGRADED: {len(damaged):,} damaged file(s) in {root} are left out.")
+        notes.append(note)
+    stored = [path for path in stored if path.parts[-3] in covering and path not in damaged]
     # The feeds' rows beyond the box stay, since they show when the satellites were at work.
-    tables = [file.seen for file in fetched.values()] + [_near(path, area) for path in stored]
+    tables = [file.seen for file in fetched.values()] + list(cached.values())
     table, last = _joined(tables), max(file.end for file in fetched.values())
     end = max(last, min(now() - LATENCY, last + SILENCE))
     days = pd.date_range(table["day"].min(), last.normalize(), unit="ns")
@@ -97,25 +110,35 @@ def _fetch(satellite: str, feed: str) -> FirmsFile:
     return file
 
 
+def _whole_days(file: FirmsFile) -> pd.DatetimeIndex:
+    """Those of which a feed holds all that FIRMS has. Its first may have lost its early rows."""
+    return pd.date_range(file.start, file.seen["day"].max())[1:]
+
+
 def _keep(file: FirmsFile, folder: Path) -> None:
-    """A file for each day, also an empty one. The feed's first day may have lost its early rows."""
+    """A file for each day, also an empty one. A row that the feed has withdrawn goes."""
     with writing(folder):
         for day in pd.date_range(file.start, file.seen["day"].max()):
             path, rows = folder / f"{day:%Y-%m-%d}.parquet", file.seen[file.seen["day"] == day]
-            table = _joined([rows, pd.read_parquet(path)] if path.exists() else [rows])
+            earlier = (
+                _near(path, FEEDS["Global"])
+                if day not in _whole_days(file) and path.exists()
+                else None
+            )
             with staged(path, overwrite=True) as draft:
-                table.to_parquet(draft)
+                _joined([rows, earlier]).to_parquet(draft)
 
 
-def _near(path: Path, area: Bounds) -> pd.DataFrame:
+def _near(path: Path, area: Bounds) -> pd.DataFrame | None:
+    """None if the file is damaged."""
     try:
         table = pd.read_parquet(path)
-    except ValueError:
-        raise InputError(f"{path} in the cache is damaged. Delete it.") from None
-    return table[projection.inside(area, table["lon"], table["lat"])]
+        return table[projection.inside(area, table["lon"], table["lat"])]
+    except (OSError, ValueError, KeyError):
+        return None
 
 
-def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
+def _joined(tables: list[pd.DataFrame | None]) -> pd.DataFrame:
     keys = ["day", "hour", "lat", "lon", "satellite"]
     return pd.concat(tables).drop_duplicates(keys).sort_values(keys, ignore_index=True)
 
