@@ -42,7 +42,6 @@ JOINT = replace(
     workers=0,
     precision="bf16-mixed",
 )
-# Most steps are on small windows. The last are on large ones, from which the far field learns.
 OUTLOOK = replace(
     JOINT,
     window=48,
@@ -51,15 +50,6 @@ OUTLOOK = replace(
     max_steps=14_000,
     epochs=14,
     validation_windows=1024,
-)
-FAR_FIELD = replace(
-    OUTLOOK,
-    window=104,
-    batch_size=12,
-    learning_rate=7e-4,
-    max_steps=1500,
-    epochs=3,
-    validation_windows=512,
 )
 # The south-west corners of the tiles on which the outlook is validated, in all years: eastern
 # Oregon and Washington, Utah, the Mississippi Delta, central Alaska and southern Spain.
@@ -172,8 +162,7 @@ def main():
         return train("daily", "joint", JOINT, variables=fields, start_from=args.start_from)
 
     def outlook():
-        near = train("near-field", "outlook", OUTLOOK, variables=fields)
-        return train("outlook", "outlook", FAR_FIELD, variables=fields, start_from=near)
+        return train("outlook", "outlook", OUTLOOK, variables=fields)
 
     for name in args.models:
         if name == "default":

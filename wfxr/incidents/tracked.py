@@ -199,6 +199,11 @@ class TrackedFires:
         is_static = np.append(table["static"], False)
         return Burning(
             table["fire_id"].to_numpy(),
+            np.where(
+                self.total(fresh["fire"]),
+                np.inf,
+                self.total(recent["fire"], recent["last"] >= self.now - 72),
+            ),
             rows[going[fire]].in_order(),
             self.geostationary[~is_static[self.scans["fire"]]],
             burned_pixels(self.marks[going[self.marks["fire"]]]).drop_duplicates(["row", "col"]),

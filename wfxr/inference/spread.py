@@ -118,4 +118,4 @@ def _by_fire(
         hazard = near[:, *at] * (nearest[at] == fire)
         if fire in runs:
             hazard += stage.thrown(runs[fire], box) * (1 - spared[at])
-        yield fire, box, hazard
+        yield fire, box, hazard * np.float32(stage.share_kept(burning.sizes[fire]))
