@@ -202,7 +202,7 @@ def _blank(basemap: str | None) -> Any:
         start_units="screen",
         end_units="screen",
         end=None,
-        body_line_width=3,
+        line_width=3,  # type: ignore[call-arg]
     )
     page.add_layout(line)
     rescale = models.CustomJS(args={"page": page, "bar": bar, "line": line}, code=RESCALE)
