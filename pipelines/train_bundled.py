@@ -45,15 +45,26 @@ JOINT = replace(
 OUTLOOK = replace(
     JOINT,
     window=48,
+    batch_size=24,
     learning_rate=4e-3,
     weight_decay=0.1,
-    max_steps=14_000,
-    epochs=14,
+    max_steps=18_000,
+    epochs=9,
     validation_windows=1024,
 )
+# The outlook then goes on with windows of 39 km, in which it sees where its runs end.
+FAR_FIELD = replace(
+    OUTLOOK,
+    window=104,
+    batch_size=12,
+    learning_rate=2e-4,
+    max_steps=800,
+    epochs=1,
+    validation_windows=512,
+)
 # The south-west corners of the tiles on which the outlook is validated, in all years: eastern
-# Oregon and Washington, Utah, the Mississippi Delta, central Alaska and southern Spain.
-VALIDATION_TILES = [(-120, 44), (-112, 36), (-92, 32), (-152, 64), (-8, 36)]
+# Oregon, the Okanogan, Utah, the Mississippi Delta, central Alaska and southern Spain.
+VALIDATION_TILES = [(-120, 44), (-120, 48), (-112, 36), (-92, 32), (-152, 64), (-8, 36)]
 SPLIT_SEED = 1  # of the first eight, the one whose share of large fires is nearest to 15%
 GFS_SINCE = "2021-01-02"
 
@@ -162,7 +173,8 @@ def main():
         return train("daily", "joint", JOINT, variables=fields, start_from=args.start_from)
 
     def outlook():
-        return train("outlook", "outlook", OUTLOOK, variables=fields)
+        near = train("outlook-near", "outlook", OUTLOOK, variables=fields)
+        return train("outlook", "outlook", FAR_FIELD, variables=fields, start_from=near)
 
     for name in args.models:
         if name == "default":

@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -29,3 +30,11 @@ def test_the_daily_job_fills_every_gap(run_recipe, tmp_path, simulated):
     cube.fire.to_zarr(tmp_path / "cube.zarr")
     run_recipe("daily_job.py", tmp_path / "cube.zarr", tmp_path / "out")
     assert wfxr.open_forecast(archive).hindcast.values.tolist() == [0, 1, 0, 1, 1, 0]
+
+
+def test_a_short_season_of_every_mishap_loses_nothing(run_recipe, data, tmp_path, capsys):
+    rows = pd.read_csv(data / "viirs/train/north_america_2026.csv.gz", dtype={"acq_time": str})
+    near = rows.longitude.between(-124, -114) & rows.latitude.between(41, 49)
+    rows[near & (rows.acq_date >= "2026-08-01")].to_csv(path := tmp_path / "rows.csv", index=False)
+    run_recipe("season.py", path, "--start", "2026-08-03", "--runs", 13, "--every", 0)
+    assert "Nothing was lost" in capsys.readouterr().out

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol
 
 import dask
@@ -55,9 +57,10 @@ def scan(
     for name, layer in maps.items():
         data = layer.chunk({dim: size if dim in ("y", "x") else -1 for dim in layer.dims}).data
         chunks[name] = data.to_delayed(optimize_graph=False).reshape(data.numblocks[-2:])
-    makers = dask.delayed([product.make for product in products], traverse=False)
+    makers = dask.delayed(partial(_shares, [product.make for product in products]), traverse=False)
+    call = dask.delayed(operator.call)
     tasks = [
-        dask.delayed(_shares)(
+        call(
             makers,
             {name: blocks[box.top // size, box.left // size] for name, blocks in chunks.items()},
             (box.top, box.left, *box.shape),

@@ -161,3 +161,13 @@ def test_members_are_lazy_and_do_not_depend_on_chunks_a_slice_or_their_count(lon
     assert few.burned.any() and not few.equals(part.fire.members(12, seed=2))
     with pytest.raises(wfxr.WfxrError, match="1 to 10,000 members"):
         outlook.fire.members(0)
+
+
+def test_a_patch_that_is_run_in_pieces_gives_the_same_outlook(make_cube, monkeypatch):
+    fire = np.random.default_rng(0).random((3, 40, 420)) < 0.004
+    cube = make_cube(fire)
+    whole = cube.fire.outlook()
+    monkeypatch.setattr("wfxr.inference.patches.PIECE", 12)
+    np.testing.assert_allclose(
+        cube.fire.outlook().burn_probability, whole.burn_probability, atol=1e-5
+    )

@@ -118,3 +118,30 @@ def test_brackets_in_paths_and_a_turkish_town_on_a_western_console(
         command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"}
     )
     assert done.returncode == 0 and b"Mu?la" in done.stdout
+
+
+def test_a_box_that_is_split_sees_the_fire_just_outside_it(firms_table, firms_csv, tmp_path):
+    places = {"inside": (20, 0), "beside": (-120, 37), "beyond": (-125, 40)}
+    fires = (
+        firms_table.assign(
+            longitude=firms_table.longitude + 120 + lon, latitude=firms_table.latitude - 37 + lat
+        )
+        for lon, lat in places.values()
+    )
+    pd.concat(fires).to_csv(firms_csv, index=False)
+    wfxr.run_outlook(firms_csv, tmp_path, bbox=(-119.9, -50, 60, 60), as_of="2021-08-18T23:59")
+    assert sorted(pd.read_csv(tmp_path / "incidents.csv").longitude.round()) == [-120, 20]
+
+
+def test_a_polygon_that_holds_a_whole_fire_has_been_reached(firms_csv, tmp_path):
+    shapes = [shapely.box(-120 - n, 37 - n, -120 + n, 37 + n) for n in (0.2, 2, 20)]
+    wfxr.run_outlook(firms_csv, tmp_path, assets=gpd.GeoDataFrame(geometry=shapes, crs=4326))
+    table = pd.read_csv(tmp_path / "exposure.csv")
+    assert (table.status == "reached").all() and (table.probability_12h == 1).all()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no mode bits")
+def test_published_files_have_the_folders_usual_permissions(firms_csv, tmp_path):
+    wfxr.run_outlook(firms_csv, tmp_path / "out", archive=tmp_path / "out/all.zarr")
+    for path in (tmp_path / "out").rglob("*"):
+        assert path.stat().st_mode == (path.parent if path.is_dir() else firms_csv).stat().st_mode

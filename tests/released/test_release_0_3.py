@@ -8,6 +8,7 @@ import xarray as xr
 import wfxr
 
 WEIGHTS, BOX = Path(__file__).parent / "default-0.3.0.safetensors", (-120.5, 43.8, -119.4, 44.7)
+OF_GRID = "extent", "detections_grid"
 
 
 @pytest.fixture
@@ -43,7 +44,8 @@ def test_its_archives_take_new_entries_and_keep_the_old_as_they_were(stored, run
     options = "--as-of", "2021-08-08T13:00Z", "--out", stored / "outlook", "--overwrite"
     assert run("outlook", stored / "fires.csv", *options, "--archive", archive)[0] == 0
     after = wfxr.open_forecast(archive)
-    xr.testing.assert_equal(after.isel(issue_time=slice(2)), before)
+    old = after.sel(issue_time=before.issue_time, y=before.y, x=before.x)
+    xr.testing.assert_equal(*(ds.drop_vars(OF_GRID, errors="ignore") for ds in (old, before)))
     assert after.of_detections.values.tolist() == [1, 1, 0] and after.fire_id[2].any()
     assert "of the old kind" in str(after.fire.verify(stored / "fires.csv").attrs)
 

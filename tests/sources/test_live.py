@@ -2,6 +2,7 @@ import io
 import os
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -104,7 +105,7 @@ def test_a_wider_box_takes_another_feed_and_keeps_the_fires_id_and_scar(feeds):
     assert after.area_km2[0] == pytest.approx(before.area_km2[0], rel=0.2)  # on another grid
 
 
-def test_rows_that_are_withdrawn_go_and_a_damaged_file_costs_only_itself(feeds):
+def test_rows_that_are_withdrawn_go_and_a_damaged_file_is_mended_from_its_spare(feeds):
     whole = dict(feeds)
     for name, content in whole.items():
         table = pd.read_csv(io.BytesIO(content), dtype=str)
@@ -113,7 +114,116 @@ def test_rows_that_are_withdrawn_go_and_a_damaged_file_costs_only_itself(feeds):
     assert len(wfxr.open_live(BOX, wind=False).fire.incidents()) == 2
     feeds.update(whole)
     keep_days(feeds, slice(3, None))
-    for path in sorted(Path(os.environ["WFXR_CACHE"]).rglob("NOAA-20/*.parquet"))[1::2]:
+    paths = sorted(Path(os.environ["WFXR_CACHE"]).rglob("NOAA-20/*.parquet"))
+    for path in paths:
         path.write_bytes(b"")
     cube = wfxr.open_live(BOX, wind=False)
-    assert len(cube.fire.incidents()) == 1 and "DEGRADED: 1 damaged file(s)" in cube.notes
+    assert len(cube.fire.incidents()) == 1 and "damaged" not in str(cube.attrs)
+    assert cube.sizes["detection"] == 2 * 54
+    for suffix in (".parquet", ".spare"):
+        paths[1].with_suffix(suffix).write_bytes(b"PAR1")
+    assert "DEGRADED: 1 damaged file(s)" in wfxr.open_live(BOX, wind=False).notes
+
+
+def rows_at(times, place=(37.0, -120.0), count=30, creep=0.0):
+    """So many detections at each time, which move east by `creep` degrees from one to the next."""
+    times = pd.DatetimeIndex(times)
+    number, step = np.divmod(np.arange(count * len(times)), count)
+    return pd.DataFrame(
+        {
+            "latitude": place[0] + 0.004 * (step % 6),
+            "longitude": place[1] + 0.004 * (step // 6) + creep * number,
+            "acq_date": times.strftime("%Y-%m-%d")[number],
+            "acq_time": times.strftime("%H%M")[number],
+            "frp": 20,
+        }
+    )
+
+
+def overpasses(first, last):
+    return pd.date_range(f"{first} 09:30", last, freq="12h")
+
+
+@pytest.fixture
+def offer(feeds, monkeypatch):
+    """Set the present, and what both satellites' feeds of a name hold."""
+
+    def offer(now, rows, name="USA_contiguous_and_Hawaii_7d"):
+        monkeypatch.setenv("WFXR_NOW", str(now))
+        for n in (1, 2):
+            content = rows.assign(satellite=f"N{19 + n}").to_csv(index=False).encode()
+            feeds[f"/noaa-{19 + n}-viirs-c2/csv/J{n}_VIIRS_C2_{name}.csv"] = content
+
+    return offer
+
+
+def briefing(out, bbox=BOX):
+    quiet = dict.fromkeys(["weather", "ground", "geostationary"], "none")
+    return wfxr.run_outlook([], out, live=True, bbox=bbox, overwrite=True, **quiet)
+
+
+@pytest.mark.parametrize("future", [[], ["2026-07-12 09:30"], ["2062-07-07 09:30"]])
+def test_feeds_that_froze_three_days_ago_are_stale_whatever_one_row_says(
+    offer, tmp_path, caplog, future
+):
+    rows = rows_at(overpasses("2026-07-01", "2026-07-07 12:00"), creep=0.004)
+    offer("2026-07-10 14:00", pd.concat([rows, rows_at(future, count=1)]))
+    outcome = briefing(tmp_path)
+    assert outcome.stale and "overdue overpasses count as unseen" in caplog.text
+    assert any("dated in the future" in note for note in outcome.notes) == bool(future)
+
+
+def test_an_overdue_overpass_is_unseen_and_does_not_put_the_fire_out(offer, tmp_path):
+    rows, expected = rows_at(overpasses("2026-07-01", "2026-07-07 12:00"), creep=0.008), []
+    for name, served in {"frozen": rows[:-30], "sound": rows}.items():
+        offer("2026-07-07 14:00", served)
+        notes = " ".join(briefing(tmp_path / name).notes)
+        assert ("ends at 2026-07-06 21:30 UTC. Its overdue" in notes) == (name == "frozen")
+        expected.append(pd.read_csv(tmp_path / name / "incidents.csv").expected_24h_km2[0])
+    assert expected[0] > 0.75 * expected[1]
+
+
+ALASKA, WORLD = (-150, 63, -148, 64), overpasses("2026-07-06", "2026-07-07 12:00")
+
+
+@pytest.mark.parametrize(
+    ("own", "world", "is_stale"),
+    [
+        (2, None, False),
+        (2, WORLD, False),
+        (0, WORLD, False),
+        (30, WORLD, False),
+        (2, WORLD[:1], True),
+    ],
+    ids=["quiet", "quiet in a live world", "empty", "rained out", "quiet in a frozen world"],
+)
+def test_a_silent_feed_is_judged_by_its_habits_and_by_the_globe(
+    offer, tmp_path, own, world, is_stale
+):
+    rows = rows_at(overpasses("2026-07-02", "2026-07-05 12:00"), (63.5, -149), max(own, 1))
+    offer("2026-07-07 13:00", rows if own else rows[:0], "Alaska_7d")
+    if world is not None:
+        offer("2026-07-07 13:00", rows_at(world, (-12, 20), 1200), "Global_24h")
+    outcome = briefing(tmp_path, ALASKA)
+    assert outcome.stale == is_stale == any("DEGRADED" in note for note in outcome.notes)
+
+
+def test_with_no_box_a_going_fire_outlasts_two_weeks_and_one_that_is_out_does_not(offer):
+    going = rows_at(overpasses("2026-07-01", "2026-08-05"), creep=0.004)
+    rows = pd.concat([going, rows_at(["2026-07-02 21:30"], (37.3, -120))])
+    for day in pd.date_range("2026-07-07", "2026-08-04", freq="7D"):
+        week = pd.to_datetime(rows.acq_date).between(day - pd.Timedelta(days=7), day, "left")
+        offer(day + pd.Timedelta(hours=1), rows[week], "Global_7d")
+        if day.day == 28:
+            next(Path(os.environ["WFXR_CACHE"]).rglob("going/*")).write_bytes(b"")
+        cube = wfxr.open_live(wind=False)
+    (fire,) = cube.fire.incidents().itertuples()
+    assert fire.id.startswith("20260701")
+    assert cube.sizes["detection"] == 2 * (going.acq_date < "2026-08-04").sum()
+
+
+def test_a_quiet_feeds_first_row_can_be_withdrawn(offer):
+    lasting, false = rows_at(["2026-07-06 21:30"], count=3), rows_at(["2026-07-05 09:30"], count=1)
+    for rows in (pd.concat([false, lasting]), lasting):
+        offer("2026-07-07 03:00", rows)
+        assert wfxr.open_live(BOX, wind=False).sizes["detection"] == 2 * len(rows)

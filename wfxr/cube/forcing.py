@@ -17,6 +17,7 @@ HORIZONS = (12, 24, 48, 72)  # hours
 LAG = 3  # hours; what an overpass finds has mostly spread in the hours before it
 LONGEST_GAP = 24  # hours between steps, beyond which nothing is interpolated
 _SAMPLED = np.arange(1.5, HORIZONS[-1], 3) - LAG  # hours after the issue time
+_BELOW, _BESIDE = np.indices((2, 2)).reshape(2, 4, 1)  # the four knots round a place
 _SPAN_OF_SAMPLE = np.searchsorted(HORIZONS, _SAMPLED + LAG)
 
 
@@ -54,19 +55,18 @@ class Forcing:
         """Each field's mean up to each horizon from the one before, as (span, *places).
 
         Only runs that had appeared by the issue time count. A span is NaN where the weather
-        covers under half of it.
+        covers under half of it. If some knots round a place are missing, the others count.
         """
         steps, weights = self.in_time(issued)
         lon = self.longitude[0] + (lon - self.longitude[0]) % 360
         (row, down), (col, right) = _between(self.latitude, lat), _between(self.longitude, lon)
-        means = {}
+        rows, cols = row.ravel() + _BELOW, col.ravel() + _BESIDE
+        shares, means = np.abs((1 - _BELOW - down.ravel()) * (1 - _BESIDE - right.ravel())), {}
         for name, field in self.fields.items():
-            corners = (
-                field[steps[:, None], (row + i).ravel(), (col + j).ravel()] * (a * b).ravel()
-                for i, a in ((0, 1 - down), (1, down))
-                for j, b in ((0, 1 - right), (1, right))
-            )
-            values = sum(corners)
+            corners = field[steps[:, None, None], rows, cols]  # (step, corner, place)
+            given = np.einsum("scp,cp->sp", np.isfinite(corners), shares)
+            values = np.einsum("scp,cp->sp", np.nan_to_num(corners), shares)
+            values /= np.where(given > 0, given, np.nan)
             known = weights @ np.isfinite(values)
             mean = weights @ np.nan_to_num(values) / np.where(known > 0.499, known, np.nan)
             means[name] = mean.reshape(-1, *lon.shape).astype("float32")

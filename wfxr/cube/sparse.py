@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -175,27 +175,35 @@ def _slicing(node: Any) -> tuple[Any, list[int]] | None:
     return chunk.key, [0] * (3 - len(index)) + [span.start or 0 for span in index]
 
 
-def painted(pixels: Any, box: Box, background: np.generic) -> da.Array:
-    """A lazy map over a box, from a delayed table of each pixel's `row`, `col` and `value`."""
-    chunks = da.core.normalize_chunks(CHUNK, box.shape)
-    meta = np.empty((0, 0), background.dtype)
-    return da.map_blocks(
-        partial(_paint, box, background), pixels, chunks=chunks, meta=meta, dtype=meta.dtype
-    )
+def painted(
+    source: Any,
+    box: Box,
+    background: np.generic,
+    pick: Callable = pd.DataFrame,
+) -> da.Array:
+    """A lazy map over a box, from a table of each pixel's `row`, `col` and `value`. That is what
+    `pick` makes of the delayed `source`.
+    """
+    chunks, meta = da.core.normalize_chunks(CHUNK, box.shape), np.empty((0, 0), background.dtype)
+    paint = partial(_paint, box, background, pick)
+    return da.map_blocks(paint, source, chunks=chunks, meta=meta, dtype=meta.dtype)
 
 
 def _paint(
-    box: Box, background: np.generic, pixels: pd.DataFrame, block_id: Any = None
+    box: Box, background: np.generic, pick: Callable, source: Any, block_id: Any = None
 ) -> np.ndarray:
-    block = (
-        Box(CHUNK * block_id[0], CHUNK * block_id[1], CHUNK, CHUNK).moved(box.top, box.left) & box
-    )
-    row, col, value = (pixels[name].to_numpy() for name in ("row", "col", "value"))
+    block = Box(box.top + CHUNK * block_id[0], box.left + CHUNK * block_id[1], CHUNK, CHUNK) & box
+    row, col, value = (pick(source)[name].to_numpy() for name in ("row", "col", "value"))
     if not (own := block.holds(row, col)).any():
         return np.broadcast_to(background, block.shape)
     out = np.full(block.shape, background)
     out[row[own] - block.top, col[own] - block.left] = value[own]
     return out
+
+
+def pixels_where(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `np.nonzero` of a map, but several times as quick."""
+    return np.divmod(np.flatnonzero(mask), mask.shape[1])
 
 
 def is_uniform(values: np.ndarray) -> bool:

@@ -25,6 +25,8 @@ from wfxr.errors import CubeError, InputError
 
 BEFORE, AFTER = pd.Timedelta(days=1), pd.Timedelta(days=5)
 STRONGEST = 60  # m/s
+POSSIBLE = {"u10": (-120, 120), "v10": (-120, 120), "gust": (0, 150), "rain_rate": (-1, 500)}
+POSSIBLE |= {"t2m": (170, 345), "r2": (0, 150)}
 ASSUMED = "wind_is_assumed"  # a coordinate that marks the cube as a what-if
 
 
@@ -41,13 +43,35 @@ def add_weather(ds: xr.Dataset, weather: xr.Dataset) -> xr.Dataset:
             f"(W S E N); the cube runs from {_hour(days[0])} to {_hour(end_of_data(cube))}, over "
             f"{west:.1f} {south:.1f} {east:.1f} {north:.1f}."
         )
-    cube = _without_weather(cube)
+    cube, (part, doubts) = _without_weather(cube), _possible(part.load(), name)
     taken = {key: f"weather_{key}" for key in part.data_vars if key in cube.variables}
     notes = [
         f"The cube has its own {key}, so the weather's is {new}." for key, new in taken.items()
     ]
-    cube = cube.assign(part.rename(taken).load().data_vars).assign_attrs(weather=name)
-    return with_notes(cube, *notes_of(weather), *notes)
+    cube = cube.assign(part.rename(taken).data_vars).assign_attrs(weather=name)
+    return with_notes(cube, *notes_of(weather), *notes, *doubts)
+
+
+def _possible(weather: xr.Dataset, name: str) -> tuple[xr.Dataset, list[str]]:
+    """Without the values that no weather has, which are marks for no data; and notes on gaps."""
+    notes = []
+    for key in (key for key in POSSIBLE if key in weather):
+        low, high = POSSIBLE[key]
+        if (wrong := ((field := weather[key]) < low) | (field > high)).any():
+            example = field.values[wrong.values][0]
+            notes.append(
+                f"{name}: impossible values of {key}, such as {example:g}, count as missing."
+            )
+            weather = weather.assign({key: field.where(~wrong)})
+    if has_wind(weather):
+        if (is_missing := weather["u10"].isnull() | weather["v10"].isnull()).all():
+            raise CubeError(" ".join([f"{name}: all its wind round the fire is missing.", *notes]))
+        if share := float(is_missing.mean()):
+            notes.append(
+                f"{share:.0%} of the wind's values are missing, as over the sea. Where none lies "
+                "near, the outlook is without wind."
+            )
+    return weather, notes
 
 
 def _without_weather(cube: xr.Dataset) -> xr.Dataset:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.results import FORECAST, OUTLOOK, WHAT_IF, ResultKind, require_kind
+from wfxr.cube.results import EXTENT, FORECAST, OUTLOOK, WHAT_IF, ResultKind, require_kind
 from wfxr.cube.space.grid import north_up
 from wfxr.errors import CubeError, NotYetError
 from wfxr.evaluation.days import Days
@@ -21,10 +21,16 @@ def verify(result: xr.Dataset, truth: Truth, *, allow_incomplete: bool = False) 
     """See `ds.fire.verify`."""
     kind = require_kind(result)
     archive, notes = _without_what_ifs(north_up(kind.as_archive(result)), kind.issued)
-    scorer = SCORERS[kind](archive, cube := truth_for(archive, truth), allow_incomplete)
+    cube = truth_for(archive, truth)
     issued, tables, notes = archive.indexes[kind.issued], [], notes + doubts(archive, cube)
+    extents = np.broadcast_to(archive.coords.get(EXTENT, ""), len(issued))
+    scorers = {
+        extent: SCORERS[kind](_within(archive, extent), cube, allow_incomplete)
+        for extent in set(extents)
+    }
     skipped: dict[tuple[type, str], list[str]] = defaultdict(list)
     for number in np.argsort(issued.values)[: issued.notna().sum()]:
+        scorer = scorers[extents[number]]
         for step, period in enumerate(archive.indexes[kind.period]):
             try:
                 tables.append(scorer.scores(int(number), step, notes))
@@ -41,6 +47,14 @@ def verify(result: xr.Dataset, truth: Truth, *, allow_incomplete: bool = False) 
     table = pd.concat(tables)
     table.attrs["notes"] = list(dict.fromkeys([*refusals, *notes]))
     return table
+
+
+def _within(archive: xr.Dataset, extent: str) -> xr.Dataset:
+    """An entry that was made for a box answers for that box alone."""
+    if not extent:
+        return archive
+    west, south, east, north = map(float, extent.split())
+    return archive.sel(x=slice(west, east), y=slice(north, south))
 
 
 def _without_what_ifs(archive: xr.Dataset, dim: str) -> tuple[xr.Dataset, list[str]]:

@@ -2,6 +2,7 @@
 
 import calendar
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -105,10 +106,12 @@ def _typed(table: pd.DataFrame, covariates: Sequence[str] | None) -> pd.DataFram
         if name in RESERVED or "/" in name:
             raise InputError(f"a covariate cannot be called {name}. Rename or remove the column.")
         typed[name] = columns.numbers(table[name], decimal_comma=comma)
+        is_fill = columns.is_fill(typed[name].to_numpy())
+        columns.refuse(table[name], is_fill, "a measurement. A covariate can have no gaps")
     return pd.DataFrame(typed)
 
 
 def _is_covariate(column: pd.Series) -> bool:
     """Not text, and not the row numbers that R and pandas write under no name."""
     numeric = column.dropna().head(1000).str.fullmatch(r"\s*-?[^A-Za-z:/-]+([eE][-+]?\d+)?\s*")
-    return column.name not in ("", "nan", "unnamed:_0") and numeric.mean() > 0.5
+    return not re.fullmatch(r"(nan|unnamed:_0)?(_\d+)?", column.name) and numeric.mean() > 0.5

@@ -13,7 +13,7 @@ from wfxr.cube.detections import Detections
 from wfxr.cube.space.box import Box
 from wfxr.incidents.names import NO_FIRE
 
-QUAD = 4  # pixels a side, that go to one fire together
+TOGETHER = 4  # pixels a side, that go to one fire
 AGEING = 4  # pixels further off that a front counts as being, for each day of its age
 SPECK = 6  # and for being a speck
 FULL_SIZE = 20  # pixels of front, from which a fire is no speck at all
@@ -24,13 +24,15 @@ class Burning:
     """Rows and columns count from the CRS's origin. A `fire` is a place in `ids`."""
 
     ids: np.ndarray
-    sizes: np.ndarray  # pixels that each burned in three days; infinite if scans see it burning
     detections: Detections
     geostationary: Detections
     burned: pd.DataFrame  # the fire, row and col of each pixel inside a perimeter
     # The same where it was lately seen burning, the `age` of that in hours, and whether the fire's
     # clock `is_moved` forward for want of a look.
     front: pd.DataFrame
+    # The row, col and `value` of each pixel that the outlook's further maps mark.
+    hours_since_fire: pd.DataFrame
+    static_heat: pd.DataFrame
 
     def within(self, box: Box) -> Burning:
         burned, front = (
@@ -47,9 +49,8 @@ class Burning:
 
     def fire_at(self, row: np.ndarray, col: np.ndarray) -> np.ndarray:
         """That whose front lies nearest."""
-        nearest = KDTree(self.front[["row", "col"]].to_numpy()).query(np.column_stack([row, col]))[
-            1
-        ]
+        tree = KDTree(self.front[["row", "col"]].to_numpy(), balanced_tree=False)
+        _, nearest = tree.query(np.column_stack([row, col]))
         return self.front["fire"].to_numpy()[nearest]
 
     def likeliest(self, row: np.ndarray, col: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -62,19 +63,17 @@ class Burning:
         down, right, _ = self._tree.data[nearest].T
         return self.front["fire"].to_numpy()[nearest], np.hypot(row - down, col - right)
 
+    def likeliest_at(self, row: np.ndarray, col: np.ndarray) -> np.ndarray:
+        """The same fire for many pixels, worked out once for each small square."""
+        square, _ = pd.factorize(row // TOGETHER * 2**32 + col // TOGETHER)
+        middles = np.zeros((2, square.max(initial=-1) + 1))
+        middles[:, square] = np.array([row, col]) // TOGETHER * TOGETHER + (TOGETHER - 1) / 2
+        return self.likeliest(*middles)[0][square]
+
     def likeliest_map(self, box: Box, wanted: np.ndarray) -> np.ndarray:
         """The same over a box, where it is wanted, and else -1."""
-        quads, (row, col) = box.cells(QUAD), np.nonzero(wanted)
-        at = (row + box.top) // QUAD - quads.top, (col + box.left) // QUAD - quads.left
-        by_quad, out = np.zeros(quads.shape, "int32"), np.full(box.shape, -1, "int32")
-        by_quad[at] = 1
-        down, right = np.nonzero(by_quad)
-        middles = (
-            QUAD * (n + start) + (QUAD - 1) / 2
-            for n, start in ((down, quads.top), (right, quads.left))
-        )
-        by_quad[down, right] = self.likeliest(*middles)[0]
-        out[row, col] = by_quad[at]
+        out, (row, col) = np.full(box.shape, -1, "int32"), np.nonzero(wanted)
+        out[row, col] = self.likeliest_at(row + box.top, col + box.left)
         return out
 
     def ids_of(self, fire: np.ndarray) -> np.ndarray:
@@ -86,7 +85,7 @@ class Burning:
 
     @cached_property
     def _tree(self) -> KDTree:
-        size = self.front.groupby("fire")["age"].transform("size").clip(upper=FULL_SIZE)
-        handicap = AGEING * self.front["age"].clip(lower=0) / 24 + SPECK * (1 - size / FULL_SIZE)
-        places = np.column_stack([self.front["row"], self.front["col"], handicap])
-        return KDTree(places, balanced_tree=False)
+        fire, row, col, age = (self.front[key].to_numpy() for key in ("fire", "row", "col", "age"))
+        size = np.minimum(np.bincount(fire)[fire], FULL_SIZE)
+        handicap = AGEING * np.maximum(age, 0) / 24 + SPECK * (1 - size / FULL_SIZE)
+        return KDTree(np.column_stack([row, col, handicap]), balanced_tree=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import count
 
 import geopandas as gpd
 import numpy as np
@@ -36,6 +37,7 @@ REACHED, UNKNOWN = "reached", "unknown"
 ON_HEAT = "static heat source"
 HEAT_REACH = 3  # pixels round static heat, within which an asset is said to lie on it
 MEMBERS = 256
+LARGE_PIXELS = 10**6  # from which a polygon's area stands for the pixels that it touches
 TOO_FAR = 2000  # pixels off the grid, beyond which its projection is not trusted
 
 
@@ -146,6 +148,8 @@ class Assessment:
         """The pixels that an asset touches, on the grid or off it."""
         if isinstance(self.shapes[number], shapely.Point):
             return 1
+        if (area := self.shapes[number].area) > LARGE_PIXELS:
+            return round(area)
         reach = Box(0, 0, *self.grid.shape).pad(TOO_FAR)
         return np.unique(touched(self.shapes[[number]], reach), axis=1).shape[1]
 
@@ -174,7 +178,10 @@ def combined(findings: list[pd.DataFrame]) -> pd.DataFrame:
 
 def beside(assets: gpd.GeoDataFrame, findings: pd.DataFrame) -> gpd.GeoDataFrame:
     """The assets as they were given, and then the findings. A column of the same name stays."""
-    taken = {name: f"asset_{name}" for name in assets if str(name).lower() in findings}
+    taken = {}
+    for name in (name for name in assets if str(name).lower() in findings):
+        prefixed = ("asset_" * times + str(name) for times in count(1))
+        taken[name] = next(each for each in prefixed if each not in assets)
     return assets.rename(columns=taken).assign(**{k: v.to_numpy() for k, v in findings.items()})
 
 

@@ -14,7 +14,7 @@ import xarray as xr
 from wfxr.cube.results import FIRE_ID, OUTLOOK, hours_ahead, is_attributed
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK, Grid
-from wfxr.cube.sparse import is_uniform
+from wfxr.cube.sparse import is_uniform, pixels_where
 from wfxr.incidents.burning import Burning
 from wfxr.incidents.members import have_burned
 from wfxr.scan import Collected, Maps, scan
@@ -75,9 +75,8 @@ class Prospects:
             pd.DataFrame(end, areas.index, self.hours).reindex(mean.index, fill_value=0)
             for end in ends
         )
-        return np.minimum(low, mean), np.maximum(
-            high, mean
-        )  # rare runs can lift a speck's mean past it
+        # Rare runs can lift a speck's mean past its range.
+        return np.minimum(low, mean), np.maximum(high, mean)
 
     def _by_fire(self, part: int) -> pd.DataFrame:
         ids, values = (np.concatenate(each) for each in zip(*self._parts(part), strict=True))
@@ -128,7 +127,7 @@ def _share(grid: Grid, maps: Maps, box: Box) -> tuple[tuple[np.ndarray, ...], ..
     probability, owner = maps[OUTLOOK.variable], maps[FIRE_ID]
     if is_uniform(probability) and not probability.flat[0] > 0:
         probability, owner = probability[:, :1, :1], owner[:1, :1]
-    row, col = np.nonzero(probability[-1] > 0)
+    row, col = pixels_where(probability[-1] > 0)
     values, (fire, ids) = probability[:, row, col], pd.factorize(owner[row, col])
     first = np.zeros(len(ids), int)
     first[fire[::-1]] = np.arange(len(fire))[::-1]

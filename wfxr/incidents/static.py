@@ -1,7 +1,5 @@
 """A cube's static heat: the detections that FIRMS typed as such, and those that behave so."""
 
-from typing import Any
-
 import dask
 import numpy as np
 import pandas as pd
@@ -26,10 +24,7 @@ def is_static(rows: Detections) -> np.ndarray:
 def static_map(table: xr.Dataset, issued: pd.Timestamp, grid: Grid) -> xr.Variable:
     """`static_source`, lazily, by the rows that are known at an issue time."""
     given = (dask.delayed(arg, traverse=False, pure=True) for arg in (table, grid))
-    return as_map(dask.delayed(_static_pixels, pure=True)(*given, hours_of(issued)), grid)
-
-
-def as_map(pixels: Any, grid: Grid) -> xr.Variable:
+    pixels = dask.delayed(_static_pixels, pure=True)(*given, hours_of(issued))
     return xr.Variable(("y", "x"), painted(pixels, grid.box, np.uint8(0)), ATTRS["static_source"])
 
 

@@ -199,15 +199,12 @@ class TrackedFires:
         is_static = np.append(table["static"], False)
         return Burning(
             table["fire_id"].to_numpy(),
-            np.where(
-                self.total(fresh["fire"]),
-                np.inf,
-                self.total(recent["fire"], recent["last"] >= self.now - 72),
-            ),
             rows[going[fire]].in_order(),
             self.geostationary[~is_static[self.scans["fire"]]],
             burned_pixels(self.marks[going[self.marks["fire"]]]).drop_duplicates(["row", "col"]),
             front.assign(age=self.now - front.pop("last"), is_moved=skipped[front["fire"]] > 0),
+            self._hours_since_fire(),
+            self.pixels[self.pixels["static"]][["row", "col"]].assign(value=1),
         )
 
     @cached_property
@@ -244,13 +241,11 @@ class TrackedFires:
         """The sum of the values, or the count, for each fire. Those of -1 belong to none."""
         return np.bincount(np.add(fire, 1).astype(int), values, len(self.table) + 1)[1:]
 
-    def hours_since_fire(self) -> pd.DataFrame:
+    def _hours_since_fire(self) -> pd.DataFrame:
         """Each recent pixel's `value`, rounded up to half days."""
         recent = self.pixels[self.pixels["last"] >= self.now - REMEMBERED].sort_values("last")
-        return recent.assign(value=12 * (np.maximum(self.now - recent["last"], 0) // 12 + 1))
-
-    def static_pixels(self) -> pd.DataFrame:
-        return self.pixels[self.pixels["static"]].assign(value=1)
+        hours = 12 * (np.maximum(self.now - recent["last"], 0) // 12 + 1)
+        return recent[["row", "col"]].assign(value=hours)
 
     @cached_property
     def _confirmed(self) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import dijkstra
 from wfxr.cube.environment import shapes, water
 from wfxr.cube.environment.environment import Environment
 from wfxr.cube.space.box import Box
+from wfxr.cube.sparse import pixels_where
 from wfxr.incidents.burning import Burning
 
 EMBERS = 3e-4  # the hazard that gets past anything
@@ -43,15 +44,15 @@ class Obstacles:
         """
         if (blocked := self.over(box)).any():
             hazard *= ~blocked
-        rows, cols = np.nonzero(hazard[-1] > EMBERS)
+        rows, cols = pixels_where(hazard[-1] > EMBERS)
         if not len(rows):
             return
         field = Box.around(rows + box.top, cols + box.left) | Box.around(*front)
+        if not self.over(field).any():  # every straight way is open
+            return
         longest = min(max(field.shape), LONGEST_RUN)  # any way that counts lies within an ellipse
         field = field.pad(1 + int(np.sqrt((STAIRS * (longest + DETOUR)) ** 2 - longest**2) / 2))
-        if not (blocked := self.over(field)).any():
-            return
-        starts = np.zeros(field.shape, bool)
+        blocked, starts = self.over(field), np.zeros(field.shape, bool)
         starts[front[0] - field.top, front[1] - field.left] = True
         if (starts & ~blocked).any():
             starts &= ~blocked

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -16,11 +16,10 @@ from wfxr.cube.forcing import has_wind
 from wfxr.cube.results import FIRE_ID, FIRE_ID_ATTRS, OUTLOOK, SINCE_FIRE, validity
 from wfxr.cube.schema import as_observed, has_box, with_notes, without_margin
 from wfxr.cube.space.grid import Grid
-from wfxr.cube.sparse import is_uniform, painted
+from wfxr.cube.sparse import is_uniform, painted, pixels_where
 from wfxr.cube.variables import DETECTIONS
 from wfxr.cube.weather import wind_notes
 from wfxr.errors import CubeError, ModelError
-from wfxr.incidents import static
 from wfxr.incidents.burning import Burning
 from wfxr.incidents.tracked import tracked
 from wfxr.inference.checks import check_fit
@@ -47,7 +46,7 @@ def outlook(
     cube, loaded = as_observed(ds), load_model(model)
     several = np.ndim(as_of) > 0  # type: ignore[arg-type]
     times = issue_times(cube, list(as_of) if several else [as_of])  # type: ignore[arg-type, list-item]
-    each = [outlook_of(cube, loaded, time, tracked(cube, time)) for time in times]
+    each = [outlook_of(cube, loaded, time, tracked(cube, time).burning) for time in times]
     if not several:
         return each[0]
     notes = dict.fromkeys(note for one in each for note in one.attrs.get("notes", "").splitlines())
@@ -72,8 +71,8 @@ def issue_times(cube: xr.Dataset, given: Sequence[Time | None]) -> list[pd.Times
     return times
 
 
-def outlook_of(cube: xr.Dataset, model: Model, issued: pd.Timestamp, fires: Any) -> xr.Dataset:
-    """`fires` are the cube's `TrackedFires` at that time, delayed."""
+def outlook_of(cube: xr.Dataset, model: Model, issued: pd.Timestamp, burning: Any) -> xr.Dataset:
+    """`burning` is the cube's `Burning` at that time, delayed."""
     if (stage := model.outlook) is None or model.fills_first:
         raise ModelError(
             f"The model {model.name} forecasts whole days only. For an outlook, use the bundled "
@@ -96,23 +95,20 @@ def outlook_of(cube: xr.Dataset, model: Model, issued: pd.Timestamp, fires: Any)
     grid = Grid.of(asked)
     grid = grid if has_box(cube) else grid.over(grid.box.pad(stage.longest_run(outputs)))
 
-    scene, burning = (
-        Scene.of(cube, reads, issued),
-        dask.delayed(getattr, pure=True)(fires, "burning"),
-    )
-    halo = stage.receptive_field(outputs)
+    scene, halo = Scene.of(cube, reads, issued), stage.receptive_field(outputs)
     planes = replace(scene, lazy=True).map_blocks(
         spread, model, len(outputs) + 1, grid.box, halo, burning
     )
     ids = da.map_blocks(_ids, planes[-1], burning, meta=np.empty((0, 0), "int64"))
-    since = painted(fires.hours_since_fire(pure=True), grid.box, np.float32("nan"))
+    since = painted(burning, grid.box, np.float32("nan"), attrgetter("hours_since_fire"))
     layers = {
         OUTLOOK.variable: (("horizon", "y", "x"), planes[:-1], ATTRS),
         FIRE_ID: (("y", "x"), ids, FIRE_ID_ATTRS),
         SINCE_FIRE: (("y", "x"), since, SINCE_ATTRS),
     }
     if "static_source" in cube:
-        layers["static_source"] = static.as_map(fires.static_pixels(pure=True), grid)  # type: ignore[assignment]
+        static = painted(burning, grid.box, np.uint8(0), attrgetter("static_heat"))
+        layers["static_source"] = ("y", "x"), static, cube["static_source"].attrs
     horizons = pd.TimedeltaIndex([output.step * HOUR for output in outputs]).as_unit("ns")
     coords = {
         "horizon": ("horizon", horizons, {"standard_name": "forecast_period"}),
@@ -129,4 +125,6 @@ def outlook_of(cube: xr.Dataset, model: Model, issued: pd.Timestamp, fires: Any)
 def _ids(fire: np.ndarray, burning: Burning) -> np.ndarray:
     if is_uniform(fire):
         return np.broadcast_to(burning.ids_of(int(fire.flat[0]) - 1), fire.shape)  # type: ignore[arg-type]
-    return burning.ids_of(fire.astype("int32") - 1)
+    ids, at = np.zeros(fire.shape, "int64"), pixels_where(fire > 0)
+    ids[at] = burning.ids_of(fire[at].astype(int) - 1)
+    return ids

@@ -1,9 +1,13 @@
 """Run a network that exists only near fire on those patches alone, packed side by side."""
 
-from collections.abc import Callable, Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from math import ceil
 from operator import or_
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +15,7 @@ from scipy import ndimage
 
 from wfxr.cube.detections import Detections
 from wfxr.cube.space.box import Box
+from wfxr.cube.sparse import pixels_where
 from wfxr.cube.windows.coarse import CoarseFields
 from wfxr.cube.windows.distinct import distinct_pixels, has_few_distinct
 from wfxr.cube.windows.window import Window
@@ -21,58 +26,92 @@ from wfxr.models.outlook import OutlookStage
 from wfxr.models.runs import QUAD, Sources
 
 STRIP = 2**16  # pixels that are encoded at once; more would leave the processor's cache
+PIECE = 44  # cells a side, into which a large patch is cut
 
 
 @dataclass(frozen=True)
 class Patch:
     cells: Box
     support: np.ndarray
+    kept: Box  # the cells that it speaks for; any others are its halo
+
+    def pieces(self, halo: int) -> Iterator[Patch]:
+        """Itself; or, if that would take too much memory, parts with a halo of so many cells."""
+        if self.support.size <= (PIECE + 2 * halo) ** 2:
+            yield self
+            return
+        side = ceil(max(self.cells.shape) / ceil(max(self.cells.shape) / PIECE))
+        for kept in self.cells.blocks(side):
+            if self.support[kept.within(self.cells)].any():
+                cells = kept.pad(halo) & self.cells
+                yield Patch(cells, self.support[cells.within(self.cells)], kept)
+
+
+@dataclass(frozen=True)
+class NearField:
+    """What a stage's `near` gives on the support within an area, and the runs that can reach it."""
+
+    row: np.ndarray  # from the CRS's origin
+    col: np.ndarray
+    values: np.ndarray  # (map, pixel)
+    runs: Sources | None
+
+    def over(self, area: Box, maps: Any = slice(None)) -> np.ndarray:
+        placed = np.zeros((*self.values[maps].shape[:-1], *area.shape), "float32")
+        placed[..., self.row - area.top, self.col - area.left] = self.values[maps]
+        return placed
 
 
 def run_patches(
     stage: GatedStage, window: Window, area: Box, outputs: Sequence[Output]
 ) -> np.ndarray:
     """Probabilities over `area`. They equal those of one pass over all of the window."""
-    maps, runs = near_maps(stage, window, area, outputs)
-    if maps is None:
+    if (near := near_field(stage, window, area, outputs)) is None:
         return np.zeros((len(outputs), *area.shape), "float32")
     with torch.inference_mode():
-        return stage.finish(maps, runs, area, outputs)
+        return stage.finish(near.over(area), near.runs, area, outputs)
 
 
-def near_maps(
+def near_field(
     stage: GatedStage, window: Window, area: Box, outputs: Sequence[Output]
-) -> tuple[np.ndarray | None, Sources | None]:
-    """What the stage's `near` gives, put in its place; nothing if no fire reaches the area."""
-    if not (patches := _patches(stage, window, area, outputs)):
-        return None, None
-    placed, runs = None, []
-    encode = _encoder(stage, window, reduce(or_, (patch.cells for patch in patches)).scale(CELL))
+) -> NearField | None:
+    """None if no fire reaches the area."""
+    halo = (stage.traits.halo or 0) // CELL
+    whole = _patches(stage, window, area, outputs)
+    if not (patches := [piece for patch in whole for piece in patch.pieces(halo)]):
+        return None
+    found, runs = [], []
+    encode = _encoder(stage, window, reduce(or_, (patch.cells for patch in whole)).scale(CELL))
     for shape, corners in pack([patch.cells.shape for patch in patches]):
         canvas = Box(0, 0, *shape)
         spots = {Box(*corner, *patches[n].cells.shape): patches[n] for n, corner in corners.items()}
-        support, shift = np.zeros(shape, "float32"), np.zeros((*shape, 2), "int64")
+        (support, kept), shift = np.zeros((2, *shape), "float32"), np.zeros((2, *shape), "int64")
         for spot, patch in spots.items():
-            support[spot.within(canvas)] = patch.support
-            shift[spot.within(canvas)] = patch.cells.top - spot.top, patch.cells.left - spot.left
+            at = spot.within(canvas)
+            support[at], kept[at][patch.kept.within(patch.cells)] = patch.support, 1
+            shift[:, *at] = [[[patch.cells.top - spot.top]], [[patch.cells.left - spot.left]]]
         pixels = {spot.scale(CELL): patch.cells.scale(CELL) for spot, patch in spots.items()}
         x = encode(canvas.scale(CELL), pixels).transpose(2, 0, 1)
         with stage.running() as (running, device):
             inputs, within = (torch.as_tensor(a, device=device) for a in (x, support[None]))
             near, sources = running.near(inputs[None], within[None], outputs)
-        maps = near.cpu().numpy()
-        if placed is None:
-            placed = np.zeros((len(maps), *area.shape), "float32")
-        for spot, box in pixels.items():
-            if common := box & area:
-                placed[:, *common.within(area)] += maps[:, *spot.within(canvas)][
-                    :, *common.within(box)
-                ]
+        found.append(_on_the_ground(near.cpu().numpy(), support * kept > 0, shift, area))
         if sources:
             sources, quads = sources.cpu(), CELL // QUAD
-            moves = quads * torch.from_numpy(shift)[sources.row // quads, sources.col // quads]
-            runs.append(sources.moved(*moves.T))
-    return placed, Sources.join(runs) if runs else None
+            cell = sources.row.numpy() // quads, sources.col.numpy() // quads
+            runs.append(sources.moved(*torch.from_numpy(quads * shift[:, *cell]))[kept[cell] > 0])
+    row, col, values = (np.concatenate(part, axis=-1) for part in zip(*found, strict=True))
+    return NearField(row, col, values, Sources.join(runs) if runs else None)
+
+
+def _on_the_ground(
+    maps: np.ndarray, cells: np.ndarray, shift: np.ndarray, area: Box
+) -> tuple[np.ndarray, ...]:
+    """The row, column and values of each pixel of the area in some cells of a canvas."""
+    y, x = pixels_where(cells.repeat(CELL, 0).repeat(CELL, 1))
+    row, col = CELL * shift[:, y // CELL, x // CELL] + [y, x]
+    inside = area.holds(row, col)
+    return row[inside], col[inside], maps[:, y[inside], x[inside]]
 
 
 def _encoder(
@@ -170,6 +209,6 @@ def _patches(
         if waiting[label]:
             box = boxes[label - 1]
             within = waiting & (np.bincount(labels[box].ravel(), minlength=len(sizes)) == sizes)
-            patches.append(Patch(cells.part(*box), within[labels[box]]))
+            patches.append(Patch(cells.part(*box), within[labels[box]], cells.part(*box)))
             waiting &= ~within
     return patches

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 
 import numpy as np
 import torch
-from scipy import ndimage
 
 from wfxr.cube.results import NEARLY_SURE
 from wfxr.cube.space.box import Box
@@ -13,7 +14,7 @@ from wfxr.cube.sparse import SparseMaps, grouped
 from wfxr.cube.windows.window import Window
 from wfxr.incidents.burning import Burning
 from wfxr.inference.obstacles import Obstacles
-from wfxr.inference.patches import near_maps, run_patches
+from wfxr.inference.patches import near_field, run_patches
 from wfxr.models.contract import Question, answering
 from wfxr.models.gated import GatedStage
 from wfxr.models.model import Model
@@ -31,14 +32,11 @@ def spread(model: Model, window: Window, core: Box, burning: Burning) -> np.ndar
         return np.broadcast_to(np.float32(0), (len(outputs) + 1, *core.shape))
 
     out = np.zeros((len(outputs) + 1, *core.shape), "float32")
-    probability, owner, obstacles = (
-        out[:-1],
-        out[-1],
-        Obstacles(window.environment, burning, window.box | core),
-    )
+    probability, owner = out[:-1], out[-1]
+    obstacles = Obstacles(window.environment, burning, window.box | core)
     if isinstance(stage, OutlookStage):
         _share_out(stage, _from_fires(window, burning), core, obstacles, probability, owner)
-        flat, reached = probability.reshape(len(outputs), -1), np.flatnonzero(owner)
+        flat, reached = probability.reshape(len(outputs), -1), np.flatnonzero(owner > 0)
         flat[:, reached] = stage.from_hazard(torch.from_numpy(flat[:, reached]), outputs).clamp(
             max=NEARLY_SURE
         )
@@ -77,10 +75,8 @@ def _share_out(
     owner: np.ndarray,
 ) -> None:
     """Add each fire's hazard to the total, and make it the owner where it throws the most."""
-    most, front = (
-        np.zeros(core.shape, "float32"),
-        obstacles.burning.front[["fire", "row", "col"]].to_numpy(),
-    )
+    most = np.zeros(core.shape, "float32")
+    front = obstacles.burning.front[["fire", "row", "col"]].to_numpy()
     fronts = {fire: front[own, 1:].T for fire, own in grouped(front[:, 0])}
     for fire, box, hazard in _by_fire(stage, window, core, obstacles.burning):
         obstacles.hold_back(hazard, box, fronts[fire])
@@ -94,28 +90,23 @@ def _by_fire(
     stage: OutlookStage, window: Window, core: Box, burning: Burning
 ) -> Iterator[tuple[int, Box, np.ndarray]]:
     """Each fire that reaches the core, a box that holds its hazard there, and that hazard."""
-    maps, sources = near_maps(stage, window, core, stage.gives)
-    if maps is None:
+    if (near := near_field(stage, window, core, stage.gives)) is None:
         return
-    near, spared = maps[:-1], maps[-1]
-    nearest = burning.likeliest_map(core, near[-1] > 0)
-    boxes = {
-        fire: core.part(*spans)
-        for fire, spans in enumerate(ndimage.find_objects(nearest + 1))
-        if spans
-    }
-    runs = {}
-    if sources:
+    spared, reached = near.over(core, -1), np.flatnonzero(near.values[-2] > 0)
+    row, col, close = near.row[reached], near.col[reached], near.values[:-1, reached]
+    nearest, runs = dict(grouped(burning.likeliest_at(row, col))), {}
+    if sources := near.runs:
         middles = (QUAD * at.numpy() + (QUAD - 1) / 2 for at in (sources.row, sources.col))
         runs = {fire: sources[own] for fire, own in grouped(burning.fire_at(*middles))}
-    for fire in sorted(boxes.keys() | runs.keys()):
-        box = boxes.get(fire)
+    for fire in sorted(nearest.keys() | runs.keys()):
+        own = nearest.get(fire, reached[:0])
+        boxes = [Box.around(row[own], col[own])] if len(own) else []
         if fire in runs and (reach := runs[fire].reach.pad(1).scale(QUAD) & core):
-            box = box | reach if box else reach
-        if not box:
+            box = reduce(or_, boxes, reach)
+            hazard = stage.thrown(runs[fire], box) * (1 - spared[box.within(core)])
+        elif boxes:
+            hazard = np.zeros((len(close), *(box := boxes[0]).shape), "float32")
+        else:
             continue
-        at = box.within(core)
-        hazard = near[:, *at] * (nearest[at] == fire)
-        if fire in runs:
-            hazard += stage.thrown(runs[fire], box) * (1 - spared[at])
-        yield fire, box, hazard * np.float32(stage.share_kept(burning.sizes[fire]))
+        hazard[:, row[own] - box.top, col[own] - box.left] += close[:, own]
+        yield fire, box, hazard

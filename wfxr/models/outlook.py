@@ -74,15 +74,12 @@ class OutlookNetwork(FireSized):
         doubling_speed: float = 4.5,  # m/s
         least_power: float = 0.3,  # with which the hazard near the front follows the rate of spread
         floor: float = 2e-5,  # the least probability within range of a run
-        speck_share: float = 0.25,  # of its hazard, that a speck keeps
-        speck_sizes: Sequence[int] = (8, 40),  # pixels: a speck, and a fire that keeps it all
     ) -> None:
         stem = nn.Conv2d(COUNT - PHYSICS + channels * context_days, widths[0], 1)
         super().__init__(stem, 2 * SPANS + 1, widths, down, up, NEAR, ResidualStack)
         self.history, self.context_days = history, context_days
         self.support_from, self.limits, self.full_size = support_from, limits, full_size
         self.calm_share, self.doubling_speed = calm_share, doubling_speed
-        self.speck_share, self.speck_sizes = speck_share, speck_sizes
         self.least_power, self.floor = least_power, floor
         self.halo = CELL * (self.receptive_cells + len(support_from) + 1)
         self.kernel_head = nn.Sequential(
@@ -212,24 +209,13 @@ class OutlookStage(GatedStage):
         fine = F.interpolate(coarse[None], scale_factor=QUAD, mode="bilinear")
         return fine[0, :, *box.within(quads.scale(QUAD))].numpy()
 
-    def share_kept(self, pixels: float) -> float:
-        """Of the hazard of a fire that burned so many pixels in three days.
-
-        Training favours large fires and often shows them poorly, so the network takes too many
-        specks for such fires.
-        """
-        sizes, least = self.network.speck_sizes, self.network.speck_share
-        return float(np.interp(np.log(max(pixels, 1)), np.log(sizes), [least, 1]))
-
     def longest_run(self, outputs: Sequence[Output]) -> int:
         return self.network.limits[-1] + 2 * QUAD
 
     def loss_weights(self, x: Tensor) -> Tensor:
-        """The first day counts most, and large fires are kept from drowning small ones."""
-        fresh = x[:, CHANNELS["ages"].start].sum(dim=(1, 2))[:, None, None, None]
+        """Specks are drawn rarely and have little to lose, yet a briefing adds up thousands."""
         front = x[:, CHANNELS["front"].start].sum(dim=(1, 2))[:, None, None, None]
-        by_size = (1 + fresh / 25) ** -0.5 * (1 + 4 / (1 + front / 8))
-        return x.new_tensor([1, 1, 0.4, 0.6])[:, None, None] * by_size
+        return 1 + 4 / (1 + front / 8)
 
 
 register_stage("outlook", OutlookStage, SIZES)(OutlookNetwork)

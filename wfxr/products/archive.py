@@ -3,13 +3,15 @@
 An entry's chunks are written first and its date last. Readers go by the consolidated metadata,
 which is written after that, so a killed job leaves the archive as it was.
 
-The root holds the latest forecast of each day, so its index is unique. Those that were issued
-earlier on the same day move to the group `earlier`, which is laid out in the same way.
+An entry goes into a part whose grid holds it, or else starts a new part. The parts hold the latest
+forecast of each day, so their index is unique. Those that were issued earlier on the same day move
+to the part's group `earlier`, which is laid out in the same way.
 """
 
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import dask
@@ -30,13 +32,15 @@ from wfxr.cube.results import (
     ResultKind,
     require_kind,
 )
-from wfxr.cube.schema import DAY
-from wfxr.cube.space.grid import Grid, north_up
+from wfxr.cube.schema import DAY, FOLLOWED, follows_detections, with_followed
+from wfxr.cube.space.grid import CHUNK, Grid, north_up
 from wfxr.errors import OutputError
 from wfxr.products.chunks import StoredArray, write_arrays
 from wfxr.products.lock import locked
+from wfxr.products.parts import new_part, parts_of
 from wfxr.products.zarr_store import Draft, open_store, storable, to_zarr
 from wfxr.scheduling import Progress
+from wfxr.sources.firms.regions import WHOLE
 from wfxr.sources.paths import Source, locate, make_folder, public_name, writing
 from wfxr.sources.stores import ZLIB
 
@@ -44,7 +48,8 @@ FORMAT_VERSION = 3
 NOT_A_TIME = np.iinfo("int64").min  # marks an entry that is being replaced
 TEXTS = ("model_sha256", "wfxr_version", "satellites")
 EARLIER = "earlier"
-KEPT_ATTRS = ("simulated",)
+KEPT_ATTRS = ("simulated", "region")
+ROOM_PIXELS = 256  # that a further part leaves round the fires, for those of the next days
 
 
 @dataclass(frozen=True)
@@ -53,32 +58,6 @@ class Archived:
 
     added: list[pd.Timestamp] = field(default_factory=list)
     kept: list[pd.Timestamp] = field(default_factory=list)  # the archive's own entry stays
-
-
-def check_archive(results: xr.Dataset, store: Source) -> xr.Dataset | None:
-    """The archive, if there is one and these results can join it."""
-    filesystem, path = locate(store)
-    filesystem.invalidate_cache()
-    if not filesystem.exists(f"{path}/.zmetadata"):
-        Draft.beside(store, "").check_target(overwrite=False)
-        return None
-    archive = xr.open_zarr(open_store(filesystem, path), decode_coords="all", consolidated=True)
-    name, kind = public_name(store), require_kind(results)
-    if kind.issued not in archive.dims:
-        raise OutputError(f"{name} is a Zarr store, but not an archive of {kind.name}s.")
-    if archive.attrs.get("wfxr_format_version", 1) > FORMAT_VERSION:
-        raise OutputError(f"{name} has a format that needs a newer wfxr.")
-    ours, theirs = Grid.of(results), Grid.of(archive)
-    if results.rio.crs != archive.rio.crs or (ours.bounds, ours.shape) != (
-        theirs.bounds,
-        theirs.shape,
-    ):
-        raise OutputError(f"{name} is on another grid. Give the same --bbox and --crs every day.")
-    if not results[kind.period].variable.equals(archive[kind.period].variable):
-        steps = archive.sizes[kind.period]
-        advice = f"Pass --days {steps}." if kind is FORECAST else "Select the same."
-        raise OutputError(f"{name} holds {kind.name}s of {steps} step(s). {advice}")
-    return with_entries(archive)
 
 
 def to_archive(
@@ -130,13 +109,10 @@ def _add(one: xr.Dataset, store: Source, overwrite: bool, check_lock: Callable[[
     """Of two entries for one time, an issued one comes before a hindcast, and either before a
     what-if. The lesser never joins or replaces the other, and gives way to it.
     """
-    kind, earlier = require_kind(one), f"{os.fspath(store).rstrip('/')}/{EARLIER}"
-    archive = check_archive(one, store)
-    if (
-        archive is not None
-        and (same := archive[kind.issued].values == one[kind.issued].values).any()
-    ):
-        held = archive.isel({kind.issued: [int(same.argmax())]})
+    dim, parts = require_kind(one).issued, _parts_for(one, store)
+    rival = next((name for name, part in parts.items() if _slots(part, one, dim)), None)
+    if rival:
+        held = parts[rival].isel({dim: _slots(parts[rival], one, dim)[:1]})
         ours, theirs = (entry[ISSUE_TIME].values[0] for entry in (one, held))
         rank, held_rank = (int(e["hindcast"][0] + 2 * e[WHAT_IF][0]) for e in (one, held))
         if rank != held_rank:
@@ -146,39 +122,106 @@ def _add(one: xr.Dataset, store: Source, overwrite: bool, check_lock: Callable[[
             if not overwrite:
                 return False
         elif ours < theirs:
-            return _put(one, earlier, ISSUE_TIME, overwrite, check_lock)
+            name, one = _placed(one, parts, store)
+            if name not in parts:  # a group of earlier issues needs a part to lie in
+                to_zarr(one.isel({dim: slice(0)}), name)
+            return _put(one, f"{name}/{EARLIER}", ISSUE_TIME, overwrite, check_lock)
         else:
             with dask.config.set(scheduler="threads"):  # a cluster may not see the archive
-                _put(as_entries(held), earlier, ISSUE_TIME, True, check_lock)
-    return _put(one, store, kind.issued, True, check_lock, archive)
+                _put(as_entries(held), f"{rival}/{EARLIER}", ISSUE_TIME, True, check_lock)
+    name, one = _placed(one, parts, store)
+    _put(one, name, dim, True, check_lock, parts.get(name))
+    if rival and rival != name:
+        _group(rival)[dim][_slots(parts[rival], one, dim)[0]] = NOT_A_TIME
+    return True
+
+
+def _parts_for(one: xr.Dataset, store: Source) -> dict[str, xr.Dataset]:
+    """Those of its region. Any other is opened only to see that this is the right archive."""
+    if not (regions := parts_of(store)):
+        Draft.beside(store, "").check_target(overwrite=False)
+    own = [name for name, region in regions.items() if region == one.attrs.get("region", WHOLE)]
+    opened = {name: _opened(name, one) for name in own or list(regions)[:1]}
+    return {name: opened[name] for name in own}
+
+
+def _opened(store: str, one: xr.Dataset) -> xr.Dataset:
+    archive = xr.open_zarr(open_store(*locate(store)), decode_coords="all", consolidated=True)
+    name, kind = public_name(store), require_kind(one)
+    if kind.variable not in archive or kind.issued not in archive.dims:
+        raise OutputError(f"{name} is a Zarr store, but not an archive of {kind.name}s.")
+    if archive.attrs.get("wfxr_format_version", 1) > FORMAT_VERSION:
+        raise OutputError(f"{name} has a format that needs a newer wfxr.")
+    if not one[kind.period].variable.equals(archive[kind.period].variable):
+        steps = archive.sizes[kind.period]
+        advice = f"Pass --days {steps}." if kind is FORECAST else "Select the same."
+        raise OutputError(f"{name} holds {kind.name}s of {steps} step(s). {advice}")
+    return with_entries(with_followed(archive))
+
+
+def _placed(
+    one: xr.Dataset, parts: Mapping[str, xr.Dataset], store: Source
+) -> tuple[str, xr.Dataset]:
+    """The smallest part that can hold an entry, or a new one; and the entry on that part's grid.
+
+    A grid that follows the detections has no fire beyond it, so it alone can be widened.
+    """
+    grid, follows, wider = Grid.of(one), follows_detections(one), {}
+    for name, part in parts.items():
+        if part.rio.crs == one.rio.crs and grid.over((own := Grid.of(part)).box).matches(own):
+            if own.box == grid.box and follows == follows_detections(part):
+                return name, one
+            if follows and follows_detections(part):
+                wider[name] = own.box
+    holding = [name for name, box in wider.items() if box | grid.box == box]
+    if holding:
+        box = wider[name := min(holding, key=lambda name: np.prod(wider[name].shape))]
+    else:
+        name = new_part(store, one.attrs.get("region", WHOLE))
+        box = reduce(or_, wider.values(), grid.box.pad(ROOM_PIXELS * bool(wider)))
+    if box == grid.box:
+        return name, one
+    rows, cols = grid.box.within(box)
+    padding = {"y": (rows.start, box.height - rows.stop), "x": (cols.start, box.width - cols.stop)}
+    one = one.drop_vars(["y", "x"]).chunk(dict.fromkeys(padding, CHUNK))
+    one = grid.over(box).label(one.pad(padding, constant_values=0, keep_attrs=True))
+    return name, one.assign_coords({FOLLOWED: grid.over(box).extent})
+
+
+def _slots(archive: xr.Dataset, one: xr.Dataset, label: str) -> list[int]:
+    return np.flatnonzero(archive[label].values == one[label].values).tolist()
 
 
 def _put(
     one: xr.Dataset,
-    store: Source,
+    store: str,
     label: str,
     overwrite: bool,
     check_lock: Callable[[], None],
     archive: xr.Dataset | None = None,
 ) -> bool:
     """In place of the entry with the same `label`; or else in a free slot, or at the end."""
-    if (archive := archive or check_archive(one, store)) is None:
-        to_zarr(one, store)
+    if archive is None and store not in parts_of(store):
+        to_zarr(one, store, overwrite=True)  # a job may have been killed as it made this one
         return True
-    same = np.flatnonzero(archive[label].values == one[label].values)
-    if len(same) and not overwrite:
+    archive = _opened(store, one) if archive is None else archive
+    if (same := _slots(archive, one, label)) and not overwrite:
         return False
     free = np.isnat(archive[require_kind(one).issued].values)
     _write(one, archive, store, int([*same, *np.flatnonzero(free), len(free)][0]), check_lock)
     return True
 
 
+def _group(store: Source) -> Any:
+    target = open_store(*locate(store))
+    return zarr.open_group(target, zarr_format=2, mode="r+", use_consolidated=False)
+
+
 def _write(
     one: xr.Dataset, archive: xr.Dataset, store: Source, slot: int, check_lock: Callable[[], None]
 ) -> None:
     filesystem, path = locate(store)
-    kind, target = require_kind(one), open_store(filesystem, path)
-    group = zarr.open_group(target, zarr_format=2, mode="r+", use_consolidated=False)
+    kind, group = require_kind(one), _group(store)
     facts = [name for name in FACTS if name in one.coords and name != kind.issued]
     if archive.attrs.get("wfxr_format_version") != FORMAT_VERSION:
         _migrate(group, kind, archive, facts)
@@ -193,7 +236,7 @@ def _write(
     check_lock()
     for name in (*facts, kind.issued):
         arrays[name][slot] = _encoded(one[name].values, arrays[name].attrs.get("units"))[0]
-    zarr.consolidate_metadata(target, zarr_format=2)
+    zarr.consolidate_metadata(group.store, zarr_format=2)
 
 
 def _migrate(group: Any, kind: ResultKind, archive: xr.Dataset, facts: list[str]) -> None:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -115,9 +116,17 @@ def _outline(plane: np.ndarray, levels: Sequence[float], top: int, left: int) ->
     for inside in (packed >= level for level in levels):
         with RASTERIO:
             traced = list(rasterio.features.shapes(inside.view("uint8"), inside))
-        patches = shapely.MultiPolygon([shapely.geometry.shape(shape) for shape, _ in traced])
-        outlines.append(shapely.transform(patches, unpack))
+        outlines.append(shapely.transform(_multipolygon([shape for shape, _ in traced]), unpack))
     return outlines
+
+
+def _multipolygon(polygons: list[dict]) -> shapely.Geometry:
+    """From GeoJSON's polygons, in one call to GEOS."""
+    rings = [ring for polygon in polygons for ring in polygon["coordinates"]]
+    counts = map(len, rings), (len(polygon["coordinates"]) for polygon in polygons), [len(polygons)]
+    points = np.fromiter(chain.from_iterable(chain.from_iterable(rings)), float).reshape(-1, 2)
+    offsets = [np.cumsum([0, *each]) for each in counts]
+    return shapely.from_ragged_array(shapely.GeometryType.MULTIPOLYGON, points, offsets)[0]
 
 
 def _and_next(flags: np.ndarray) -> np.ndarray:

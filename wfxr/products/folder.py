@@ -2,7 +2,8 @@
 
 A run's files are made ready in a hidden folder, with a plan. Then all that they replace is taken
 away, before any of them is put in place; its STAC item, which lists them, comes last. If the job is
-killed on the way, the next one carries out the rest of the plan.
+killed on the way, the next one carries out the rest of the plan. If an old file cannot be taken
+away, as when QGIS holds it on Windows, the others are put back.
 """
 
 from __future__ import annotations
@@ -138,16 +139,30 @@ class Folder:
             filesystem.rm(self.ready, recursive=True)
 
     def _carry_out(self, plan: dict[str, Any]) -> None:
-        for name in plan["amend"]:
-            self._put_in_place(name)
         for name in plan["remove"]:
             if name in self.sizes():
-                self._take_away(name)
+                try:
+                    self._take_away(name)
+                except PermissionError:
+                    self._give_up(plan["remove"])
+                    raise OutputError(
+                        f"{self.label}/{name} cannot be replaced, so the folder still holds the "
+                        "last run. Close the program that has it open, and run this again."
+                    ) from None
+        for name in plan["amend"]:
+            self._put_in_place(name)
         self._keep_plan(plan | {"remove": []})
         if self.filesystem.exists((draft := self.draft(plan["key"])).path):
             draft.publish()
         for name in plan["add"]:
             self._put_in_place(name)
+
+    def _give_up(self, names: Sequence[str]) -> None:
+        """Put back what was taken away, with the item last."""
+        for name in reversed(names):
+            if self.filesystem.exists(f"{self.ready}/old-{name}"):
+                self._move(f"{self.ready}/old-{name}", f"{self.path}/{name}")
+        self.filesystem.rm(self.ready, recursive=True)
 
     def _keep_plan(self, plan: dict[str, Any]) -> None:
         self.filesystem.pipe_file(f"{self.ready}/plan.next", json.dumps(plan).encode())

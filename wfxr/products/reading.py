@@ -1,6 +1,5 @@
 """Read a forecast back from what `wfxr forecast` or `wfxr outlook` wrote."""
 
-import glob
 import os
 import warnings
 from pathlib import Path
@@ -17,9 +16,11 @@ from wfxr.cube.schema import with_followed
 from wfxr.errors import InputError
 from wfxr.products.archive import EARLIER, with_entries
 from wfxr.products.cog import TAGGED
+from wfxr.products.mosaic import mosaic
+from wfxr.products.parts import parts_of
 from wfxr.products.zarr_store import BOUNDS
-from wfxr.sources.firms.regions import REGIONS
-from wfxr.sources.paths import Source, reading, suffix_of
+from wfxr.sources.firms.regions import WHOLE
+from wfxr.sources.paths import Source, is_http, reading, suffix_of
 
 COG_TAGS = (
     "model",
@@ -41,55 +42,49 @@ def open_forecast(source: Source, *, every_issue: bool = False) -> xr.Dataset:
         every_issue: Give all of an archive's forecasts, along `issue_time`.
 
     Returns:
-        A lazy dataset. An archive is sorted by date, and has the latest forecast of each day.
+        A lazy dataset. An archive is sorted by date, and has the latest forecast of each day. If
+        its entries lie on several grids, it is on one that holds them, in the CRS of the latest.
 
     Examples:
         >>> wfxr.simulate(days=3, size=32).fire.forecast().fire.to_zarr("out/forecast.zarr")
         >>> wfxr.open_forecast("out").fire_probability.dims
         ('time', 'y', 'x')
     """
+    first, *others = parts = open_parts(source, every_issue=every_issue)
+    dim = next((dim for dim in (FORECAST.issued, ISSUE_TIME) if dim in first.dims), None)
+    return mosaic(parts, dim) if others and dim else first
+
+
+def open_parts(source: Source, *, every_issue: bool = False) -> list[xr.Dataset]:
+    """Each on its own grid, as it is stored."""
     with reading(source):
         if suffix_of(source) in (".tif", ".tiff"):
-            return _from_cog(source)
-        ds = open_product(store := store_in(source) or source)
-        if (kind := kind_of(ds)) is None:
-            raise InputError("it is not a forecast, as it has no fire_probability.")
-        if kind.issued not in ds.dims:
-            return ds
-        ds = with_entries(ds)
-        earlier = f"{os.fspath(store).rstrip('/')}/{EARLIER}"
-        if every_issue and _exists(f"{earlier}/.zmetadata"):
-            parts = [ds, with_entries(open_product(earlier))]
-            ds = xr.concat(parts, kind.issued, "minimal", "minimal", compat="override")
-        ds = ds.sortby(kind.issued).isel(
-            {kind.issued: slice(ds.indexes[kind.issued].notna().sum())}
-        )
-        if every_issue and kind.issued != ISSUE_TIME:
-            return (
-                ds.swap_dims({kind.issued: ISSUE_TIME})
-                .drop_duplicates(ISSUE_TIME)
-                .sortby(ISSUE_TIME)
-            )
+            return [_from_cog(source)]
+        store = store_in(source) or source
+        regions = ({} if is_http(store) else parts_of(store)) or {os.fspath(store): WHOLE}
+        parts = [_open_part(name, region, every_issue) for name, region in regions.items()]
+    return [part for part in parts if all(part.sizes.values())] or parts
+
+
+def _open_part(store: str, region: str, every_issue: bool) -> xr.Dataset:
+    if (kind := kind_of(ds := open_product(store))) is None:
+        raise InputError("it is not a forecast, as it has no fire_probability.")
+    if kind.issued not in ds.dims:
         return ds
+    ds = with_entries(ds.assign_attrs(region=region) if region else ds)
+    if every_issue and _exists(f"{store}/{EARLIER}/.zmetadata"):
+        both = [ds, with_entries(open_product(f"{store}/{EARLIER}"))]
+        ds = xr.concat(both, kind.issued, "minimal", "minimal", compat="override")
+    ds = ds.sortby(kind.issued).isel({kind.issued: slice(ds.indexes[kind.issued].notna().sum())})
+    if every_issue and kind.issued != ISSUE_TIME:
+        ds = ds.swap_dims({kind.issued: ISSUE_TIME}).drop_duplicates(ISSUE_TIME).sortby(ISSUE_TIME)
+    ds.encoding["source"] = store
+    return ds
 
 
 def store_in(folder: Source) -> Path | None:
     stores = (Path(folder, f"{kind.name}.zarr") for kind in (FORECAST, OUTLOOK))
     return next(filter(Path.is_dir, stores), None)
-
-
-def regions_in(source: Source) -> list[str]:
-    """The stores of an outlook that was split, or of its archive; otherwise the source alone."""
-    store = os.fspath(store_in(source) or source).rstrip("/")
-    if suffix_of(store) in (".tif", ".tiff") or store.startswith("http"):
-        return [store]
-    with reading(source):
-        filesystem, path = fsspec.url_to_fs(store)
-        names = {
-            file.split("/")[-2] for file in filesystem.glob(f"{glob.escape(path)}/*/.zmetadata")
-        }
-        groups = [f"{store}/{name}" for name in REGIONS if name in names]
-        return groups if groups and not _exists(f"{store}/.zmetadata") else [store, *groups]
 
 
 def open_product(source: Source) -> xr.Dataset:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import uuid
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,6 +28,7 @@ from wfxr.staging import ZARR_MARKERS
 
 FORMAT_VERSION, OUTLOOK_VERSION = 1, 2  # an outlook of version 1 is one of detections
 ROOT_FILES = (".zgroup", ".zmetadata")  # a store without these does not open
+DRAFT = r"/\.[^/]+\.partial$"
 HELD = ".held"
 BOUNDS = "time_bounds"
 TIME_ENCODINGS = {"M": {"units": "days since 1970-01-01"}, "m": {"units": "days"}}
@@ -74,7 +76,8 @@ class Draft:
             return
         markers = [*ZARR_MARKERS, ".zattrs", ".zarray"]
         found = {name for name in markers if filesystem.exists(f"{self.target}/{name}")}
-        if not found and (filesystem.isfile(self.target) or filesystem.ls(self.target)):
+        others = [path for path in filesystem.ls(self.target, False) if not re.search(DRAFT, path)]
+        if not found and others:
             raise OutputError(f"{self.label} is not a Zarr store, so it will not be replaced.")
         if found and not overwrite:
             raise OutputError(

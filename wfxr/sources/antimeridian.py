@@ -5,6 +5,21 @@ import shapely
 from shapely.affinity import translate
 
 
+def the_short_way(shapes: np.ndarray) -> np.ndarray:
+    """A shape with an edge that would go over half way round the globe runs on past 180."""
+    west, _, east, _ = shapely.bounds(shapes).T
+    for number in np.flatnonzero(east - west > 180):
+        parts = shapely.get_parts(shapes[number])
+        lines = np.append(shapely.get_rings(parts), parts[shapely.get_dimensions(parts) == 1])
+        points, line = shapely.get_coordinates(lines, return_index=True)
+        steps = np.abs(np.diff(points[:, 0]))[np.diff(line) == 0]
+        if ((steps > 180) & (steps < 360)).any():
+            shapes[number] = shapely.transform(
+                shapes[number], lambda at: np.where([1, 0], at % 360, at)
+            )
+    return shapes
+
+
 def wrapped(shape: shapely.Geometry, middle: float) -> shapely.Geometry:
     """Valid and within -180 to 180, cut in two if need be. It lies within 180 of `middle`."""
 

@@ -15,6 +15,8 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from wfxr.cube.space.grid import Grid
+from wfxr.cube.variables import WIND
+from wfxr.errors import InputError
 
 SUFFIXES = (".grib", ".grib1", ".grib2", ".grb", ".grb1", ".grb2")
 FLAG_OCTETS = {1: 55, 10: 47, 20: 47, 30: 47}  # by template: rotated, Mercator, polar, Lambert
@@ -33,7 +35,13 @@ def open_grib(source: str | bytes) -> xr.Dataset:
             name = f"{tags['GRIB_ELEMENT']}_{tags['GRIB_SHORT_NAME']}".lower().replace("-", "_")
             name = NAMES.get(name, name)
             times = tuple(int(tags[f"GRIB_{which}_TIME"].split()[0]) for which in ("REF", "VALID"))
-            bands.setdefault(name, {})[times] = band
+            other = bands.setdefault(name, {}).setdefault(times, band)
+            if other != band and name in WIND and not np.array_equal(*file.read([other, band])):
+                raise InputError(
+                    "it has several winds for one time, as the members of an ensemble are. "
+                    "Select one member, or take their mean."
+                )
+            bands[name][times] = band
             attrs[name] = {
                 "long_name": tags["GRIB_COMMENT"],
                 "units": tags["GRIB_UNIT"].strip("[]"),
@@ -52,12 +60,13 @@ def open_grib(source: str | bytes) -> xr.Dataset:
 
 
 def _winds_follow_grid(source: str | bytes) -> bool:
-    """A flag in the first message's grid definition, which GDAL does not report. GRIB2 only."""
+    """A flag in the first message's grid definition, which GDAL does not report."""
     with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
         head = file.read(2**16)
     at = head.find(b"GRIB") + 16
-    if head[at - 9 : at - 8] != b"\2":
-        return False
+    if head[at - 9 : at - 8] == b"\1":  # the grid's section follows the product's, if there is one
+        grid = at - 8 + int.from_bytes(head[at - 8 : at - 5])
+        return bool(head[at - 1] & 128 and head[grid + 16] & 8)
     while head[at + 4 : at + 5] in (b"\1", b"\2"):  # the sections before it
         at += max(int.from_bytes(head[at : at + 4]), 5)
     octet = FLAG_OCTETS.get(int.from_bytes(head[at + 12 : at + 14]))

@@ -2,6 +2,7 @@
 
 import io
 import os
+import zipfile
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from wfxr.cube.forcing import AVAILABLE, STEP, VALID
 from wfxr.cube.space.grid import LONLAT, holds_crs
 from wfxr.errors import InputError
 from wfxr.sources import grib
-from wfxr.sources.paths import Source, is_zarr, read_bytes, suffix_of
+from wfxr.sources.paths import Source, is_zarr, open_zip, read_bytes, suffix_of
 
 NETCDF = (".nc", ".nc4", ".cdf", ".netcdf")
 DEGREES = {"y": ("latitude", "lat"), "x": ("longitude", "lon", "long")}
@@ -95,14 +96,18 @@ def is_lonlat(crs: Any) -> bool:
 
 def _open(source: Source) -> xr.Dataset:
     path, suffix = os.fspath(source), suffix_of(source)
+    is_on_disk = "://" not in path and not path.lower().endswith((".gz", ".bz2", ".xz"))
     if suffix in grib.SUFFIXES or ".pgrb2" in path:
-        return grib.open_grib(path if "://" not in path else read_bytes(source))
-    if suffix in NETCDF:
-        return _decoded(
-            xr.open_dataset(
-                io.BytesIO(read_bytes(source)) if "://" in path else path, decode_cf=False
-            )
-        )
+        return grib.open_grib(path if is_on_disk else read_bytes(source))
+    if suffix in (*NETCDF, ".zip") or "wrfout" in path.rpartition("/")[2]:
+        files = [path if is_on_disk else io.BytesIO(read_bytes(source))]
+        if zipfile.is_zipfile(files[0]):  # as the Climate Data Store sends it, under any name
+            archive = open_zip(read_bytes(source))
+            names = [name for name in archive.namelist() if suffix_of(name) in NETCDF]
+            files = [io.BytesIO(archive.read(name)) for name in names]
+        if files:
+            parts = [_open_netcdf(file) for file in files]
+            return xr.merge(parts, "no_conflicts", "outer") if parts[1:] else parts[0]
     if is_zarr(source):
         ds = xr.open_zarr(path, chunks=None, decode_cf=False)
         for variable in ds.variables.values():  # it is Zarr's default, and not meant as no data
@@ -110,6 +115,12 @@ def _open(source: Source) -> xr.Dataset:
                 del variable.attrs["_FillValue"]
         return _decoded(ds)
     return _open_with_gdal(path)
+
+
+def _open_netcdf(file: str | io.BytesIO) -> xr.Dataset:
+    return _decoded(
+        xr.open_dataset(file if isinstance(file, str) else file.getvalue(), decode_cf=False)
+    )
 
 
 def _decoded(ds: xr.Dataset) -> xr.Dataset:
@@ -144,10 +155,10 @@ def _placed(ds: xr.Dataset) -> xr.Dataset:
             names[0] in named.variables and named[names[0]].ndim < 2 for names in DEGREES.values()
         ):
             ds, crs = _along_degrees(named), crs if crs and crs.is_geographic else LONLAT
-        elif "latitude" in named.variables:
+        elif named.variables.keys() & {"latitude", "XLAT"}:
             raise InputError(
-                "its latitudes and longitudes are maps, and it has no axes y and x in a CRS. "
-                "Regrid it first, as with gdalwarp -geoloc."
+                "its latitudes and longitudes are maps, as in WRF's output, and it has no axes y "
+                "and x in a CRS. Regrid it first, as with gdalwarp -geoloc."
             )
     for dim in {"y", "x"} & set(ds.indexes):
         units = str(ds[dim].attrs.get("units", "")).lower()

@@ -6,10 +6,11 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.clock import HOUR, Time, end_of_data, now, parse_time
+from wfxr.cube.clock import HOUR, Time, end_of_data, hours_of, now, parse_time, times_of
 from wfxr.cube.schema import standardise
 from wfxr.cube.space import projection
 from wfxr.cube.space.projection import Bounds
@@ -19,11 +20,11 @@ from wfxr.sources.firms import regions
 from wfxr.sources.firms.cubes import any_covers, cube_of, cube_of_files, grid_for
 from wfxr.sources.firms.files import FirmsFile
 from wfxr.sources.firms.live import read_feeds
+from wfxr.sources.firms.regions import WHOLE
 from wfxr.sources.firms.selection import Selection
 from wfxr.sources.gathering import EnvironmentSources
 from wfxr.sources.inputs import Inputs
 
-WHOLE = ""  # the name of the one region of a scene that is not split
 STALE = 24 * HOUR
 NOTED_DAYS = 10  # that a model reads
 # Attributes: the files' last row anywhere, up to the issue time and of all; if they cover the box.
@@ -87,9 +88,11 @@ class OutlookInputs:
     def _from_detections(self, inputs: Inputs, split: bool, crs: object) -> dict[str, xr.Dataset]:
         paths = [file for source in inputs.sources for file in firms_files_in(source)]
         files = [FirmsFile.read(path, inputs.date_format) for path in paths]
+        trusted = []  # until when the feeds are, which a quiet one is past its last row
         if self.live:
             feeds = read_feeds(inputs.bbox)
             files.append(feeds.file)
+            trusted = [feeds.file.end.floor("min")]
             filled = [
                 day for day in feeds.lost_days if any(f.start <= day < f.end for f in files[:-1])
             ]
@@ -112,8 +115,8 @@ class OutlookInputs:
             cubes = {WHOLE: self._whole(found, files, inputs, crs)}
         is_covered = self.live or inputs.bbox is None or any_covers(files, inputs.bbox)
         facts = {
-            LAST_ROW: _last_row(found.files or files).isoformat(),
-            FILES_END: _last_row(files).isoformat(),
+            LAST_ROW: max([_last_row(found.files or files), *trusted]).isoformat(),
+            FILES_END: max([_last_row(files), *trusted]).isoformat(),
             COVERED: int(is_covered),
         }
         return {name: cube.assign_attrs(facts) for name, cube in cubes.items()}
@@ -131,8 +134,10 @@ class OutlookInputs:
 
 
 def _last_row(files: Sequence[FirmsFile]) -> pd.Timestamp:
-    times = (file.seen["day"] + pd.to_timedelta(file.seen["hour"], "h") for file in files)
-    return pd.concat(times).max().round("min")
+    """One that is dated in the future says nothing of how fresh the others are."""
+    hours = np.concatenate([[], *(file.hours for file in files if len(file.seen))])
+    past = hours[hours <= hours_of(now() + HOUR)]
+    return pd.Timestamp(times_of(pd.Series(past if len(past) else hours).max()))
 
 
 def _fits_one_grid(found: Selection, bbox: Bounds | None) -> bool:

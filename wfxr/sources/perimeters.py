@@ -11,7 +11,7 @@ import shapely
 
 from wfxr.cube.space.grid import LONLAT
 from wfxr.errors import InputError
-from wfxr.sources import arcgis, columns, vectors
+from wfxr.sources import columns, replies, vectors
 from wfxr.sources.antimeridian import wrapped
 from wfxr.sources.firms.formats import is_data
 from wfxr.sources.paths import VECTORS, Source, reading, suffix_of
@@ -87,7 +87,7 @@ def _read(source: Source) -> gpd.GeoDataFrame:
         return pd.concat([_read_member(path) for path in paths], ignore_index=True)
     if suffix_of(source) not in ("", ".json", ".geojson"):
         return vectors.read_vectors(source)
-    reply = arcgis.read_reply(source, MAX_SHAPES)
+    reply = replies.read_reply(source, MAX_SHAPES)
     if reply.get("features") == []:  # no fire in the box
         return gpd.GeoDataFrame(geometry=[], crs=LONLAT)
     return vectors.joined(vectors.layers_in({".json": json.dumps(reply).encode()}))

@@ -7,7 +7,7 @@ import io
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, count, pairwise
 
 import numpy as np
 import pandas as pd
@@ -21,8 +21,23 @@ LONGEST_LINE = 10_000  # characters that are looked at for a header
 MAX_ROWS = 30_000_000  # a year of one VIIRS over the whole world is about 22 million
 SEPARATORS = ",;\t|"
 PLACE_NAMES = {
-    "latitude": ("lat", "lat_dd", "latitud", "y"),
-    "longitude": ("lon", "long", "lng", "lon_dd", "longitud", "x"),
+    "latitude": (
+        *("lat", "lat_dd", "latitud", "latitude_dd", "lat_deg", "decimallatitude"),
+        *("y", "ycoord", "y_coord", "y_coordinate", "point_y"),
+    ),
+    "longitude": (
+        *(
+            "lon",
+            "long",
+            "lng",
+            "lon_dd",
+            "longitud",
+            "longitude_dd",
+            "lon_deg",
+            "decimallongitude",
+        ),
+        *("x", "xcoord", "x_coord", "x_coordinate", "point_x"),
+    ),
 }
 
 
@@ -65,7 +80,7 @@ def read(content: bytes, suffix: str, layout: Layout) -> pd.DataFrame:
 def read_parts(content: bytes, suffix: str, layout: Layout) -> list[pd.DataFrame]:
     """A table for each header, since files that were joined may each have had their own."""
     if suffix == ".xlsx":
-        return _read_sheet(content, layout)
+        return _read_workbook(content, layout)
     if content.count(b"\n") > MAX_ROWS:
         raise InputError(f"it is past the limit of {MAX_ROWS:,} rows. Split it by area.")
     text, line, parts = as_text(content), 1, []
@@ -135,20 +150,30 @@ def _read_text(text: str, first_line: int, layout: Layout) -> pd.DataFrame:
     return _tidy(table.set_axis([names[n] for n in wanted], axis=1), first_line + start + 1, layout)
 
 
-def _read_sheet(content: bytes, layout: Layout) -> list[pd.DataFrame]:
-    """The first of the sheets that have the most of the columns."""
+def _read_workbook(content: bytes, layout: Layout) -> list[pd.DataFrame]:
+    """Every sheet that has the required columns."""
     if not content.startswith(b"PK"):
         raise InputError(f"it is not an xlsx workbook. {quoted(as_text(content[:5000]))}")
     if "xl/workbook.xml" not in open_zip(content).namelist():
         raise InputError("it is a zip, but not an xlsx workbook.")
-    book = pd.ExcelFile(io.BytesIO(content), engine="openpyxl")
+    options = {"header": None, "dtype": str, "keep_default_na": not layout.as_written}
+    sheets = pd.read_excel(io.BytesIO(content), None, engine="openpyxl", **options)
+    matches = {
+        name: max(map(layout.matches, cells[:HEADER_WITHIN].to_numpy()), default=0)
+        for name, cells in sheets.items()
+    }
+    best = max(matches, key=matches.__getitem__)
+    wanted = [name for name in sheets if matches[name] == len(layout.required)]
+    if len(wanted) < 2:
+        return _read_sheet(sheets[best], layout)
+    return [
+        part.set_axis(part.index.astype(str) + f" of the sheet {name}")
+        for name in wanted
+        for part in _read_sheet(sheets[name], layout)
+    ]
 
-    def matches(sheet: str) -> int:
-        head = pd.read_excel(book, sheet, header=None, dtype=str, nrows=HEADER_WITHIN)
-        return max(map(layout.matches, head.to_numpy()), default=0)
 
-    sheet, words_are_gaps = max(book.sheet_names, key=matches), not layout.as_written
-    cells = pd.read_excel(book, sheet, header=None, dtype=str, keep_default_na=words_are_gaps)
+def _read_sheet(cells: pd.DataFrame, layout: Layout) -> list[pd.DataFrame]:
     rows = cells.fillna("").to_numpy()
     first, key = _header_row(rows[:HEADER_WITHIN].tolist(), layout), layout.required[0]
     suspects = cells.apply(lambda column: column.astype("string").str.contains(key[:3], case=False))
@@ -189,12 +214,22 @@ def _header_row(rows: list[list[str]], layout: Layout) -> int:
     return start
 
 
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """A name that is repeated gets a number from 2 on."""
+    taken: dict[str, None] = {}
+    for name in names:
+        numbered = (f"{name}_{number}" for number in count(2))
+        taken[next(each for each in chain([name], numbered) if each not in taken)] = None
+    return list(taken)
+
+
 def _tidy(table: pd.DataFrame, first_line: int, layout: Layout) -> pd.DataFrame:
     """Number the rows, and drop empty ones and a total."""
     table = table.set_axis(np.arange(len(table)) + first_line)
-    table = table.loc[:, ~table.columns.duplicated()]
+    table = table.set_axis(distinct_names(table.columns), axis=1)
     suspects = table[table[layout.required[0]].fillna("").str.strip() == ""].fillna("")
-    table = table.drop(suspects.index[suspects.map(str.strip).eq("").all(axis=1)])
+    if len(suspects):
+        table = table.drop(suspects.index[suspects.map(str.strip).eq("").all(axis=1)])
     words = table[-1:].fillna("").astype(str).apply(lambda cells: cells.str.strip().str.lower())
     has_total = words.isin(["total", "totals", "sum", "grand total"]).any(axis=None)
     named = layout.as_written and words[list(layout.required)].ne("").all(axis=None)

@@ -16,9 +16,12 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from wfxr.cube.space.grid import LONLAT
 from wfxr.errors import InputError
+from wfxr.sources import replies
 from wfxr.sources.paths import VECTORS, Source, open_zip, read_bytes, suffix_of
 
 SIDECARS = (".shx", ".dbf", ".prj", ".cpg")
+DATABASE = ".gdb"  # Esri's file geodatabase, which is a folder
+VERTICES = ("route_points", "track_points")  # layers in which GPX repeats its lines
 Files = Mapping[str, bytes]  # by suffix
 
 
@@ -26,9 +29,8 @@ def read_vectors(source: Source) -> gpd.GeoDataFrame:
     """With a CRS, and with rings closed."""
     if suffix_of(source) == ".zip":
         members = members_of(read_bytes(source)).values()
-        layers = [
-            layer for files in members if files.keys() & VECTORS for layer in layers_in(files)
-        ]
+        wanted = (files for files in members if files.keys() & VECTORS or _is_database(files))
+        layers = [layer for files in wanted for layer in layers_in(files)]
     else:
         layers = list(layers_in(files_of(source)))
     return joined(layers)
@@ -57,6 +59,8 @@ def check_crs(shapes: gpd.GeoDataFrame) -> None:
 
 def files_of(source: Source) -> Files:
     """A file's content, and for a shapefile that of the files beside it."""
+    if suffix_of(source) == DATABASE and Path(source).is_dir():
+        return {f"{DATABASE}/{path.name}": path.read_bytes() for path in Path(source).iterdir()}
     files = {suffix_of(source): read_bytes(source)}
     stem, ending = os.fspath(source)[:-4], os.fspath(source)[-4:]
     for suffix in SIDECARS if ".shp" in files else ():
@@ -66,12 +70,16 @@ def files_of(source: Source) -> Files:
 
 
 def members_of(content: bytes) -> Mapping[str, Files]:
-    """The files in a zip by their names, with a shapefile's parts together."""
+    """The files in a zip by their names, with a shapefile's or a geodatabase's parts together."""
     archive = open_zip(content)
     members: dict[str, dict[str, bytes]] = {}
     for name in archive.namelist():
         path = PurePosixPath(name.lower())
-        if not (name.endswith("/") or path.name.startswith(".")):
+        if name.endswith("/") or path.name.startswith("."):
+            continue
+        if path.parent.suffix == DATABASE:
+            members.setdefault(str(path.parent), {})[f"{DATABASE}/{path.name}"] = archive.read(name)
+        else:
             whole = str(path.with_suffix(".shp")) if path.suffix in (".shp", *SIDECARS) else name
             members.setdefault(whole, {})[path.suffix] = archive.read(name)
     return members
@@ -90,13 +98,20 @@ def layers_in(files: Files) -> Iterator[pd.DataFrame]:
         files = {".dbf": files[".dbf"]}
     with tempfile.TemporaryDirectory() as folder:  # GDAL knows the format by the file's name
         for suffix, content in files.items():
-            Path(folder, f"layers{suffix}").write_bytes(content)
-        path = Path(folder, "layers" + (".shp" if ".shp" in files else next(iter(files))))
+            replies.check_whole(suffix, content)
+            (path := Path(folder, f"layers{suffix}")).parent.mkdir(exist_ok=True)
+            path.write_bytes(content)
+        main = ".shp" if ".shp" in files else next(iter(files)).partition("/")[0]
         try:
-            layers = [_read_layer(path, name) for name, _ in pyogrio.list_layers(path)]
+            names = pyogrio.list_layers(path := Path(folder, f"layers{main}"))[:, 0]
+            layers = [_read_layer(path, n) for n in names if main != ".gpx" or n not in VERTICES]
         except (DataSourceError, DataLayerError):
             raise InputError(f"it is cut off or damaged, or is no {path.suffix} file.") from None
     yield from (_with_descriptions(layer) if ".kml" in files else layer for layer in layers)
+
+
+def _is_database(files: Files) -> bool:
+    return next(iter(files)).startswith(DATABASE)
 
 
 def _read_layer(path: Path, name: str) -> pd.DataFrame:

@@ -9,21 +9,28 @@ from wfxr.cube.space.regrid import warp
 from wfxr.cube.variables import WIND, Variable
 from wfxr.errors import InputError
 from wfxr.sources.gridded import by_step, is_lonlat, open_gridded, renamed
-from wfxr.sources.paths import Source, public_name, reading
-from wfxr.sources.weather_fields import with_fire_weather
+from wfxr.sources.paths import Source, public_name, reading, suffix_of
+from wfxr.sources.weather_fields import speed_factor, with_fire_weather
 
 ALIASES = {
     "u10": ("10u", "u10m", "ugrd10m", "ugrd_10maboveground", "wind_u_10m", "eastward_wind", "uas"),
     "v10": ("10v", "v10m", "vgrd10m", "vgrd_10maboveground", "wind_v_10m", "northward_wind", "vas"),
 }
-METRES_A_SECOND = {"kt": 0.5144, "kn": 0.5144, "knot": 0.5144, "km": 1 / 3.6, "mph": 0.447}
+TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".json")
 
 
 def open_weather(source: Source | xr.Dataset) -> xr.Dataset:
     """Its fields over (step, latitude, longitude), still lazy if the file is."""
     name = "a dataset" if isinstance(source, xr.Dataset) else public_name(source)
     with reading(name if isinstance(source, xr.Dataset) else source):
+        if suffix_of(name) in TABLES:
+            raise InputError(
+                "it is a table, but weather is read from NetCDF, GRIB or Zarr with u10 and v10. "
+                "For one steady wind, use --wind or ds.fire.assume_wind."
+            )
         ds = renamed(open_gridded(source), ALIASES)
+        if "expver" in ds.dims:  # each of ERA5's times is in either its final or its early release
+            ds = ds.chunk({"expver": -1}).max("expver", keep_attrs=True)
         if not set(WIND) <= set(ds.data_vars):
             raise InputError(f"weather needs u10 and v10, but it has {', '.join(map(str, ds))}.")
         if STEP in ds.dims:  # it is in that form already
@@ -78,10 +85,14 @@ def _reprojected(ds: xr.Dataset) -> xr.Dataset:
 
 
 def _in_si(field: xr.DataArray) -> xr.DataArray:
-    name, units = str(field.name), str(field.attrs.get("units", "")).lower()
+    name = str(field.name)
     attrs = {key: field.attrs[key] for key in ("long_name", "units") if key in field.attrs}
     if Variable.of(name).partner:
-        for start, factor in METRES_A_SECOND.items():
-            if units.startswith(start):
-                return (factor * field).drop_attrs().assign_attrs(attrs, units="m s-1")
+        if (factor := speed_factor(field)) is None and name in WIND:
+            raise InputError(
+                f"{name} is in {attrs['units']!r}, which is not known as a unit of speed. "
+                "Convert it to m s-1."
+            )
+        if factor not in (1, None):
+            return (factor * field).drop_attrs().assign_attrs(attrs, units="m s-1")
     return field.drop_attrs(deep=False).assign_attrs(attrs | WIND.get(name, {}))

@@ -42,10 +42,11 @@ KELVIN = {  # and the offset
 }
 PERCENT = {r"%|percent|pct": 1, r"1|0-1|fraction": 100}
 METRES_A_SECOND = {
-    r"m/s(ec)?|ms-1|met(er|re)s?(/|per)second": 1,
+    r"(m|met(er|re)s?)((/|per)s(ec(ond)?)?|s(ec(ond)?)?-1)|mps": 1,
     r"kts?|kn|knots?": 1852 / 3600,
-    r"km/hr?|kmh(-1)?|kph": 1 / 3.6,
-    r"mph|mp/h|mi/h": MPH,
+    r"(km|kilomet(er|re)s?)(/|per)?h(r|our)?(-1)?|km?ph": 1 / 3.6,
+    r"mph|mp/h|(mi|miles?)(/|per)?h(r|our)?(-1)?": MPH,
+    r"cm/s|cms-1": 0.01,
 }
 MILLIMETRES = {r"mm|kg/?m-?2": 1, r"m|met(er|re)s?": 1000, r"in(ch(es)?)?": 25.4}
 PER_HOUR = {r"/s|s-1|s": 3600, r"/h(r|our)?|h(r|our)?-1": 1, r"/d(ay)?|d(ay)?-1": 1 / 24}
@@ -70,6 +71,11 @@ def with_fire_weather(ds: xr.Dataset) -> xr.Dataset:
         elif name in ds:  # so that it is not taken to be in our units
             ds = ds.assign({name: ds[name].assign_attrs(units=ds[name].attrs.get("units", "?"))})
     return ds
+
+
+def speed_factor(field: xr.DataArray) -> float | None:
+    """To metres a second, which is what no unit at all is taken for."""
+    return _factor(METRES_A_SECOND, _units(field) or "m/s")
 
 
 def _kelvin(ds: xr.Dataset, names: Sequence[str]) -> Iterator[xr.DataArray]:

@@ -1,6 +1,7 @@
 """True-colour images and masks, as PNG or GeoTIFF."""
 
 import os
+import re
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,6 +19,9 @@ from wfxr.sources.paths import Source, reading
 from wfxr.staging import staged
 
 BANDS = ["red", "green", "blue"]
+# As Sentinel-2 and Landsat 8 and 9 number them.
+COLOURS = {"b4": "red", "b3": "green", "b2": "blue", "b04": "red", "b03": "green", "b02": "blue"}
+CLASSES = 10  # a mask's values below this are classes, and not shades of grey
 MAX_PIXELS = 250_000_000  # two Sentinel-2 granules at 10 m
 
 
@@ -49,11 +53,29 @@ def open_mask(source: Source) -> xr.Dataset:
     """Read `mask`, which is true where the image is not black, and `valid`."""
     with reading(source):
         values, valid, grid = _read(source)
+        _check_is_mask(values[:, valid])
     values = np.nan_to_num(values).max(0)
+    if 0 < values[values < 255].max(initial=0) < CLASSES:  # beside classes, 255 marks no data
+        valid &= values < 255
+    valid &= values >= 0
     # Smoothed edges of a black and white picture are grey; classes of severity are small numbers.
     mask = valid & (values >= (128 if values[valid].max(initial=0) == 255 else 0.5))
     maps = {"mask": mask, "valid": valid | (values == 0)}  # a nodata of 0 means unburned
     return grid.label(xr.Dataset({name: (("y", "x"), data) for name, data in maps.items()}))
+
+
+def _check_is_mask(values: np.ndarray) -> None:
+    """Given as (band, pixel)."""
+    sample = values[:, :: values.shape[1] // 100_000 + 1]
+    if ((sample < 0) & (sample % 1 > 0)).any():
+        raise InputError("it is an index such as dNBR, not a mask. Threshold it first.")
+    lit = sample[:, sample.max(axis=0) >= 128]
+    _, counts = np.unique(lit >= lit.max(axis=0) * 0.75, axis=1, return_counts=True)
+    if (counts > 0.01 * counts.sum()).sum() > 1:
+        raise InputError(
+            "it has several colours, as a map of severity classes does, and it is not known which "
+            "have burned. Make those white, and the rest black."
+        )
 
 
 def write_image(
@@ -91,6 +113,17 @@ def as_bytes(values: np.ndarray) -> np.ndarray:
     return values.round().clip(0, 255).astype("uint8")
 
 
+def _red_first(file: rasterio.DatasetReader, bands: list[int]) -> list[int]:
+    """By the bands' names, or else by the colours that the file gives them."""
+    names = [(file.descriptions[band - 1] or "").lower().removeprefix("sr_") for band in bands]
+    for given in (names, [file.colorinterp[band - 1].name for band in bands]):
+        if set(colours := [COLOURS.get(name, name) for name in given]) == set(BANDS):
+            return [bands[colours.index(colour)] for colour in BANDS]
+        if any(re.fullmatch(r"b0?[5-9]a?|b1\d|nir|swir.*", name) for name in given):
+            raise InputError(f"its bands are {', '.join(given)}, not red, green and blue.")
+    return bands
+
+
 def _read(source: Source) -> tuple[np.ndarray, np.ndarray, Grid]:
     """The bands but alpha, north up; where they hold data; and their grid."""
     with (
@@ -100,6 +133,7 @@ def _read(source: Source) -> tuple[np.ndarray, np.ndarray, Grid]:
         bands = [n + 1 for n, kind in enumerate(file.colorinterp) if kind != ColorInterp.alpha]
         if file.height * file.width * max(len(bands), 3) > 3 * MAX_PIXELS:
             raise InputError(f"it is past the limit of {MAX_PIXELS:,} pixels of three bands.")
+        bands = _red_first(file, bands) if len(bands) == 3 else bands
         values, valid = file.read(bands), file.dataset_mask() > 0
         valid &= np.isfinite(values).all(0)
         if not file.crs:

@@ -1,7 +1,8 @@
 """Windows and targets for the outlook network, issued at any hour.
 
-A window is drawn round a past detection, with a weight that rests on earlier rows alone. So specks
-that went out come up as often as they do in a briefing, and the probabilities stay honest.
+A window is drawn round a past detection, with a weight that rests on earlier rows alone. Specks are
+drawn more rarely than fires, and so is a fire that is shown so poorly that it looks like one.
+Otherwise the network would learn to take specks for such fires.
 """
 
 from __future__ import annotations
@@ -33,7 +34,8 @@ from wfxr.models.stage import Stage
 from wfxr.training import augment, occlusion
 
 TRIES = 20  # to draw a window with fire, whose future is known
-NEIGHBOURHOOD_PIXELS = 16  # a side, within which detections count as one fire's for their weights
+NEIGHBOURHOOD_PIXELS = 32  # a side, within which detections count as one fire's for their weights
+GOING = 25  # detections within three days, below which a fire is drawn less often
 SHIFT = 0.3  # of a window's size
 SCANNED = 3  # times as often are fires drawn that a geostationary satellite watched
 UNCONFIRMED = 0.02  # the weight of a geostationary row, of which a fire has one every five minutes
@@ -93,14 +95,19 @@ class OutlookSamples(Dataset):
     def __getitem__(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         rng = np.random.default_rng([self.seed, number])
         for _ in range(TRIES):
-            shown, target = self.draw(rng)
-            if any(front_rows(shown)) and np.isfinite(target).any():
+            shown, target, odds = self._try(rng)
+            if rng.random() < odds and any(front_rows(shown)) and np.isfinite(target).any():
                 break
         return self.stage.encode(shown), target
 
     def draw(self, rng: np.random.Generator) -> tuple[Window, np.ndarray]:
         """What the model is shown, and its targets."""
-        truth = self._read(rng)
+        return self._try(rng)[:2]
+
+    def _try(self, rng: np.random.Generator) -> tuple[Window, np.ndarray, float]:
+        """Those, and how often what is shown would be drawn, over how often the fire was."""
+        whole = self._read(rng)
+        truth = augment.with_some_satellites(whole, 0.4, rng)
         assert truth.detections is not None
         shown = truth.history(self.stage.reads.days)
         shown = _degraded(shown, rng) if self.degrade else shown
@@ -109,7 +116,8 @@ class OutlookSamples(Dataset):
         # Rows from before a cold start are not known to anyone.
         start = shown.detections.time[0] if shown.detections else truth.issued
         known = truth.detections.since(min(start, truth.issued - 2 * 24))
-        return shown.assign(**{BURNED: burned[None]}), burned_within(truth, known, burned)
+        target, odds = burned_within(truth, known, burned), _interest(shown) / _interest(whole)
+        return shown.assign(**{BURNED: burned[None]}), target, odds
 
     def _read(self, rng: np.random.Generator) -> Window:
         for _ in range(TRIES):
@@ -127,10 +135,8 @@ class OutlookSamples(Dataset):
         near = np.flatnonzero(redraw.needs.holds(rows.y, rows.x))
         time, going = rows.time[near], self.anchors.out_on[number][near] >= last
         kept = (going | (time > issued - STEPS * STEP)) & (time <= issued + HORIZONS[-1])
-        window = augment.with_some_satellites(
-            replace(window, detections=rows[near[kept]]), 0.4, rng
-        )
-        return augment.with_wind_errors(redraw(window), rng) if self.degrade else redraw(window)
+        window = redraw(replace(window, detections=rows[near[kept]]))
+        return augment.with_wind_errors(window, rng) if self.degrade else window
 
 
 def burned_within(truth: Window, rows: Detections, burned: np.ndarray) -> np.ndarray:
@@ -186,7 +192,7 @@ def _degraded(history: Window, rng: np.random.Generator) -> Window:
             history, geostationary=history.geostationary[history.geostationary.time < last]
         )
     history = replace(history, environment=environment)
-    match rng.choice(["none", "late", "masked", "cold", "maps"], p=[0.78, 0.06, 0.04, 0.05, 0.07]):
+    match rng.choice(["none", "late", "masked", "cold", "maps"], p=[0.85, 0.04, 0.03, 0.03, 0.05]):
         case "late":
             history = _stalled(history, issued - rng.uniform(0, 36))
         case "masked":
@@ -216,8 +222,15 @@ def _weights(rows: Detections) -> np.ndarray:
     goes_on = _count_before(rows, 4, 6, 60) > 0
     age = rows.time - pd.Series(rows.time).groupby(rows.row * 2**32 + rows.col).transform("first")
     novelty = np.select([age < 3 * 24, age < 20 * 24], [1, 0.4], 0.03)
-    size = np.minimum(recent / 20, 1) ** 0.6 * np.maximum(recent / 20, 1) ** -0.35
+    size = np.minimum(recent / GOING, 1) ** 0.7 * np.maximum(recent / GOING, 1) ** -0.4
     return novelty * size * np.where(goes_on, 1, 0.4)
+
+
+def _interest(window: Window) -> float:
+    """About the sum of its rows' weights, up to that of a going fire."""
+    viirs, scans = front_rows(window)
+    count = len(viirs.since(window.issued - 72)) + len(scans) / 4 + 1
+    return min(count / GOING, 1) ** 1.7
 
 
 def _count_before(rows: Detections, cell: int, least: float, most: float) -> np.ndarray:

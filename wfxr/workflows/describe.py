@@ -1,5 +1,6 @@
 """What a file holds, which of its days look incomplete, and which model fits it."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +25,7 @@ from wfxr.imputation.monthly import VARIABLES
 from wfxr.incidents.census import census
 from wfxr.inference.forecasting import forecast
 from wfxr.inference.reconstruction import reconstruct
+from wfxr.products.parts import parts_of
 from wfxr.products.reading import open_forecast, open_product, store_in
 from wfxr.sources.collections import firms_files_in, is_gridded, open_fires
 from wfxr.sources.firms.cubes import cube_of
@@ -53,7 +55,9 @@ def describe(inputs: Inputs, models: Sequence[str] = ()) -> list[str]:
             *_forecasts(open_forecast(first)),
             "A GeoTIFF does not tell fires from static heat.",
         ]
-    if store_in(first):
+    if store_in(first) or (
+        folder.is_dir() and parts_of(first).keys() - {os.fspath(first).rstrip("/")}
+    ):
         return _forecasts(open_forecast(first))
     if is_zarr(first):
         with reading(first):
@@ -161,7 +165,7 @@ def _forecasts(ds: xr.Dataset) -> list[str]:
                 lines.append(f"{count:,} of them are {what}.")
         if len(absent := pd.date_range(days[0], days[-1]).difference(days)):
             lines.append(f"None was made from {list_days(absent)}.")
-        return lines
+        return lines + notes_of(ds)
     if kind is OUTLOOK:
         issued = f"An outlook from {ds.attrs.get('valid_from')} to {ds.attrs.get('valid_until')}."
         return summary.framed(ds, [issued, _place(Grid.of(ds)), *notes_of(ds)])

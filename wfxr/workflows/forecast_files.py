@@ -63,10 +63,10 @@ class ForecastRun(Run):
         suffixes = (".gpkg", ".csv", ".png", ".html") if self.html else (".gpkg", ".csv", ".png")
         return [*names, *(self.stem + suffix for suffix in suffixes), f"{self.stem}.json"]
 
-    def check(self) -> None:
+    def check(self, *, is_repeat: bool) -> None:
         if self.html:
             import wfxr.plot.web  # noqa: F401  (a missing extra should stop the job now)
-        super().check()
+        super().check(is_repeat=is_repeat)
 
     def make(self, files: Mapping[str, Path]) -> Report:
         result, grid = self.first, Grid.of(self.first)

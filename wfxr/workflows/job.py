@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import glob
 import hashlib
 import json
 import logging
@@ -23,12 +22,13 @@ from dask.base import tokenize
 from wfxr.cube.clock import now
 from wfxr.cube.schema import standardise, with_box
 from wfxr.cube.space.projection import Bounds
-from wfxr.errors import InputError, WfxrError
+from wfxr.errors import InputError, OutputError, WfxrError
 from wfxr.products.folder import Folder, Item
 from wfxr.products.lock import locked
+from wfxr.products.parts import parts_of
 from wfxr.sources.inputs import Inputs
 from wfxr.sources.outlook_cubes import STALE
-from wfxr.sources.paths import Source, locate, make_folder, writing
+from wfxr.sources.paths import Source, make_folder, scrub, writing
 from wfxr.version import __version__
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 
 Data = Source | Sequence[Source] | xr.Dataset | Inputs
 BUNDLED = Path(__file__).parents[1] / "models/weights"
+ARCHIVED = "wfxr:archived"  # false in the STAC item of a run that its archive did not take
 log = logging.getLogger(__name__)
 
 
@@ -70,9 +71,9 @@ class Job:
         folder, notes = self.folder, list(stale)
         with _turn_at(folder) as check_lock:
             folder.finish_publishing()
-            if (found := folder.finished_run(key)) and (not self.archive or exists(self.archive)):
+            if (found := folder.finished_run(key)) and self._is_archived(found[1]):
                 return _outcome(*found, notes, unchanged=True, stale=bool(stale))
-            (run := prepare()).check()
+            (run := prepare()).check(is_repeat=bool(found))
             with _workplace(folder, key) as scratch:
                 files = run.write(scratch)
                 for path in files.values():  # some disks report that they are full only now
@@ -80,12 +81,26 @@ class Job:
                         os.fsync(file.fileno())
                 if self.inputs and self.inputs.stamp() != self.state:
                     raise InputError("The input changed while the job ran. Run it again.")
-                notes += run.archive()
+                item, fault = json.loads(files[name := run.names[-1]].read_text()), None
+                try:
+                    notes += run.archive()
+                except Exception as error:  # nothing that is wrong there may cost the products
+                    fault, item["properties"][ARCHIVED] = error, False
+                    files[name].write_text(json.dumps(item, indent=2))
                 check_lock()
-                item = json.loads(files[name := run.names[-1]].read_text())
                 folder.publish(files, name, key)
             log.info("Published to %s.", folder.label)
+        if fault:
+            kind = type(fault) if isinstance(fault, WfxrError) else OutputError
+            text = f"All is published to {folder.label}, but it is NOT ARCHIVED: {fault}"
+            raise kind(scrub(text, self.archive or ""))
         return _outcome(name, item, notes, unchanged=False, stale=bool(stale))
+
+    def _is_archived(self, item: Item) -> bool:
+        if not self.archive:
+            return True
+        with writing(self.archive):
+            return item["properties"].get(ARCHIVED, True) and bool(parts_of(self.archive))
 
 
 def as_inputs(data: Data, bbox: Bounds | None) -> Inputs | xr.Dataset:
@@ -104,15 +119,6 @@ def staleness(
     note = f"STALE: the data end at {end:%Y-%m-%d %H:%M} UTC, {age.days:,} day(s) ago."
     log.warning(note)
     return [note]
-
-
-def exists(archive: Source) -> bool:
-    with writing(archive):
-        filesystem, path = locate(archive)
-        filesystem.invalidate_cache()
-        return filesystem.exists(f"{path}/.zmetadata") or bool(
-            filesystem.glob(f"{glob.escape(path)}/*/.zmetadata")
-        )
 
 
 def holds_only_simulation(out: Path) -> bool:

@@ -17,10 +17,10 @@ from wfxr.products.folder import Folder
 from wfxr.scheduling import Progress
 from wfxr.sources.environment import ScansLike, WeatherLike
 from wfxr.sources.gathering import EnvironmentSources
-from wfxr.sources.outlook_cubes import COVERED, FILES_END, LAST_ROW, WHOLE, OutlookInputs
+from wfxr.sources.outlook_cubes import COVERED, FILES_END, LAST_ROW, OutlookInputs
 from wfxr.sources.paths import Source, public_name, writing
-from wfxr.workflows.archives import archive_of
 from wfxr.workflows.job import Data, Job, Outcome, as_inputs, staleness
+from wfxr.workflows.outlook_history import EarlierOutlooks
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -87,8 +87,8 @@ def run_outlook(
     job = Job.of(Folder.at(out, OUTLOOK), data, archive)
     environment = EnvironmentSources(weather, wind, ground, geostationary, perimeters, barriers)
     given = OutlookInputs(data, live, as_of, environment)
-    earlier = archive_of(archive, WHOLE)
-    cubes = given.open(crs=None if earlier is None else Grid.of(earlier).crs)
+    earlier = EarlierOutlooks.in_archive(archive) if archive else None
+    cubes = given.open(crs=earlier and earlier.crs)
     issued, first = given.issue_time(cubes), next(iter(cubes.values()))
     Grid.of(first).require_crs()
     listed = None if places is None else (places.to_wkb(hex=True).to_csv(), places.crs.to_wkt())
@@ -105,17 +105,19 @@ def run_outlook(
         from wfxr.products.briefing.headline import DataState
         from wfxr.workflows.outlook_files import OutlookRun
 
-        loaded, lazy, fires, results = load_model(model).on(device), {}, {}, {}
+        loaded, lazy, results = load_model(model).on(device), {}, {}
         for name, cube in cubes.items():
-            lazy[name] = cube = as_observed(cube if cube.active_fire.chunks else cube.chunk())
-            issue_times(cube, [issued])
-            fires[name] = tracked(cube, issued).compute()
-            known = dask.delayed(fires[name], f"fires-{key}-{name}", traverse=False)
-            result = outlook_of(cube, loaded, issued, known)
+            lazy[name] = as_observed(cube if cube.active_fire.chunks else cube.chunk())
+            issue_times(lazy[name], [issued])
+        (fires,) = dask.compute({name: tracked(cube, issued) for name, cube in lazy.items()})
+        for name, cube in lazy.items():
+            burning = dask.delayed(fires[name].burning, f"burning-{key}-{name}", traverse=False)
+            result = outlook_of(cube, loaded, issued, burning)
             results[name] = result.assign_attrs(region=name) if len(cubes) > 1 else result
         end = min(pd.Timestamp(first.attrs.get(LAST_ROW, issued)), issued)
         age = DataState(present, end, bool(stale), bool(first.attrs.get(COVERED, True)))
-        return OutlookRun(job, key, results, overwrite, progress, lazy, fires, places, age, stale)
+        shared = job, key, results, overwrite, progress
+        return OutlookRun(*shared, lazy, fires, places, age, stale, earlier)
 
     with writing(out):
         return job.run(key, prepare, stale)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -32,8 +33,7 @@ from wfxr.products.contours import LEVELS, contours_of, outliner
 from wfxr.products.geopackage import in_degrees, write_geopackage
 from wfxr.products.sheets import write_csv
 from wfxr.workflows import summary
-from wfxr.workflows.archives import archive_of, fitted
-from wfxr.workflows.outlook_history import history_of
+from wfxr.workflows.outlook_history import EarlierOutlooks
 from wfxr.workflows.run import Report, Run
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,8 @@ class Found:
     """In one region."""
 
     region: Region
-    contours: gpd.GeoDataFrame  # in degrees
+    incidents: gpd.GeoDataFrame  # in degrees, as are the contours
+    contours: gpd.GeoDataFrame
     exposure: pd.DataFrame | None
 
 
@@ -55,6 +56,7 @@ class OutlookRun(Run):
     assets: gpd.GeoDataFrame | None
     data: DataState
     stale: list[str]
+    earlier: EarlierOutlooks | None
 
     @cached_property
     def stems(self) -> dict[str, str]:
@@ -68,16 +70,16 @@ class OutlookRun(Run):
         tables += ["fire_weather.csv"] * any(map(has_fire_weather, self.cubes.values()))
         return ["briefing.html", "briefing.json", *tables, "outlook.gpkg", *rasters, "outlook.json"]
 
-    def entries(self, results: Mapping[str, xr.Dataset]) -> Iterator[tuple[xr.Dataset, str]]:
-        return ((fitted(result, store), store) for result, store in super().entries(results))
-
     def make(self, files: Mapping[str, Path]) -> Report:
-        found = {
-            name: self._write_region(name, files[f"{stem}.tif"])
-            for name, stem in self.stems.items()
-        }
+        with ThreadPoolExecutor(1) as meanwhile:  # one region is finished as the next is computed
+            pending = {
+                name: meanwhile.submit(self._compute_region(name, files[f"{stem}.tif"]))
+                for name, stem in self.stems.items()
+            }
+        found = {name: future.result() for name, future in pending.items()}
         regions = {name: part.region for name, part in found.items()}
-        incidents, assets = _rounded(_joined(regions)), self.assets
+        incidents = _rounded(listing.ranked(pd.concat(part.incidents for part in found.values())))
+        assets = self.assets
         if assets is not None:
             findings = _rounded(exposure.combined([part.exposure for part in found.values()]))
             assets = exposure.beside(assets, _in_doubt(findings, incidents))
@@ -95,16 +97,18 @@ class OutlookRun(Run):
         contours = pd.concat([part.contours for part in found.values()], ignore_index=True)
         write_geopackage(files["outlook.gpkg"], public, contours, assets)
 
-        notes, table = self._notes(regions), _without_shapes(incidents)
+        history, faults = self._history(assets)
+        notes, table = self._notes(regions) + faults, _without_shapes(incidents)
         briefing = Briefing(
-            self.first, regions, table, assets, self.data, self.stale + notes, self._history(assets)
+            self.first, regions, table, assets, self.data, self.stale + notes, history
         )
         page.write(content := briefing.content(), files["briefing.json"], files["briefing.html"])
         return Report(
             summary.of_outlook(self.first, table, content["headline"]), notes, content["stale"]
         )
 
-    def _write_region(self, name: str, raster: Path) -> Found:
+    def _compute_region(self, name: str, raster: Path) -> Callable[[], Found]:
+        """Go through its blocks, and return what is then left to do."""
         cube, fires, result = self.cubes[name], self.fires[name], self.results[name]
         if len(self.results) > 1:
             result = with_notes(result, f"This is the region {name}, of {', '.join(self.results)}.")
@@ -116,20 +120,24 @@ class OutlookRun(Run):
         products = [cog, outlines, prospects.product, *(assessment.products if assessment else ())]
         self.draft(name).fill(result, products, self.progress)  # type: ignore[arg-type]
 
-        cog.finish()
-        qgis.write_style(
-            raster.with_suffix(".qml"),
-            1 + prospects.hours.index(prospects.leading),
-            with_burned=True,
-        )
-        polygons, fields = contours_of(result, outlines, LEVELS)
-        contours = gpd.GeoDataFrame(
-            fields, geometry=in_degrees(gpd.GeoSeries(polygons, crs=grid.crs))
-        )
-        incidents = listing.describe(fires, cube, prospects)
-        region = Region(cube, fires, prospects, incidents, assessment and assessment.threats())
-        front = (fires.front[["row", "col"]].to_numpy() - (grid.box.top, grid.box.left)).T
-        return Found(region, contours, assessment and assessment.findings(front))
+        def finish() -> Found:
+            cog.finish()
+            band = 1 + prospects.hours.index(prospects.leading)
+            qgis.write_style(raster.with_suffix(".qml"), band, with_burned=True)
+            polygons, fields = contours_of(result, outlines, LEVELS)
+            contours = in_degrees(gpd.GeoSeries(polygons, crs=grid.crs))
+            incidents = listing.describe(fires, cube, prospects)
+            front = (fires.front[["row", "col"]].to_numpy() - (grid.box.top, grid.box.left)).T
+            return Found(
+                Region(cube, fires, prospects, incidents, assessment and assessment.threats()),
+                incidents.assign(
+                    region=name, **{k: in_degrees(incidents[k]) for k in listing.SHAPES}
+                ),
+                gpd.GeoDataFrame(fields, geometry=contours),
+                assessment and assessment.findings(front),
+            )
+
+        return finish
 
     def _notes(self, regions: Mapping[str, Region]) -> list[str]:
         """One that holds for only some regions names them."""
@@ -148,27 +156,18 @@ class OutlookRun(Run):
                 f"outlook.tif and the root of outlook.zarr hold {first}; each other has a COG "
                 "and a group."
             )
-        for name, region in regions.items():
-            if (held := archive_of(self.job.archive, name)) is not None:
-                west, south, east, north = Grid.of(held).bounds
-                going = region.incidents.query("kind == 'fire' and status == 'active'")
-                if count := len(going) - len(going.cx[west:east, south:north]):
-                    notes.append(
-                        f"{count:,} active fire(s) lie off the archive's grid, which is that of "
-                        "its first day, and are not archived. To cover them, start with --bbox."
-                    )
         return notes
 
-    def _history(self, assets: gpd.GeoDataFrame | None) -> History | None:
-        if not (archive := self.job.archive):
-            return None
+    def _history(self, assets: gpd.GeoDataFrame | None) -> tuple[History | None, list[str]]:
+        """And a note, if the archive cannot be read."""
+        if not self.earlier:
+            return None, []
         if assets is not None:
-            assets = assets.reset_index(drop=True).loc[
-                lambda table: table[PROBABILITIES[-1]] >= LIKELY
-            ]
+            assets = assets.reset_index(drop=True)
+            assets = assets[assets[PROBABILITIES[-1]] >= LIKELY]
         issued, what_if = issue_time_of(self.first), WHAT_IF in self.first.coords
         with dask.config.set(scheduler="threads"):  # a cluster may not see the archive
-            return history_of(archive, self.cubes, issued, assets, what_if=what_if)
+            return self.earlier.history(self.cubes, issued, assets, what_if=what_if)
 
 
 def _in_doubt(findings: pd.DataFrame, incidents: pd.DataFrame) -> pd.DataFrame:
@@ -179,17 +178,6 @@ def _in_doubt(findings: pd.DataFrame, incidents: pd.DataFrame) -> pd.DataFrame:
             unknown & (findings[PROBABILITIES[-1]] < LIKELY), exposure.UNKNOWN
         )
     )
-
-
-def _joined(regions: Mapping[str, Region]) -> gpd.GeoDataFrame:
-    """One ranking, in degrees."""
-    tables = [
-        region.incidents.assign(
-            region=name, **{key: in_degrees(region.incidents[key]) for key in listing.SHAPES}
-        )
-        for name, region in regions.items()
-    ]
-    return listing.ranked(pd.concat(tables))
 
 
 def _without_shapes(table: gpd.GeoDataFrame) -> pd.DataFrame:

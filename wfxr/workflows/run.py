@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,11 +15,9 @@ import xarray as xr
 from wfxr.cube.clock import list_days
 from wfxr.cube.results import require_kind
 from wfxr.products import stac
-from wfxr.products.archive import Archived, as_entries, check_archive, to_archive
+from wfxr.products.archive import Archived, to_archive
 from wfxr.products.zarr_store import Draft
 from wfxr.scheduling import Progress
-from wfxr.sources.paths import writing
-from wfxr.workflows.archives import store_of
 from wfxr.workflows.summary import framed
 
 if TYPE_CHECKING:
@@ -59,11 +57,9 @@ class Run(ABC):
         draft = self.job.folder.draft(self.key)
         return draft if self.results[region] is self.first else draft.group(region)
 
-    def check(self) -> None:
-        self.job.folder.check_free(self.names, overwrite=self.overwrite)
-        for entry, store in self.entries(self.results):
-            with writing(store):
-                check_archive(as_entries(entry), store)
+    def check(self, *, is_repeat: bool) -> None:
+        """A run may always replace its own products."""
+        self.job.folder.check_free(self.names, overwrite=self.overwrite or is_repeat)
 
     def write(self, scratch: Path) -> dict[str, Path]:
         files, folder = {name: scratch / name for name in self.names}, self.job.folder
@@ -82,28 +78,20 @@ class Run(ABC):
         stac.write_item(described, files[item], assets, facts)
         return files
 
-    def entries(self, results: Mapping[str, xr.Dataset]) -> Iterator[tuple[xr.Dataset, str]]:
-        """Each region's result as its archive takes it, and that archive."""
-        for region, result in results.items() if self.job.archive else ():
-            yield result, store_of(self.job.archive, region)  # type: ignore[arg-type]
-
     def archive(self, done: Sequence[Archived] = ()) -> list[str]:
         """Add what was written to the archive, if there is one. Returns notes, also on `done`."""
-        stored = {name: self.draft(name).stored(result) for name, result in self.results.items()}
+        if not (store := self.job.archive):
+            return []
+        stored = (self.draft(name).stored(result) for name, result in self.results.items())
         with dask.config.set(scheduler="threads"):  # a cluster may not see the draft
-            done = [
-                *done,
-                *(to_archive(*pair, overwrite=self.overwrite) for pair in self.entries(stored)),
-            ]
+            done = [*done, *(to_archive(one, store, overwrite=self.overwrite) for one in stored)]
+        added, kept = ([t for one in done for t in getattr(one, k)] for k in ("added", "kept"))
         lists = {
-            f"Archived: the {require_kind(self.first).name}s from": [
-                t for one in done for t in one.added
-            ],
-            "Already in the archive, and kept:": [time for one in done for time in one.kept],
+            f"Archived: the {require_kind(self.first).name}s from": added,
+            "Already in the archive, and kept:": kept,
         }
-        days = {
-            text: pd.DatetimeIndex(times).normalize().unique()
+        return [
+            f"{text} {list_days(pd.DatetimeIndex(times).normalize().unique())}."
             for text, times in lists.items()
             if times
-        }
-        return [f"{text} {list_days(which)}." for text, which in days.items()]
+        ]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 from rioxarray.exceptions import RioXarrayError
@@ -19,7 +20,7 @@ from wfxr.errors import CubeError, InputError
 from wfxr.evaluation.outlooks import SCENE
 from wfxr.evaluation.truth import truth_for
 from wfxr.evaluation.verification import verify
-from wfxr.products.reading import open_forecast, regions_in
+from wfxr.products.reading import open_parts
 from wfxr.products.sheets import write_csv
 from wfxr.sources.inputs import Inputs
 from wfxr.sources.paths import Source
@@ -47,7 +48,7 @@ def run_verification(
 ) -> pd.DataFrame:
     for path in filter(None, [table, picture]):
         check_free(path, overwrite=overwrite)
-    results = _within(bbox, [open_forecast(store) for store in regions_in(forecast)])
+    results = _within(bbox, open_parts(forecast))
     result, kind = results[0], require_kind(results[0])
     if picture and kind.issued in result.dims:
         raise InputError("--picture draws one forecast, and this is an archive of many.")
@@ -90,7 +91,7 @@ def _within(bbox: Bounds | None, regions: list[xr.Dataset]) -> list[xr.Dataset]:
 def _scores(
     regions: list[xr.Dataset], truths: list[xr.Dataset], allow_incomplete: bool
 ) -> pd.DataFrame:
-    """A region whose overpasses are still to come does not hold up the others."""
+    """A part whose overpasses are still to come does not hold up the others."""
     tables, errors = [], []
     for region, truth in zip(regions, truths, strict=True):
         try:
@@ -100,8 +101,9 @@ def _scores(
     if not tables:
         raise errors[0]
     notes = [note for table in tables for note in table.attrs["notes"]]
-    notes += [f"In one region: {error}" for error in errors]
+    notes += [f"In one part: {error}" for error in errors]
     scores = pd.concat(tables)
+    scores = scores.iloc[np.argsort(scores.index.get_level_values(0), kind="stable")]
     scores.attrs["notes"] = list(dict.fromkeys(notes))
     return scores
 

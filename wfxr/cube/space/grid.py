@@ -141,6 +141,10 @@ class Grid:
         """The bounds as text, for an attribute."""
         return " ".join(f"{edge:.0f}" for edge in self.bounds)
 
+    def matches(self, other: Grid) -> bool:
+        """Whether they have the same pixels, to within rounding. Their CRSs are not compared."""
+        return self.shape == other.shape and np.allclose(self.bounds, other.bounds, 0, self.dx / 99)
+
     def require_crs(self) -> str:
         if self.crs is None:
             raise CubeError(

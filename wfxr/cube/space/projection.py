@@ -39,6 +39,18 @@ def check_box(box: Bounds) -> None:
         )
 
 
+def with_surroundings(box: Bounds) -> Bounds:
+    """Widened by a degree of latitude on all sides: the ground from which fire can reach it."""
+    check_box(box)
+    west, south, east, north = box
+    across = 1 / max(np.cos(np.radians(max(-south, north))), 0.01)
+    if (east - west) % 360 + 2 * across >= 360 or east - west == 360:
+        west, east = -180, 180
+    else:
+        west, east = (west - across + 180) % 360 - 180, (east + across + 180) % 360 - 180
+    return west, max(south - 1, -90), east, min(north + 1, 90)
+
+
 def inside(box: Bounds, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
     west, south, east, north = box
     width = 360 if east - west >= 360 else (east - west) % 360

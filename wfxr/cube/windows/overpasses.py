@@ -26,8 +26,9 @@ def overpass_times(window: Window, steps: np.ndarray) -> np.ndarray:
 
 def missed_share(window: Window, steps: np.ndarray, until: np.ndarray) -> np.ndarray:
     """How much of each step's overpass came after the hour `until` of its day."""
-    due = overpass_times(window, steps)
-    hour, until = due % 24, _on_day(window, until, due // 24)
+    due = overpass_times(window, steps).astype("float32")
+    day = np.floor(due / 24)
+    hour, until = due - 24 * day, _on_day(window, until, day)
     missed = np.clip((hour + SPREAD - until) / (2 * SPREAD), 0, 1)
     return np.where(until < 24, np.where(until > 0, missed, 1), 0)
 
@@ -40,9 +41,9 @@ def unseen_share(window: Window, steps: np.ndarray) -> np.ndarray:
     if not (unseen.any() or (until < 24).any()):
         return np.zeros((len(steps), 1, 1), "float32")
     due = overpass_times(window, steps)
-    unseen = _on_day(window, unseen, due // 24)
+    unseen = _on_day(window, unseen, day := np.floor(due / 24))
     if (window["missing_overpass"] > 0).any():
-        missing = _on_day(window, window["missing_overpass"], due // 24)
+        missing = _on_day(window, window["missing_overpass"], day)
         night = is_night(due, window.longitude)
         unseen = unseen & (missing != np.where(night, MISSING_AFTERNOON, MISSING_NIGHT))
     if not (until < 24).any():

@@ -16,7 +16,7 @@ from wfxr.sources.firms.formats import read_rows
 from wfxr.sources.paths import Source, public_name, reading
 
 SATELLITES = {  # those that carry VIIRS, as FIRMS's products, NOAA and others spell them
-    r"n|(s|suomi)?npp|sv|suomi": "N",
+    r"n|(s|suomi)?npp(375d?)?|sv|suomi": "N",
     r"1|j0?1|vj1|jpss1|n(oaa)?20": "N20",
     r"2|j0?2|vj2|jpss2|n(oaa)?21": "N21",
     r"j0?4|jpss4|n(oaa)?22": "N22",
@@ -24,6 +24,14 @@ SATELLITES = {  # those that carry VIIRS, as FIRMS's products, NOAA and others s
 WIDEST_SCAN = 0.9  # km; VIIRS's pixels are at most 0.8, and MODIS's at least 1
 CONFIDENCES = ("l", "n", "h", "low", "nominal", "high")
 HOLDS_A_DATE = r"\d{4}[-/.]\w+[-/.]|[-/.]\w+[-/.]\d{4}|\d{9}"
+LOW = ("l", "low", "baja", "baixa", "faible", "niedrig")
+NOT_LOW = (
+    *("n", "nominal", "normal", "m", "medium", "media", "moderate", "h", "high", "alta"),
+    *("", "na", "n/a", "nan", "none", "null", "unknown", "-"),
+)
+CODES = ((0, 1, 2), (7, 8, 9))  # for low, nominal and high: Earth Engine's, and NASA's fire mask's
+LOW_PERCENT = 30
+FILL_MW = 9999  # from which a power is taken for a mark that none was measured
 FIRST_VIIRS_DAY = pd.Timestamp("2012-01-01")
 
 
@@ -35,8 +43,12 @@ class FirmsFile:
 
     @classmethod
     def read(cls, source: Source, date_format: str | None = None) -> "FirmsFile":
+        return cls.of(source, read_detections(source, date_format))
+
+    @classmethod
+    def of(cls, source: Source, table: pd.DataFrame) -> "FirmsFile":
         """An archive, which has `type`, holds whole days. A recent file stops at its last row."""
-        file = cls(public_name(source), read_detections(source, date_format), pd.NaT)
+        file = cls(public_name(source), table, pd.NaT)
         if file.seen.empty:
             return file
         day = file.seen["day"].max()
@@ -54,7 +66,13 @@ class FirmsFile:
         table = self.table
         if table.empty:
             return table
-        return table[table["viirs"] & ((table["lon"] != 0) | (table["lat"] != 0))]
+        is_seen = table["viirs"] & ((table["lon"] != 0) | (table["lat"] != 0))
+        return table if is_seen.all() else table[is_seen]
+
+    @cached_property
+    def hours(self) -> np.ndarray:
+        """Of those rows, since 1970."""
+        return hours_of(self.seen["day"].to_numpy()) + self.seen["hour"].to_numpy()
 
     @cached_property
     def start(self) -> pd.Timestamp:
@@ -71,14 +89,18 @@ class FirmsFile:
         return outline(self.bounds)
 
 
-def read_detections(source: Source, date_format: str | None = None) -> pd.DataFrame:
+def read_detections(
+    source: Source, date_format: str | None = None, *, allow_future: bool = False
+) -> pd.DataFrame:
     """Every row: `lon`, `lat`, `day`, `hour`, `frp`, `satellite`, and what decides its use."""
     with reading(source):
-        parts = [typed_rows(part, date_format) for part in read_rows(source)]
+        parts = [typed_rows(part, date_format, allow_future) for part in read_rows(source)]
         return pd.concat(parts, ignore_index=True)
 
 
-def typed_rows(table: pd.DataFrame, date_format: str | None) -> pd.DataFrame:
+def typed_rows(
+    table: pd.DataFrame, date_format: str | None, allow_future: bool = False
+) -> pd.DataFrame:
     def words(name: str) -> pd.Series:
         if name not in table:
             return pd.Series("", index=table.index, name=name)
@@ -92,10 +114,17 @@ def typed_rows(table: pd.DataFrame, date_format: str | None) -> pd.DataFrame:
     satellite, instrument, confidence = map(words, ("satellite", "instrument", "confidence"))
     shifted = confidence.str.contains(r"viirs|modis|\d[nu]?rt") | instrument.isin(CONFIDENCES)
     columns.refuse(confidence, shifted, "a confidence. Was a file with other columns joined on?")
+    by_instrument = {name: _satellite(name) for name in instrument.unique()}  # "Suomi NPP VIIRS"
+    by_instrument = {k: v if v in SATELLITES.values() else "" for k, v in by_instrument.items()}
     satellite = satellite.map({name: _satellite(name) for name in satellite.unique()})
-    viirs = _is_viirs(instrument, satellite, words("scan"))
-    impossible = (day < FIRST_VIIRS_DAY) | (day > now() + pd.Timedelta(days=366))
-    dates = table.get("acq_date", table.get("acq_time"))
+    if any(by_instrument.values()):
+        satellite = satellite.where(satellite != "", instrument.map(by_instrument))
+        instrument = instrument.mask(instrument.map(by_instrument) != "", "viirs")
+    viirs = _is_viirs(instrument, satellite, words("scan").str.removesuffix("km"))
+    impossible = (day < FIRST_VIIRS_DAY) | (
+        (day > now() + pd.Timedelta(days=366)) & (not allow_future)
+    )
+    dates = table.get("acq_epoch", table.get("acq_date", table.get("acq_time")))
     columns.refuse(dates, viirs & impossible, "a day on which VIIRS has flown")
     return pd.DataFrame(
         {
@@ -106,7 +135,7 @@ def typed_rows(table: pd.DataFrame, date_format: str | None) -> pd.DataFrame:
             "frp": _power(table["frp"]) if "frp" in table else np.nan,
             "satellite": satellite,
             "viirs": viirs,
-            "low_confidence": confidence.isin(["l", "low"]),
+            "low_confidence": confidence.isin(LOW) | _has_low_code(confidence.where(viirs, "")),
             "type": columns.numbers_or_nan(words("type")),
         }
     )
@@ -114,7 +143,8 @@ def typed_rows(table: pd.DataFrame, date_format: str | None) -> pd.DataFrame:
 
 def _when(table: pd.DataFrame, date_format: str | None) -> tuple[pd.Series, pd.Series]:
     """The UTC day and hour, from a column for each or from one for both."""
-    given = [table[name] for name in ("acq_date", "acq_time") if name in table]
+    names = ["acq_epoch"] if "acq_epoch" in table else ["acq_date", "acq_time"]
+    given = [table[name] for name in names if name in table]
     if not given:
         raise InputError("the column acq_date is missing, and no other gives the date.")
     if len(given) == 2 and not given[1][:1].str.contains(HOLDS_A_DATE).any():
@@ -136,12 +166,29 @@ def _is_viirs(instrument: pd.Series, satellite: pd.Series, scan: pd.Series) -> p
     return instrument.str.contains("viirs") | ((instrument == "") & fits)
 
 
+def _has_low_code(confidence: pd.Series) -> pd.Series:
+    """In codes or in percent. A negative number is a mark that there is none."""
+    number = columns.numbers_or_nan(confidence)
+    is_known = confidence.isin([*LOW, *NOT_LOW]) | (number <= 100)
+    columns.refuse(confidence, ~is_known, "low, nominal or high, or a code or percentage for those")
+    used = set(number[number >= 0].unique())
+    for codes in CODES:
+        if used <= set(codes):
+            return number == codes[0]
+    if max(used) < 10:
+        raise InputError(
+            f"its confidence has the values {', '.join(f'{n:g}' for n in sorted(used))}, and it "
+            "is not known which is low. Write them as l, n and h, or remove the column."
+        )
+    return number.between(0, LOW_PERCENT, "left")
+
+
 def _power(column: pd.Series) -> pd.Series:
     """In MW. NOAA marks one that was not measured with -999."""
-    given = column[column.str.contains(r"\d", na=False)]
+    given = column[column.str.contains(r"\d", na=False)].str.removesuffix("MW")
     comma = given[:100].str.contains(r",\d\d?$").any()
     power = columns.numbers(given, decimal_comma=comma).reindex(column.index)
-    return power.where(power >= 0)
+    return power.where(power.between(0, FILL_MW, "left"))
 
 
 def _satellite(name: str) -> str:

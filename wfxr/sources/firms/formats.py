@@ -15,10 +15,12 @@ OTHER_NAMES = tables.PLACE_NAMES | {
     "acq_date": (
         *("acq_datetime", "acq_date_time", "acquisition_date", "acqdate", "datetime", "date_time"),
         *("datetime_utc", "yyyymmdd_hhmm", "date", "yearday", "detection_time", "timestamp", "t"),
+        *("data_hora_gmt", "datahora", "data_pas"),  # INPE's
     ),
     "acq_time": ("acquisition_time", "acqtime", "time", "time_utc", "hhmm"),
-    "satellite": ("sat", "platform"),
-    "instrument": ("sensor", "method"),
+    "acq_epoch": (),  # Earth Engine's, whose acq_time is in seconds of the day
+    "satellite": ("sat", "platform", "satellite_name", "satelite", "satélite", "satellit"),
+    "instrument": ("sensor", "method", "sensor_name", "instrumento"),
     "confidence": ("conf",),
     "frp": ("frp_mw", "frp_(mw)", "fire_radiative_power", "power"),
     "scan": ("ds",),
@@ -74,8 +76,6 @@ def _read_json(content: bytes) -> list[pd.DataFrame]:
     except json.JSONDecodeError as error:
         raise InputError(f"the JSON is cut off or damaged at line {error.lineno}.") from None
     if isinstance(records, dict) and "features" in records:
-        if records.get("exceededTransferLimit"):
-            raise InputError("the service sent only its first rows. Ask for the rest, or for less.")
         return _read_layers({".json": text.encode()}) if records["features"] else [pd.DataFrame()]
     if not (isinstance(records, list) and all(isinstance(row, dict) for row in records)):
         raise InputError(f"expected a list of detections, but it holds {str(records)[:120]}.")

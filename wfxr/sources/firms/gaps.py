@@ -3,6 +3,9 @@ so that a later row never changes a forecast.
 """
 
 import numpy as np
+import pandas as pd
+
+from wfxr.cube.clock import hours_of
 
 BUSY = 20  # detections, beside which none at all is not credible
 SHORT = 0.05  # of the usual count
@@ -38,6 +41,17 @@ def absent_overpasses(hourly: np.ndarray, until: np.ndarray) -> np.ndarray:
         usual = before[-2]  # one busy day is not yet a habit
         absent[day] = usual >= BUSY and totals[day] <= SHORT * usual
     return absent
+
+
+def rows_missed(hours: np.ndarray, last: pd.Timestamp, due: pd.Timestamp) -> float:
+    """The rows that a silence from `last` to `due` would have held, going by the same hours of the
+    days before. `hours` are the times of all rows, since 1970.
+    """
+    start = hours_of(last) + ORBIT
+    silence = hours_of(due) - start
+    starts = start - 24 * np.arange(1, LOOK_BACK + 1)[:, None]
+    counts = ((hours > starts) & (hours <= starts + min(silence, 24))).sum(axis=1)
+    return float(np.median(counts) * max(silence / 24, 1))
 
 
 def early_ends(hourly: np.ndarray) -> np.ndarray:

@@ -1,14 +1,14 @@
-"""FIRMS's open feeds of the last seven days, with a cache that keeps the days before."""
+"""FIRMS's open feeds of the last seven days, joined to the cache of the days before."""
 
 from __future__ import annotations
 
 import logging
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import partial
 
-import numpy as np
 import pandas as pd
 import shapely
 
@@ -16,9 +16,9 @@ from wfxr.cube.clock import HOUR, now
 from wfxr.cube.space import projection
 from wfxr.cube.space.projection import Bounds
 from wfxr.errors import InputError, LateFeedError
-from wfxr.sources.firms.files import FirmsFile
-from wfxr.sources.paths import cache_folder, writing
-from wfxr.staging import staged
+from wfxr.sources.firms import gaps
+from wfxr.sources.firms.feed_cache import Day, FeedCache, joined
+from wfxr.sources.firms.files import FirmsFile, read_detections
 
 URL = "https://firms.modaps.eosdis.nasa.gov/data/active_fire"
 SATELLITES = {
@@ -40,11 +40,11 @@ FEEDS: dict[str, Bounds] = {  # the smallest first
     "Russia_Asia": (26, 9, 180, 83.5),
     "Global": (-180, -90, 180, 90),
 }
-FORMAT = "firms-1"  # the cache's folder, with the version of its layout
 LATENCY = 3 * HOUR  # until an overpass is in the feeds
 SILENCE = 13 * HOUR  # after a feed's last row, by which another overpass was due
-DAYS, GLOBAL_DAYS = 180, 14  # that are read from the cache, with a box and without
-ROOM_DEGREES = 1  # of latitude round a box, from which fire can reach it
+FEED_DAYS, FEW_ROWS = 7, 5
+WORLD_ROWS = 1000  # that the globe has on any day
+DAYS, GLOBAL_DAYS = 180, 14  # that are read from the cache; with no box, of the fires that are out
 log = logging.getLogger(__name__)
 
 
@@ -55,104 +55,130 @@ class Feeds:
     notes: list[str]
 
 
+@dataclass(frozen=True)
+class _Feed:
+    file: FirmsFile  # its end is the time up to which it is trusted
+    notes: list[str]
+    has_stalled: bool = False
+    world: FirmsFile | None = None  # the last day's rows anywhere, if they vouch for its silence
+
+    @property
+    def days(self) -> pd.DatetimeIndex:
+        if self.file.seen.empty:
+            return pd.DatetimeIndex([])
+        return pd.date_range(self.file.start, self.file.end)
+
+    @property
+    def whole_days(self) -> pd.DatetimeIndex:
+        """Those of which it holds all that FIRMS has. Its first may have lost its early rows."""
+        return self.days[1 : -1 if self.has_stalled else None]
+
+
 def read_feeds(bbox: Bounds | None) -> Feeds:
     """Fetch both satellites' feeds into the cache, and read it."""
-    area = FEEDS["Global"] if bbox is None else _widened(bbox)
-    covering = [name for name, box in FEEDS.items() if _covers(box, area)]
-    root = Path(cache_folder(), FORMAT)
+    area = FEEDS["Global"] if bbox is None else projection.with_surroundings(bbox)
+    covering = [n for n, box in FEEDS.items() if shapely.box(*box).covers(projection.outline(area))]
+    fetched, notes = _fetch_both(covering[0])
+    cache, today = FeedCache(), now().normalize()
+    for satellite, feed in fetched.items():
+        _keep(feed, cache, partial(Day, covering[0], satellite))
+
+    oldest, recent = (today - pd.Timedelta(days=n) for n in (DAYS, DAYS if bbox else GLOBAL_DAYS))
+    stored = [each for each in cache.days() if each.day >= oldest]
+    # Any feed's rows count, as the box may have changed; but not on days that today's feed holds.
+    fresh = {(name, day) for name, feed in fetched.items() for day in feed.whole_days}
+    older = [e for e in stored if e.day >= recent and (e.satellite, e.day) not in fresh]
+    tables = [cache.read(older, area), None if bbox else cache.going_on(recent, oldest)]
+    if count := len(cache.damaged):
+        notes.append(f"DEGRADED: {count:,} damaged file(s) in {cache.root} are left out.")
+    for note in notes:
+        log.log(logging.WARNING if note.startswith("DEGRADED") else logging.INFO, note)
+
+    # The feeds' rows beyond the box stay, since they show when the satellites were at work.
+    files = [f for feed in fetched.values() for f in (feed.file, feed.world) if f and len(f.seen)]
+    table, end = joined([*(file.seen for file in files), *tables]), max(f.end for f in files)
+    held = [e.day for e in stored if e.feed in covering and e not in cache.damaged]
+    days = pd.date_range(table["day"].min(), min(file.start for file in files), unit="ns")[:-1]
+    lost = days.difference(pd.DatetimeIndex(held))
+    return Feeds(FirmsFile(f"FIRMS's feeds for {covering[0]}", table, end), lost, notes)
+
+
+def _keep(feed: _Feed, cache: FeedCache, place: Callable[[pd.Timestamp], Day]) -> None:
+    """Rows that the feed has withdrawn go. Before its first whole day they are taken to have been
+    withdrawn only if they are few: many mean that it was cut short.
+    """
+    rows = feed.file.seen
+    week = pd.date_range(end=now().normalize(), periods=FEED_DAYS)
+    early = week[week <= feed.days[0]] if len(feed.days) else week
+    held = cache.read(set(map(place, early)) & set(cache.days()))
+    listed = rows["day"].isin(early).sum() if len(rows) else 0
+    withdrawn = early if held is not None and 0 < len(held) - listed <= FEW_ROWS else early[:0]
+    for day in feed.days.union(withdrawn):
+        own = rows[rows["day"] == day] if len(rows) else held[:0]  # type: ignore[index]
+        cache.keep(place(day), own, replace=day in feed.whole_days or day in withdrawn)
+
+
+def _fetch_both(name: str) -> tuple[dict[str, _Feed], list[str]]:
     with ThreadPoolExecutor() as pool:
-        asked = {name: pool.submit(_fetch, name, covering[0]) for name in SATELLITES}
-    fetched, notes = {}, []
+        asked = {satellite: pool.submit(_fetch, satellite, name) for satellite in SATELLITES}
+    fetched, failed = {}, {}
     for satellite, answer in asked.items():
         try:
             fetched[satellite] = answer.result()
         except InputError as error:
-            log.warning(note := f"DEGRADED: no new rows from {satellite}. {error}")
-            notes.append(note)
-    if not fetched:
-        raise LateFeedError(" ".join(note.removeprefix("DEGRADED: ") for note in notes))
-    for satellite, file in fetched.items():
-        _keep(file, root / covering[0] / satellite)
-        if file.end < now() - LATENCY - SILENCE:
-            notes.append(f"DEGRADED: {satellite}'s feed ends at {file.end:%Y-%m-%d %H:%M} UTC.")
-
-    oldest = now().normalize() - pd.Timedelta(days=DAYS if bbox else GLOBAL_DAYS)
-    stored = [
-        path for path in sorted(root.glob("*/*/*.parquet")) if path.stem >= f"{oldest:%Y-%m-%d}"
-    ]
-    # Any feed's rows count, as the box may have changed; but not on days that today's feed holds.
-    fresh = {satellite: _whole_days(file) for satellite, file in fetched.items()}
-    cached = {
-        path: _near(path, area)
-        for path in stored
-        if shapely.box(*FEEDS.get(path.parts[-3], area)).intersects(projection.outline(area))
-        and pd.Timestamp(path.stem) not in fresh.get(path.parent.name, ())
-    }
-    if damaged := [path for path, table in cached.items() if table is None]:
-        log.warning(note := f"DEGRADED: {len(damaged):,} damaged file(s) in {root} are left out.")
-        notes.append(note)
-    stored = [path for path in stored if path.parts[-3] in covering and path not in damaged]
-    # The feeds' rows beyond the box stay, since they show when the satellites were at work.
-    tables = [file.seen for file in fetched.values()] + list(cached.values())
-    table, last = _joined(tables), max(file.end for file in fetched.values())
-    end = max(last, min(now() - LATENCY, last + SILENCE))
-    days = pd.date_range(table["day"].min(), last.normalize(), unit="ns")
-    lost = days.difference(pd.DatetimeIndex([path.stem for path in stored]))
-    return Feeds(FirmsFile(f"FIRMS's feeds for {covering[0]}", table, end), lost, notes)
+            failed[satellite] = str(error)
+    # Beside a feed that is quiet, one with no rows at all is credible.
+    rows = sum(len(feed.file.seen) for feed in fetched.values())
+    for satellite, feed in fetched.items():
+        if feed.file.seen.empty and not (feed.world or 0 < rows < gaps.BUSY):
+            failed[satellite] = f"{feed.file.name}: it has no rows."
+    causes = [f"no new rows from {satellite}. {cause}" for satellite, cause in failed.items()]
+    if len(failed) == len(SATELLITES):
+        raise LateFeedError(" ".join(causes))
+    notes = [note for feed in fetched.values() for note in feed.notes]
+    return fetched, [f"DEGRADED: {cause}" for cause in causes] + notes
 
 
-def _fetch(satellite: str, feed: str) -> FirmsFile:
-    server = os.environ.get("WFXR_FIRMS_URL", URL).rstrip("/")
-    log.info("Fetching %s's feed for %s.", satellite, feed)
-    file = FirmsFile.read(f"{server}/{SATELLITES[satellite]}_{feed}_7d.csv")
-    if file.seen.empty:
-        raise LateFeedError(f"{file.name}: it has no rows.")
-    return file
+def _fetch(satellite: str, name: str) -> _Feed:
+    """A feed that has gone silent has stalled if it is usually busy at such hours. After a long
+    silence the global feed decides, since the globe is never quiet.
+    """
+    log.info("Fetching %s's feed for %s.", satellite, name)
+    (file, notes), due = _download(satellite, f"{name}_7d"), now() - LATENCY
+    is_empty = file.seen.empty
+    is_silent, has_stalled = is_empty or file.end < due - SILENCE, False
+    if not is_empty:
+        has_stalled = gaps.rows_missed(file.hours, file.end, due) >= gaps.BUSY
+    if world := _world(satellite) if is_silent else None:
+        rows = world.seen if is_empty else world.seen[world.hours > file.hours.max() + gaps.ORBIT]
+        unlisted = projection.inside(FEEDS[name], rows["lon"], rows["lat"]).sum()
+        has_stalled = world.end < due - LATENCY or unlisted >= gaps.BUSY
+        world = None if has_stalled else replace(world, end=due)
+    if is_empty:
+        return _Feed(file, notes, world=world)
+    last = f"{satellite}'s feed ends at {file.end:%Y-%m-%d %H:%M} UTC"
+    if has_stalled:
+        notes.append(f"DEGRADED: {last}. Its overdue overpasses count as unseen.")
+        return _Feed(file, notes, has_stalled=True)
+    notes += [f"{last}, which is taken as no fire since."] * is_silent
+    return _Feed(replace(file, end=max(file.end, due)), notes, world=world)
 
 
-def _whole_days(file: FirmsFile) -> pd.DatetimeIndex:
-    """Those of which a feed holds all that FIRMS has. Its first may have lost its early rows."""
-    return pd.date_range(file.start, file.seen["day"].max())[1:]
-
-
-def _keep(file: FirmsFile, folder: Path) -> None:
-    """A file for each day, also an empty one. A row that the feed has withdrawn goes."""
-    with writing(folder):
-        for day in pd.date_range(file.start, file.seen["day"].max()):
-            path, rows = folder / f"{day:%Y-%m-%d}.parquet", file.seen[file.seen["day"] == day]
-            earlier = (
-                _near(path, FEEDS["Global"])
-                if day not in _whole_days(file) and path.exists()
-                else None
-            )
-            with staged(path, overwrite=True) as draft:
-                _joined([rows, earlier]).to_parquet(draft)
-
-
-def _near(path: Path, area: Bounds) -> pd.DataFrame | None:
-    """None if the file is damaged."""
+def _world(satellite: str) -> FirmsFile | None:
     try:
-        table = pd.read_parquet(path)
-        return table[projection.inside(area, table["lon"], table["lat"])]
-    except (OSError, ValueError, KeyError):
+        file, _ = _download(satellite, "Global_24h")
+    except InputError:
         return None
+    return file if len(file.seen) >= WORLD_ROWS else None
 
 
-def _joined(tables: list[pd.DataFrame | None]) -> pd.DataFrame:
-    keys = ["day", "hour", "lat", "lon", "satellite"]
-    return pd.concat(tables).drop_duplicates(keys).sort_values(keys, ignore_index=True)
-
-
-def _widened(bbox: Bounds) -> Bounds:
-    projection.check_box(bbox)
-    west, south, east, north = bbox
-    across = ROOM_DEGREES / max(np.cos(np.radians(max(-south, north))), 0.01)
-    if (east - west) % 360 + 2 * across >= 360 or east - west == 360:
-        west, east = -180, 180
-    else:
-        west, east = (west - across + 180) % 360 - 180, (east + across + 180) % 360 - 180
-    return west, max(south - ROOM_DEGREES, -90), east, min(north + ROOM_DEGREES, 90)
-
-
-def _covers(feed: Bounds, area: Bounds) -> bool:
-    return shapely.box(*feed).covers(projection.outline(area))
+def _download(satellite: str, feed: str) -> tuple[FirmsFile, list[str]]:
+    """Without any rows that are dated in the future, and with a note on those."""
+    server = os.environ.get("WFXR_FIRMS_URL", URL).rstrip("/")
+    url = f"{server}/{SATELLITES[satellite]}_{feed}.csv"
+    table = read_detections(url, allow_future=True)
+    if table.empty:
+        return FirmsFile.of(url, table), []
+    future = table["day"] + pd.to_timedelta(table["hour"], "h") > now() + HOUR
+    note = f"Left out {future.sum():,} row(s) of {satellite}'s feed that are dated in the future."
+    return FirmsFile.of(url, table[~future]), [note] * bool(future.any())

@@ -64,6 +64,8 @@ class Selection:
             if count := unwanted[table.index].sum():
                 notes.append(f"Left out {count:,} detections {reason}.")
                 table = table[~unwanted[table.index]]
+        if count := (table["satellite"] == "").sum():
+            notes.append(f"{count:,} detections name no satellite, and are taken as VIIRS's.")
         return cls(name, files, seen, table, days, end, among(lost_days, days), notes)
 
     def part(self, files: Sequence[FirmsFile]) -> Selection:

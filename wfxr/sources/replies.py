@@ -1,7 +1,8 @@
-"""Replies of ArcGIS's feature services, such as NIFC's, and any other features in JSON."""
+"""Replies of feature services: ArcGIS's, such as NIFC's, and those of WFS and OGC API."""
 
 import json
 import os
+import re
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -10,6 +11,28 @@ from wfxr.sources import http, tables
 from wfxr.sources.paths import Source, is_http, read_bytes
 
 MORE = "exceededTransferLimit"
+CUT_SHORT = "the service sent only its first rows. Ask for the rest, or for less."
+
+
+def check_whole(suffix: str, content: bytes) -> None:
+    """Refuse a saved reply that says that there is more, and JSON that holds no features."""
+    if suffix == ".gml":
+        counts = dict(re.findall(rb'number(Matched|Returned)="(\d+)"', content[:5000]))
+        if len(counts) == 2 and int(counts[b"Matched"]) > int(counts[b"Returned"]):
+            raise InputError(CUT_SHORT)
+    if suffix not in (".json", ".geojson"):
+        return
+    reply = _parsed(content)
+    if "type" not in reply and "features" not in reply:
+        raise InputError(
+            f"it is JSON with {', '.join(list(reply)[:5])}, but not GeoJSON: it has no features. "
+            "Export it as GeoJSON."
+        )
+    totals = (reply.get(key) for key in ("numberMatched", "totalFeatures"))
+    is_short = any(isinstance(n, int) and n > len(reply.get("features") or ()) for n in totals)
+    has_next = any(link.get("rel") == "next" for link in reply.get("links") or ())
+    if is_short or has_next or _take_flag(reply):
+        raise InputError(CUT_SHORT)
 
 
 def read_reply(source: Source, max_features: int) -> dict[str, Any]:
@@ -51,7 +74,7 @@ def _parsed(content: bytes) -> dict[str, Any]:
 
 def _take_flag(page: dict[str, Any]) -> bool:
     """Whether more pages follow. ArcGIS's JSON says so at the top, and GeoJSON in `properties`."""
-    return bool(page.pop(MORE, False) or (page.get("properties") or {}).get(MORE))
+    return bool(page.pop(MORE, False) or (page.get("properties") or {}).pop(MORE, False))
 
 
 def _page_after(url: Source, count: int) -> str:
