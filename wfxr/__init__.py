@@ -68,6 +68,10 @@ _NEED_TORCH = {
 }
 
 
+def __dir__() -> list[str]:
+    return [*__all__, "imputation", "synthesis"]
+
+
 def __getattr__(name: str) -> Any:
     if name in ("imputation", "synthesis"):
         return import_module(f"wfxr.{name}")

@@ -317,12 +317,20 @@ class FireAccessor:
         """
         return crops.scenarios(self._ds, history=history)
 
-    def features(self, variables: Sequence[str | Feature] | None = None) -> xr.DataArray:
+    def features(
+        self,
+        variables: Sequence[str | Feature] | None = None,
+        *,
+        statistics: xr.Dataset | None = None,
+    ) -> xr.DataArray:
         """Encode the cube as a network reads it.
 
         Args:
-            variables: By default, all covariates. Names are standardised by this cube's
-                statistics, which reads them; a model's `features` carry those of its training.
+            variables: By default, all covariates. A model's or a dataset's `features` carry the
+                statistics of its training.
+            statistics: A cube whose means and deviations standardise the variables that are given
+                by name. By default WSTS's variables take typical ones and others stay as they are,
+                so that a tile is encoded as its whole cube is.
 
         Returns:
             (time, channel, y, x), ending in visibility and visible fire.
@@ -331,7 +339,7 @@ class FireAccessor:
             >>> ds.fire.features().sizes["channel"]  # the paper's, for WSTS's variables
             42
         """
-        return encoding.encode_cube(self._ds, variables)
+        return encoding.encode_cube(self._ds, variables, statistics)
 
     def reconstruct(
         self,
@@ -549,13 +557,16 @@ class FireAccessor:
 
         return verify(self._ds, truth, allow_incomplete=allow_incomplete)
 
-    def impute(self, model: ImputerLike | None = None, *, seed: int = 0) -> xr.Dataset:
+    def impute(
+        self, model: ImputerLike | None = None, *, seed: int = 0, device: str | None = None
+    ) -> xr.Dataset:
         """Give each missing value of monthly records a distribution, worked out in memory.
 
         Args:
             model: An imputer or its file; `neighbours` (also for None) or `cmiwae`, which are
                 first trained on these records; or the baseline `climatology` or `glm`.
             seed: For that training, and for CMIWAE's samples.
+            device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, a CUDA GPU if there is one.
 
         Returns:
             `cnt` and `ba` as given; `cnt_cdf` and `ba_cdf` at their thresholds; and for each its
@@ -569,7 +580,7 @@ class FireAccessor:
         """
         from wfxr.imputation.results import impute
 
-        return impute(self._ds, model, seed=seed)
+        return impute(self._ds, model, seed=seed, device=device)
 
     def paint_scar(
         self,

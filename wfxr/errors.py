@@ -28,6 +28,10 @@ class CubeError(WfxrError, ValueError):
     """A dataset lacks what an operation needs."""
 
 
+class NoOverlapError(CubeError):
+    """A raster has no value on a cube's ground or days."""
+
+
 class NotYetError(CubeError):
     """A forecast's days have not all been seen yet, so it cannot be scored."""
 

@@ -11,12 +11,14 @@ from typer import Argument, Option
 
 from wfxr_cli.options import (
     BBox,
+    Covariates,
     DateFormat,
     Device,
     Json,
     LastDay,
     Overwrite,
     Plugins,
+    Terrain,
     import_plugins,
     progress_bar,
 )
@@ -28,11 +30,6 @@ FireMasks = Annotated[
 Masks = Annotated[
     list[str] | None, Option(help="A raster or polygons of what was unseen. Repeatable.")
 ]
-Covariates = Annotated[
-    list[str] | None,
-    Option(metavar="NAME[:KIND]=FILE", help="A raster that the model reads. Repeatable."),
-]
-Terrain = Annotated[str | None, Option(help="A raster of heights, for a model that reads them.")]
 Out = Annotated[str, Option(help="Folder, or object-store URL, for the products.")]
 Crs = Annotated[str | None, Option(help="A projected CRS for FIRMS detections.")]
 Scheduler = Annotated[str | None, Option(help="The address of a Dask scheduler.")]

@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from wfxr_cli.options import (
+    Covariates,
     DateFormat,
     Device,
     MaxSteps,
@@ -15,6 +16,7 @@ from wfxr_cli.options import (
     Plugins,
     Seed,
     Size,
+    Terrain,
     import_plugins,
     progress_bar,
 )
@@ -53,6 +55,8 @@ def convert(
     inputs: Data,
     out: Annotated[Path, Option(help="The store to write.")],
     gaps: Gaps = None,
+    terrain: Terrain = None,
+    covariate: Covariates = None,
     date_format: DateFormat = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -61,7 +65,14 @@ def convert(
     from wfxr.sources.firms.wildfires import BRIEF_BURNS
 
     with progress_bar("Converting") as progress:
-        fires = wfxr.open_fires(inputs, gaps=gaps, brief_burns=BRIEF_BURNS, date_format=date_format)
+        fires = wfxr.open_fires(
+            inputs,
+            gaps=gaps,
+            brief_burns=BRIEF_BURNS,
+            date_format=date_format,
+            terrain=terrain,
+            covariates=covariate or (),
+        )
         wfxr.convert(fires, out, overwrite=overwrite, progress=progress)
     typer.echo(f"Wrote {len(fires)} fire(s) to {out}.")
 
@@ -102,6 +113,8 @@ def train(
     device: Device = None,
     workers: Annotated[int | None, Option(min=0, help="Processes that load windows.")] = None,
     gaps: Gaps = None,
+    terrain: Terrain = None,
+    covariate: Covariates = None,
     date_format: DateFormat = None,
     overwrite: Overwrite = False,
     plugin: Plugins = None,
@@ -123,6 +136,8 @@ def train(
         ground=ground,
         geostationary=geostationary or (),
         by_tile=model == "outlook",
+        terrain=terrain,
+        covariates=covariate or (),
     )
     fires = _of_years(everything, year).filter(
         lambda fire: fire.year not in (validation_year or ())
@@ -168,6 +183,8 @@ def evaluate(
     ] = False,
     device: Device = None,
     gaps: Gaps = None,
+    terrain: Terrain = None,
+    covariate: Covariates = None,
     date_format: DateFormat = None,
     overwrite: Overwrite = False,
     plugin: Plugins = None,
@@ -181,12 +198,14 @@ def evaluate(
     report.check_report_free(out, overwrite=overwrite)
     # As in --model a.safetensors b.safetensors
     model = [*(model or ()), *(name for name in data if is_model(name))]
-    fires = _of_years(
-        wfxr.open_fires(
-            [name for name in data if name not in model], gaps=gaps, date_format=date_format
-        ),
-        year,
+    fires = wfxr.open_fires(
+        [name for name in data if name not in model],
+        gaps=gaps,
+        date_format=date_format,
+        terrain=terrain,
+        covariates=covariate or (),
     )
+    fires = _of_years(fires, year)
     if folds:
         results = experiment.cross_validate(
             fires,

@@ -20,6 +20,11 @@ Plugins = Annotated[
 MaxSteps = Annotated[int | None, Option(min=1, help="Optimiser steps, in place of the size's own.")]
 Size = StrEnum("Size", ["small", "paper"])
 Seed = Annotated[int, Option(min=0, help="On a CPU, the same seed gives the same result.")]
+Covariates = Annotated[
+    list[str] | None,
+    Option(metavar="NAME[:KIND]=FILE", help="A raster that the model reads. Repeatable."),
+]
+Terrain = Annotated[str | None, Option(help="A raster of heights, for a model that reads them.")]
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps. By default, CUDA if any.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object in place of text.")]
 LastDay = Annotated[str | None, Option(help="The last UTC day to use, as YYYY-MM-DD.")]

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from wfxr_cli.options import MaxSteps, Overwrite, Seed, Size, progress_bar
+from wfxr_cli.options import Device, MaxSteps, Overwrite, Seed, Size, progress_bar
 
 
 def impute(
@@ -22,6 +22,7 @@ def impute(
     ] = None,
     max_steps: MaxSteps = None,
     seed: Seed = 0,
+    device: Device = None,
     truth: Annotated[
         list[str] | None, Option(help="The table without gaps, to score against. Repeatable.")
     ] = None,
@@ -46,6 +47,7 @@ def impute(
             covariates=covariate,
             max_steps=max_steps,
             seed=seed,
+            device=device,
             truth=truth or (),
             table=table,
             submission=submission,

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import xarray as xr
+from xbatcher import BatchGenerator
 
 from wfxr.cube.clock import missed_overpasses
 from wfxr.cube.windows.features import Feature
@@ -14,9 +15,15 @@ def test_wsts_gives_the_papers_42_channels(simulated):
     assert "forecast_wind_direction_sin" in names and "forecast_wind_direction_cos" not in names
     assert (encoded.sel(channel=[n for n in names if "land_cover" in n]).sum("channel") == 1).all()
     ndvi = simulated.ndvi.astype(float)
-    np.testing.assert_allclose(
-        encoded.sel(channel="ndvi"), (ndvi - ndvi.mean()) / ndvi.std(), atol=1e-4
-    )
+    own = simulated.fire.features(["ndvi"], statistics=simulated).sel(channel="ndvi")
+    np.testing.assert_allclose(own, (ndvi - ndvi.mean()) / ndvi.std(), atol=1e-4)
+
+
+def test_a_tile_is_encoded_as_its_part_of_the_whole_cube(simulated):
+    whole = simulated.fire.features()
+    for tile in BatchGenerator(simulated, {"time": 4, "y": 36, "x": 36}):
+        part = whole.sel(time=tile.time, y=tile.y, x=tile.x)
+        np.testing.assert_allclose(tile.fire.features(), part, atol=1e-5)
 
 
 def test_missing_land_cover_is_no_class_and_a_missing_band_is_average(simulated):

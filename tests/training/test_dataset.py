@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 import torch
 from torch.utils.data import DataLoader
+from xbatcher import BatchGenerator
 
 import wfxr
+from wfxr.errors import InputError, ModelError
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +20,7 @@ def test_an_item_is_the_cubes_features_and_its_target_goes_back_on_the_map(cube)
     plain, turned = (
         wfxr.WindowDataset(cube, size=16, history=1, augment=a, seed=0) for a in (0, 1)
     )
-    item, features = plain[-1], cube.fire.features()
+    item, features = plain[-1], cube.fire.features(statistics=cube)
     where = plain.to_xarray(item["target"], item)
     before = features.sel(time=where.time - np.timedelta64(1, "D"), x=where.x, y=where.y)
     np.testing.assert_allclose(item["inputs"], before, atol=1e-4)
@@ -65,3 +67,53 @@ def test_there_are_no_workers_by_default_where_they_are_spawned(tmp_path):
     )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True)
     assert done.stdout == "0 2\n"
+
+
+def test_a_generator_lays_out_the_windows(cube):
+    tiles = BatchGenerator(cube, {"time": 3, "y": 16, "x": 16}, {"time": 2, "x": 8})
+    windows = wfxr.WindowDataset(tiles, variables=[])
+    burning = [tile.active_fire.values for tile in tiles if tile.active_fire[:2].any()]
+    found = [torch.cat([item["inputs"][:, -1], item["target"]]).numpy() for item in windows]
+    assert len(burning) > 4 and {a.tobytes() for a in burning} <= {a.tobytes() for a in found}
+    assert {a.tobytes() for a in found} <= {tile.active_fire.values.tobytes() for tile in tiles}
+
+
+def test_a_prediction_without_its_rim_lies_in_the_middle(cube):
+    windows = wfxr.WindowDataset(cube, size=32, augment=True, seed=3)
+    whole = windows.to_xarray((item := windows[2])["target"], item)
+    inner = windows.to_xarray(item["target"][:, 4:-4, 4:-4], item)
+    assert inner.equals(whole[:, 4:-4, 4:-4])
+    with pytest.raises(InputError, match="16 x 16, but a window is 32"):
+        windows.to_xarray(item["target"][:, ::2, ::2], item)
+
+
+def own_network(channels, seed):
+    torch.manual_seed(seed)
+    return torch.nn.Sequential(torch.nn.Flatten(1, 2), torch.nn.Conv2d(channels, 2, 1))
+
+
+def test_a_network_of_ones_own_forecasts_from_the_channels_that_it_was_trained_on(cube, tmp_path):
+    cloudy = cube.fire.corrupt(0.3, kind="cloud", seed=0)
+    windows = wfxr.WindowDataset(cloudy, size=16, history=2, leads=2)
+    network, item = own_network(2 * 42, 0), windows[-1]
+    expected = windows.to_xarray(network(item["inputs"][None])[0].sigmoid(), item)
+    model = windows.as_model(network)
+    torch.nn.init.zeros_(network[1].weight)  # the model keeps the weights that it was made with
+    past = cloudy.sel(time=slice(None, expected.time[0] - np.timedelta64(1, "D"))).chunk()
+    found = past.fire.forecast(model, days=2).fire_probability.sel(x=expected.x, y=expected.y)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    with pytest.raises(ModelError, match="state_dict"):
+        model.save(tmp_path / "mine.safetensors")
+    with pytest.raises(ModelError, match="cannot take inputs"):
+        windows.as_model(own_network(5, 0))
+
+
+def test_seeds_are_compared_by_name_and_one_fire_has_no_interval(cube):
+    windows = wfxr.WindowDataset(cube, size=16, history=2, leads=2, variables=[])
+    models = {f"seed {n}": windows.as_model(own_network(4, n)) for n in (0, 1)}
+    with pytest.raises(ModelError, match="was trained or validated on"):
+        wfxr.evaluate(cube, models)
+    scores = wfxr.evaluate(wfxr.simulate(5, days=7, size=64), models, conditions=[("pixel", 0.3)])
+    brier = scores.sel(metric="brier_skill", subset="all", model=list(models)).squeeze()
+    assert brier.value[0] != brier.value[1] and brier.value.notnull().all()
+    assert scores.low.isnull().all() and scores.gain_high.isnull().all()

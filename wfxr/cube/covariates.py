@@ -10,16 +10,18 @@ import pyproj
 import xarray as xr
 
 from wfxr.cube.clock import list_days
+from wfxr.cube.fills import is_fill
 from wfxr.cube.schema import DIMS, standardise, with_notes
 from wfxr.cube.space import regrid
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.variables import ATTRS, KINDS, WSTS_COVARIATES, Kind, Variable, is_covariate
 from wfxr.cube.windows.coarse import CoarseFields
-from wfxr.errors import CubeError
+from wfxr.errors import CubeError, NoOverlapError
 
 CovariateKind = Literal["continuous", "classes", "bearing"]
 FLAT = -1  # the aspect of level ground, in LANDFIRE and ArcGIS
 LOWEST, HIGHEST, FOOT = -450, 8900, 0.3048  # metres
+TERRAIN = ("elevation", "slope", "aspect")
 KEPT_ATTRS = ("long_name", "units", "flag_values", "flag_meanings", "role", "kind")
 
 
@@ -49,7 +51,9 @@ def add_covariate(
     if "time" in raster.dims:
         raster = raster.isel(time=raster["time"].dt.floor("D").isin(own.values).values)
         if not raster.sizes["time"]:
-            raise CubeError(f"{name} has none of the cube's days. If it is static, drop its time.")
+            raise NoOverlapError(
+                f"{name} has none of the cube's days. If it is static, drop its time."
+            )
     if name == "elevation":
         raster, attrs["units"] = _in_metres(raster, grid), "m"
     else:
@@ -57,6 +61,7 @@ def add_covariate(
     if how is KINDS["bearing"]:
         flat = (raster == FLAT) & (name == "aspect" or not (raster < FLAT).any())
         raster = raster.where(~flat & (abs(raster) <= 360))
+    raster = _with_values(raster, name)
 
     def regridded(steps: np.ndarray) -> da.Array:
         return regrid.by_tile(_regrid, grid, steps, Grid.of(raster), how, dtype="float32")
@@ -84,7 +89,8 @@ def add_terrain(ds: xr.Dataset, elevation: xr.DataArray) -> xr.Dataset:
     cube = standardise(ds)
     grid = Grid.of(cube)
     raster = _in_metres(elevation.isel(time=-1, missing_dims="ignore"), grid)
-    for layer, name in enumerate(("elevation", "slope", "aspect")):
+    raster = _with_values(raster, "the terrain")
+    for layer, name in enumerate(TERRAIN):
         data = regrid.by_tile(
             _terrain, grid, raster.values, Grid.of(raster), layer, dtype="float32"
         )
@@ -116,6 +122,16 @@ def _in_metres(heights: xr.DataArray, grid: Grid) -> xr.DataArray:
             "gdal_edit -units ft FILE or raster.attrs['units'] = 'ft'; or m."
         )
     return part.where((part >= LOWEST) & (part <= HIGHEST))
+
+
+def _with_values(raster: xr.DataArray, name: str) -> xr.DataArray:
+    """Loaded, without the marks for no data that its file does not declare."""
+    raster = raster.load()
+    if (is_mark := is_fill(raster.values)).any():
+        raster = raster.where(~is_mark)
+    if raster.isnull().all():
+        raise NoOverlapError(f"{name} has no value on the cube's ground: all of it is no data.")
+    return raster
 
 
 def _assign(cube: xr.Dataset, name: str, variable: xr.Variable) -> xr.Dataset:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import multiprocessing
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, overload
 
 import dask.array as da
@@ -155,6 +155,14 @@ class Fire:
         table = {name: Variable.of(name, attrs) for name, attrs in described.items()}
         return {**(self.forcing.variables if self.forcing else {}), **table}
 
+    def with_maps(self, maps: xr.Dataset) -> Fire:
+        """With further variables on its grid, or others in place of its own."""
+        new = {str(name): layer.variable for name, layer in maps.items()}
+        variables = {**self.variables, **{name: layer.attrs for name, layer in new.items()}}
+        if isinstance(self.read, Layers):
+            return replace(self, variables=variables, read=Layers({**self.read.maps, **new}))
+        return replace(self, variables=variables, read=partial(_read_both, self.read, Layers(new)))
+
     def window(self, names: Iterable[str], days: range, box: Box, issued: float) -> Window:
         """Those of the named variables that it has. Beyond its days and box, all is unseen."""
         names, own = list(names), self.day_numbers
@@ -237,6 +245,12 @@ class Layers:
         return maps.chunk({dim: 1 if dim == "time" else CHUNK for dim in maps.dims}).data
 
 
+def _read_both(read: Reader, more: Layers, names: Sequence[str], *spans: slice) -> dict:
+    own = [name for name in names if name not in more.maps]
+    maps = more([name for name in names if name in more.maps], *spans)
+    return {**(read(own, *spans) if own else {}), **maps}
+
+
 def _on_dask(fire: Fire, names: list[str]) -> dict[str, da.Array]:
     chunks = da.core.normalize_chunks(
         (-1, 1, CHUNK, CHUNK), (len(names), len(fire.days), *fire.grid.shape)
@@ -250,7 +264,7 @@ def _on_dask(fire: Fire, names: list[str]) -> dict[str, da.Array]:
 def _read_chunk(read: Reader, names: Sequence[str], block_info: Any) -> np.ndarray:
     _, *spans = (slice(*span) for span in block_info[None]["array-location"])
     maps = read(names, *spans)
-    return np.stack([maps[name] for name in names])
+    return np.stack(np.broadcast_arrays(*(maps[name] for name in names)))
 
 
 class Fires(Sequence[Fire]):

@@ -135,6 +135,28 @@ WSTS_COVARIATES = {
     "forecast_temperature": _described(f"{_GFS} temperature", "degC"),
     "forecast_specific_humidity": _described(f"{_GFS} specific humidity", "kg kg-1"),
 }
+# Round means and deviations for fires in the western US, which scale a variable with no statistics.
+TYPICAL = {
+    "frp": (0, 50),
+    "reflectance_m11": (1900, 1100),
+    "reflectance_i2": (2900, 1700),
+    "reflectance_i1": (1800, 1900),
+    "ndvi": (4200, 2200),
+    "evi2": (2200, 1200),
+    "precipitation": (0.5, 2),
+    "wind_speed": (3.5, 1.5),
+    "min_temperature": (283, 7),
+    "max_temperature": (299, 8),
+    "energy_release_component": (70, 20),
+    "specific_humidity": (0.005, 0.002),
+    "slope": (7, 7),
+    "elevation": (1500, 800),
+    "drought_index": (-2, 2),
+    "forecast_precipitation": (10, 30),
+    "forecast_wind_speed": (1.5, 1),
+    "forecast_temperature": (18, 7),
+    "forecast_specific_humidity": (0.005, 0.002),
+}
 ATTRS = OBSERVATIONS | COVERAGE | WIND | WSTS_COVARIATES
 # The eastward and the northward component of each vector that needs no attributes.
 VECTORS = {f"u{level}": f"v{level}" for level in ("", "grd", 10, "10m", 80, 100, 500, 700, 850)} | {

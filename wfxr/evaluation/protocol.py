@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -36,7 +37,7 @@ BATCH = 8
 
 def evaluate(
     data: Data,
-    models: ModelLike | Sequence[ModelLike] = "default",
+    models: ModelLike | Sequence[ModelLike] | Mapping[str, ModelLike] = "default",
     *,
     conditions: Sequence[Condition] = CONDITIONS,
     max_windows: int | None = None,
@@ -50,6 +51,7 @@ def evaluate(
     Args:
         data: Whatever `open_fires` takes.
         models: Each is scored on its own, and each forecaster on each reconstructor's output.
+            A dict gives them names, so that two seeds of one architecture can be told apart.
         conditions: Pairs of a kind of mask and eta. The default is the paper's.
         max_windows: Score only so many windows, drawn at random.
         allow_trained: Score a model even on fires that it was trained or validated on.
@@ -58,16 +60,19 @@ def evaluate(
         progress: Is told the windows done, and their total.
 
     Returns:
-        `value` with its 95% bootstrap interval over fires (`low`, `high`), its paired `gain` over
-        dilation or the blurred history, and the counts of `windows` and `fires`.
+        `value` with its 95% bootstrap interval over fires (`low`, `high`; NaN for one fire), its
+        paired `gain` over dilation or the blurred history, and the counts of `windows` and `fires`.
 
     Examples:
         >>> scores = wfxr.evaluate(wfxr.simulate(days=6, size=64), conditions=[("pixel", 0.3)])
         >>> scores.model.values.tolist()
         ['default', 'random', 'dilation', 'persistence', 'blur']
     """
-    listed = list(models) if isinstance(models, list | tuple) else [models]
-    fires, loaded = open_fires(data), [load_model(model).on(device) for model in listed]
+    if isinstance(models, Mapping):
+        loaded = [replace(load_model(model), name=str(name)) for name, model in models.items()]
+    else:
+        loaded = list(map(load_model, models if isinstance(models, list | tuple) else [models]))
+    fires, loaded = open_fires(data), [model.on(device) for model in loaded]
     if not allow_trained:
         refuse_trained(fires, loaded)
     scores = Scores()
@@ -124,7 +129,10 @@ def score_windows(
     """Add to `scores`. Windows are moved at random by up to `shift` pixels."""
     names = [model.name for model in models]
     if len(set(names)) < len(names):
-        raise ModelError(f"Models are told apart by name, and these share one: {', '.join(names)}.")
+        raise ModelError(
+            f"Models are told apart by name, and these share one: {', '.join(names)}. "
+            "Give a dict of models by name."
+        )
     models = [*models, *(load_model(name).on("cpu") for name in BASELINES if name not in names)]
     if any(fire.attrs.get("simulated") for fire in windows.fires):
         scores.attrs["simulated"] = "by wfxr.simulate"

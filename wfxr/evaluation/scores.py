@@ -55,19 +55,8 @@ class Scores:
                 default = "dilation" if metric.startswith(("dice", "fill")) else "blur"
                 base = draws.get(((reference or default, kind, eta), metric))
                 gain = values - base[0] if base else values * np.nan
-                rows.append(
-                    (
-                        method,
-                        kind,
-                        eta,
-                        subset,
-                        metric,
-                        *_interval(values),
-                        *_interval(gain),
-                        count,
-                        fires,
-                    )
-                )
+                intervals = *_interval(values, fires), *_interval(gain, fires)
+                rows.append((method, kind, eta, subset, metric, *intervals, count, fires))
         names = ["value", "low", "high", "gain", "gain_low", "gain_high", "windows", "fires"]
         rows += [
             (
@@ -151,7 +140,9 @@ def _subsets(windows: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
     return ((name, rows.to_numpy()) for name, rows in chosen.items() if rows.any())
 
 
-def _interval(values: np.ndarray) -> tuple[float, ...]:
-    """The first value, and the middle 95% of the rest."""
+def _interval(values: np.ndarray, fires: int) -> tuple[float, ...]:
+    """The first value, and the middle 95% of the rest. Resamples of one fire are all alike."""
     rest = values[1:][np.isfinite(values[1:])]
-    return values[0], *(np.quantile(rest, [0.025, 0.975]) if len(rest) else (np.nan, np.nan))
+    if fires < 2 or not len(rest):
+        return values[0], np.nan, np.nan
+    return values[0], *np.quantile(rest, [0.025, 0.975])

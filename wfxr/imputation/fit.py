@@ -40,6 +40,7 @@ def train(
     recipe: Recipe | None = None,
     max_steps: int | None = None,
     seed: int | None = None,
+    device: str | None = None,
     settings: Mapping[str, Any] | None = None,
     run_dir: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
@@ -57,6 +58,7 @@ def train(
         recipe: The optimiser's settings. By default, those of `model` and `size`.
         max_steps: Replaces the recipe's, for each member.
         seed: Replaces the recipe's. On a CPU, the same seed gives the same model.
+        device: Replaces the recipe's: `cpu`, `cuda`, `cuda:N` or `mps`.
         settings: Replace the size's arguments to the network, such as `observation="lognormal"`.
         run_dir: Where to keep logs and checkpoints. The same call again resumes from there.
         progress: Called with the members done, and all members.
@@ -67,7 +69,8 @@ def train(
         raise ModelError(f"There is no imputer {model!r}; there are {', '.join(NETWORKS)}.")
     if size not in (sizes := NETWORKS[model].sizes):
         raise ModelError(f"{model} comes in the sizes {', '.join(sizes)}, not {size!r}.")
-    recipe = amended(recipe or NETWORKS[model].recipes[size], max_steps=max_steps, seed=seed)
+    recipe = recipe or NETWORKS[model].recipes[size]
+    recipe = amended(recipe, max_steps=max_steps, seed=seed, device=device)
     ds = as_records(records)
     scaling = fit_scaling(ds, record_covariates(ds) if covariates is None else covariates)
     record = Record.of(ds, scaling)

@@ -39,7 +39,7 @@ class Imputer:
         network = NETWORKS[self.architecture]
         return network(len(self.scaling), self.grid.shape, self.thresholds, **self.settings)
 
-    def cdf(self, ds: xr.Dataset, seed: int = 0) -> np.ndarray:
+    def cdf(self, ds: xr.Dataset, seed: int = 0, device: str | None = None) -> np.ndarray:
         """As (time, variable, threshold, y, x), for the months that have gaps. Each month, the
         networks are weighted by the likelihood that they give to its seen values.
         """
@@ -51,7 +51,7 @@ class Imputer:
         record = Record.of(ds.pad(margins), self.scaling)
         self._check_history(record)
         cdf = np.zeros((len(record.months), *self.thresholds.shape, *self.grid.shape), "float32")
-        device = devices.resolve(None)
+        device = devices.resolve(device)
         networks = [devices.ready(network, device) for network in self.networks]
         for step in np.flatnonzero((np.isnan(record.values) & record.region).any((1, 2, 3))):
             visible, month = record.values[step], record.months[step]

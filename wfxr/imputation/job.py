@@ -1,6 +1,7 @@
 """From a table to a store, a picture and a model."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,8 @@ def run_imputation(
     if model in NETWORKS:
         imputer = train(practice, model, run_dir=out.with_name(f"{stem}.run"), **training)
         lines.append(repr(imputer))
-    result = impute(records, imputer, seed=training["seed"])
+    fill = partial(impute, model=imputer, seed=training["seed"], device=training.get("device"))
+    result = fill(records)
     if model in NETWORKS:
         imputer.save(saved, overwrite=overwrite)
     to_zarr(result, out, overwrite=overwrite)
@@ -81,7 +83,7 @@ def run_imputation(
             "To fit these records, the thresholds run to {:,.0f} and {:,.0f}.".format(*last)
         )
     if whole is None:
-        trial = impute(practice, imputer, seed=training["seed"])
+        trial = fill(practice)
         count = sum(int((practice[n].isnull() & records[n].notnull()).sum()) for n in VARIABLES)
         lines.append(
             f"The challenge's score on {count:,} seen values, hidden anew; lower is better:"
@@ -93,7 +95,7 @@ def run_imputation(
         lines.append("The challenge's score; lower is better:")
     for name, parts in ({result.attrs["model"]: score(trial, known)} | scores).items():
         lines.append(f"  {name:12} " + "  ".join(f"{k} {v:,.1f}" for k, v in parts.items()))
-    return [*lines, f"Wrote {', '.join(map(str, outputs))}."]
+    return [*lines, f"Wrote {', '.join(map(str, filter(None, outputs)))}."]
 
 
 def _with_more_hidden(records: xr.Dataset, seed: int) -> xr.Dataset:

@@ -19,18 +19,24 @@ ImputerLike = Imputer | str | os.PathLike[str]
 QUANTILES = {"low": 0.05, "median": 0.5, "high": 0.95}
 
 
-def impute(records: xr.Dataset, model: ImputerLike | None = None, *, seed: int = 0) -> xr.Dataset:
+def impute(
+    records: xr.Dataset,
+    model: ImputerLike | None = None,
+    *,
+    seed: int = 0,
+    device: str | None = None,
+) -> xr.Dataset:
     ds = as_records(records)
     if isinstance(model, str) and model in BASELINES:
         thresholds = fitting_thresholds(values_of(ds))
         return _labelled(ds, BASELINES[model](ds, thresholds), thresholds, model)
     if model is None or (isinstance(model, str) and model in NETWORKS):
-        model = train(ds, model or "neighbours", seed=seed)
+        model = train(ds, model or "neighbours", seed=seed, device=device)
     elif isinstance(model, str | os.PathLike):
         model = Imputer.load(model)
     if not isinstance(model, Imputer):
         raise ModelError(f"Monthly records need an imputer, not a {type(model).__name__}.")
-    return _labelled(ds, model.cdf(ds, seed), model.thresholds, model.architecture)
+    return _labelled(ds, model.cdf(ds, seed, device), model.thresholds, model.architecture)
 
 
 def as_table(result: xr.Dataset) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
+from wfxr.cube.fills import is_fill
 from wfxr.errors import InputError
 from wfxr.imputation import r_files
 from wfxr.imputation.lattice import KEY, gridded
@@ -106,8 +107,8 @@ def _typed(table: pd.DataFrame, covariates: Sequence[str] | None) -> pd.DataFram
         if name in RESERVED or "/" in name:
             raise InputError(f"a covariate cannot be called {name}. Rename or remove the column.")
         typed[name] = columns.numbers(table[name], decimal_comma=comma)
-        is_fill = columns.is_fill(typed[name].to_numpy())
-        columns.refuse(table[name], is_fill, "a measurement. A covariate can have no gaps")
+        is_gap = is_fill(typed[name].to_numpy())
+        columns.refuse(table[name], is_gap, "a measurement. A covariate can have no gaps")
     return pd.DataFrame(typed)
 
 

@@ -11,11 +11,12 @@ from typing import Any
 
 from wfxr.cube.windows.features import Feature
 from wfxr.errors import ModelError
-from wfxr.models import container
+from wfxr.models import behaviour, container
 from wfxr.models.baselines import Baseline
 from wfxr.models.model import Model
 from wfxr.models.registry import ARCHITECTURES, architecture
 from wfxr.models.stage import Stage, Traits
+from wfxr.models.windowed import WindowForecaster
 
 BUNDLED = Path(__file__).parent / "weights"
 # Format 1 left out the settings that were at their defaults, which were these.
@@ -49,6 +50,11 @@ def load_model(source: ModelLike | Sequence[ModelLike] | None = None) -> Model:
 
 
 def save_model(model: Model, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    if any(isinstance(stage, WindowForecaster) for stage in model.stages):
+        raise ModelError(
+            f"{model.name} is a network of your own loop, which wfxr cannot build again. Save its "
+            "state_dict and windows.save_statistics, and call as_model on those later."
+        )
     stages = [
         {
             "role": stage.role,
@@ -60,6 +66,7 @@ def save_model(model: Model, path: str | os.PathLike[str], *, overwrite: bool = 
             "calibration": stage.calibration,
             "threshold": stage.threshold,
             "trained_on": stage.trained_on,
+            "probe": None if _is_built_in(stage.architecture) else behaviour.probe(stage),
         }
         for stage in model.stages
     ]
@@ -105,7 +112,7 @@ def _stage(entry: dict[str, Any], weights: container.Weights) -> Stage:
             lambda: spec.build(settings, features).network, settings, weights
         )
     except Exception as error:
-        if isinstance(error, ModelError) or spec.network.__module__.startswith("wfxr."):
+        if isinstance(error, ModelError) or _is_built_in(name):
             raise
         own = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "__init__"]
         where = f", at {own[0].filename}:{own[0].lineno}" if own else ""
@@ -116,7 +123,7 @@ def _stage(entry: dict[str, Any], weights: container.Weights) -> Stage:
     traits = Traits.of(network)
     if Traits(**entry.get("traits", asdict(traits))) != traits:
         raise ModelError(f"it was saved with {entry['traits']}, but {name} now states {traits}.")
-    return spec.stage(
+    stage = spec.stage(
         name,
         dict(sorted(settings.items())),
         tuple(features),
@@ -127,3 +134,13 @@ def _stage(entry: dict[str, Any], weights: container.Weights) -> Stage:
         threshold=float(entry["threshold"]),
         trained_on=dict(entry["trained_on"]),
     )
+    if entry.get("probe") and not behaviour.agrees(stage, entry["probe"]):
+        raise ModelError(
+            f"your architecture {name} no longer computes what it did when this file was saved. "
+            "Load it with the code as it was then, or train it again."
+        )
+    return stage
+
+
+def _is_built_in(name: str) -> bool:
+    return architecture(name).network.__module__.startswith("wfxr.")

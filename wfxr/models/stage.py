@@ -92,6 +92,16 @@ class Stage(ABC):
             pixel_size=self.pixel_size,
         )
 
+    @property
+    def channels(self) -> int:
+        """That its network is built with."""
+        return sum(len(feature.channels) for feature in self.features) + self.fire_channels
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """Of what `encode` gives, before y and x."""
+        return (self.channels,)
+
     def longest_run(self, outputs: Sequence[Output]) -> int:
         """How many pixels past its network's view it can forecast fire."""
         return 0
@@ -178,6 +188,10 @@ class Forecaster(Stage):
     def gives(self) -> tuple[Output, ...]:
         return days_ahead(self.traits.leads)
 
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return self.traits.history, self.channels
+
     def encode(self, history: Window) -> np.ndarray:
         x = encoding.encode(self.features, history, spare=1)
         np.fmax(history["active_fire"], 0, out=x[-1])
@@ -199,6 +213,10 @@ class DailyJoint(Stage):
     @property
     def gives(self) -> tuple[Output, ...]:
         return filled_days(self.traits.filled) + days_ahead(self.traits.leads)
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return (2 * self.traits.history + self.channels * self.reads.context_days,)
 
     def encode(self, history: Window) -> np.ndarray:
         fire = history["active_fire"]

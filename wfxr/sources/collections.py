@@ -20,6 +20,7 @@ from wfxr.sources.firms import formats
 from wfxr.sources.firms.cubes import open_firms
 from wfxr.sources.firms.wildfires import BRIEF_BURNS, find_wildfires
 from wfxr.sources.paths import Source, public_name, reading, suffix_of
+from wfxr.sources.rasters import Covariates, OwnRasters, RasterLike
 from wfxr.sources.stores import is_stored_cube, open_stored_cube
 from wfxr.sources.weather import open_weather
 from wfxr.staging import check_free
@@ -71,6 +72,8 @@ def open_fires(
     ground: Source | None = None,
     geostationary: ScansLike | Sequence[ScansLike] = (),
     by_tile: bool = False,
+    terrain: RasterLike | None = None,
+    covariates: Covariates = (),
 ) -> Fires:
     """Open fires to train on or to score, as one lazy collection.
 
@@ -86,6 +89,9 @@ def open_fires(
         geostationary: Tables, as for `ds.fire.add_geostationary`. Each covers its own box.
         by_tile: For an outlook network: take all the heat in FIRMS files, in tiles of 4 degrees,
             so that nothing is chosen by how it turned out.
+        terrain: A raster of heights, as for `ds.fire.add_terrain`.
+        covariates: Rasters by their names, as for `ds.fire.add_covariate`; a name may end in
+            `:classes`, `:bearing` or `:continuous`. Fires that a raster misses are left out.
 
     Returns:
         The fires.
@@ -123,6 +129,8 @@ def open_fires(
     if not fires:
         names = ", ".join(public_name(item) for item in items if isinstance(item, Source))
         raise InputError(f"{names or 'The data'}: no wildfire of three days or more was found.")
+    if terrain is not None or covariates:
+        fires = OwnRasters.open(terrain, covariates).onto(fires)
     scans = list(geostationary) if isinstance(geostationary, list | tuple) else [geostationary]
     fires = fires_with(fires, ground, scans) if ground or scans else fires  # type: ignore[arg-type]
     return Fires(fires if weather is None else _with_weather(fires, open_weather(weather)))
@@ -141,6 +149,8 @@ def convert(
     out: Source,
     *,
     gaps: Source | None = None,
+    terrain: RasterLike | None = None,
+    covariates: Covariates = (),
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Fires:
@@ -150,6 +160,8 @@ def convert(
         data: Whatever `open_fires` takes.
         out: The store, at a local path.
         gaps: As for `open_fires`.
+        terrain: As for `open_fires`.
+        covariates: As for `open_fires`.
         overwrite: Replace a store that is there.
         progress: Is told the fires done, and their total.
 
@@ -161,7 +173,9 @@ def convert(
         1
     """
     check_free(out, overwrite=overwrite)
-    fires = open_fires(data, gaps=gaps, brief_burns=BRIEF_BURNS)
+    fires = open_fires(
+        data, gaps=gaps, brief_burns=BRIEF_BURNS, terrain=terrain, covariates=covariates
+    )
     fire_store.write_fires(fires, out, overwrite=overwrite, progress=progress)
     return fire_store.open_fire_store(Path(out))
 

@@ -7,7 +7,6 @@ import pandas as pd
 
 from wfxr.errors import InputError
 
-FILLS = (999, 9999, 32767, 32768, 65535, 99999, 999999)  # with either sign
 DATE_AND_TIME = (
     r"(?s)^(?P<date>.*?)"
     r"(?:(?:,? +|T|_)(?P<time>\d{1,2}:\d\d(?::\d\d)?(?: ?[AP]M)?|(?<=\d{7}.)\d{4})(?:\.\d+|\d\d)?"
@@ -37,13 +36,6 @@ def numbers(
     bounds = f" from {low:g} to {high:g}" if high < np.inf else f" of {low:g} or more"
     refuse(column, ~usable(values), f"a number{bounds}" if low > -np.inf else "a number")
     return values
-
-
-def is_fill(values: np.ndarray) -> np.ndarray:
-    """Whether each is a usual mark for no data, and lies far beyond all the other values."""
-    size = np.abs(values)
-    is_mark = np.isin(np.floor(size), FILLS) | (size >= 1e19)
-    return is_mark & (size > 2 * np.nanmax(size[~is_mark], initial=0))
 
 
 def numbers_or_nan(column: pd.Series) -> pd.Series:

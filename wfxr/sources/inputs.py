@@ -1,6 +1,5 @@
 """All that a forecast is made from: the files, the last day, and what was hidden."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,15 +10,14 @@ from wfxr.cube.clock import Day, Time
 from wfxr.cube.hiding import occlusion
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds
-from wfxr.errors import InputError
 from wfxr.sources.collections import firms_files_in, is_gridded, open_cube
 from wfxr.sources.firms import regions
 from wfxr.sources.firms.cubes import on_grid
 from wfxr.sources.firms.files import FirmsFile
 from wfxr.sources.firms.selection import Selection
 from wfxr.sources.masks import read_masks
-from wfxr.sources.paths import Source, fingerprint, scrub
-from wfxr.sources.rasters import with_covariate, with_terrain
+from wfxr.sources.paths import Source, fingerprint
+from wfxr.sources.rasters import OwnRasters
 
 
 @dataclass(frozen=True)
@@ -60,15 +58,7 @@ class Inputs:
 
     def with_layers(self, cube: xr.Dataset) -> xr.Dataset:
         """The cube with its covariates, and under its masks."""
-        if self.terrain:
-            cube = with_terrain(cube, self.terrain)
-        for text in self.covariates:
-            if not (parts := re.fullmatch(r"(\w+)(?::(continuous|classes|bearing))?=(.+)", text)):
-                raise InputError(
-                    f"--covariate takes NAME=FILE, or NAME:KIND=FILE where KIND is continuous, "
-                    f"classes or bearing; not {scrub(text, text.partition('=')[2] or text)!r}."
-                )
-            cube = with_covariate(cube, parts[3], parts[1], kind=parts[2])  # type: ignore[arg-type]
+        cube = OwnRasters.open(self.terrain, self.covariates).added_to(cube)
         if self.reflectance and all(name in cube for name in occlusion.REFLECTANCES):
             cube = occlusion.occlude_by_reflectance(cube)
         covers = read_masks(self.masks) + read_masks(self.fire_masks, fire_mask=True)

@@ -1,21 +1,78 @@
 """One variable of a gridded file, as a covariate, as terrain or as a mask."""
 
+import logging
 import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 import xarray as xr
 
 from wfxr.cube import covariates
+from wfxr.cube.fire import Fire
 from wfxr.cube.space.grid import Grid
-from wfxr.errors import InputError
+from wfxr.errors import InputError, NoOverlapError
 from wfxr.sources.gridded import by_time, open_gridded
-from wfxr.sources.paths import Source, public_name, reading, suffix_of
+from wfxr.sources.paths import Source, public_name, reading, scrub, suffix_of
 
 RasterLike = Source | xr.DataArray | xr.Dataset
+Covariates = Mapping[str, RasterLike] | Sequence[str]  # by NAME or NAME:KIND; or NAME[:KIND]=FILE
 SINUSOIDAL = "+proj=sinu +R=6371007.181 +units=m"
 HEIGHTS = ("elevation", "dem", "height", "hgt", "orog", "altitude", "z")
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class OwnRasters:
+    """A user's terrain and covariates, opened once for any number of cubes."""
+
+    terrain: xr.DataArray | None
+    others: list[tuple[str, Any, xr.DataArray]]  # each one's name, kind and values
+
+    @classmethod
+    def open(cls, terrain: RasterLike | None, given: Covariates) -> "OwnRasters":
+        pairs = given.items() if isinstance(given, Mapping) else map(_name_and_file, given)
+        named = [(*key.partition(":")[::2], source) for key, source in pairs]
+        return cls(
+            None if terrain is None else open_raster(terrain, *HEIGHTS),
+            [(name, kind or None, open_raster(source, name)) for name, kind, source in named],
+        )
+
+    def added_to(self, cube: xr.Dataset) -> xr.Dataset:
+        if self.terrain is not None:
+            cube = covariates.add_terrain(cube, self.terrain)
+        for name, kind, raster in self.others:
+            cube = covariates.add_covariate(cube, raster, name, kind=kind)
+        return cube
+
+    def onto(self, fires: Sequence[Fire]) -> list[Fire]:
+        """Those of the fires that they cover, each with its part of them in memory."""
+        names = [*covariates.TERRAIN * (self.terrain is not None), *(n for n, *_ in self.others)]
+        covered, reason = [], ""
+        for fire in fires:
+            try:
+                cube = self.added_to(fire.cube()[["active_fire"]])[names]
+            except NoOverlapError as error:
+                reason = str(error)
+            else:
+                covered.append(fire.with_maps(cube.compute(scheduler="synchronous")))
+        if not covered:
+            raise InputError(f"The rasters cover none of the fires: {reason}")
+        if count := len(fires) - len(covered):
+            log.warning("Left out %s of %s fires, where %s", count, len(fires), reason)
+        return covered
+
+
+def _name_and_file(text: str) -> tuple[str, str]:
+    if not (parts := re.fullmatch(r"(\w+(?::(?:continuous|classes|bearing))?)=(.+)", text)):
+        raise InputError(
+            f"--covariate takes NAME=FILE, or NAME:KIND=FILE where KIND is continuous, "
+            f"classes or bearing; not {scrub(text, text.partition('=')[2] or text)!r}."
+        )
+    return parts[1], parts[2]
 
 
 def with_covariate(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import threading
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ import numpy as np
 import pandas as pd
 import rasterio
 import xarray as xr
+from cachetools import LRUCache, cached
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 
 from wfxr.cube.clock import list_days, parse_day
@@ -31,6 +33,7 @@ VARIABLES = {**FIRE_ATTRS, **WSTS_COVARIATES}
 BANDS = 23
 BAND_OF = dict.fromkeys(FIRE_ATTRS, BANDS - 1) | {name: n for n, name in enumerate(WSTS_COVARIATES)}
 DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d\.tiff?", re.IGNORECASE)
+KEPT_BYTES = 2**30  # of decoded images, in each process that cuts windows: about ten fires
 HDF5 = (".hdf5", ".h5")
 
 
@@ -151,21 +154,40 @@ class _Reader:
 class _GeoTiffs:
     paths: tuple[Path, ...]
     modified: float  # so that Dask tells a changed file from the one it has seen
+    shape: tuple[int, int]
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a window costs about what its whole image does, which is then kept."""
+        return self.shape[0] * self.shape[1] <= 2**18
 
     def read(self, image: int, bands: list[int], rows: slice, cols: slice) -> tuple[Any, bool]:
-        with _open_tiff(self.paths[image]) as tif:
-            window = (rows.start, rows.stop), (cols.start, cols.stop)
-            try:
-                values = tif.read([band + 1 for band in bands], window=window)
-            except RasterioIOError:
-                _refuse(self.paths[image], "the file is cut off or damaged.")
-            if tif.nodata is not None:
-                values = np.where(values == tif.nodata, np.float32("nan"), values)
+        path, window = self.paths[image], ((rows.start, rows.stop), (cols.start, cols.stop))
+        if (rows.stop - rows.start, cols.stop - cols.start) != self.shape and self.is_small:
+            values = _decoded(path, self.modified)[bands, rows, cols]
+        else:
+            values = _read_tiff(path, [band + 1 for band in bands], window)
         if bands[-1] != BANDS - 1:
             return values, False
         # WSTS gives HHMM, and NaN for no fire. WSTS+ gives hours, and 0 for no fire.
         fire = values[-1]
         return values, bool((fire == 0).any() and not (fire > 24).any())
+
+
+@cached(LRUCache(KEPT_BYTES, lambda values: values.nbytes), lock=threading.Lock())
+def _decoded(path: Path, modified: float) -> np.ndarray:
+    return _read_tiff(path, None, None)
+
+
+def _read_tiff(path: Path, bands: list[int] | None, window: tuple | None) -> np.ndarray:
+    with _open_tiff(path) as tif:
+        try:
+            values = tif.read(bands, window=window)
+        except RasterioIOError:
+            _refuse(path, "the file is cut off or damaged.")
+        if tif.nodata is None:
+            return values
+        return np.where(values == tif.nodata, np.float32("nan"), values)
 
 
 @dataclass(frozen=True)
@@ -200,7 +222,8 @@ def _open_folder(folder: Path) -> tuple[Any, Grid, pd.DatetimeIndex, dict[str, A
     if not days.is_unique:
         _refuse(folder, f"it has two images of {list_days(days[days.duplicated()])}.")
     attrs = {"simulated": tags["simulated"]} if "simulated" in tags else {}
-    return _GeoTiffs(tuple(paths), max(p.stat().st_mtime for p in paths)), grids[0], days, attrs
+    modified = max(path.stat().st_mtime for path in paths)
+    return _GeoTiffs(tuple(paths), modified, grids[0].shape), grids[0], days, attrs
 
 
 def _open_hdf5(path: Path) -> tuple[Any, Grid, pd.DatetimeIndex, dict[str, Any]]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,22 +14,29 @@ import numpy as np
 import pandas as pd
 import torch
 import xarray as xr
-from torch import Tensor
+from dask.base import tokenize
+from torch import Tensor, nn
 from torch.utils.data import Dataset
+from xbatcher import BatchGenerator
 
 from wfxr.cube.fire import Fire
 from wfxr.cube.hiding.masks import MaskKind
 from wfxr.cube.space.box import Box
 from wfxr.cube.windows.features import Feature, encode_frames
 from wfxr.cube.windows.window import Window
-from wfxr.errors import InputError
-from wfxr.models.contract import days_ahead
+from wfxr.errors import InputError, ModelError
+from wfxr.models import behaviour
+from wfxr.models.contract import TILE, days_ahead
+from wfxr.models.model import Model
+from wfxr.models.stage import Traits
+from wfxr.models.windowed import WindowForecaster
 from wfxr.sources.collections import Data, open_fires
 from wfxr.sources.paths import reading
 from wfxr.staging import staged
 from wfxr.training import augment, occlusion, statistics
+from wfxr.training.splits import footprint
 from wfxr.training.targets import targets
-from wfxr.training.windows import Placement, Windows
+from wfxr.training.windows import Placement, Windows, layout_of
 
 SHIFT = 0.32  # of a window's size; without it a network learns that the middle of a window burns
 FORMAT_VERSION = 1  # of saved statistics
@@ -43,7 +51,8 @@ class WindowDataset(Dataset):
     `mirror` and `quarters` say where and when it lies, which `to_xarray` reads.
 
     Args:
-        data: Whatever `open_fires` takes.
+        data: Whatever `open_fires` takes. Or an `xbatcher.BatchGenerator` of square tiles of a
+            cube, which then lays out the windows: the last `leads` of its days are the target.
         size: Pixels a side.
         history: Days of input.
         leads: Days of target.
@@ -53,7 +62,8 @@ class WindowDataset(Dataset):
         corruption: A kind of mask and the share that it hides; `paper`, for the paper's pixels
             and blocks; or `mixed`, which adds cloud and lost days. Each item has fresh masks.
         augment: Shift, flip and turn each item, with its bearings and vectors.
-        placement: `front`, or `centroid` for the paper's one window a day.
+        placement: `front`; `tiles`, for every tile with fire, half overlapping; or `centroid`, for
+            the paper's one window a day.
         seed: Makes each item the same every time. By default they draw on torch's generator, so
             they differ from epoch to epoch and between workers.
 
@@ -68,7 +78,7 @@ class WindowDataset(Dataset):
 
     def __init__(
         self,
-        data: Data | Windows,
+        data: Data | BatchGenerator | Windows,
         *,
         size: int = 64,
         history: int = 5,
@@ -84,6 +94,10 @@ class WindowDataset(Dataset):
         if isinstance(data, Windows):
             self.windows, self.features = data, _features(data.fires, variables, statistics)
             return
+        overlap = None
+        if isinstance(data, BatchGenerator):
+            size, days, overlap = layout_of(data)
+            data, placement, history = data.ds, "tiles", days - leads
         if min(size, history, leads) < 1 or size > occlusion.SHEET // 2:
             raise InputError(
                 f"size is 1 to {occlusion.SHEET // 2}, and history and leads are at least 1."
@@ -91,9 +105,8 @@ class WindowDataset(Dataset):
         fires = open_fires(data)
         self.features = _features(fires, variables, statistics)
         names = ["active_fire", *(feature.name for feature in self.features)]
-        windows = Windows(
-            fires, names, history=history, leads=leads, size=size, placement=placement
-        )
+        shape = {"history": history, "leads": leads, "size": size}
+        windows = Windows(fires, names, **shape, placement=placement, overlap=overlap)
         self.windows = windows.subset(windows.index[windows.index["recent"] > 0])
         if not len(self.windows):
             raise InputError(
@@ -147,7 +160,7 @@ class WindowDataset(Dataset):
         """Put a prediction back on the map, undoing any flip and turn.
 
         Args:
-            maps: (lead, y, x), as `target` is; or a batch of those.
+            maps: (lead, y, x), as `target` is; or a batch of those. Smaller ones lie in its middle.
             item: The item that they are for, or its batch.
             at: For a batch, which of its items to take.
 
@@ -168,10 +181,55 @@ class WindowDataset(Dataset):
         values = np.rot90(values, quarters, (-2, -1))[..., :: -1 if mirror else 1]
         own = self.windows.fires[fire]
         days = pd.date_range(pd.Timestamp(time, unit="s"), periods=len(values), unit="ns")
-        grid = own.grid.over(Box(top, left, *values.shape[1:]))
+        size, (height, width) = self.windows.size, values.shape[1:]
+        if height != width or height > size or (size - height) % 2 or size >= 2 * height:
+            raise InputError(
+                f"The maps are {height} x {width}, but a window is {size} x {size}. They may lack "
+                "an even rim, as after convolutions without padding; coarser ones need upsampling."
+            )
+        grid = own.grid.over(Box(top, left, size, size).pad((height - size) // 2))
         return grid.label(
             xr.DataArray(values, {"time": days}, ("time", "y", "x"), attrs={"fire": own.name})
         )
+
+    def as_model(self, network: nn.Module, name: str | None = None) -> Model:
+        """Make a model of a network that was trained on these windows.
+
+        Args:
+            network: It maps a batch of `inputs` to logits, shaped as `target`. It is copied. Scenes
+                are run in tiles of 64 pixels, or exactly if it states its `halo` in pixels.
+            name: What reports and products call it. By default, that of its class.
+
+        Returns:
+            A model for `ds.fire.forecast`, `run_forecast` and `evaluate`.
+
+        Examples:
+            >>> windows = wfxr.WindowDataset(ds, size=32, history=2, variables=[])
+            >>> network = torch.nn.Sequential(torch.nn.Flatten(1, 2), torch.nn.Conv2d(4, 1, 1))
+            >>> ds.fire.forecast(windows.as_model(network, "mine")).attrs["model"]
+            'mine'
+        """
+        network, fires = copy.deepcopy(network).cpu().eval(), self.windows.fires
+        traits = replace(
+            Traits.of(network), history=self.windows.history, leads=self.windows.leads, focal=False
+        )
+        stage = WindowForecaster(
+            type(network).__name__,
+            {"code": tokenize(behaviour.code_of(network))},
+            self.features,
+            network,
+            traits,
+            pixel_size=statistics.pixel_size(fires),
+            trained_on={"summary": "windows of your own", "fires": list(map(footprint, fires))},
+        )
+        try:
+            behaviour.probe(stage)
+        except RuntimeError as error:
+            shape = "batch", *stage.input_shape, TILE, TILE
+            raise ModelError(
+                f"The network cannot take inputs of the shape {shape}: {error}"
+            ) from error
+        return Model.of(name or stage.architecture, stage)
 
     def save_statistics(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the means, deviations and classes as JSON, for `statistics=`.

@@ -105,7 +105,7 @@ def train(
     if spec.name == "joint":  # learning the outlook too would cost it skill by the day
         settings |= {"outlook": False, "knows_water": True}
     stage = spec.build(settings, features)
-    stage = replace(stage, pixel_size=_pixel_size([*fires, *held_out]))
+    stage = replace(stage, pixel_size=statistics.pixel_size([*fires, *held_out]))
     statistics.check_covariates(held_out, features)
     if not list(stage.network.parameters()):
         raise ModelError(f"{model} has nothing to learn; use it by name.")
@@ -246,13 +246,6 @@ def _inherit(stage: Stage, base: Stage) -> None:
         new[:, : old.shape[1]] = old
         weights["stem.weight"] = new
     stage.network.load_state_dict(weights)
-
-
-def _pixel_size(fires: Sequence[Fire]) -> float:
-    sizes = {round(size, 3) for fire in fires for size in (fire.grid.dx, fire.grid.dy)}
-    if len(sizes) > 1:
-        raise InputError(f"The fires have pixels of different sizes: {sorted(sizes)}.")
-    return sizes.pop()
 
 
 def _provenance(

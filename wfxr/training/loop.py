@@ -22,6 +22,8 @@ from wfxr.training.module import TrainingModule
 from wfxr.training.recipe import Recipe
 from wfxr.training.task import TrainingTask
 
+log = logging.getLogger(__name__)
+
 
 def run(
     task: TrainingTask, recipe: Recipe, run_dir: str | os.PathLike[str] | None, *, progress: bool
@@ -36,7 +38,11 @@ def _run(module: TrainingModule, run_dir: Path, progress: bool) -> None:
     # A run has a folder of its own, so that another run's checkpoint is never resumed.
     folder = run_dir / module.task.identity(replace(module.recipe, workers=None, device=None))
     last, finished = folder / "last.ckpt", folder / "finished"
-    if not finished.exists():
+    if finished.exists():
+        log.warning("Nothing is trained: this very run finished earlier, in %s.", folder)
+    else:
+        if last.exists():
+            log.warning("Resuming this very run from %s.", last)
         with _quiet_lightning():
             trainer = _trainer(module, folder, progress)
             trainer.fit(

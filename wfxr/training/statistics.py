@@ -44,6 +44,13 @@ def _feature(fires: Sequence[Fire], name: str) -> Feature:
     return replace(feature, optional=0 < len(having) < len(fires))
 
 
+def pixel_size(fires: Sequence[Fire]) -> float:
+    sizes = {round(size, 3) for fire in fires for size in (fire.grid.dx, fire.grid.dy)}
+    if len(sizes) > 1:
+        raise InputError(f"The fires have pixels of different sizes: {sorted(sizes)}.")
+    return sizes.pop()
+
+
 def check_covariates(fires: Sequence[Fire], features: Sequence[Feature]) -> None:
     needed = [f.name for f in features if f.required and f.kind != "forcing"]
     for fire in fires:

@@ -15,7 +15,7 @@ from rasterio.features import rasterize
 
 from wfxr.cube.schema import DIMS
 from wfxr.cube.space.grid import CHUNK, Grid, north_up, transformer
-from wfxr.errors import CubeError
+from wfxr.errors import CubeError, NoOverlapError
 
 # rasterio silences its own warnings about arrays in a way that fails between threads.
 RASTERIO = threading.Lock()
@@ -40,7 +40,7 @@ def clip_to(raster: xr.DataArray, grid: Grid) -> xr.DataArray:
     pad_x, pad_y = 3 * source.dx, 3 * source.dy
     part = raster.sel(x=slice(west - pad_x, east + pad_x), y=slice(north + pad_y, south - pad_y))
     if not part.size:
-        raise CubeError("the raster does not overlap the cube.")
+        raise NoOverlapError("the raster does not overlap the cube.")
     nodata = raster.rio.nodata
     return (part if nodata is None else part.where(part != nodata)).astype("float32")
 

@@ -1,6 +1,7 @@
 """A whole cube as the channels that a network would read."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,22 +12,26 @@ import xarray as xr
 from wfxr.cube.environment.environment import Environment
 from wfxr.cube.schema import DIMS, standardise
 from wfxr.cube.space.grid import Grid
-from wfxr.cube.variables import Variable, covariates_of, variables_of
+from wfxr.cube.variables import TYPICAL, Variable, covariates_of, variables_of
 from wfxr.cube.windows.coarse import CoarseFields
 from wfxr.cube.windows.features import Feature, encode_frames, fit
 from wfxr.cube.windows.window import Window
 from wfxr.errors import CubeError
 
 
-def encode_cube(ds: xr.Dataset, variables: Sequence[str | Feature] | None = None) -> xr.DataArray:
-    """The cube as (time, channel, y, x). Variables given by name take the cube's statistics."""
+def encode_cube(
+    ds: xr.Dataset,
+    variables: Sequence[str | Feature] | None = None,
+    statistics: xr.Dataset | None = None,
+) -> xr.DataArray:
+    """See `ds.fire.features`."""
     cube = standardise(ds)
     if "member" in cube.dims:
-        each = [encode_cube(cube.isel(member=n), variables) for n in range(cube.sizes["member"])]
-        return xr.concat(each, "member")
+        members = (cube.isel(member=n) for n in range(cube.sizes["member"]))
+        return xr.concat([encode_cube(one, variables, statistics) for one in members], "member")
     table = variables_of(cube)
     listed = covariates_of(cube) if variables is None else variables
-    features = [_described(cube, item) if isinstance(item, str) else item for item in listed]
+    features = [_described(cube, v, statistics) if isinstance(v, str) else v for v in listed]
     if missing := [f.name for f in features if f.required and f.name not in table]:
         raise CubeError(f"The cube lacks {', '.join(missing)}; it has {', '.join(table)}.")
     names = [name for name in ("active_fire", *(f.name for f in features)) if name in table]
@@ -62,9 +67,15 @@ def _encode(
     return encode_frames(features, window).swapaxes(0, 1)
 
 
-def _described(cube: xr.Dataset, name: str) -> Feature:
+def _described(cube: xr.Dataset, name: str, statistics: xr.Dataset | None) -> Feature:
     if name not in cube.variables:
         return Feature.of(name, {})
     feature = Feature.of(name, cube[name].attrs)
-    days = cube[name].data if feature.required else []
+    if statistics is None and feature.kind != "classes":
+        mean, std = TYPICAL.get(name, (0, 1))
+        return replace(feature, mean=mean, std=std)
+    source = cube if statistics is None else statistics
+    if name not in source.variables:
+        raise CubeError(f"The cube for the statistics lacks {name}.")
+    days = source[name].data if feature.required else []
     return fit([feature], ({name: np.asarray(day)} for day in days))[0]

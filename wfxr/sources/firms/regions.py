@@ -38,7 +38,8 @@ def split(files: Sequence[FirmsFile], bbox: Bounds | None) -> dict[str, list[Fir
 
     # Only a cluster of ground that lies across an edge needs its fires told apart.
     cell, cells = tracking.distinct(np.floor(tracking.positions(lon, lat) / CLUSTER_KM))
-    cluster = tracking.groups_of(*tracking.pairs_within(cells, 1.8), len(cells))[cell]
+    one, other = tracking.pairs_within(cells, 1.8)
+    cluster = tracking.groups_of(one, other, len(cells))[cell]
     sides = pd.Series(2 * region + is_kept).groupby(cluster).agg(["min", "max"])
     own = np.flatnonzero((sides["min"] < sides["max"]).to_numpy()[cluster])
     own = own[np.lexsort([rows["hour"].to_numpy()[own], rows["day"].to_numpy()[own]])]

@@ -1,0 +1,23 @@
+"""A network from a user's own loop, which reads what a `WindowDataset` gave it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from wfxr.cube.windows.features import encode_frames
+from wfxr.cube.windows.window import Window
+from wfxr.models.contract import Reads
+from wfxr.models.stage import Forecaster
+
+
+class WindowForecaster(Forecaster):
+    """Its last two channels on each day are visibility and visible fire."""
+
+    fire_channels = 2
+
+    @property
+    def reads(self) -> Reads:
+        return replace(super().reads, takes_unseen=True)
+
+    def encode(self, history: Window) -> np.ndarray:
+        return encode_frames(self.features, history).swapaxes(0, 1)
