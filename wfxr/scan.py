@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import operator
+import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, Protocol
 
-import dask
 import numpy as np
 import xarray as xr
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode, List, Task, TaskRef
 
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK
@@ -53,20 +54,21 @@ def scan(
 ) -> None:
     shape = next(iter(maps.values())).shape
     boxes = [box for box in Box(0, 0, *shape[-2:]).blocks(size) if only is None or box in only]
-    chunks = {}
-    for name, layer in maps.items():
-        data = layer.chunk({dim: size if dim in ("y", "x") else -1 for dim in layer.dims}).data
-        chunks[name] = data.to_delayed(optimize_graph=False).reshape(data.numblocks[-2:])
-    makers = dask.delayed(partial(_shares, [product.make for product in products]), traverse=False)
-    call = dask.delayed(operator.call)
-    tasks = [
-        call(
-            makers,
-            {name: blocks[box.top // size, box.left // size] for name, blocks in chunks.items()},
-            (box.top, box.left, *box.shape),
-        )
-        for box in boxes
+    arrays = [
+        layer.chunk({dim: size if dim in ("y", "x") else -1 for dim in layer.dims}).data
+        for layer in maps.values()
     ]
+    # One task a block, which has the makers as data. Were they a task too, Dask would run it last.
+    name = f"shares-{uuid.uuid4().hex}"
+    graph: dict[Any, Any] = {name: DataNode(name, [product.make for product in products])}
+    for number, box in enumerate(boxes):
+        place = box.top // size, box.left // size
+        blocks = (TaskRef((array.name, *[0] * (array.ndim - 2), *place)) for array in arrays)
+        graph[name, number] = Task(
+            (name, number), _shares, TaskRef(name), list(maps), List(*blocks), box
+        )
+    layered = HighLevelGraph.from_collections(name, graph, dependencies=arrays)
+    tasks = [Delayed((name, number), layered, layer=name) for number in range(len(boxes))]
 
     def receive(number: int, shares: list[Any]) -> None:
         for product, share in zip(products, shares, strict=True):
@@ -75,9 +77,9 @@ def scan(
     run_all(tasks, progress, receive)
 
 
-def _shares(makers: Sequence[Callable], maps: Maps, box: tuple[int, int, int, int]) -> list[Any]:
-    maps = {name: _collapsed(values) for name, values in maps.items()}
-    return [make(maps, Box(*box)) for make in makers]
+def _shares(makers: Sequence[Callable], names: list[str], blocks: list, box: Box) -> list[Any]:
+    maps = {name: _collapsed(values) for name, values in zip(names, blocks, strict=True)}
+    return [make(maps, box) for make in makers]
 
 
 def _collapsed(values: np.ndarray) -> np.ndarray:

@@ -211,7 +211,9 @@ def is_uniform(values: np.ndarray) -> bool:
     if not any(step for step, size in zip(values.strides, values.shape, strict=True) if size > 1):
         return True
     bits = values.view(f"u{values.itemsize}")
-    return bool((bits[..., ::37, ::37] == bits.flat[0]).all() and bits.min() == bits.max())
+    if not (bits[..., ::37, ::37] == (first := bits.flat[0])).all():
+        return False
+    return bool(bits.max() == first and (not first or bits.min() == first))
 
 
 def grouped(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

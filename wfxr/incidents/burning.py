@@ -34,11 +34,12 @@ class Burning:
     hours_since_fire: pd.DataFrame
     static_heat: pd.DataFrame
 
+    def touches(self, box: Box) -> bool:
+        return box.holds(*self._burned[1:]).any() or box.holds(*self._front).any()
+
     def within(self, box: Box) -> Burning:
-        burned, front = (
-            own[box.holds(own["row"].to_numpy(), own["col"].to_numpy())]
-            for own in (self.burned, self.front)
-        )
+        burned = self.burned.take(np.flatnonzero(box.holds(*self._burned[1:])))
+        front = self.front.take(np.flatnonzero(box.holds(*self._front)))
         rows = {name: getattr(self, name).within(box) for name in ("detections", "geostationary")}
         return replace(self, burned=burned, front=front, **rows)
 
@@ -49,7 +50,7 @@ class Burning:
 
     def fire_at(self, row: np.ndarray, col: np.ndarray) -> np.ndarray:
         """That whose front lies nearest."""
-        tree = KDTree(self.front[["row", "col"]].to_numpy(), balanced_tree=False)
+        tree = KDTree(self._front.T, balanced_tree=False)
         _, nearest = tree.query(np.column_stack([row, col]))
         return self.front["fire"].to_numpy()[nearest]
 
@@ -81,7 +82,11 @@ class Burning:
 
     @cached_property
     def _burned(self) -> np.ndarray:
-        return self.burned[["fire", "row", "col"]].to_numpy(int).T
+        return np.array([self.burned[key] for key in ("fire", "row", "col")], int)
+
+    @cached_property
+    def _front(self) -> np.ndarray:
+        return np.array([self.front["row"], self.front["col"]], int)
 
     @cached_property
     def _tree(self) -> KDTree:

@@ -48,21 +48,23 @@ def expected(fires: TrackedFires, prospects: Prospects) -> pd.DataFrame:
 
 
 def expected_heading(fires: TrackedFires, prospects: Prospects) -> np.ndarray:
-    new = _numbered(fires, prospects.unburned[prospects.unburned[prospects.leading] >= FAINT])
+    new = _numbered(fires, (pixels := prospects.unburned)[pixels[prospects.leading] >= FAINT])
     return _advance(fires, fires.burning.front, new, new[prospects.leading].to_numpy())[0]
 
 
 def worst_cases(fires: TrackedFires, prospects: Prospects) -> np.ndarray:
     """Each fire's perimeter in pixels, if it adds the top of its range on its likeliest ground."""
     hours = prospects.leading
-    pixels = _numbered(fires, prospects.unburned).sort_values(hours, ascending=False, kind="stable")
+    pixels = _numbered(fires, prospects.unburned[["fire_id", "row", "col", hours]])
+    pixels = pixels.sort_values(hours, ascending=False, kind="stable")
     most = prospects.range_km2[1][hours].reindex(pixels["fire_id"]).to_numpy()
     added = pixels[pixels.groupby("fire").cumcount() + 0.5 < most / fires.pixel_km2[pixels["fire"]]]
     return perimeters.outlines(pd.concat([fires.burning.burned, added[PLACE]]), len(fires.table))
 
 
 def _numbered(fires: TrackedFires, pixels: pd.DataFrame) -> pd.DataFrame:
-    return pixels.assign(fire=fires.numbers_of(pixels["fire_id"])).query("fire >= 0")
+    fire = fires.numbers_of(pixels["fire_id"])
+    return pixels.assign(fire=fire)[fire >= 0]
 
 
 def _advance(

@@ -13,7 +13,6 @@ import numpy as np
 import xarray as xr
 from scipy import ndimage
 from scipy.special import ndtri
-from scipy.stats import qmc
 
 from wfxr.cube.noise import uniform
 from wfxr.cube.results import FIRE_ID, OUTLOOK, single_outlook
@@ -55,7 +54,7 @@ def have_burned(
     """(member, horizon, pixel), from (horizon, pixel). Pixels count from the CRS's origin."""
     ids, own = np.unique(fire, return_inverse=True)
     # Each fire's days are spread evenly from quiet to bad, so that few members give its range.
-    evenly = qmc.Halton(1, scramble=False).random(numbers.max() + 1)[numbers]
+    evenly = _halton()[numbers]
     day = ndtri(((evenly + uniform(seed, ids)) % 1).clip(1e-7)).astype("float32")
     down, right = (SHEET * uniform(seed, numbers[:, None], [[[0]], [[1]]])).astype("int32")
     at = (row % SHEET * 2 * SHEET + col % SHEET).astype("int32") + (down * 2 * SHEET + right)
@@ -80,6 +79,13 @@ def _draw(
         probability[:, row, col], fire[row, col], *place, numbers.ravel(), seed
     )
     return burned
+
+
+@cache
+def _halton() -> np.ndarray:
+    """Van der Corput's sequence, in which each number is its place with the bits reversed."""
+    bits = np.arange(MOST_MEMBERS.bit_length())
+    return ((np.arange(MOST_MEMBERS)[:, None] >> bits & 1) @ 0.5 ** (bits + 1))[:, None]
 
 
 @cache

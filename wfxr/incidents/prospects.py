@@ -19,8 +19,9 @@ from wfxr.incidents.burning import Burning
 from wfxr.incidents.members import have_burned
 from wfxr.scan import Collected, Maps, scan
 
-LISTED = 1e-3  # the probability from which a pixel is looked at by itself
-MEMBERS = 128  # from which ranges are read
+LISTED = 1e-3  # the probability from which a pixel is drawn for members
+KEPT = 0.01  # and from which it is kept, for maps and worst cases
+MEMBERS = 64  # from which ranges are read
 RANGE = 0.1, 0.9
 
 
@@ -49,13 +50,17 @@ class Prospects:
 
     @cached_property
     def pixels(self) -> pd.DataFrame:
-        """The `fire_id`, `row` and `col` of the likelier pixels, and a column for each horizon."""
+        """The `fire_id`, `row` and `col` of the likelier pixels, and a column for each horizon.
+        They are in order of row.
+        """
         fire, row, col, values = (
             np.concatenate(part) for part in zip(*self._parts(2), strict=True)
         )
-        return pd.DataFrame(values, columns=self.hours).assign(fire_id=fire, row=row, col=col)
+        order = np.argsort(row, kind="stable")
+        table = pd.DataFrame(values[order], columns=self.hours)
+        return table.assign(fire_id=fire[order], row=row[order], col=col[order])
 
-    @cached_property
+    @property
     def unburned(self) -> pd.DataFrame:
         return self.pixels[self.pixels[self.hours[0]] < 1]
 
@@ -68,9 +73,8 @@ class Prospects:
     def range_km2(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The ends between which four members in five lie."""
         areas, mean = self._by_fire(1), self.expected_km2
-        ends = np.quantile(
-            areas.to_numpy().reshape(len(areas), MEMBERS, len(self.hours)), RANGE, axis=1
-        )
+        members = areas.to_numpy(float).reshape(len(areas), MEMBERS, len(self.hours))
+        ends = np.quantile(members, RANGE, axis=1)
         low, high = (
             pd.DataFrame(end, areas.index, self.hours).reindex(mean.index, fill_value=0)
             for end in ends
@@ -150,8 +154,11 @@ def _share(grid: Grid, maps: Maps, box: Box) -> tuple[tuple[np.ndarray, ...], ..
         own, starts = np.unique(fire[some], return_index=True)
         areas[own] += np.add.reduceat(burned, starts, axis=2, dtype="uint16").transpose(2, 0, 1)
     areas = (areas * km2[:, None, None]).reshape(len(ids), MEMBERS * len(values))
-    return (
-        (ids, expected),
-        (ids, areas),
-        (ids[fire[listed]], row[listed], col[listed], values[:, listed].T),
+    kept = np.flatnonzero(values[-1] >= KEPT)
+    pixels = (
+        ids[fire[kept]],
+        row[kept].astype("int32"),
+        col[kept].astype("int32"),
+        values[:, kept].T,
     )
+    return (ids, expected), (ids, areas.astype("float32")), pixels

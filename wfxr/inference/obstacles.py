@@ -58,7 +58,8 @@ class Obstacles:
             starts &= ~blocked
         at = rows + box.top - field.top, cols + box.left - field.left
         straight = ndimage.distance_transform_edt(~starts)[at]
-        way = np.maximum(_ways(~blocked | starts, starts)[at] / STAIRS, straight)
+        ways = _ways(~blocked | starts, starts, STAIRS * (straight.max() + DETOUR))
+        way = np.maximum(ways[at] / STAIRS, straight)
         embers = np.minimum(hazard[:, rows, cols], EMBERS)
         share = ((straight + 2) / (way + 2)) ** 4 * np.clip(2 - 2 * (way - straight) / DETOUR, 0, 1)
         hazard[:, rows, cols] = embers + (hazard[:, rows, cols] - embers) * share
@@ -70,7 +71,7 @@ class Obstacles:
         return shapes.touched(self.environment.barriers, self.extent.pad(FURTHEST))[1:]
 
 
-def _ways(is_open: np.ndarray, starts: np.ndarray) -> np.ndarray:
+def _ways(is_open: np.ndarray, starts: np.ndarray, longest: float) -> np.ndarray:
     """The length of the shortest way to each pixel. None slips diagonally between two obstacles."""
     width, free = is_open.shape[1], np.pad(is_open, 1)
     east, west, south = free[1:-1, 2:], free[1:-1, :-2], free[2:, 1:-1]
@@ -79,5 +80,5 @@ def _ways(is_open: np.ndarray, starts: np.ndarray) -> np.ndarray:
     pixel, step = np.divmod(np.flatnonzero(allowed), 4)
     ends = pixel + np.array([1, width - 1, width, width + 1])[step]
     graph = sparse.csr_array((np.sqrt(1 + step % 2), (pixel, ends)), (is_open.size,) * 2)
-    lengths = dijkstra(graph, directed=False, indices=np.flatnonzero(starts), min_only=True)
+    lengths = dijkstra(graph, False, np.flatnonzero(starts), limit=longest, min_only=True)
     return lengths.reshape(is_open.shape)

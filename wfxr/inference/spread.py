@@ -25,12 +25,13 @@ from wfxr.models.runs import QUAD
 
 def spread(model: Model, window: Window, core: Box, burning: Burning) -> np.ndarray:
     """The probability by each horizon, and then each pixel's fire, counted from 1."""
-    stage, burning = model.outlook, burning.within(window.box)
+    stage = model.outlook
     assert isinstance(stage, GatedStage)
     outputs = answering(Question.WITHIN, stage.gives)
-    if burning.front.empty and burning.burned.empty:
+    if not burning.touches(window.box):
         return np.broadcast_to(np.float32(0), (len(outputs) + 1, *core.shape))
 
+    burning = burning.within(window.box)
     out = np.zeros((len(outputs) + 1, *core.shape), "float32")
     probability, owner = out[:-1], out[-1]
     obstacles = Obstacles(window.environment, burning, window.box | core)

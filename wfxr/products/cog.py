@@ -1,7 +1,8 @@
 """Cloud-Optimized GeoTIFF, with overviews in which every fire stays visible.
 
-GDAL writes the header, with no tiles. The tiles are compressed where their blocks are computed,
-and are put behind it in the order that a COG has.
+GDAL writes the header, with no tiles. Even so it looks at every pixel, so it is shown a smaller
+raster with as many tiles, and the sizes are put right afterwards. The tiles are compressed where
+their blocks are computed, and are put behind the header in the order that a COG has.
 """
 
 from __future__ import annotations
@@ -32,7 +33,7 @@ from wfxr.scan import Maps, scan
 from wfxr.sources.paths import writing
 from wfxr.staging import staged
 
-TILE = 512
+TILE, HEADER_TILE = 512, 128
 MAX_BANDS, MANY_BANDS = 1000, 32
 FORECAST_BANDS = (
     "fire_probability",
@@ -99,7 +100,8 @@ class Cog:
             planes = list(np.zeros((len(self.bands), *scene.shape), "float32"))
             for box, parts in self.coarse.items():
                 for plane, part in zip(planes, parts, strict=True):
-                    plane[box.within(scene)] = part
+                    if part.size > 1 or part[0, 0]:
+                        plane[box.within(scene)] = part
             self._keep(_tiles(planes, scene, range(self.first_coarse, len(self.shapes)))[0])
         self._write_header()
         self._append_tiles()
@@ -121,7 +123,7 @@ class Cog:
             self.path,
             driver="COG",
             compress="deflate",
-            blocksize=TILE,
+            blocksize=HEADER_TILE,
             bigtiff="if_safer",
             overviews="force_use_existing",
             sparse_ok=True,
@@ -144,9 +146,13 @@ class Cog:
         with tifffile.TiffFile(self.path, mode="r+") as tiff:
             if [len(page.dataoffsets) for page in tiff.pages] != list(map(len, offsets)):
                 raise OutputError(f"{self.path.name} was not written whole. Is the disk full?")
-            for page, starts, sizes in zip(tiff.pages, offsets, counts, strict=True):
-                page.aspage().tags["TileOffsets"].overwrite(starts)
-                page.aspage().tags["TileByteCounts"].overwrite(sizes)
+            for level, page in enumerate(tiff.pages):
+                tags, (height, width) = page.aspage().tags, self.shapes[level]
+                tags["TileOffsets"].overwrite(offsets[level])
+                tags["TileByteCounts"].overwrite(counts[level])
+                sizes = {"ImageLength": height, "ImageWidth": width}
+                for name, size in (sizes | {"TileLength": TILE, "TileWidth": TILE}).items():
+                    tags[name].overwrite(size, dtype="I")
 
     def _vrt(self, level: int) -> Xml.Element:
         """A raster with no pixels, which has the place, names, nodata and overviews."""
@@ -161,7 +167,7 @@ class Cog:
             for key, value in values.items():
                 add(metadata, "MDI", value, key=str(key))
 
-        height, width = map(str, self.shapes[level])
+        height, width = map(str, Box(0, 0, *self.shapes[level]).cells(TILE // HEADER_TILE).shape)
         root = Xml.Element("VRTDataset", rasterXSize=width, rasterYSize=height)
         add(root, "SRS", self.grid.crs)
         add(root, "GeoTransform", ", ".join(repr(float(n)) for n in self.grid.transform.to_gdal()))
@@ -243,11 +249,12 @@ def _tiles(planes: list[np.ndarray], box: Box, levels: range) -> tuple[Tiles, li
 
 
 def _tile(parts: list[np.ndarray]) -> bytes:
-    if all(map(is_uniform, parts)):
+    uniform = list(map(is_uniform, parts))
+    if all(uniform):
         return deflate_repeated(np.array([part[0, 0] for part in parts], "<f4").tobytes(), TILE**2)
     pixels = np.zeros((TILE, TILE, len(parts)), "<f4")
     for band, part in enumerate(parts):
-        if not (is_uniform(part) and part[0, 0] == 0):
+        if not (uniform[band] and part[0, 0] == 0):
             pixels[: part.shape[0], : part.shape[1], band] = part
     return deflate(pixels)
 

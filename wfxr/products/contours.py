@@ -10,6 +10,7 @@ import numpy as np
 import rasterio.features
 import shapely
 import xarray as xr
+from scipy import ndimage
 
 from wfxr.cube.clock import HOUR
 from wfxr.cube.results import FORECAST, require_kind
@@ -92,41 +93,44 @@ def contours_of(
     return grid.from_pixels(shapes), columns
 
 
-def _outlines(variable: str, levels: Sequence[float], maps: Maps, box: Box) -> list[list]:
-    return [_outline(plane, levels, box.top, box.left) for plane in maps[variable]]
-
-
-def _outline(plane: np.ndarray, levels: Sequence[float], top: int, left: int) -> list:
-    """For each level, the block's patches in the scene's pixels."""
+def _outlines(variable: str, levels: Sequence[float], maps: Maps, box: Box) -> np.ndarray:
+    """For each step and level, the block's patches in the scene's pixels."""
+    planes = maps[variable]
+    outlines = np.full((len(planes), len(levels)), shapely.MultiPolygon())
+    if is_uniform(planes) and not planes.flat[0] >= min(levels):
+        return outlines
     # Only rows and columns with something in them, and one more as a gap, need tracing.
-    if is_uniform(plane) and not plane[0, 0] >= min(levels):
-        return [shapely.MultiPolygon()] * len(levels)
-    likely = plane >= min(levels)
-    rows, cols = (np.flatnonzero(_and_next(likely.max(axis=axis))) for axis in (1, 0))
+    likely = (planes >= min(levels)).any(axis=0)
+    rows, cols = (np.flatnonzero(_and_next(likely.any(axis=axis))) for axis in (1, 0))
     if not len(rows):
-        return [shapely.MultiPolygon()] * len(levels)
-    packed = plane[np.ix_(rows, cols)]
-    row_edges, col_edges = top + np.append(rows, rows[-1] + 1), left + np.append(cols, cols[-1] + 1)
-
-    def unpack(points: np.ndarray) -> np.ndarray:
-        col, row = points.astype(int).T
-        return np.column_stack([col_edges[col], row_edges[row]]).astype(float)
-
-    outlines = []
-    for inside in (packed >= level for level in levels):
-        with RASTERIO:
-            traced = list(rasterio.features.shapes(inside.view("uint8"), inside))
-        outlines.append(shapely.transform(_multipolygon([shape for shape, _ in traced]), unpack))
+        return outlines
+    masks = planes.take(rows, 1).take(cols, 2)[:, None] >= np.reshape(levels, (-1, 1, 1))
+    # Most patches, such as the scars of quiet fires, are the same at every step and level.
+    patch, _ = ndimage.label(somewhere := masks.any(axis=(0, 1)))
+    is_constant = somewhere & ~np.isin(patch, patch[somewhere & ~masks.all(axis=(0, 1))])
+    traced = partial(_traced, rows=rows + box.top, cols=cols + box.left)
+    constant, masks = traced(is_constant), masks & ~is_constant
+    for place in np.ndindex(outlines.shape):
+        if len(patches := np.append(constant, traced(masks[place]))):
+            outlines[place] = shapely.multipolygons(patches)
     return outlines
 
 
-def _multipolygon(polygons: list[dict]) -> shapely.Geometry:
-    """From GeoJSON's polygons, in one call to GEOS."""
-    rings = [ring for polygon in polygons for ring in polygon["coordinates"]]
-    counts = map(len, rings), (len(polygon["coordinates"]) for polygon in polygons), [len(polygons)]
-    points = np.fromiter(chain.from_iterable(chain.from_iterable(rings)), float).reshape(-1, 2)
-    offsets = [np.cumsum([0, *each]) for each in counts]
-    return shapely.from_ragged_array(shapely.GeometryType.MULTIPOLYGON, points, offsets)[0]
+def _traced(inside: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+    """The patches of a map whose rows and columns are these of the scene."""
+    down, across = (np.flatnonzero(_and_next(inside.any(axis=axis))) for axis in (1, 0))
+    if not len(down):
+        return np.array([], object)
+    inside = inside.take(down, 0).take(across, 1)
+    with RASTERIO:
+        shapes = rasterio.features.shapes(inside.view("uint8"), inside)
+        polygons = [shape["coordinates"] for shape, _ in shapes]
+    rings = list(chain.from_iterable(polygons))
+    x, y = np.fromiter(chain.from_iterable(chain.from_iterable(rings)), int).reshape(-1, 2).T
+    edges = (np.append(at, at[-1] + 1) for at in (cols[across], rows[down]))
+    points = np.column_stack([edge[at] for edge, at in zip(edges, (x, y), strict=True)])
+    offsets = [np.cumsum([0, *map(len, parts)]) for parts in (rings, polygons)]
+    return shapely.from_ragged_array(shapely.GeometryType.POLYGON, points.astype(float), offsets)
 
 
 def _and_next(flags: np.ndarray) -> np.ndarray:

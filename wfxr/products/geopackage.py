@@ -54,7 +54,8 @@ def write_geopackage(
     for name, (layer, shape, _) in layers.items():
         # A user's own column may be called fid or geom.
         names = {"FID": "wfxr_fid", "GEOMETRY_NAME": "wfxr_geom"} if not shape else {}
-        _write(_storable(layer), path, name, geometry_type=shape or None, layer_options=names)
+        options = {"geometry_type": shape or None, "use_arrow": bool(shape) and len(layer) > 0}
+        _write(_storable(layer), path, name, layer_options=names, **options)
     styles = [
         {
             "f_table_catalog": "",

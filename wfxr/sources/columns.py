@@ -27,7 +27,10 @@ def numbers(
 
     if decimal_comma and usable(values := _spelled_with(",", column)).all():
         return values
-    values = pd.to_numeric(column, errors="coerce").astype("float64")
+    try:
+        values = column.astype("float64[pyarrow]").astype("float64")  # many times as quick
+    except ValueError:
+        values = pd.to_numeric(column, errors="coerce").astype("float64")
     if values.isna().any():
         point, comma = (_spelled_with(mark, column) for mark in ".,")
         values = max(point, comma, key=lambda reading: usable(reading).sum())

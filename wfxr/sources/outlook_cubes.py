@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -152,10 +154,13 @@ def _fits_one_grid(found: Selection, bbox: Bounds | None) -> bool:
 
 
 def _by_region(found: Selection, bbox: Bounds | None) -> dict[str, xr.Dataset]:
-    cubes = {}
-    for name, files in regions.split(found.files, bbox).items():
-        if len((own := found.part(files)).table):
-            cubes[name] = cube_of(own, None, projection.fitting_crs(regions.REGIONS[name]))
-    if not cubes:
+    def cube(name: str, files: list[FirmsFile]) -> xr.Dataset | None:
+        own, crs = found.part(files), projection.fitting_crs(regions.REGIONS[name])
+        return cube_of(own, None, crs) if len(own.table) else None
+
+    parts = regions.split(found.files, bbox)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        made = dict(zip(parts, pool.map(cube, parts, parts.values()), strict=True))
+    if not (cubes := {name: cube for name, cube in made.items() if cube is not None}):
         raise InputError(f"{found.name}: there are no detections in the box {bbox}.")
     return cubes

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 import dask
@@ -100,16 +101,19 @@ def run_outlook(
 
     def prepare() -> Run:
         from wfxr.incidents.tracked import tracked
-        from wfxr.inference.outlook import issue_times, outlook_of
-        from wfxr.models.files import load_model
-        from wfxr.products.briefing.headline import DataState
-        from wfxr.workflows.outlook_files import OutlookRun
 
-        loaded, lazy, results = load_model(model).on(device), {}, {}
-        for name, cube in cubes.items():
-            lazy[name] = as_observed(cube if cube.active_fire.chunks else cube.chunk())
-            issue_times(lazy[name], [issued])
-        (fires,) = dask.compute({name: tracked(cube, issued) for name, cube in lazy.items()})
+        lazy = {k: as_observed(v if v.active_fire.chunks else v.chunk()) for k, v in cubes.items()}
+        with ThreadPoolExecutor(1) as meanwhile:  # torch takes about as long to import
+            tracking = meanwhile.submit(dask.compute, *(tracked(v, issued) for v in lazy.values()))
+            from wfxr.inference.outlook import issue_times, outlook_of
+            from wfxr.models.files import load_model
+            from wfxr.products.briefing.headline import DataState
+            from wfxr.workflows.outlook_files import OutlookRun
+
+            loaded, results = load_model(model).on(device), {}
+            for cube in lazy.values():
+                issue_times(cube, [issued])
+        fires = dict(zip(lazy, tracking.result(), strict=True))
         for name, cube in lazy.items():
             burning = dask.delayed(fires[name].burning, f"burning-{key}-{name}", traverse=False)
             result = outlook_of(cube, loaded, issued, burning)

@@ -31,6 +31,9 @@ def transformer(source: str, target: str) -> pyproj.Transformer:
     return pyproj.Transformer.from_crs(source, target, always_xy=True)
 
 
+_parsed, _projection = lru_cache(256)(pyproj.CRS), lru_cache(256)(pyproj.Proj)
+
+
 @dataclass(frozen=True)
 class Grid:
     """A north-up raster: its CRS (None if unknown), corner, shape and pixel size."""
@@ -98,12 +101,12 @@ class Grid:
 
     def pixel_km2(self, rows: ArrayLike, cols: ArrayLike) -> np.ndarray:
         """The area of pixels on the ground; their nominal area if the CRS keeps close to that."""
-        crs = pyproj.CRS(self.require_crs())
+        crs = _parsed(self.require_crs())
         if crs.is_geographic:
             latitude = self.north - (np.asarray(rows) + 0.5) * self.dy
             return self.dx * self.dy * 111.2**2 * np.cos(np.radians(latitude))
         nominal = self.dx * self.dy * (crs.axis_info[0].unit_conversion_factor / 1000) ** 2
-        factors = pyproj.Proj(crs).get_factors
+        factors = _projection(self.require_crs()).get_factors
         lattice = np.meshgrid(*(np.linspace(0, size - 1, 5) for size in self.shape))
         if not np.size(rows) or np.allclose(factors(*self.lonlat(*lattice)).areal_scale, 1, 0.025):
             return np.full(np.shape(rows), nominal)

@@ -36,31 +36,29 @@ class Cards:
     units: words.Units
 
     def of(self, fire: Any) -> dict[str, Any]:
-        own = next(self._in_crs.loc[[fire.id]].itertuples())
+        places = self._places.get(fire.id)
         return {
             "now": [self._so_far(fire), *filter(None, [self._burning_now(fire)])],
             "ahead": self._ahead(fire),
             "weather": self._weather[fire.id],
-            "in_reach": places_of(self._places[self._places["fire"] == fire.id]),
-            "map": FireMap(own, self.region, self.assets).parts(),
+            "in_reach": [] if places is None else places_of(places),
+            "map": FireMap(self._in_crs[fire.id], self.region, self.assets).parts(),
         }
 
     @cached_property
-    def _in_crs(self) -> gpd.GeoDataFrame:
+    def _in_crs(self) -> dict[str, Any]:
+        """Each fire's row of the region's incidents."""
         ids = self.region.fires.table.drop_duplicates("id").set_index("id")["fire_id"]
-        return (
-            self.region.incidents.drop_duplicates("id")
-            .join(ids, on="id")
-            .set_index("id", drop=False)
-        )
+        own = self.region.incidents[self.region.incidents["id"].isin(self.fires["id"])]
+        return {row.id: row for row in own.drop_duplicates("id").join(ids, on="id").itertuples()}
 
     @cached_property
-    def _places(self) -> pd.DataFrame:
+    def _places(self) -> dict[str, pd.DataFrame]:
         places = self.region.towns
         if self.assets is not None and (threats := self.region.threats) is not None:
             names = self.assets["name"][threats["asset"]].to_numpy()
             places = pd.concat([places, threats.assign(name=names, kind="asset")])
-        return places[places[PROBABILITIES[-1]] >= IN_REACH]
+        return dict(iter(places[places[PROBABILITIES[-1]] >= IN_REACH].groupby("fire")))
 
     @cached_property
     def _weather(self) -> dict[str, list[dict[str, Any]]]:

@@ -24,7 +24,7 @@ from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.incidents.towns import towns_near
 from wfxr.products.briefing import svg
-from wfxr.products.briefing.region import IN_REACH, LIKELY, Region
+from wfxr.products.briefing.region import LIKELY, Region
 from wfxr.products.briefing.svg import WIDTH
 
 HEIGHT, LABEL = 800, 27
@@ -44,10 +44,9 @@ class FireMap:
     assets: gpd.GeoDataFrame | None  # with `name`, and those most at risk first
 
     def parts(self) -> dict[str, Any]:
-        incidents, km = self.region.incidents, self.grid.pixel_km
-        near = incidents.iloc[incidents.sindex.query(self._ground, "intersects")].query(
-            "status != 'out'"
-        )
+        live, km = self.region.live, self.grid.pixel_km
+        near = live.sindex.query(self._ground, "intersects")
+        near = live.values[near[live.index[near] != self.fire.id]].to_numpy()
         bar = max((n for n in BAR_KM if n / km * self._scale < WIDTH / 4), default=1)
         own, others = self._probabilities
         return {
@@ -58,9 +57,7 @@ class FireMap:
             "nearby": self._path(self._above(others, LIKELY)),
             "later": self._path(shapely.boundary(self._above(own[1], LIKELY))),
             "worst": self._path(shapely.boundary(self._from_crs(self.fire.worst_case))),
-            "others": self._path(
-                self._from_crs(near.geometry[near["id"] != self.fire.id].to_numpy())
-            ),
+            "others": self._path(self._from_crs(near)),
             "scar": self._path(self._from_crs(self.fire.geometry)),
             "front": self._path(self._from_crs(self.fire.front)),
             "barrier": self._path(self._placed(self.region.environment.barriers)),
@@ -82,10 +79,7 @@ class FireMap:
         shapes = np.array([self.fire.geometry, self.fire.worst_case])
         place = self._pixels_of(np.array([[self.fire.longitude, self.fire.latitude]]))
         corners = shapely.get_coordinates(self.grid.to_pixels(shapes)) + self._corner
-        fire_id, row, col, probability = self.region.pixels
-        own = np.flatnonzero(fire_id == self.fire.fire_id)
-        own = own[probability[own, -1] >= IN_REACH]
-        return np.concatenate([place, corners, np.column_stack([col[own], row[own]])])
+        return np.concatenate([place, corners, self.region.in_reach_of(self.fire.fire_id)])
 
     @cached_property
     def _turn(self) -> np.ndarray:
@@ -124,21 +118,16 @@ class FireMap:
     @cached_property
     def _probabilities(self) -> tuple[np.ndarray, np.ndarray]:
         """This fire's within 24 and 72 hours, and that of the others within 24."""
-        box, (fire_id, row, col, probability) = self._box, self.region.pixels
-        own = np.flatnonzero(box.holds(row, col))
-        maps, is_own = np.zeros((3, *box.shape), "float32"), fire_id[own] == self.fire.fire_id
-        day, last = probability[own, self.region.prospects.hours.index(24)], probability[own, -1]
-        maps[:, row[own] - box.top, col[own] - box.left] = (
-            day * is_own,
-            last * is_own,
-            day * ~is_own,
-        )
+        fire_id, row, col, probability = self.region.pixels_in(box := self._box)
+        maps, is_own = np.zeros((3, *box.shape), "float32"), fire_id == self.fire.fire_id
+        day, last = probability[:, self.region.prospects.hours.index(24)], probability[:, -1]
+        maps[:, row - box.top, col - box.left] = day * is_own, last * is_own, day * ~is_own
         # Burned ground takes the values beside it, so that no contour rings a cold edge.
         maps = maps[:, *ndimage.distance_transform_edt(maps.max(axis=0) == 1, None, False, True)]
         return maps[:2], maps[2]
 
     def _base_map(self) -> dict[str, Any]:
-        box, (left, top) = self._box, self._corner
+        box = self._box
         bounds = self.grid.over(box).lonlat_bounds
         lines = {}
         for name in ("rivers", "countries", "states"):
@@ -147,12 +136,11 @@ class FireMap:
             lines[name] = self._path(self._placed(np.array(shapes, object)))
 
         x, y = np.meshgrid(*(np.arange(IMAGE_STEP / 2, n, IMAGE_STEP) for n in (WIDTH, HEIGHT)))
-        col, row = np.moveaxis(self._in_pixels(np.stack([x, y], axis=-1)), -1, 0)
-        lon, lat = self.grid.lonlat(row - top - 0.5, col - left - 0.5)
-        along, up = np.unwrap(lon[-1], period=360), lat[::-1, 0]
+        along = np.unwrap(self._lonlat(x[-1], y[-1])[0], period=360)
+        up = self._lonlat(x[::-1, 0], y[::-1, 0])[1]
         imagery = self.region.environment.imagery
         return {
-            "image": imagery and _data_url(imagery.at(lon, lat)),
+            "image": imagery and _data_url(imagery.at(*self._lonlat(x, y))),
             "water": self._path(self._above(water_over(self.grid, box) / OPEN_WATER, 0.55)),
             "rivers": lines["rivers"],
             "borders": lines["countries"] + lines["states"],
@@ -220,6 +208,11 @@ class FireMap:
     def _pixels_of(self, degrees: np.ndarray) -> np.ndarray:
         project = transformer(LONLAT, self.grid.require_crs()).transform
         return np.column_stack(self.grid.to_lattice(*project(*degrees.T))[::-1])
+
+    def _lonlat(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of points in the picture."""
+        col, row = np.moveaxis(self._in_pixels(np.stack([x, y], axis=-1)) - self._corner, -1, 0)
+        return self.grid.lonlat(row - 0.5, col - 0.5)
 
     def _in_picture(self, pixels: np.ndarray) -> np.ndarray:
         return (pixels @ self._turn - self._middle) * self._scale + (WIDTH / 2, HEIGHT / 2)

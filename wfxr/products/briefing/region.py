@@ -12,8 +12,10 @@ import xarray as xr
 
 from wfxr.cube.environment.environment import Environment, tables_of
 from wfxr.cube.results import column_of
+from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import LONLAT, transformer
 from wfxr.cube.space.projection import inside
+from wfxr.cube.sparse import grouped
 from wfxr.incidents.names import spelled
 from wfxr.incidents.prospects import Prospects
 from wfxr.incidents.towns import full_names, towns
@@ -35,12 +37,33 @@ class Region:
         return Environment.of(self.prospects.grid, None, tables_of(self.cube))
 
     @cached_property
-    def pixels(self) -> tuple[np.ndarray, ...]:
+    def live(self) -> gpd.GeoSeries:
+        """The shapes of the incidents that are not out, by id."""
+        return self.incidents[self.incidents["status"] != "out"].set_index("id").geometry
+
+    def pixels_in(self, box: Box) -> tuple[np.ndarray, ...]:
         """The likelier pixels' fire, row and column; and their probabilities by horizon."""
+        fire, row, col, probability = self._pixels
+        start, stop = row.searchsorted(np.array([box.top, box.bottom], row.dtype))
+        own = start + np.flatnonzero(box.holds(row[start:stop], col[start:stop]))
+        return fire[own], row[own], col[own], probability[own]
+
+    def in_reach_of(self, fire_id: int) -> np.ndarray:
+        """The column and row of each pixel that a fire may reach."""
+        (_, row, col, _), own = self._pixels, self._in_reach.get(fire_id, [])
+        return np.column_stack([col[own], row[own]])
+
+    @cached_property
+    def _pixels(self) -> tuple[np.ndarray, ...]:
         table = self.prospects.pixels
-        return *(table[key].to_numpy() for key in ("fire_id", "row", "col")), table[
-            self.prospects.hours
-        ].to_numpy()
+        places = (table[key].to_numpy() for key in ("fire_id", "row", "col"))
+        return *places, table[self.prospects.hours].to_numpy()
+
+    @cached_property
+    def _in_reach(self) -> dict[int, np.ndarray]:
+        fire, _, _, probability = self._pixels
+        listed = np.flatnonzero(probability[:, -1] >= IN_REACH)
+        return {number: listed[own] for number, own in grouped(fire[listed])}
 
     @cached_property
     def towns(self) -> pd.DataFrame:

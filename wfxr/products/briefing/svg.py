@@ -13,6 +13,8 @@ LONGEST_LABEL = 28  # letters
 
 def path(shapes: Any, height: int) -> str:
     """SVG's path data, in whole units, for the parts of some shapes that show."""
+    if not np.size(shapes):
+        return ""
     parts = shapely.get_parts(
         shapely.get_parts(shapely.simplify(shapes, 0.6, preserve_topology=False))
     )
