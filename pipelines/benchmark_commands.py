@@ -20,6 +20,7 @@ import numpy as np
 import pandas as pd
 import shapely
 from benchmark_inference import command
+from PIL import Image
 
 import wfxr
 from wfxr import imputation, synthesis
@@ -80,6 +81,27 @@ class Inputs:
         assets = gpd.GeoDataFrame(geometry=shapely.points(self.places(1000)), crs=4326)
         assets.to_file(path := self.folder / "assets.gpkg")
         return path
+
+    @cached_property
+    def shapes(self):
+        circles = shapely.buffer(shapely.points(self.places(20)), 0.03)
+        gpd.GeoDataFrame(geometry=circles, crs=4326).to_file(path := self.folder / "shapes.gpkg")
+        return path
+
+    @cached_property
+    def scans(self):
+        times = pd.date_range(end=ISSUED.removesuffix("Z"), periods=288, freq="5min")
+        places = pd.DataFrame(self.places(20), columns=["longitude", "latitude"])
+        rows = places.merge(pd.DataFrame({"acq_datetime": times}), "cross")
+        rows.assign(satellite="G18", frp=80).to_csv(path := self.folder / "goes.csv", index=False)
+        return path
+
+    @cached_property
+    def tiles(self):
+        for x, y in np.ndindex(12, 12):
+            (folder := self.folder / f"imagery/8/{44 + x}").mkdir(parents=True, exist_ok=True)
+            Image.effect_noise((256, 256), 30).convert("RGB").save(folder / f"{91 + y}.jpeg")
+        return self.folder / "imagery"
 
     @cached_property
     def weather(self):
@@ -143,6 +165,10 @@ METHODS = {
     "add_terrain": lambda i: i.dense.fire.add_terrain(i.raster),
     "add_weather": lambda i: i.sparse.fire.add_weather(i.weather).u10,
     "assume_wind": lambda i: i.sparse.fire.assume_wind(8, 270).u10,
+    "add_ground": lambda i: i.sparse.fire.add_ground(i.tiles).ground_jpeg,
+    "add_geostationary": lambda i: i.sparse.fire.add_geostationary(i.scans).acq_time,
+    "add_perimeters": lambda i: i.sparse.fire.add_perimeters(i.shapes).acq_time,
+    "add_barriers": lambda i: i.sparse.fire.add_barriers(i.shapes).acq_time,
     "crop_centroid": lambda i: i.sparse.fire.crop_centroid(),
     "scenarios": lambda i: i.dense.fire.scenarios(),
     "features": lambda i: i.dense.fire.features(),
@@ -150,6 +176,7 @@ METHODS = {
     "forecast": lambda i: i.sparse.fire.forecast(),
     "outlook": lambda i: i.sparse.fire.outlook(),
     "hindcast": lambda i: i.sparse.fire.hindcast("2021-08-06", "2021-08-07"),
+    "members": lambda i: i.outlook.fire.members(10).burned.sum(),
     "rank": lambda i: i.forecast.fire.rank(),
     "incidents": lambda i: i.sparse.fire.incidents(i.outlook),
     "exposure": lambda i: i.outlook.fire.exposure(i.assets),

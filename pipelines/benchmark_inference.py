@@ -1,4 +1,4 @@
-"""A continent's forecast, beside wfxr 0.2.0 and MONAI's sliding windows.
+"""A continent's forecast, beside an earlier wfxr and MONAI's sliding windows.
 
 python pipelines/benchmark_inference.py job FIRMS_FILE --date DAY --bbox W S E N --before CHECKOUT
 python pipelines/benchmark_inference.py monai FIRMS_FILE --date DAY --bbox W S E N
@@ -32,9 +32,8 @@ HALO = 32  # too little for the longest runs, which spares MONAI work
 def command(*arguments, checkout=""):
     """The seconds and the peak GiB of one run of the command line."""
     start = time.perf_counter()
-    package = "wfxr.cli" if checkout else "wfxr_cli"
     process = subprocess.Popen(
-        [sys.executable, "-P", "-c", f"from {package} import main; main()", *map(str, arguments)],
+        [sys.executable, "-P", "-c", "from wfxr_cli import main; main()", *map(str, arguments)],
         env={**os.environ, "PYTHONPATH": checkout},
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -57,7 +56,7 @@ def job(args):
         runs["verify"] = command("verify", f"{out}/a/forecast.zarr", args.file)
         runs["--help"] = command("--help")
         if args.before:
-            runs["0.2.0's forecast"] = forecast(args, f"{out}/c", checkout=args.before)
+            runs["the checkout's forecast"] = forecast(args, f"{out}/c", checkout=args.before)
     table = pd.DataFrame(runs, ["seconds", "GiB"]).T
     ratios = (table / table.loc["forecast"]).add_suffix(" over forecast's")
     print(table.join(ratios).round(2).to_string())
@@ -136,6 +135,6 @@ if __name__ == "__main__":
     parser.add_argument("file")
     parser.add_argument("--date", required=True)
     parser.add_argument("--bbox", nargs=4, type=float, required=True)
-    parser.add_argument("--before", help="a checkout of wfxr 0.2.0")
+    parser.add_argument("--before", help="a checkout of an earlier wfxr")
     arguments = parser.parse_args()
     parts[arguments.part](arguments)

@@ -27,6 +27,7 @@ from wfxr.incidents.tracked import tracked
 
 HOURS = (12, 24, 72)
 GOING = 30  # pixels detected within three days
+EDGE = 24  # pixels
 RUN_KM2, OLD_DAYS = 20, 21
 LINES, LINE_PIXELS = 12, (5, 50)  # for each going fire; their shortest and longest
 EDGES = [0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1]
@@ -62,12 +63,19 @@ def cases(tile, model, every):
                 "age_days": (fires.now - hours_of(fires.table["first_detection"].values)) / 24,
             }
         ).set_axis(fires.table["id"])
+        # Beyond the tile's grid nothing is known, so a fire near its edge cannot be scored.
+        off = ~fires.grid.box.pad(-EDGE).holds(fires.places["row"], fires.places["col"])
+        facts["is_whole"] = fires.total(fires.places["fire"], off) == 0
         yield case, facts, {h: case.growth(h, fires_at(issued + h * HOUR)) for h in sound}
+
+
+def is_going(facts):
+    return ((facts["pixels"] >= GOING) & facts["is_whole"]).to_numpy()
 
 
 def random_lines(case, facts, new, rng):
     """Lines near going fires that start off burned ground: each one's probability, and its fate."""
-    front = case.fires.front[facts["pixels"].to_numpy()[case.fires.front["fire"]] >= GOING]
+    front = case.fires.front[is_going(facts)[case.fires.front["fire"]]]
     starts = front.groupby("fire").sample(LINES, replace=True, random_state=rng)[["col", "row"]]
     starts = starts.to_numpy() + rng.normal(0, 10, starts.shape)
     angle, length = rng.uniform(0, 7, len(starts)), rng.uniform(*LINE_PIXELS, len(starts))
@@ -83,8 +91,9 @@ def random_lines(case, facts, new, rng):
     return table[probability < 1]
 
 
-def pixel_fates(case, new):
+def pixel_fates(case, facts, new):
     pixels = case.prospects.unburned
+    pixels = pixels[pixels["fire_id"].isin(case.fires.table["fire_id"][facts["is_whole"].values])]
     hit = pd.MultiIndex.from_frame(pixels[["row", "col"]]).isin(
         pd.MultiIndex.from_frame(new[["row", "col"]])
     )
@@ -92,6 +101,7 @@ def pixel_fates(case, new):
 
 
 def report(fires):
+    fires = fires[fires["is_whole"].eq(True)]
     going, over = fires["pixels"] >= GOING, fires["detected_km2"] > fires["high_km2"]
     fires = fires.assign(over=over, over_by_morning=over[fires["morning"]].astype(float))
     groups = {
@@ -133,22 +143,14 @@ def main():
     parser.add_argument("--every", type=int, default=1, help="take every nth issue; an odd number")
     parser.add_argument("--picture", type=Path, default=Path("docs/reliability.png"))
     args = parser.parse_args()
-    model, rng, fires, lines, pixels = (
-        wfxr.load_model(args.model),
-        np.random.default_rng(0),
-        [],
-        [],
-        [],
-    )
+    model, rng = wfxr.load_model(args.model), np.random.default_rng(0)
+    fires, lines, pixels = [], [], []
     for tile in split_tiles(args)[1]:
         for case, facts, truths in cases(tile, model, args.every):
             fires += [table.join(facts).assign(hours=h) for h, (table, _) in truths.items()]
-            if (
-                24 in truths
-                and (facts["pixels"] >= GOING)[case.fires.table["status"].eq("active").values].any()
-            ):
+            if 24 in truths and is_going(facts)[case.fires.front["fire"]].any():
                 lines.append(random_lines(case, facts, truths[24][1], rng))
-                pixels.append(pixel_fates(case, truths[24][1]))
+                pixels.append(pixel_fates(case, facts, truths[24][1]))
     report(pd.concat(fires, ignore_index=True))
     draw_reliability({"pixels": pd.concat(pixels), "random lines": pd.concat(lines)}, args.picture)
 

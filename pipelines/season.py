@@ -1,9 +1,9 @@
 """A simulated season of live runs, in which feeds, jobs and the cache fail in every known way.
 
-    python pipelines/season.py north_america_2026.csv.gz --start 2026-06-08 --runs 210
+    python pipelines/season.py north_america_2026.csv.gz --start 2026-06-12 --runs 210
 
 A file's rows are served as FIRMS's feeds, on this machine, three hours after they were detected.
-It ends with an error unless nothing was lost and nothing was silent.
+Suomi NPP's stand in for NOAA-21's. It ends with an error if anything was lost or silent.
 """
 
 import argparse
@@ -204,12 +204,12 @@ def environment(**settings):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("file")
-    parser.add_argument("--start", type=pd.Timestamp, default="2026-06-08")
+    parser.add_argument("--start", type=pd.Timestamp, default="2026-06-12")
     parser.add_argument("--runs", type=int, default=210, help="one every eight hours")
     parser.add_argument("--every", type=int, default=6, help="plain runs after each mishap")
     parser.add_argument("--log", help="a CSV of the runs")
     args = parser.parse_args()
-    rows = as_feed_rows(read_detections(args.file).query("satellite in ('N20', 'N21')"))
+    rows = as_feed_rows(read_detections(args.file).replace({"satellite": {"N": "N21"}}))
     times = pd.date_range(args.start + 5 * HOUR, periods=args.runs, freq="8h", unit="ns")
     mishaps, rng = schedule(args.runs, args.every, MISHAPS), np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as scratch, Firms(rows) as firms:

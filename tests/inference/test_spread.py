@@ -167,7 +167,7 @@ def test_a_patch_that_is_run_in_pieces_gives_the_same_outlook(make_cube, monkeyp
     fire = np.random.default_rng(0).random((3, 40, 420)) < 0.004
     cube = make_cube(fire)
     whole = cube.fire.outlook()
-    monkeypatch.setattr("wfxr.inference.patches.PIECE", 12)
+    monkeypatch.setattr("wfxr.models.outlook.OutlookStage.piece_cells", 12)
     np.testing.assert_allclose(
         cube.fire.outlook().burn_probability, whole.burn_probability, atol=1e-5
     )

@@ -150,8 +150,8 @@ def test_an_archive_takes_each_day_once(simulated, tmp_path):
     assert (
         archive.rio.crs == "EPSG:32610" and (archive.model_sha256 == wfxr.load_model().digest).all()
     )
-    with pytest.raises(wfxr.WfxrError, match="another grid"):
-        simulated.isel(x=slice(1, None)).fire.forecast(days=2).fire.to_archive(path)
+    with pytest.raises(wfxr.WfxrError, match="Pass --days 2"):
+        simulated.fire.forecast().fire.to_archive(path)
 
 
 def test_a_failed_append_leaves_the_archive_as_it_was(simulated, tmp_path):

@@ -26,7 +26,6 @@ from wfxr.models.outlook import OutlookStage
 from wfxr.models.runs import QUAD, Sources
 
 STRIP = 2**16  # pixels that are encoded at once; more would leave the processor's cache
-PIECE = 44  # cells a side, into which a large patch is cut
 
 
 @dataclass(frozen=True)
@@ -35,12 +34,12 @@ class Patch:
     support: np.ndarray
     kept: Box  # the cells that it speaks for; any others are its halo
 
-    def pieces(self, halo: int) -> Iterator[Patch]:
-        """Itself; or, if that would take too much memory, parts with a halo of so many cells."""
-        if self.support.size <= (PIECE + 2 * halo) ** 2:
+    def pieces(self, most: int, halo: int) -> Iterator[Patch]:
+        """Itself; or, if that would take too much memory, parts of at most so many cells a side."""
+        if self.support.size <= (most + 2 * halo) ** 2:
             yield self
             return
-        side = ceil(max(self.cells.shape) / ceil(max(self.cells.shape) / PIECE))
+        side = ceil(max(self.cells.shape) / ceil(max(self.cells.shape) / most))
         for kept in self.cells.blocks(side):
             if self.support[kept.within(self.cells)].any():
                 cells = kept.pad(halo) & self.cells
@@ -76,9 +75,8 @@ def near_field(
     stage: GatedStage, window: Window, area: Box, outputs: Sequence[Output]
 ) -> NearField | None:
     """None if no fire reaches the area."""
-    halo = (stage.traits.halo or 0) // CELL
-    whole = _patches(stage, window, area, outputs)
-    if not (patches := [piece for patch in whole for piece in patch.pieces(halo)]):
+    whole, halo = _patches(stage, window, area, outputs), (stage.traits.halo or 0) // CELL
+    if not (patches := [part for patch in whole for part in patch.pieces(stage.piece_cells, halo)]):
         return None
     found, runs = [], []
     encode = _encoder(stage, window, reduce(or_, (patch.cells for patch in whole)).scale(CELL))

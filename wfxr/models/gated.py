@@ -149,6 +149,7 @@ class GatedStage(DailyJoint):
 
     network: GatedUNet
     own_channels: ClassVar[int | None] = None  # of its input, before those of the features
+    piece_cells: ClassVar[int] = 112  # a side, into which a large patch is cut to spare memory
 
     @property
     def reads(self) -> Reads:

@@ -180,6 +180,7 @@ class OutlookStage(GatedStage):
     own_features = ()
     own_variables = outlook_inputs.VARIABLES
     own_channels = COUNT
+    piece_cells = 44
 
     @property
     def gives(self) -> tuple[Output, ...]:
