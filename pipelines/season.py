@@ -86,13 +86,22 @@ def false_rows(now, later):
     return as_feed_rows(table.assign(day=when.floor("D"), hour=when.hour, low_confidence=False))
 
 
-def killed(folder, box, rng):
-    """Start the command, and kill it once it has begun to compute."""
+def started(folder, box):
+    """The command, as cron would run it."""
     options = [f"--{name}={value}" for name, value in QUIET.items()]
     paths = "--out", folder / "out", "--archive", folder / "archive.zarr"
     arguments = map(str, ["outlook", "--live", "--overwrite", "--bbox", *box, *options, *paths])
-    command = [sys.executable, "-c", "from wfxr_cli import main; main()", *arguments]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as job:
+    return subprocess.Popen(
+        [sys.executable, "-c", "from wfxr_cli import main; main()", *arguments],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        env={**os.environ, "WFXR_CACHE": str(folder / "cache")},
+    )
+
+
+def killed(folder, box, rng):
+    """Once it has begun to compute."""
+    with started(folder, box) as job:
         next((line for line in job.stderr if b"Working out" in line), None)
         time.sleep(rng.uniform(0, 2))
         job.kill()
@@ -119,7 +128,7 @@ def play(firms, folder, times, mishaps, rng):
             killed(folder, box, rng)
         if mishap == "damage":
             damage(folder, rng)
-        start, options = time.process_time(), {"archive": folder / "archive.zarr", **QUIET}
+        options = {"archive": folder / "archive.zarr", **QUIET}
         try:
             done = wfxr.run_outlook(
                 [], folder / "out", live=True, bbox=box, overwrite=True, **options
@@ -127,7 +136,6 @@ def play(firms, folder, times, mishaps, rng):
         except LateFeedError:
             done = None
         withheld = rows["when"].between(firms.until + HOUR, now - LATENCY - HOUR).sum()
-        recent = rows[rows["when"].between(now - 5 * DAY, now)]
         log.append(
             {
                 "now": now,
@@ -135,8 +143,6 @@ def play(firms, folder, times, mishaps, rng):
                 "is_published": bool(done),
                 "is_degraded": mishap == "refuse" or withheld >= WITHHELD,
                 "said_so": not done or any(note.startswith("DEGRADED") for note in done.notes),
-                "seconds": time.process_time() - start,
-                "recent_rows": inside(BOX, recent["longitude"], recent["latitude"]).sum(),
             }
         )
     return pd.DataFrame(log)
@@ -173,12 +179,17 @@ def faults(firms, folder, log):
     return [f"{count} {text}." for text, count in counts.items() if count]
 
 
-def cost_ratio(log):
-    """Of the last third of the plain runs, over the earlier runs with the likest amount of fire."""
-    plain = log[(log["mishap"] == "") & log["is_published"]][1:].sort_values("recent_rows")
-    is_late, is_early = (plain["now"].rank(pct=True) > 2 / 3, plain["now"].rank(pct=True) <= 1 / 3)
-    pairs = pd.merge_asof(plain[is_late], plain[is_early], on="recent_rows", direction="nearest")
-    return (pairs["seconds_x"] / pairs["seconds_y"]).median(), pairs["seconds_x"].median()
+def last_costs(firms, folder, now):
+    """The seconds of further runs, beside those of the same runs at the start of a new season."""
+    seconds = []
+    for later in pd.date_range(now, periods=6, freq="8h")[1:]:
+        os.environ["WFXR_NOW"], firms.until = later.isoformat(), later - LATENCY
+        for own in (folder, folder / "new season"):
+            start = time.perf_counter()
+            (job := started(own, BOX)).communicate()
+            assert job.returncode == 0
+            seconds.append(time.perf_counter() - start)
+    return np.median(np.reshape(seconds, (-1, 2))[2:], axis=0)  # once both have a past to score
 
 
 def schedule(runs, every, kinds):
@@ -205,9 +216,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("file")
     parser.add_argument("--start", type=pd.Timestamp, default="2026-06-12")
-    parser.add_argument("--runs", type=int, default=210, help="one every eight hours")
+    parser.add_argument("--runs", type=int, default=204, help="one every eight hours")
     parser.add_argument("--every", type=int, default=6, help="plain runs after each mishap")
-    parser.add_argument("--log", help="a CSV of the runs")
     args = parser.parse_args()
     rows = as_feed_rows(read_detections(args.file).replace({"satellite": {"N": "N21"}}))
     times = pd.date_range(args.start + 5 * HOUR, periods=args.runs, freq="8h", unit="ns")
@@ -216,15 +226,12 @@ def main():
         url, folder = f"http://127.0.0.1:{firms.server_port}", Path(scratch)
         with environment(WFXR_FIRMS_URL=url, WFXR_CACHE=str(folder / "cache")):
             log = play(firms, folder, times, mishaps, rng)
-            if args.log:
-                log.to_csv(args.log, index=False)
             found = faults(firms, folder, log)
+            costs = last_costs(firms, folder, times[-1]) if args.every else None
         firms.shutdown()
     print(log.groupby("mishap")[["is_published", "is_degraded", "said_so"]].sum().to_string())
-    if args.every:
-        print(
-            "The last runs cost {:.2f} times the first, and take {:.1f} s.".format(*cost_ratio(log))
-        )
+    if costs is not None:
+        print("The last runs take {:.1f} s, and {:.1f} s in a new season.".format(*costs))
     if found:
         sys.exit("\n".join(found))
     print("Nothing was lost, and every degraded run said so.")

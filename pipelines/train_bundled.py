@@ -48,8 +48,8 @@ OUTLOOK = replace(
     batch_size=24,
     learning_rate=4e-3,
     weight_decay=0.1,
-    max_steps=18_000,
-    epochs=9,
+    max_steps=14_000,
+    epochs=7,
     validation_windows=1024,
 )
 # The outlook then goes on with windows of 39 km, in which it sees where its runs end.
@@ -58,7 +58,7 @@ FAR_FIELD = replace(
     window=104,
     batch_size=12,
     learning_rate=2e-4,
-    max_steps=800,
+    max_steps=600,
     epochs=1,
     validation_windows=512,
 )
