@@ -88,6 +88,22 @@ def test_the_same_issue_on_another_grid_replaces_the_first(season, tmp_path):
     assert total(part.burn_probability) == pytest.approx([wide])
 
 
+def test_the_same_issue_for_other_ground_joins_the_first(season, tmp_path, site):
+    runs = season(15, NEAR, bbox=BOX), season(15, NEAR, bbox=(-118.8, 37.3, -118.2, 37.7))
+    files = (path for path in tmp_path.glob("archive.zarr/**/*") if path.is_file())
+    site.files = {f"/{path.relative_to(tmp_path)}": path.read_bytes() for path in files}
+    site.mode = lambda path, _: None if path in site.files else 404
+    held = [total(part.burn_probability) for part in open_parts(f"{site.url}/archive.zarr")]
+    np.testing.assert_allclose(held, runs, rtol=1e-4)
+
+
+def test_a_what_if_on_its_own_grid_is_not_scored_with_the_real_ones(season, tmp_path, run):
+    season(15, bbox=BOX)
+    season(16, bbox=WIDE, wind=(20, 270))
+    said = json.loads(run("verify", tmp_path / "archive.zarr", tmp_path / "fires.csv", "--json")[1])
+    assert {row["issue_time"] for row in said["scores"]} == {"2021-08-15T13:00Z"}
+
+
 @pytest.mark.parametrize("file", [".zmetadata", "issue_time/0", "burn_probability/0.1.0.0"])
 def test_a_damaged_archive_never_costs_the_briefing(season, tmp_path, file):
     season(15)

@@ -1,6 +1,7 @@
 """Results that must stay as release 0.2.0 gave them.
 
-To make `values.npz` again, run this file with that release installed.
+To make `values.npz` again, run this file with that release installed, and without `statistics=`:
+that is the changelog's upgrade step.
 """
 
 import tempfile
@@ -55,7 +56,7 @@ CASES = {
     "two_stage_members": lambda: cloudy().fire.forecast("two-stage", members=2).member_probability,
     "joint_then_blur": lambda: cloudy().fire.forecast([WEIGHTS, "blur"]).fire_probability,
     "random": lambda: cloudy().fire.reconstruct("random", seed=2).active_fire,
-    "features": lambda: cloudy(2).fire.features()[:, :, ::9, ::9],
+    "features": lambda: cloudy(2).fire.features(statistics=cloudy(2))[:, :, ::9, ::9],
 }
 
 if __name__ == "__main__":

@@ -194,8 +194,9 @@ ALASKA, WORLD = (-150, 63, -148, 64), overpasses("2026-07-06", "2026-07-07 12:00
         (0, WORLD, False),
         (30, WORLD, False),
         (2, WORLD[:1], True),
+        (2, WORLD[:0], True),
     ],
-    ids=["quiet", "quiet in a live world", "empty", "rained out", "quiet in a frozen world"],
+    ids=["quiet", "in a live world", "empty", "rained out", "in a frozen world", "in an empty one"],
 )
 def test_a_silent_feed_is_judged_by_its_habits_and_by_the_globe(
     offer, tmp_path, own, world, is_stale
@@ -206,6 +207,13 @@ def test_a_silent_feed_is_judged_by_its_habits_and_by_the_globe(
         offer("2026-07-07 13:00", rows_at(world, (-12, 20), 1200), "Global_24h")
     outcome = briefing(tmp_path, ALASKA)
     assert outcome.stale == is_stale == any("DEGRADED" in note for note in outcome.notes)
+
+
+def test_a_feed_that_falls_silent_after_its_first_busy_day_has_stalled(offer, tmp_path):
+    quiet = rows_at(overpasses("2026-07-02", "2026-07-04 22:00"), (63.5, -149), 1)
+    busy = rows_at(["2026-07-05 09:30"], (63.5, -149), 400)
+    offer("2026-07-08 13:00", pd.concat([quiet, busy]), "Alaska_7d")
+    assert briefing(tmp_path, ALASKA).stale
 
 
 def test_with_no_box_a_going_fire_outlasts_two_weeks_and_one_that_is_out_does_not(offer):

@@ -13,6 +13,7 @@ import shapely
 import xarray as xr
 
 import wfxr
+from wfxr.cube.fills import is_fill
 from wfxr.errors import InputError
 from wfxr.sources.assets import read_assets
 from wfxr.synthesis.images import open_image, open_mask
@@ -105,6 +106,32 @@ def test_assets_keep_their_shapes_and_repeated_columns(tmp_path):
     assert assets.geometry[0].length == pytest.approx(0.2)
     path.write_text('name,the_geom\na,"POINT (-120 37)"\n')
     assert read_assets(path).geometry[0] == shapely.Point(-120, 37)
+
+
+def test_points_in_metres_and_a_name_like_a_shape_leave_the_degrees_to_speak():
+    table = MASTS.assign(name=["Point (north)", "b"], WKT="POINT (766000 4099000)")
+    assert read_assets(table).geometry.y.tolist() == [37, 37.1]
+
+
+def test_sheets_of_points_and_of_shapes_are_both_read(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "assets.xlsx") as book:
+        MASTS.to_excel(book, sheet_name="Masts", index=False)
+        line = pd.DataFrame({"name": ["c"], "WKT": "LINESTRING (-120 37, -119 37)"})
+        line.to_excel(book, sheet_name="Lines", index=False)
+    assert read_assets(path).geom_type.tolist() == ["Point", "Point", "LineString"]
+
+
+def test_a_footprint_counts_unless_its_point_is_given(firms_table, tmp_path):
+    rows = firms_table.drop_duplicates(["latitude", "longitude"])[:8]
+    rows = gpd.GeoDataFrame(rows, geometry=shapely.points(rows.longitude, rows.latitude), crs=4326)
+    rows[:3].to_file(path := tmp_path / "fires.gpkg", layer="points")
+    rows.set_geometry(shapely.buffer(rows.geometry, 1e-4)).to_file(path, layer="footprints")
+    assert rows_in(path) == 8
+
+
+def test_values_near_a_mark_for_no_data_are_values():
+    assert not is_fill(np.array([999.2, 999.6, 999.9])).any()
+    assert is_fill(np.array([0, 12, 999.4, -9999.9], "float32")).tolist() == [0, 0, 0, 1]
 
 
 def test_a_geodatabase_and_a_gpx_track_give_one_asset_a_feature(tmp_path):

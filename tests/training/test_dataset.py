@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -106,6 +107,19 @@ def test_a_network_of_ones_own_forecasts_from_the_channels_that_it_was_trained_o
         model.save(tmp_path / "mine.safetensors")
     with pytest.raises(ModelError, match="cannot take inputs"):
         windows.as_model(own_network(5, 0))
+
+
+def test_an_own_network_may_use_view_and_is_told_apart_by_any_setting(cube):
+    class Tempered(torch.nn.Conv2d):
+        def forward(self, x):
+            return super().forward(x.view(len(x), -1, *x.shape[-2:])) / self.config.temperature
+
+    windows = wfxr.WindowDataset(cube, size=16, history=2, variables=[])
+    network, hashes = Tempered(4, 1, 1), set()
+    for temperature in (1, 5):
+        network.config = SimpleNamespace(temperature=temperature)
+        hashes.add(cube.fire.forecast(windows.as_model(network)).compute().model_sha256)
+    assert len(hashes) == 2
 
 
 def test_seeds_are_compared_by_name_and_one_fire_has_no_interval(cube):

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-FILLS = (999, 9999, 32767, 32768, 65535, 99999, 999999)  # with either sign
+NINES = [whole + part for whole in (999, 9999, 99999, 999999) for part in (0, 0.9, 0.99)]
+FILLS = np.array([*NINES, 32767, 32768, 65535], "float32")  # with either sign
 
 
 def is_fill(values: np.ndarray) -> np.ndarray:
     """Whether each is a usual mark, and lies far beyond all the other values."""
     size = np.abs(values)
-    is_mark = np.isin(np.floor(size), FILLS) | (size >= 1e19)
+    is_mark = np.isin(np.minimum(size, 1e19).astype("float32"), FILLS) | (size >= 1e19)
     return is_mark & (size > 2 * np.nanmax(size[~is_mark], initial=0))

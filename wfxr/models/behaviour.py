@@ -28,7 +28,7 @@ def probe(stage: Stage) -> list[float]:
     shape = 1, *stage.input_shape, TILE, TILE
     x = 4 * uniform(np.arange(np.prod(shape))).reshape(shape) - 2
     with torch.random.fork_rng(devices=[]), replace(stage, device="cpu").running() as (running, _):
-        torch.manual_seed(0)
+        torch.default_generator.manual_seed(0)
         logits = running.logits(torch.from_numpy(x)).flatten().numpy()
     chosen = (uniform(1, np.arange(SAMPLES)) * len(logits)).astype(int)
     return np.nan_to_num(logits[chosen], posinf=0, neginf=0).tolist()

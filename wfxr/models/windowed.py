@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from torch import Tensor
 
 from wfxr.cube.windows.features import encode_frames
 from wfxr.cube.windows.window import Window
@@ -21,3 +22,6 @@ class WindowForecaster(Forecaster):
 
     def encode(self, history: Window) -> np.ndarray:
         return encode_frames(self.features, history).swapaxes(0, 1)
+
+    def logits(self, x: Tensor, noise: Tensor | None = None) -> Tensor:
+        return super().logits(x.contiguous(), noise)  # as in a loader's batch, so that `view` works

@@ -1,7 +1,7 @@
 """One Zarr store of many forecasts, or of many outlooks.
 
 An entry's chunks are written first and its date last. Readers go by the consolidated metadata,
-which is written after that, so a killed job leaves the archive as it was.
+which is written after that, so a killed job leaves no partial entry.
 
 An entry goes into a part whose grid holds it, or else starts a new part. The parts hold the latest
 forecast of each day, so their index is unique. Those that were issued earlier on the same day move
@@ -37,6 +37,7 @@ from wfxr.cube.space.grid import CHUNK, Grid, north_up
 from wfxr.errors import OutputError
 from wfxr.products.chunks import StoredArray, write_arrays
 from wfxr.products.lock import locked
+from wfxr.products.mosaic import pixels_under
 from wfxr.products.parts import new_part, parts_of
 from wfxr.products.zarr_store import Draft, open_store, storable, to_zarr
 from wfxr.scheduling import Progress
@@ -50,6 +51,8 @@ TEXTS = ("model_sha256", "wfxr_version", "satellites")
 EARLIER = "earlier"
 KEPT_ATTRS = ("simulated", "region")
 ROOM_PIXELS = 256  # that a further part leaves round the fires, for those of the next days
+
+SAME_GROUND = 0.9  # the share of an entry's box that another must cover to replace it
 
 
 @dataclass(frozen=True)
@@ -110,11 +113,13 @@ def _add(one: xr.Dataset, store: Source, overwrite: bool, check_lock: Callable[[
     what-if. The lesser never joins or replaces the other, and gives way to it.
     """
     dim, parts = require_kind(one).issued, _parts_for(one, store)
-    rival = next((name for name, part in parts.items() if _slots(part, one, dim)), None)
-    if rival:
-        held = parts[rival].isel({dim: _slots(parts[rival], one, dim)[:1]})
+    same_time = {name: part.isel({dim: _slots(part, one, dim)}) for name, part in parts.items()}
+    rivals = {name: e for name, e in same_time.items() if e.sizes[dim] and _are_rivals(one, e)}
+    if rivals:
+        rival = max(rivals, key=lambda name: rivals[name][ISSUE_TIME].values[0])
+        held = rivals[rival]
         ours, theirs = (entry[ISSUE_TIME].values[0] for entry in (one, held))
-        rank, held_rank = (int(e["hindcast"][0] + 2 * e[WHAT_IF][0]) for e in (one, held))
+        rank, held_rank = _rank(one), _rank(held)
         if rank != held_rank:
             if rank > held_rank:
                 return False
@@ -131,9 +136,21 @@ def _add(one: xr.Dataset, store: Source, overwrite: bool, check_lock: Callable[[
                 _put(as_entries(held), f"{rival}/{EARLIER}", ISSUE_TIME, True, check_lock)
     name, one = _placed(one, parts, store)
     _put(one, name, dim, True, check_lock, parts.get(name))
-    if rival and rival != name:
+    for rival in rivals.keys() - {name}:
         _group(rival)[dim][_slots(parts[rival], one, dim)[0]] = NOT_A_TIME
     return True
+
+
+def _rank(entry: xr.Dataset) -> int:
+    return int(entry["hindcast"][0] + 2 * entry[WHAT_IF][0])
+
+
+def _are_rivals(one: xr.Dataset, held: xr.Dataset) -> bool:
+    """An entry for a box stands beside one of its rank that speaks for other ground."""
+    if follows_detections(one) or _rank(one) != _rank(held):
+        return True
+    box = pixels_under(Grid.of(held), grid := Grid.of(one))
+    return bool(box and np.prod((box & grid.box).shape) >= SAME_GROUND * np.prod(box.shape))
 
 
 def _parts_for(one: xr.Dataset, store: Source) -> dict[str, xr.Dataset]:

@@ -144,6 +144,8 @@ class Folder:
                 try:
                     self._take_away(name)
                 except PermissionError:
+                    if not self.is_local:  # nothing can be put back, so the plan must stay
+                        raise
                     self._give_up(plan["remove"])
                     raise OutputError(
                         f"{self.label}/{name} cannot be replaced, so the folder still holds the "

@@ -24,7 +24,7 @@ def mosaic(parts: Sequence[xr.Dataset], dim: str) -> xr.Dataset:
     lead = max(parts, key=lambda part: part[dim].values.max())
     grid, shown, left_out = Grid.of(lead), [], []
     for part in sorted(parts, key=lambda part: part is not lead):
-        box = _footprint(Grid.of(part), grid)
+        box = pixels_under(Grid.of(part), grid)
         if box and np.prod((box | grid.box).shape) <= MAX_PIXELS:
             grid = grid.over(box | grid.box)
             shown.append(part)
@@ -59,13 +59,13 @@ def mosaic(parts: Sequence[xr.Dataset], dim: str) -> xr.Dataset:
 
 def _facts(part: xr.Dataset, dim: str, grid: Grid) -> xr.Dataset:
     """The coordinates of its entries, with the bounds of the ground that they speak for."""
-    box = None if follows_detections(part) else _footprint(Grid.of(part), grid)
+    box = None if follows_detections(part) else pixels_under(Grid.of(part), grid)
     extent = grid.over(box or grid.box).extent
     facts = part.drop_dims(["y", "x"]).drop_vars([FOLLOWED, part.rio.grid_mapping], errors="ignore")
     return facts.assign_coords({EXTENT: (dim, np.full(part.sizes[dim], extent, object))})
 
 
-def _footprint(own: Grid, grid: Grid) -> Box | None:
+def pixels_under(own: Grid, grid: Grid) -> Box | None:
     """The pixels of a grid that another covers, unless its CRS would distort them."""
     west, south, east, north = own.bounds
     if own.crs != grid.crs:
@@ -95,7 +95,7 @@ class _Source:
         out = np.full(info["chunk-shape"], 0 if is_zero else np.nan, self.parts[0][name].dtype)
         for part in self.parts:
             own = Grid.of(part)
-            if self.times[entry] not in part[self.dim] or not _footprint(own, tile) & tile.box:  # type: ignore[operator]
+            if self.times[entry] not in part[self.dim] or not pixels_under(own, tile) & tile.box:  # type: ignore[operator]
                 continue
             x, y = np.meshgrid(tile.x, tile.y)
             if own.crs != tile.crs:

@@ -6,14 +6,16 @@ none of those that it has. A group is named for its region, or else `grid`, with
 
 import glob
 import os
-from itertools import count
+from collections.abc import Iterator
+from itertools import chain, takewhile
 
 import fsspec
 
 from wfxr.sources.firms.regions import REGIONS, WHOLE
-from wfxr.sources.paths import Source
+from wfxr.sources.paths import Source, is_http
 
 GRID = "grid"
+MOST_GROUPS = 1000  # for one region; some servers answer to any name
 
 
 def parts_of(store: Source) -> dict[str, str]:
@@ -22,8 +24,16 @@ def parts_of(store: Source) -> dict[str, str]:
     filesystem, path = fsspec.url_to_fs(root)
     filesystem.invalidate_cache()
     parts = {root: WHOLE} if filesystem.exists(f"{path}/.zmetadata") else {}
-    for file in sorted(filesystem.glob(f"{glob.escape(path)}/*/.zmetadata")):
-        name = file.split("/")[-2]
+
+    def exists(group: str) -> bool:
+        return filesystem.exists(f"{path}/{group}/.zmetadata")
+
+    if is_http(store):  # which cannot be listed
+        names = [name for stem in (GRID, *REGIONS) for name in takewhile(exists, _names(stem))]
+    else:
+        files = filesystem.glob(f"{glob.escape(path)}/*/.zmetadata")
+        names = [file.split("/")[-2] for file in files]
+    for name in sorted(names):
         if (region := name.partition("-")[0]) in (GRID, *REGIONS):
             parts[f"{root}/{name}"] = WHOLE if region == GRID else region
     return parts
@@ -33,5 +43,8 @@ def new_part(store: Source, region: str) -> str:
     root, taken = os.fspath(store).rstrip("/"), parts_of(store)
     if region == WHOLE and not taken:
         return root
-    names = (f"{root}/{region or GRID}{f'-{n}' * (n > 1)}" for n in count(1))
-    return next(name for name in names if name not in taken)
+    return next(part for name in _names(region or GRID) if (part := f"{root}/{name}") not in taken)
+
+
+def _names(stem: str) -> Iterator[str]:
+    return chain([stem], (f"{stem}-{number}" for number in range(2, MOST_GROUPS)))

@@ -20,7 +20,7 @@ from wfxr.products.mosaic import mosaic
 from wfxr.products.parts import parts_of
 from wfxr.products.zarr_store import BOUNDS
 from wfxr.sources.firms.regions import WHOLE
-from wfxr.sources.paths import Source, is_http, reading, suffix_of
+from wfxr.sources.paths import Source, reading, suffix_of
 
 COG_TAGS = (
     "model",
@@ -61,7 +61,7 @@ def open_parts(source: Source, *, every_issue: bool = False) -> list[xr.Dataset]
         if suffix_of(source) in (".tif", ".tiff"):
             return [_from_cog(source)]
         store = store_in(source) or source
-        regions = ({} if is_http(store) else parts_of(store)) or {os.fspath(store): WHOLE}
+        regions = parts_of(store) or {os.fspath(store): WHOLE}
         parts = [_open_part(name, region, every_issue) for name, region in regions.items()]
     return [part for part in parts if all(part.sizes.values())] or parts
 

@@ -15,7 +15,7 @@ from wfxr.sources.paths import Source, read_bytes, reading, suffix_of
 LAYOUT = tables.Layout(("latitude", "longitude"), None, tables.PLACE_NAMES, as_written=True)
 SHAPE_NAMES = {"wkt": ("geometry", "geom", "the_geom", "wkt_geom", "shape")}
 SHAPES_LAYOUT = tables.Layout(("wkt",), None, SHAPE_NAMES, as_written=True)
-WKT = r"(?i)\s*((multi)?(point|linestring|polygon)|geometrycollection)[ zm]*\("
+WKT = r"(?i)\s*((multi)?(point|linestring|polygon)[ zm]*\(\s*[-(\d]|geometrycollection[ zm]*\()"
 TABLES = (".csv", ".tsv", ".txt", ".xlsx")
 MAX_ASSETS = 2_000_000
 
@@ -48,12 +48,17 @@ def _read(source: Source) -> gpd.GeoDataFrame:
 
 
 def _read_table(content: bytes, suffix: str) -> pd.DataFrame:
+    """A workbook's sheets may each have either layout."""
+    shaped = []
+    with suppress(InputError):
+        shaped = tables.read_parts(content, suffix, SHAPES_LAYOUT)
+    shaped = [part for part in shaped if LAYOUT.matches(part.columns) < len(LAYOUT.required)]
     try:
-        return tables.read(content, suffix, LAYOUT)
+        return pd.concat([*tables.read_parts(content, suffix, LAYOUT), *shaped])
     except InputError:
-        with suppress(InputError):
-            return tables.read(content, suffix, SHAPES_LAYOUT)
-        raise
+        if not shaped:
+            raise
+        return pd.concat(shaped)
 
 
 def _placed(table: pd.DataFrame) -> gpd.GeoDataFrame:
@@ -62,12 +67,15 @@ def _placed(table: pd.DataFrame) -> gpd.GeoDataFrame:
         return table
     table = table.set_axis(LAYOUT.names(table.columns), axis=1)
     shapes = pd.Series(None, table.index, object)
-    texts = (table[name].astype("string") for name in table)
-    if (text := next((t for t in texts if t[:1000].str.match(WKT).any()), None)) is not None:
-        given = text.fillna("").str.strip() != ""
+    for name in list(table):
+        if not (text := table[name].astype("string")).dropna()[:1000].str.match(WKT).any():
+            continue
+        given = (text.fillna("").str.strip() != "") & shapes.isna()
         shapes[given] = shapely.from_wkt(text[given].to_numpy(object), "ignore")
         columns.refuse(text, given & shapes.isna(), "a shape in WKT")
-        table = table.drop(columns=text.name)
+        table = table.drop(columns=name)
+    if {*LAYOUT.required} <= {*table}:  # a point in metres says no more than those do
+        shapes[abs(shapely.get_y(shapes.to_numpy(na_value=None))) > 90] = None
     if (is_point := shapes.isna()).any():
         if missing := [name for name in LAYOUT.required if name not in table]:
             raise InputError(f"it has no geometry, and no column {' or '.join(missing)}.")

@@ -215,7 +215,7 @@ class WindowDataset(Dataset):
         )
         stage = WindowForecaster(
             type(network).__name__,
-            {"code": tokenize(behaviour.code_of(network))},
+            {},
             self.features,
             network,
             traits,
@@ -223,12 +223,13 @@ class WindowDataset(Dataset):
             trained_on={"summary": "windows of your own", "fires": list(map(footprint, fires))},
         )
         try:
-            behaviour.probe(stage)
+            answers = np.round(behaviour.probe(stage), 3)
         except RuntimeError as error:
             shape = "batch", *stage.input_shape, TILE, TILE
             raise ModelError(
                 f"The network cannot take inputs of the shape {shape}: {error}"
             ) from error
+        stage = replace(stage, settings={"code": tokenize(behaviour.code_of(network), answers)})
         return Model.of(name or stage.architecture, stage)
 
     def save_statistics(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:

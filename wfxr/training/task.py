@@ -42,7 +42,7 @@ class TrainingTask:
         before = copy.deepcopy(self.network.state_dict())
         weights = [each for each in self.network.parameters() if each.requires_grad]
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            torch.manual_seed(0)
+            torch.default_generator.manual_seed(0)
             loss = self.loss(*default_collate([self.training[number] for number in range(2)]))
             slopes = torch.autograd.grad(loss, weights, materialize_grads=True)
         self.network.load_state_dict(before)

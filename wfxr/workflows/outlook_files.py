@@ -120,7 +120,7 @@ class OutlookRun(Run):
         products = [cog, outlines, prospects.product, *(assessment.products if assessment else ())]
         self.draft(name).fill(result, products, self.progress)  # type: ignore[arg-type]
 
-        def finish() -> Found:
+        def finish() -> Found:  # It must compute no Dask array: callbacks are process-wide.
             cog.finish()
             band = 1 + prospects.hours.index(prospects.leading)
             qgis.write_style(raster.with_suffix(".qml"), band, with_burned=True)

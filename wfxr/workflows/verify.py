@@ -13,7 +13,7 @@ import xarray as xr
 from rioxarray.exceptions import RioXarrayError
 
 from wfxr.cube.clock import HOUR
-from wfxr.cube.results import FORECAST, ISSUE_TIME, require_kind
+from wfxr.cube.results import FORECAST, ISSUE_TIME, WHAT_IF, require_kind
 from wfxr.cube.space.grid import LONLAT
 from wfxr.cube.space.projection import Bounds, check_box
 from wfxr.errors import CubeError, InputError
@@ -48,12 +48,15 @@ def run_verification(
 ) -> pd.DataFrame:
     for path in filter(None, [table, picture]):
         check_free(path, overwrite=overwrite)
-    results = _within(bbox, open_parts(forecast))
+    parts = _within(bbox, open_parts(forecast))
+    results = [part for part in parts if not part.coords.get(WHAT_IF, np.False_).all()] or parts
     result, kind = results[0], require_kind(results[0])
     if picture and kind.issued in result.dims:
         raise InputError("--picture draws one forecast, and this is an archive of many.")
     truths = [truth_for(part, replace(later, region=part.attrs.get("region"))) for part in results]
     scores = _scores(results, truths, allow_incomplete)
+    if len(results) < len(parts):
+        scores.attrs["notes"].append("Left out: the what-if runs on other grids.")
     if table:
         write_csv(scores.reset_index(), table, overwrite=overwrite)
     if picture:

@@ -41,7 +41,7 @@ class FeedCache:
 
     def days(self) -> list[Day]:
         """Oldest first."""
-        paths = {path.with_suffix("") for path in self.root.glob("*/*/????-??-??.*")}
+        paths = {path.with_suffix("") for path in self.root.glob("*/[!.]*/????-??-??.*")}
         found = (Day(*path.parts[-3:-1], pd.Timestamp(path.name)) for path in sorted(paths))  # type: ignore[call-arg]
         return sorted(found, key=lambda each: each.day)
 

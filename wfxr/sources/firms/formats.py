@@ -83,14 +83,22 @@ def _read_json(content: bytes) -> list[pd.DataFrame]:
 
 
 def _read_layers(files: Mapping[str, bytes]) -> list[pd.DataFrame]:
-    """FIRMS's KML holds each detection twice: as a point, and as a footprint."""
+    """FIRMS's KML holds each detection twice: as a point, and as a footprint round it."""
     from wfxr.sources import vectors
 
     layers = [layer for layer in vectors.layers_in(files) if len(layer)]
     mapped = [layer for layer in layers if getattr(layer, "crs", None)]
     points = [layer for layer in mapped if (layer.geom_type == "Point").any()]
-    placed = [_placed(layer) for layer in points or mapped] or layers
+    shapes = [layer for layer in mapped if not (layer.geom_type == "Point").any()]
+    for centres in points:
+        shapes = [_without(centres, layer) for layer in shapes]
+    placed = [_placed(layer) for layer in (*points, *shapes) if len(layer)] or layers
     return [tables.from_records(layer, LAYOUT) for layer in placed] or [pd.DataFrame()]
+
+
+def _without(centres: pd.DataFrame, footprints: pd.DataFrame) -> pd.DataFrame:
+    _, rows = footprints.sindex.query(centres.geometry.to_crs(footprints.crs), "intersects")
+    return footprints.drop(footprints.index[rows])
 
 
 def _placed(layer: pd.DataFrame) -> pd.DataFrame:

@@ -135,13 +135,17 @@ def _fetch_both(name: str) -> tuple[dict[str, _Feed], list[str]]:
     causes = [f"no new rows from {satellite}. {cause}" for satellite, cause in failed.items()]
     if len(failed) == len(SATELLITES):
         raise LateFeedError(" ".join(causes))
+    stalled = {satellite: feed for satellite, feed in fetched.items() if feed.has_stalled}
+    is_blind = len(stalled.keys() | failed.keys()) == len(SATELLITES)
+    since = "Its overdue overpasses count as unseen." if is_blind else "The other's goes on."
+    causes += [f"{_ending(satellite, feed.file)}. {since}" for satellite, feed in stalled.items()]
     notes = [note for feed in fetched.values() for note in feed.notes]
     return fetched, [f"DEGRADED: {cause}" for cause in causes] + notes
 
 
 def _fetch(satellite: str, name: str) -> _Feed:
     """A feed that has gone silent has stalled if it is usually busy at such hours. After a long
-    silence the global feed decides, since the globe is never quiet.
+    silence the global feed decides, since the globe is never quiet; or else its own last day.
     """
     log.info("Fetching %s's feed for %s.", satellite, name)
     (file, notes), due = _download(satellite, f"{name}_7d"), now() - LATENCY
@@ -149,27 +153,35 @@ def _fetch(satellite: str, name: str) -> _Feed:
     is_silent, has_stalled = is_empty or file.end < due - SILENCE, False
     if not is_empty:
         has_stalled = gaps.rows_missed(file.hours, file.end, due) >= gaps.BUSY
-    if world := _world(satellite) if is_silent else None:
+    world = _world(satellite) if is_silent else None
+    if world and world.seen.empty:
+        has_stalled, world = True, None
+    elif world:
         rows = world.seen if is_empty else world.seen[world.hours > file.hours.max() + gaps.ORBIT]
         unlisted = projection.inside(FEEDS[name], rows["lon"], rows["lat"]).sum()
         has_stalled = world.end < due - LATENCY or unlisted >= gaps.BUSY
         world = None if has_stalled else replace(world, end=due)
+    elif is_silent and not is_empty:
+        has_stalled |= (file.hours > file.hours.max() - 24).sum() >= gaps.BUSY
     if is_empty:
         return _Feed(file, notes, world=world)
-    last = f"{satellite}'s feed ends at {file.end:%Y-%m-%d %H:%M} UTC"
     if has_stalled:
-        notes.append(f"DEGRADED: {last}. Its overdue overpasses count as unseen.")
         return _Feed(file, notes, has_stalled=True)
-    notes += [f"{last}, which is taken as no fire since."] * is_silent
+    notes += [f"{_ending(satellite, file)}, which is taken as no fire since."] * is_silent
     return _Feed(replace(file, end=max(file.end, due)), notes, world=world)
 
 
+def _ending(satellite: str, file: FirmsFile) -> str:
+    return f"{satellite}'s feed ends at {file.end:%Y-%m-%d %H:%M} UTC"
+
+
 def _world(satellite: str) -> FirmsFile | None:
+    """None if it cannot tell whether FIRMS is at work. With no rows at all, FIRMS is not."""
     try:
         file, _ = _download(satellite, "Global_24h")
     except InputError:
         return None
-    return file if len(file.seen) >= WORLD_ROWS else None
+    return None if 0 < len(file.seen) < WORLD_ROWS else file
 
 
 def _download(satellite: str, feed: str) -> tuple[FirmsFile, list[str]]:
