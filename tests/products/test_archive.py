@@ -65,6 +65,7 @@ def test_going_to_regions_and_back_hides_no_run(season, tmp_path, run):
     near_first = archive.rio.clip_box(*BOX, crs="EPSG:4326").burn_probability
     assert float(near_first[1].sum()) == pytest.approx(runs[1][0], rel=0.1)
     assert "Days: 4" in run("info", store)[1]
+    assert run("info", tmp_path / "out/briefing.json") == run("info", tmp_path / "out")
     status, said, _ = run("verify", store, tmp_path / "fires.csv", "--json")
     assert status == 0 and len({row["issue_time"] for row in json.loads(said)["scores"]}) == 4
 

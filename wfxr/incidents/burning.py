@@ -24,6 +24,7 @@ class Burning:
     """Rows and columns count from the CRS's origin. A `fire` is a place in `ids`."""
 
     ids: np.ndarray
+    sizes: np.ndarray  # pixels that each burned in three days; infinite if scans see it burning
     detections: Detections
     geostationary: Detections
     burned: pd.DataFrame  # the fire, row and col of each pixel inside a perimeter

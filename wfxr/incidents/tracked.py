@@ -197,8 +197,10 @@ class TrackedFires:
         front = pd.concat([part[[*PLACE, "last"]] for part in (recent, fresh)])
         front = front.groupby(PLACE, as_index=False)["last"].max()
         is_static = np.append(table["static"], False)
+        sizes = self.total(recent["fire"], recent["last"] >= self.now - 72)
         return Burning(
             table["fire_id"].to_numpy(),
+            np.where(self.total(fresh["fire"]), np.inf, sizes),
             rows[going[fire]].in_order(),
             self.geostationary[~is_static[self.scans["fire"]]],
             burned_pixels(self.marks[going[self.marks["fire"]]]).drop_duplicates(["row", "col"]),

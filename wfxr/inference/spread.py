@@ -99,6 +99,7 @@ def _by_fire(
     if sources := near.runs:
         middles = (QUAD * at.numpy() + (QUAD - 1) / 2 for at in (sources.row, sources.col))
         runs = {fire: sources[own] for fire, own in grouped(burning.fire_at(*middles))}
+    shares = stage.share_kept(burning.sizes)
     for fire in sorted(nearest.keys() | runs.keys()):
         own = nearest.get(fire, reached[:0])
         boxes = [Box.around(row[own], col[own])] if len(own) else []
@@ -110,4 +111,5 @@ def _by_fire(
         else:
             continue
         hazard[:, row[own] - box.top, col[own] - box.left] += close[:, own]
+        hazard *= np.float32(shares[fire])
         yield fire, box, hazard

@@ -74,12 +74,15 @@ class OutlookNetwork(FireSized):
         doubling_speed: float = 4.5,  # m/s
         least_power: float = 0.3,  # with which the hazard near the front follows the rate of spread
         floor: float = 2e-5,  # the least probability within range of a run
+        speck_share: float = 0.35,  # of its hazard, that a speck keeps
+        speck_sizes: Sequence[int] = (8, 40),  # pixels: a speck, and a fire that keeps it all
     ) -> None:
         stem = nn.Conv2d(COUNT - PHYSICS + channels * context_days, widths[0], 1)
         super().__init__(stem, 2 * SPANS + 1, widths, down, up, NEAR, ResidualStack)
         self.history, self.context_days = history, context_days
         self.support_from, self.limits, self.full_size = support_from, limits, full_size
         self.calm_share, self.doubling_speed = calm_share, doubling_speed
+        self.speck_share, self.speck_sizes = speck_share, speck_sizes
         self.least_power, self.floor = least_power, floor
         self.halo = CELL * (self.receptive_cells + len(support_from) + 1)
         self.kernel_head = nn.Sequential(
@@ -209,6 +212,13 @@ class OutlookStage(GatedStage):
         coarse = sources.thrown_onto(quads, self.network.calm_share).cumsum(dim=0)
         fine = F.interpolate(coarse[None], scale_factor=QUAD, mode="bilinear")
         return fine[0, :, *box.within(quads.scale(QUAD))].numpy()
+
+    def share_kept(self, pixels: np.ndarray) -> np.ndarray:
+        """Of the hazard of fires that burned so many pixels in three days. Training favours large
+        fires, and the network expects too much of specks.
+        """
+        sizes, least = np.log(self.network.speck_sizes), self.network.speck_share
+        return np.interp(np.log(pixels.clip(min=1)), sizes, [least, 1])
 
     def longest_run(self, outputs: Sequence[Output]) -> int:
         return self.network.limits[-1] + 2 * QUAD

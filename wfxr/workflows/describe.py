@@ -42,6 +42,7 @@ ENTRIES = {
     OF_DETECTIONS: "of the old kind, of detections",
 }
 RECENT = 10  # days that are listed one by one
+BRIEFING = ("briefing.html", "briefing.json", "outlook.gpkg", "outlook.json")
 BUNDLED = ("default", "two-stage")
 
 
@@ -55,6 +56,8 @@ def describe(inputs: Inputs, models: Sequence[str] = ()) -> list[str]:
             *_forecasts(open_forecast(first)),
             "A GeoTIFF does not tell fires from static heat.",
         ]
+    if folder.name in BRIEFING and (store := store_in(folder.parent)):
+        return _forecasts(open_forecast(store))
     if store_in(first) or (
         folder.is_dir() and parts_of(first).keys() - {os.fspath(first).rstrip("/")}
     ):
