@@ -200,7 +200,7 @@ def test_it_says_what_changed_and_names_a_fire_that_has_merged(read, opened, bur
         burn("2021-08-05 21:00", range(60, 66), range(6)),
     ]
     cube = opened(pd.concat(before + after), as_of="2021-08-06 13:00")
-    hut = gpd.GeoSeries.from_xy([481_000], [4_590_000 - 375 * 66.5], crs=32610)
+    hut = gpd.GeoSeries.from_xy([481_000], [4_590_000 - 375 * 62.5], crs=32610)  # in the new fire
     options = {
         "assets": gpd.GeoDataFrame({"name": ["Hut"]}, geometry=hut),
         "archive": tmp_path / "all.zarr",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rasterio.features
@@ -100,7 +101,7 @@ def _outlines(variable: str, levels: Sequence[float], maps: Maps, box: Box) -> n
     if is_uniform(planes) and not planes.flat[0] >= min(levels):
         return outlines
     # Only rows and columns with something in them, and one more as a gap, need tracing.
-    likely = (planes >= min(levels)).any(axis=0)
+    likely = np.asarray((planes >= min(levels)).any(axis=0))
     rows, cols = (np.flatnonzero(_and_next(likely.any(axis=axis))) for axis in (1, 0))
     if not len(rows):
         return outlines
@@ -133,7 +134,7 @@ def _traced(inside: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> np.ndarra
     return shapely.from_ragged_array(shapely.GeometryType.POLYGON, points.astype(float), offsets)
 
 
-def _and_next(flags: np.ndarray) -> np.ndarray:
+def _and_next(flags: Any) -> np.ndarray:
     return flags | np.append(False, flags[:-1])
 
 

@@ -50,7 +50,7 @@ class Region:
 
     def in_reach_of(self, fire_id: int) -> np.ndarray:
         """The column and row of each pixel that a fire may reach."""
-        (_, row, col, _), own = self._pixels, self._in_reach.get(fire_id, [])
+        (_, row, col, _), own = self._pixels, self._in_reach.get(fire_id, slice(0))
         return np.column_stack([col[own], row[own]])
 
     @cached_property
