@@ -22,8 +22,7 @@ class HaloSource:
     """A (day, y, x) array, rechunked so that chunks end where blocks do."""
 
     own: da.Array
-    above: da.Array  # the same values, for the upper halos
-    below: da.Array
+    rim: da.Array  # the same values, for halos
     rows: list[int]  # where the chunks meet, counted from the CRS's origin
     cols: list[int]
 
@@ -37,18 +36,17 @@ class HaloSource:
         read = Box(rows[0], cols[0], rows[-1] - rows[0], cols[-1] - cols[0])
         sizes = (tuple(np.diff(edges).tolist()) for edges in (rows, cols))
         own = array[:, *read.within(scene)].rechunk((-1, *sizes))
-        above, below = (_read_again(own, side) if halo else own for side in ("above", "below"))
-        return cls(own, above, below, rows, cols)
+        return cls(own, _read_again(own) if halo else own, rows, cols)
 
     def gather(self, core: Box, box: Box, graph: dict) -> Task:
         """The task that joins what lies in `box`. The strips that it needs go into `graph`."""
         nested = []
         for i, (top, bottom) in enumerate(pairwise(self.rows)):
-            source = self.above if bottom <= core.top else self.own
-            source, row = self.below if top >= core.bottom else source, []
+            row = []
             for j, (left, right) in enumerate(pairwise(self.cols)):
                 chunk = Box(top, left, bottom - top, right - left)
                 if part := chunk & box:
+                    source = self.own if chunk & core else self.rim
                     key = f"halo-{source.name}", part.top, part.left, *part.shape
                     graph[key] = Task(key, _strip, TaskRef((source.name, 0, i, j)), part, chunk)
                     row.append(TaskRef(key))
@@ -57,9 +55,9 @@ class HaloSource:
         return Task(None, np.block, List(*nested))
 
 
-def _read_again(core: da.Array, side: str) -> da.Array:
-    """The same array, read anew, so that rows of blocks share nothing. Halos cut from one read
-    would stay in memory until the next row runs, which is worth it only to spare a network's work.
+def _read_again(core: da.Array) -> da.Array:
+    """The same array, read a second time. Halos cut from the one read would keep a whole row of
+    blocks in memory until the next row is read, which is worth it only to spare a network's work.
     """
     if min(core.numblocks[1:]) <= 2 or any(
         RUNS_A_MODEL in (layer.annotations or ()) for layer in core.dask.layers.values()
@@ -68,7 +66,7 @@ def _read_again(core: da.Array, side: str) -> da.Array:
     (optimised,) = dask.optimize(core)
     nodes = dict(optimised.dask)
     twins = {
-        key: (f"{side}-{key[0]}", *key[1:])
+        key: (f"again-{key[0]}", *key[1:])
         for key, node in nodes.items()
         if isinstance(key, tuple) and isinstance(node, Task | Alias)
     }
@@ -78,7 +76,7 @@ def _read_again(core: da.Array, side: str) -> da.Array:
         twins.get(key, key): node.substitute(twins, twins[key]) if key in twins else node
         for key, node in nodes.items()
     }
-    return da.Array(graph, f"{side}-{core.name}", core.chunks, meta=core)
+    return da.Array(graph, f"again-{core.name}", core.chunks, meta=core)
 
 
 def _strip(values: np.ndarray, part: Box, chunk: Box) -> np.ndarray:

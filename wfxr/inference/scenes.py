@@ -187,7 +187,7 @@ class Scene:
             key = (name, 0, *index)
             graph[key] = Task(key, block, List(*layers.values()), *map(TaskRef, keys))
         sources: list[Any] = [
-            array for each in dense.values() for array in (each.own, each.above, each.below)
+            array for chunked in dense.values() for array in (chunked.own, chunked.rim)
         ]
         with dask.annotate(**{RUNS_A_MODEL: True}):
             layered = HighLevelGraph.from_collections(name, graph, dependencies=sources + common)
