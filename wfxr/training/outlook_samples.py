@@ -95,17 +95,15 @@ class OutlookSamples(Dataset):
     def __getitem__(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         rng = np.random.default_rng([self.seed, number])
         for _ in range(TRIES):
-            shown, target, odds = self._try(rng)
+            shown, target, odds = self._draw(rng)
             if rng.random() < odds and any(front_rows(shown)) and np.isfinite(target).any():
                 break
         return self.stage.encode(shown), target
 
-    def draw(self, rng: np.random.Generator) -> tuple[Window, np.ndarray]:
-        """What the model is shown, and its targets."""
-        return self._try(rng)[:2]
-
-    def _try(self, rng: np.random.Generator) -> tuple[Window, np.ndarray, float]:
-        """Those, and how often what is shown would be drawn, over how often the fire was."""
+    def _draw(self, rng: np.random.Generator) -> tuple[Window, np.ndarray, float]:
+        """What the model is shown, its targets, and how often such a window would be drawn over
+        how often the fire was.
+        """
         whole = self._read(rng)
         truth = augment.with_some_satellites(whole, 0.4, rng)
         assert truth.detections is not None
