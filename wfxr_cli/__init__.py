@@ -3,8 +3,6 @@
 It is a package of its own, and imports wfxr only once a command runs, so that help comes at once.
 """
 
-import atexit
-import gc
 import io
 import logging
 import re
@@ -16,7 +14,7 @@ from typing import Annotated
 
 import typer
 
-from wfxr_cli import forecasts, imagery, learning, records
+from wfxr_cli import forecasts, imagery, learning, process, records
 
 COMMANDS: dict[str, list] = {
     "Forecast": [
@@ -62,10 +60,7 @@ def _start(
 
 
 def main() -> None:
-    # The libraries make a million lasting objects. Sweeping those, as they are imported and again
-    # at exit, would take over a second.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    process.tune_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a town's letters
         sys.stdout.reconfigure(errors="replace")
     try:

@@ -36,11 +36,11 @@ class Burning:
     static_heat: pd.DataFrame
 
     def touches(self, box: Box) -> bool:
-        return box.holds(*self._burned[1:]).any() or box.holds(*self._front).any()
+        return box.holds(*self._burned[1:]).any() or box.holds(*self.front_pixels[1:]).any()
 
     def within(self, box: Box) -> Burning:
         burned = self.burned.take(np.flatnonzero(box.holds(*self._burned[1:])))
-        front = self.front.take(np.flatnonzero(box.holds(*self._front)))
+        front = self.front.take(np.flatnonzero(box.holds(*self.front_pixels[1:])))
         rows = {name: getattr(self, name).within(box) for name in ("detections", "geostationary")}
         return replace(self, burned=burned, front=front, **rows)
 
@@ -51,9 +51,9 @@ class Burning:
 
     def fire_at(self, row: np.ndarray, col: np.ndarray) -> np.ndarray:
         """That whose front lies nearest."""
-        tree = KDTree(self._front.T, balanced_tree=False)
+        tree = KDTree(self.front_pixels[1:].T, balanced_tree=False)
         _, nearest = tree.query(np.column_stack([row, col]))
-        return self.front["fire"].to_numpy()[nearest]
+        return self.front_pixels[0, nearest]
 
     def likeliest(self, row: np.ndarray, col: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The fire that would have reached each place, or -1; and from how many pixels away.
@@ -63,7 +63,7 @@ class Burning:
             return np.full(len(row), -1), np.full(len(row), np.inf)
         _, nearest = self._tree.query(np.column_stack([row, col, 0 * row]))
         down, right, _ = self._tree.data[nearest].T
-        return self.front["fire"].to_numpy()[nearest], np.hypot(row - down, col - right)
+        return self.front_pixels[0, nearest], np.hypot(row - down, col - right)
 
     def likeliest_at(self, row: np.ndarray, col: np.ndarray) -> np.ndarray:
         """The same fire for many pixels, worked out once for each small square."""
@@ -86,12 +86,13 @@ class Burning:
         return np.array([self.burned[key] for key in ("fire", "row", "col")], int)
 
     @cached_property
-    def _front(self) -> np.ndarray:
-        return np.array([self.front["row"], self.front["col"]], int)
+    def front_pixels(self) -> np.ndarray:
+        """The front's fire, row and column."""
+        return np.array([self.front[key] for key in ("fire", "row", "col")], int)
 
     @cached_property
     def _tree(self) -> KDTree:
-        fire, row, col, age = (self.front[key].to_numpy() for key in ("fire", "row", "col", "age"))
+        (fire, row, col), age = self.front_pixels, self.front["age"].to_numpy()
         size = np.minimum(np.bincount(fire)[fire], FULL_SIZE)
         handicap = AGEING * np.maximum(age, 0) / 24 + SPECK * (1 - size / FULL_SIZE)
         return KDTree(np.column_stack([row, col, handicap]), balanced_tree=False)

@@ -56,11 +56,10 @@ def have_burned(
     # Each fire's days are spread evenly from quiet to bad, so that few members give its range.
     evenly = _halton()[numbers]
     day = ndtri(((evenly + uniform(seed, ids)) % 1).clip(1e-7)).astype("float32")
-    down, right = (SHEET * uniform(seed, numbers[:, None], [[[0]], [[1]]])).astype("int32")
-    at = (row % SHEET * 2 * SHEET + col % SHEET).astype("int32") + (down * 2 * SHEET + right)
-    threshold = (
-        np.float32(SHARED**0.5) * day[:, own] + np.float32((1 - SHARED) ** 0.5) * _noise()[at]
-    )
+    down, right = (SHEET * uniform(seed, numbers[:, None], [[[0]], [[1]]])).astype(int)
+    threshold = _noise().take(row % SHEET * 2 * SHEET + col % SHEET + (down * 2 * SHEET + right))
+    threshold *= np.float32((1 - SHARED) ** 0.5)
+    threshold += (np.float32(SHARED**0.5) * day).take(own, axis=1)
     return ndtri(probability).astype("float32") > threshold[:, None]
 
 

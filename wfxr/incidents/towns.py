@@ -61,11 +61,14 @@ def full_names(some: pd.DataFrame) -> pd.Series:
     return some["name"] + ", " + region.astype("str")
 
 
-def towns_near(lon: float, lat: float, km: float) -> pd.DataFrame:
-    """Largest first."""
-    (centre,) = positions(np.array([lon]), np.array([lat]))
-    near = towns().iloc[_tree().query_ball_point(centre, km)]
-    return near.sort_values("population", ascending=False)
+def towns_near(lon: float, lat: float, km: float) -> tuple[np.ndarray, np.ndarray]:
+    """The largest of each name, largest first: their names, and their longitudes and latitudes."""
+    (centre,), known = positions(np.array([lon]), np.array([lat])), towns()
+    near = np.array(_tree().query_ball_point(centre, km), int)
+    near = near[np.argsort(-known["population"].values[near], kind="stable")]
+    names = np.asarray(known["name"].values[near], object)
+    first = np.sort(np.unique(names, return_index=True)[1])
+    return names[first], np.column_stack([known[k].values[near[first]] for k in ("lon", "lat")])
 
 
 @cache

@@ -5,8 +5,8 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +57,12 @@ class _Setting:
     table: Detections | None  # if the model reads rows
     geostationary: Detections | None
     store: str | None  # on this machine's disk, which the workers must see too
+    extent: Box  # that holds every window
+
+    @cached_property
+    def coarse(self) -> CoarseFields:
+        grid, forcing = self.environment.grid, self.environment.forcing
+        return CoarseFields.of(grid.over(self.extent.pad(SQUARE)), forcing, self.issued)
 
     def window(self, layers: Mapping[str, Maps], wanted: Box) -> Window:
         """Over as much of a box as lies in the scene."""
@@ -71,12 +77,12 @@ class _Setting:
                     f"active_fire runs from {low:g} to {high:g}. It must be 1 for burning, 0 for "
                     "not burning and NaN for not seen."
                 )
-        grid, forcing = self.environment.grid, self.environment.forcing
+        grid = self.environment.grid
         box, rows = wanted & grid.box, None
         if self.table is not None:
             maps = {name: layers[name] for name in ROW_MAPS if name in layers}
             rows = detections_in(maps, self.days, grid.over(box), self.table)
-        coarse = CoarseFields.of(grid.over(wanted.pad(SQUARE)), forcing, self.issued).crop(box)
+        coarse = self.coarse.crop(box)
         read = {name: maps for name, maps in layers.items() if name in self.reads.variables}
         return Window(
             read, self.variables, self.days, box, self.issued, self.environment, coarse, rows
@@ -117,6 +123,7 @@ class Scene:
             Detections.of(table_of(cube), grid) if reads_rows else None,
             geostationary_rows(last_day_of(cube, issued), grid) if reads_ground else None,
             _local_store(cube),
+            grid.box,
         )
         lazy = any(isinstance(maps, da.Array | SparseMaps) for maps in layers.values())
         facts = grid, setting.days, issued, reads, variables, weather, tables, setting.store
@@ -138,14 +145,16 @@ class Scene:
             ((core.top - area.top) // step, (core.left - area.left) // step): core
             for core in area.blocks(step)
         }
+        setting = replace(self.setting, extent=area.pad(halo))
         if self.lazy:
             chunks = da.core.normalize_chunks((planes, step, step), (planes, *area.shape))
-            return self._on_dask(function, model, cores, chunks, halo, shared)
+            scene = replace(self, setting=setting, facts=(*self.facts, setting.extent))
+            return scene._on_dask(function, model, cores, chunks, halo, shared)
         out = np.empty((planes, *area.shape), "float32")
         for core in cores.values():
             spans = (core.pad(halo) & self.grid.box).within(self.grid.box)
             layers = {name: _part(maps, spans) for name, maps in self.layers.items()}
-            window = self.setting.window(layers, core.pad(halo))
+            window = setting.window(layers, core.pad(halo))
             out[:, *core.within(area)] = function(model, window, core, *dask.compute(*shared))
         return out
 

@@ -53,11 +53,8 @@ def spread(model: Model, window: Window, core: Box, burning: Burning) -> np.ndar
 
 def _from_fires(window: Window, burning: Burning) -> Window:
     """With the rows and the perimeters of the wildfires that are not out."""
-    box, moved = window.box, burning.front[burning.front["is_moved"]]
-    pixels = {
-        BURNED: burning.burned_in(box)[1:],
-        MOVED: (moved[["row", "col"]].to_numpy() - (box.top, box.left)).T,
-    }
+    box, moved = window.box, burning.front_pixels[1:, burning.front["is_moved"].to_numpy()]
+    pixels = {BURNED: burning.burned_in(box)[1:], MOVED: moved - [[box.top], [box.left]]}
     window = replace(window, detections=burning.detections, geostationary=burning.geostationary)
     return window.assign(**{name: _marked(box, *at) for name, at in pixels.items()})
 
@@ -77,8 +74,8 @@ def _share_out(
 ) -> None:
     """Add each fire's hazard to the total, and make it the owner where it throws the most."""
     most = np.zeros(core.shape, "float32")
-    front = obstacles.burning.front[["fire", "row", "col"]].to_numpy()
-    fronts = {fire: front[own, 1:].T for fire, own in grouped(front[:, 0])}
+    front = obstacles.burning.front_pixels
+    fronts = {fire: front[1:, own] for fire, own in grouped(front[0])}
     for fire, box, hazard in _by_fire(stage, window, core, obstacles.burning):
         obstacles.hold_back(hazard, box, fronts[fire])
         at, strength = box.within(core), hazard.sum(axis=0)

@@ -42,7 +42,8 @@ class ResidualStack(nn.Module):
     def forward(self, x: Tensor, gate: Tensor) -> Tensor:
         x = x * gate
         for first, second in zip(self.first, self.second, strict=True):
-            x = torch.addcmul(x, second(F.silu(first(F.silu(x))) * gate), gate)
+            inner = F.silu(first(F.silu(x)), inplace=not torch.is_grad_enabled())
+            x = second(inner.mul_(gate)).mul_(gate).add_(x)
         return x
 
 

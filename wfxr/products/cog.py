@@ -45,6 +45,7 @@ FORECAST_BANDS = (
 TAGGED = (FOLLOWED, WHAT_IF, OF_DETECTIONS)
 
 Tiles = dict[tuple[int, int, int], bytes]  # by level, row and column
+Parts = dict[Box, list[np.ndarray]]  # each band's pixels in some parts of one level
 
 
 @dataclass(frozen=True)
@@ -88,21 +89,16 @@ class Cog:
         self.scratch = path.with_name(f".{path.name}.tiles")
         self.scratch.mkdir()
         self.spans: dict[tuple[int, int, int], tuple[int, int]] = {}
-        self.coarse: dict[Box, list[np.ndarray]] = {}
+        self.coarse: Parts = {}
 
-    def receive(self, box: Box, share: tuple[Tiles, list[np.ndarray]]) -> None:
-        tiles, self.coarse[box.cells(2**self.first_coarse)] = share
-        self._keep(tiles)
+    def receive(self, box: Box, share: tuple[Tiles, Parts]) -> None:
+        self._keep(share[0])
+        self.coarse |= share[1]
 
     def finish(self) -> None:
-        if len(self.shapes) > self.first_coarse:
-            scene = Box(0, 0, *self.shapes[self.first_coarse])
-            planes = list(np.zeros((len(self.bands), *scene.shape), "float32"))
-            for box, parts in self.coarse.items():
-                for plane, part in zip(planes, parts, strict=True):
-                    if part.size > 1 or part[0, 0]:
-                        plane[box.within(scene)] = part
-            self._keep(_tiles(planes, scene, range(self.first_coarse, len(self.shapes)))[0])
+        scene = Box(0, 0, *self.grid.shape).cells(2**self.first_coarse)
+        self._keep(_tiles(self.coarse, scene, range(self.first_coarse, len(self.shapes)))[0])
+        self.coarse.clear()
         self._write_header()
         self._append_tiles()
         shutil.rmtree(self.scratch)
@@ -224,45 +220,57 @@ def _text(value: np.ndarray) -> str:
     return str(value)
 
 
-def _share(bands: list[Band], levels: int, maps: Maps, box: Box) -> tuple[Tiles, list[np.ndarray]]:
+def _share(bands: list[Band], levels: int, maps: Maps, box: Box) -> tuple[Tiles, Parts]:
     planes = []
     for band in bands:
         plane = maps[band.variable][band.index].astype("float32", copy=False)
         if not np.isnan(band.nodata):
             plane = np.where(plane == band.nodata, np.float32("nan"), plane)
         planes.append(plane)
-    tiles, rest = _tiles(planes, box, range(levels))
-    return tiles, [plane[:1, :1].copy() if is_uniform(plane) else plane for plane in rest]
+    parts = {tile: [plane[tile.within(box)] for plane in planes] for tile in box.blocks(TILE)}
+    return _tiles(parts, box, range(levels))
 
 
-def _tiles(planes: list[np.ndarray], box: Box, levels: range) -> tuple[Tiles, list[np.ndarray]]:
-    """Tile the planes, which cover `box` of the first level; and give those of the next level."""
+def _tiles(parts: Parts, box: Box, levels: range) -> tuple[Tiles, Parts]:
+    """Tile some levels, given the parts of a box of the first; and give those of the next."""
     tiles = {}
     for level in levels:
-        for tile in Box(0, 0, *box.shape).blocks(TILE):
-            parts = [plane[tile.top : tile.bottom, tile.left : tile.right] for plane in planes]
-            tiles[level, (box.top + tile.top) // TILE, (box.left + tile.left) // TILE] = _tile(
-                parts
-            )
-        planes, box = [halve(plane) for plane in planes], box.cells(2)
-    return tiles, planes
+        halved = {}
+        for tile in box.blocks(TILE):
+            planes = parts.get(tile) or _joined(parts, tile)
+            planes = [plane[:1, :1].copy() if is_uniform(plane) else plane for plane in planes]
+            tiles[level, tile.top // TILE, tile.left // TILE] = _encoded(planes, tile)
+            halved[tile.cells(2)] = list(map(halve, planes))
+        parts, box = halved, box.cells(2)
+    return tiles, parts
 
 
-def _tile(parts: list[np.ndarray]) -> bytes:
-    uniform = list(map(is_uniform, parts))
-    if all(uniform):
-        return deflate_repeated(np.array([part[0, 0] for part in parts], "<f4").tobytes(), TILE**2)
-    pixels = np.zeros((TILE, TILE, len(parts)), "<f4")
-    for band, part in enumerate(parts):
-        if not (uniform[band] and part[0, 0] == 0):
-            pixels[: part.shape[0], : part.shape[1], band] = part
+def _joined(parts: Parts, tile: Box) -> list[np.ndarray]:
+    """A tile's planes from its quarters. One pixel stands for a plane that is the same all over."""
+    quarters, planes = tile.blocks(TILE // 2), []
+    for pieces in zip(*(parts[quarter] for quarter in quarters), strict=True):
+        if all(piece.size == 1 for piece in pieces) and is_uniform(np.hstack(pieces)):
+            planes.append(pieces[0])
+            continue
+        planes.append(plane := np.empty(tile.shape, "float32"))
+        for quarter, piece in zip(quarters, pieces, strict=True):
+            plane[quarter.within(tile)] = piece
+    return planes
+
+
+def _encoded(planes: list[np.ndarray], tile: Box) -> bytes:
+    if all(plane.size == 1 for plane in planes):
+        return deflate_repeated(np.hstack(planes).astype("<f4").tobytes(), TILE**2)
+    pixels = np.zeros((TILE, TILE, len(planes)), "<f4")
+    for band, plane in enumerate(planes):
+        pixels[: tile.height, : tile.width, band] = plane
     return deflate(pixels)
 
 
 def halve(values: np.ndarray) -> np.ndarray:
     """The greatest of each 2 x 2 pixels."""
-    if is_uniform(values):
-        return np.broadcast_to(values[0, 0], Box(0, 0, *values.shape).cells(2).shape)
+    if values.size == 1:
+        return values
     if any(size % 2 for size in values.shape):
         values = np.pad(values, [(0, size % 2) for size in values.shape], mode="edge")
     rows = np.fmax(values[::2], values[1::2])

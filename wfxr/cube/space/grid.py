@@ -106,11 +106,18 @@ class Grid:
             latitude = self.north - (np.asarray(rows) + 0.5) * self.dy
             return self.dx * self.dy * 111.2**2 * np.cos(np.radians(latitude))
         nominal = self.dx * self.dy * (crs.axis_info[0].unit_conversion_factor / 1000) ** 2
-        factors = _projection(self.require_crs()).get_factors
-        lattice = np.meshgrid(*(np.linspace(0, size - 1, 5) for size in self.shape))
-        if not np.size(rows) or np.allclose(factors(*self.lonlat(*lattice)).areal_scale, 1, 0.025):
+        if not np.size(rows) or self._keeps_areas:
             return np.full(np.shape(rows), nominal)
-        return nominal / np.asarray(factors(*self.lonlat(rows, cols)).areal_scale)
+        return nominal / self._areal_scale(rows, cols)
+
+    @cached_property
+    def _keeps_areas(self) -> bool:
+        lattice = np.meshgrid(*(np.linspace(0, size - 1, 5) for size in self.shape))
+        return np.allclose(self._areal_scale(*lattice), 1, 0.025)
+
+    def _areal_scale(self, rows: ArrayLike, cols: ArrayLike) -> np.ndarray:
+        factors = _projection(self.require_crs()).get_factors(*self.lonlat(rows, cols))
+        return np.asarray(factors.areal_scale)
 
     @cached_property
     def pixel_km(self) -> float:

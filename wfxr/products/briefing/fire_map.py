@@ -11,7 +11,6 @@ from typing import Any
 import contourpy
 import geopandas as gpd
 import numpy as np
-import pandas as pd
 import shapely
 from PIL import Image
 from scipy import ndimage
@@ -163,12 +162,12 @@ class FireMap:
     def _places(self) -> dict[str, Any]:
         """Towns, then the assets most at risk."""
         km = np.hypot(WIDTH, HEIGHT) / self._scale * self.grid.pixel_km
-        towns = towns_near(self.fire.longitude, self.fire.latitude, km).drop_duplicates("name")
-        x, y = self._in_picture(self._pixels_of(towns[["lon", "lat"]].to_numpy())).T
-        towns = towns.assign(x=x, y=y)[(x > 0) & (x < WIDTH) & (y > 0) & (y < HEIGHT)]
-        in_reach = towns["name"].isin(self.region.towns["short_name"])
-        towns = pd.concat([towns[in_reach], towns[~in_reach][:MOST_TOWNS]])
-        named = [(town.name, town.x, town.y, "town") for town in towns.itertuples()]
+        names, degrees = towns_near(self.fire.longitude, self.fire.latitude, km)
+        x, y = self._in_picture(self._pixels_of(degrees)).T
+        shown = np.flatnonzero((x > 0) & (x < WIDTH) & (y > 0) & (y < HEIGHT))
+        in_reach = np.isin(names[shown], self.region.towns["short_name"])
+        shown = np.append(shown[in_reach], shown[~in_reach][:MOST_TOWNS])
+        named = [(names[n], x[n], y[n], "town") for n in shown]
 
         shapes = np.array([], object)
         if self.assets is not None:
@@ -189,7 +188,7 @@ class FireMap:
         ]
         is_point = shapely.get_dimensions(shapes) == 0
         return {
-            "towns": towns[["x", "y"]].round().to_numpy().tolist(),
+            "towns": np.column_stack([x, y])[shown].round().tolist(),
             "asset_shapes": self._path(shapes[~is_point]),
             "asset_points": shapely.get_coordinates(shapes[is_point]).round().tolist(),
             "labels": list(svg.labels(named, LABEL, HEIGHT, taken)),
