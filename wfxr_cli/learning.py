@@ -191,7 +191,7 @@ def evaluate(
 ) -> None:
     """Score models and baselines on the same masks, and write a report."""
     import wfxr
-    from wfxr.evaluation import experiment, report
+    from wfxr.evaluation import report
     from wfxr.models.files import is_model
 
     import_plugins(plugin)
@@ -207,6 +207,8 @@ def evaluate(
     )
     fires = _of_years(fires, year)
     if folds:
+        from wfxr.evaluation import experiment  # Lightning is slow to import
+
         results = experiment.cross_validate(
             fires,
             model or experiment.WSTS_MODELS,

@@ -46,7 +46,8 @@ class ScoreHistogram:
 
     @classmethod
     def bins_of(cls, probability: np.ndarray) -> np.ndarray:
-        place = (np.clip(logit(probability), -cls.SPAN, cls.SPAN) + cls.SPAN) / (2 * cls.SPAN)
+        logits = logit(np.maximum(probability, 1e-9))  # that of 0 takes a slow path
+        place = (np.clip(logits, -cls.SPAN, cls.SPAN) + cls.SPAN) / (2 * cls.SPAN)
         return (place * (cls.BINS - 1)).astype(int)
 
     def add(self, probability: np.ndarray, truth: np.ndarray) -> None:
@@ -56,6 +57,11 @@ class ScoreHistogram:
         coarse = np.searchsorted(RELIABILITY_EDGES[1:-1], probability, side="right")
         for row, weights in zip(self.reliability, (None, probability, truth), strict=True):
             row += np.bincount(coarse, weights, len(row))
+
+    def extend(self, other: "ScoreHistogram") -> None:
+        self.pixels += other.pixels
+        self.burned += other.burned
+        self.reliability += other.reliability
 
     def average_precision(self) -> float:
         return self.precision(self.pixels, self.burned)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
+import torch
 import xarray as xr
 
 from wfxr.cube.fire import Fire
@@ -19,6 +22,7 @@ from wfxr.evaluation.ratios import PAST, fill_ratios, forecast_ratios
 from wfxr.evaluation.scores import Scores
 from wfxr.inference.checks import check_fit
 from wfxr.models.contract import TILE, Predictor, Question, Request, answering
+from wfxr.models.devices import torch_threads
 from wfxr.models.files import ModelLike, load_model
 from wfxr.models.model import Model
 from wfxr.models.pipeline import Pipeline, fill_last
@@ -127,6 +131,8 @@ def score_windows(
     progress: Progress | None = None,
 ) -> None:
     """Add to `scores`. Windows are moved at random by up to `shift` pixels."""
+    if not conditions:
+        raise InputError("Give at least one condition, such as ('pixel', 0).")
     names = [model.name for model in models]
     if len(set(names)) < len(names):
         raise ModelError(
@@ -151,20 +157,19 @@ def score_windows(
         active = np.minimum(burns, batch.burning[:, batch.days - 1].sum(metrics.MAP))
         example = int(active.argmax()) if active.max() > most_fire else None
         most_fire = max(most_fire, active.max())
-        for condition in conditions:
-            _score_condition(scores, batch, models, condition, example)
+        # Small batches keep more cores busy side by side than one after another.
+        threads = min(cores := torch.get_num_threads(), len(conditions))
+        with torch_threads(cores // threads), ThreadPoolExecutor(threads) as pool:
+            for part in pool.map(partial(_scored, batch, models, example), conditions):
+                scores.extend(part)
         if progress:
             progress(start + len(index), len(windows))
 
 
-def _score_condition(
-    scores: Scores,
-    batch: Batch,
-    models: Sequence[Model],
-    condition: Condition,
-    example: int | None,
-) -> None:
-    hidden = batch.mask(*condition)
+def _scored(
+    batch: Batch, models: Sequence[Model], example: int | None, condition: Condition
+) -> Scores:
+    scores, hidden = Scores(), batch.mask(*condition)
     masked = [past.hide(mask) for past, mask in zip(batch.past, hidden, strict=True)]
     request, days = Request((), seed=batch.keys[0]), slice(batch.days - HISTORY, batch.days)
     shared = {stage: Remembered(stage) for model in models for stage in model.stages}
@@ -193,6 +198,7 @@ def _score_condition(
     if example is not None and condition[1] in (0.8, 1):
         panels = _example(batch, example, models, masked, recovered, forecasts)
         scores.examples[f"{condition[0]} {condition[1]:g}"] = panels
+    return scores
 
 
 def _forecast(predictor: Predictor, windows: Sequence[Window], seed: int = 0) -> np.ndarray:

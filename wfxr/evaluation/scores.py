@@ -43,6 +43,15 @@ class Scores:
         for metric, (above, below) in ratios.items():
             self.ratios[key, metric].append((above.astype("float32"), below.astype("float32")))
 
+    def extend(self, later: "Scores") -> None:
+        """Take in those of further windows."""
+        self.windows += later.windows
+        self.examples |= later.examples
+        for metric, ratios in later.ratios.items():
+            self.ratios[metric] += ratios
+        for key, pool in later.pools.items():
+            self.pools[key].extend(pool)
+
     def to_dataset(self, reference: str | None = None) -> xr.Dataset:
         """Each score with its 95% interval, and its paired gain over the method `reference`:
         by default, dilation for reconstruction and the blurred history for forecasts.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import dask
@@ -106,44 +107,44 @@ class _Block:
         """Only pixels that burned or were thought to are looked at one by one."""
         core, days = self.box.within(self.halo), len(past)
         day, row, col = burning(past)
-        ages, kernel = blur_weights()
-        recent = sparse.csr_array((ages[day - days], (row, col)), self.halo.shape)
-        down, across = (
-            sparse.diags_array(
-                list(kernel),
-                offsets=range(-BLUR_RADIUS, BLUR_RADIUS + 1),
-                shape=(n + BLUR_RADIUS,) * 2,
-            ).tocsr()[span, :n]
-            for n, span in zip(self.halo.shape, core, strict=True)
-        )
+        recent = sparse.csr_array((blur_weights()[0][day - days], (row, col)), self.halo.shape)
+        down, across = (_blurring(n)[span] for n, span in zip(self.halo.shape, core, strict=True))
         blurred = (down @ recent @ across.T).toarray()
         last, truth = past[days - 1, *core], then[0, :, :]
-        old = recent[core].toarray() > 0
-        at = np.nonzero((probability > NEGLIGIBLE) | (blurred > NEGLIGIBLE) | (truth == 1))
-        guesses = np.nan_to_num([probability[at], blurred[at], last[at]]).clip(0, 1)
-        tally, views = Tally.empty(), np.array([truth[at], last[at]])
-        tally.weight, tally.unseen = (views != 1) @ guesses[0], np.isnan(views) @ guesses[0]
+        at = np.flatnonzero((probability > NEGLIGIBLE) | (blurred > NEGLIGIBLE) | (truth == 1))
+        tally, views = Tally.empty(), np.array([np.take(maps, at) for maps in (truth, last)])
+        weight = np.fmax(np.take(probability, at), 0)
+        tally.weight, tally.unseen = (views != 1) @ weight, np.isnan(views) @ weight
         tally.last_day_burned = int((views[1] == 1).sum())
 
-        seen = np.isfinite(views[0])
-        guesses, burned, new = guesses[:, seen], views[0, seen] == 1, ~old[at][seen]
-        places = at[0][seen] + self.box.top, at[1][seen] + self.box.left
-        km2 = self.grid.pixel_km2(*places) if self.grid.crs else np.full(len(burned), np.nan)
-        blank = np.count_nonzero(truth == 0) - np.count_nonzero(~burned)
-        for method, guess in enumerate(guesses):
-            bins = ScoreHistogram.bins_of(guess * (guess > NEGLIGIBLE))
-            for ground, chosen in enumerate([np.ones_like(new), new]):
-                tally.pixels[method, ground] = np.bincount(bins[chosen], None, ScoreHistogram.BINS)
-                tally.burned[method, ground] = np.bincount(
-                    bins[chosen & burned], None, ScoreHistogram.BINS
-                )
-        tally.pixels[..., 0] += blank
-        tally.expected_km2, tally.detected_km2 = guesses @ km2, float(burned @ km2)
-        tally.likely, tally.caught = (
-            (guesses >= LIKELY).sum(1),
-            (guesses[:, burned] >= LIKELY).sum(1),
-        )
+        at = at[np.isfinite(views[0])]
+        burned, old = np.take(truth, at) == 1, recent[core].astype(bool).toarray().take(at)
+        row, col = np.divmod(at, self.box.width)
+        places = row + self.box.top, col + self.box.left
+        km2 = self.grid.pixel_km2(*places) if self.grid.crs else np.full(len(at), np.nan)
+        tally.detected_km2, kinds = float(km2[burned].sum()), 2 * old + burned
+        for method, maps in enumerate((probability, blurred, last)):
+            own = np.flatnonzero((guess := np.take(maps, at)) > NEGLIGIBLE)
+            guess = guess[own].clip(max=1)
+            # (bin, new or old ground, unburned or burned)
+            keys = 4 * ScoreHistogram.bins_of(guess) + kinds[own]
+            counts = np.bincount(keys, minlength=4 * ScoreHistogram.BINS).reshape(-1, 2, 2)
+            counts[0] += np.bincount(kinds, minlength=4).reshape(2, 2) - counts.sum(axis=0)
+            by_ground = np.array([counts.sum(axis=1), counts[:, 0]])
+            tally.pixels[method], tally.burned[method] = by_ground.sum(axis=2), by_ground[..., 1]
+            tally.expected_km2[method] = (guess * km2[own]).sum()
+            tally.likely[method] = (guess >= LIKELY).sum()
+            tally.caught[method] = (guess[burned[own]] >= LIKELY).sum()
+        tally.pixels[..., 0] += np.count_nonzero(truth == 0) - np.count_nonzero(~burned)
         return tally
+
+
+@lru_cache(maxsize=16)
+def _blurring(size: int) -> sparse.csr_array:
+    """The matrix that blurs along an axis of so many pixels."""
+    offsets, shape = range(-BLUR_RADIUS, BLUR_RADIUS + 1), (size + BLUR_RADIUS,) * 2
+    matrix = sparse.diags_array(list(blur_weights()[1]), offsets=offsets, shape=shape)
+    return matrix.tocsr()[:size, :size]
 
 
 def burning(fire: Fire) -> tuple[np.ndarray, ...]:

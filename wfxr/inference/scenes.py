@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -36,6 +35,7 @@ from wfxr.cube.windows.window import Window
 from wfxr.errors import CubeError, InputError
 from wfxr.inference.halos import RUNS_A_MODEL, HaloSource
 from wfxr.models.contract import Reads
+from wfxr.models.devices import torch_threads
 from wfxr.models.model import Model
 
 # Given the model, a block with its halo, the block's core, and anything that all blocks share:
@@ -251,7 +251,7 @@ def _run(
 ) -> np.ndarray:
     """Dask's threads share out the cores, so torch takes one each unless it is alone."""
     alone = threading.current_thread() is threading.main_thread() or not one_of_many
-    with _torch_threads(_TORCH_THREADS if alone and not _on_a_worker() else 1):
+    with torch_threads(_TORCH_THREADS if alone and not _on_a_worker() else 1):
         window = setting.window(dict(zip(names, maps, strict=True)), core.pad(halo))
         return function(model, window, core, *shared)
 
@@ -260,13 +260,3 @@ def _on_a_worker() -> bool:
     from distributed.worker import thread_state
 
     return hasattr(thread_state, "execution_state")
-
-
-@contextmanager
-def _torch_threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wfxr.cube.baselines import BLUR_RADIUS, blur_weights
+from wfxr.models.gated import grow
 from wfxr.models.registry import register
 
 
@@ -23,7 +24,7 @@ class Random(Baseline):
     always_samples = True
 
     def sample(self, x: Tensor, noise: Tensor) -> Tensor:
-        return (noise[:, :1] < 0.5).float().logit()
+        return torch.where(noise[:, :1] < 0.5, torch.inf, -torch.inf)
 
 
 @register("dilation", role="reconstructor")
@@ -33,8 +34,7 @@ class Dilation(Baseline):
     halo = 5
 
     def forward(self, x: Tensor) -> Tensor:
-        along_rows = F.max_pool2d(x[:, -1:], (1, 11), 1, (0, 5))
-        return F.max_pool2d(along_rows, (11, 1), 1, (5, 0)).logit()
+        return torch.where(grow(x[:, -1:], self.halo, self.halo) > 0, torch.inf, -torch.inf)
 
 
 @register("persistence", role="forecaster")
@@ -44,7 +44,7 @@ class Persistence(Baseline):
     history = 1
 
     def forward(self, x: Tensor) -> Tensor:
-        return x[:, -1, -1:].logit()
+        return _logit(x[:, -1, -1:])
 
 
 @register("blur", role="forecaster")
@@ -56,10 +56,13 @@ class Blur(Baseline):
     def forward(self, x: Tensor) -> Tensor:
         ages, bell = map(x.new_tensor, blur_weights(x.shape[1]))
         recent = torch.einsum("t,btcyx->bcyx", ages, x[:, :, -1:])
-        logits = torch.full_like(recent, -torch.inf)
-        if not recent.any():  # as in most blocks of a continent
-            return logits
-        for shape in ((1, 1, -1, 1), (1, 1, 1, -1)):
-            recent = F.conv2d(recent, bell.view(shape), padding="same")
-        near = recent > 0  # the logit of 0 takes a slow path
-        return logits.masked_scatter(near, recent[near].clamp(max=1).logit())
+        if recent.any():  # as few blocks of a continent have
+            for shape in ((1, 1, -1, 1), (1, 1, 1, -1)):
+                recent = F.conv2d(recent, bell.view(shape), padding="same")
+        return _logit(recent)
+
+
+def _logit(probability: Tensor) -> Tensor:
+    """Of a map that is mostly 0, for which torch's own takes a slow path."""
+    logits, some = torch.full_like(probability, -torch.inf), probability > 0
+    return logits.masked_scatter(some, probability[some].clamp(max=1).logit())

@@ -72,3 +72,13 @@ def full_precision() -> Iterator[None]:
     finally:
         with _LOCK:
             convolutions.fp32_precision = _PRECISIONS.pop()
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

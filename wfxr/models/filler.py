@@ -44,6 +44,6 @@ class Filler(nn.Module):
         # The days join the batch: (batch * day, channel, y, x).
         days = torch.cat(by_day, dim=-1).flatten(0, 1).movedim(-1, 1)
         gate = gate.repeat_interleave(FILLED, dim=0)
-        hidden = F.leaky_relu(self.first(days * gate), self.leak) * gate
-        hidden = hidden + F.leaky_relu(self.second(hidden), self.leak)
+        hidden = F.leaky_relu_(self.first(days.mul_(gate)).mul_(gate), self.leak)
+        hidden = hidden + F.leaky_relu_(self.second(hidden), self.leak)
         return self.head(hidden).reshape(len(x), FILLED, *x.shape[-2:]).float()

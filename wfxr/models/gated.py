@@ -10,7 +10,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from math import ceil
 from typing import ClassVar
 
@@ -191,7 +191,7 @@ class GatedStage(DailyJoint):
         assert isinstance(self.network, FireSized)
         probability += self.network.floor * hazard / (hazard + 1e-10) * (1 - probability)
         if answering(Question.WITHIN, outputs):  # each horizon has a calibration of its own
-            return probability.cummax(dim=0).values
+            return torch.stack(list(accumulate(probability, torch.maximum)))
         return probability
 
     def finish(

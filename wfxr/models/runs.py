@@ -63,12 +63,13 @@ class Sources:
         )
         distance = torch.hypot(down, right)
         # The distance that a backing fire would cover in the time that it takes to get there.
-        backing = (distance - south * down - east * right) / (1 + torch.hypot(south, east))
-        extent = torch.maximum(distance, (backing * distance).sqrt() / calm_share) / limit
+        slowing = 1 / (1 + torch.hypot(south, east))
+        backing = (distance * slowing).sub_(slowing * south * down).sub_(slowing * east * right)
+        extent = torch.maximum(distance, (backing * (distance / calm_share**2)).sqrt_())
+        taper = (extent * (-4 / limit)).add_(4).clamp(0, 1)
         drift = self.drift[:, :1, None, None] * down + self.drift[:, 1:, None, None] * right
-        backing = backing * (1 - drift / distance.clamp(min=1))
-        taper = (4 - 4 * extent).clamp(0, 1)
-        return strength * taper / (1 + backing.square() * length**-2).square()
+        lengths = backing * (1 - drift / distance.clamp(min=1)) / length
+        return strength * taper / lengths.square().add_(1).square()
 
     def thrown_onto(self, quads: Box, calm_share: float) -> Tensor:
         """What all throw onto a box of quads: (period, row, col)."""
