@@ -75,8 +75,7 @@ class Feature:
             out[-1], out = np.isfinite(values), out[:-1]
         match self.kind:
             case "continuous":
-                out[0] = values  # copied first, since arithmetic on a turned view is slow
-                out -= self.mean
+                np.subtract(values, self.mean, out=out[0])
                 out *= 1 / self.std
             case "bearing":  # from the grid's north, since that is what a network sees
                 angle = np.add(values, window.true_north, out=out[1])
@@ -98,7 +97,7 @@ class Feature:
             case "missed_overpasses":
                 if (values < 24).any():
                     out[0] = missed_overpasses(values, window.longitude)
-        if self.kind != "classes" and not np.isfinite(out).all():
+        if self.kind != "classes" and not np.isfinite(np.vdot(out, out)):  # the quickest check
             out[~np.isfinite(out)] = 0
         if self.is_covariate and window.variables[self.name].role is Role.OBSERVED:
             out *= np.isfinite(window["active_fire"])  # so that a user's own mask cannot leak
