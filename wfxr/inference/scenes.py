@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ from wfxr.cube.variables import DETECTIONS, ENVIRONMENT, Variable, is_covariate,
 from wfxr.cube.windows.coarse import SQUARE, CoarseFields
 from wfxr.cube.windows.window import Window
 from wfxr.errors import CubeError, InputError
-from wfxr.inference.halos import RUNS_A_MODEL, HaloSource
+from wfxr.inference.halos import GROUP, RUNS_A_MODEL, HaloSource
 from wfxr.models.contract import Reads
 from wfxr.models.devices import torch_threads
 from wfxr.models.model import Model
@@ -41,6 +42,7 @@ from wfxr.models.model import Model
 # Given the model, a block with its halo, the block's core, and anything that all blocks share:
 # (plane, y, x) over the core.
 BlockFunction = Callable[..., np.ndarray]
+Index = tuple[int, int]  # of a block: its row and column
 MANY_MAPS = 48  # with more dense maps than this, blocks are halved to spare memory
 _TORCH_THREADS = torch.get_num_threads()
 
@@ -162,7 +164,7 @@ class Scene:
         self,
         function: BlockFunction,
         model: Model,
-        cores: Mapping[tuple[int, int], Box],
+        cores: Mapping[Index, Box],
         chunks: tuple[tuple[int, ...], ...],
         halo: int,
         shared: Sequence[Delayed],
@@ -177,36 +179,48 @@ class Scene:
         keys = [each.key for each in common]
         identities = {k: v.name if isinstance(v, da.Array) else v for k, v in self.layers.items()}
         name = f"wfxr-{tokenize(function, keys, identities, cores[0, 0], halo, chunks)}"
-        graph: dict[Any, Any] = {}
-        dense = {
-            key: HaloSource.of(da.asarray(maps), self.grid.box, list(cores.values()), halo)
-            for key, maps in self.layers.items()
-            if _is_dense(maps)
-        }
-        for index, core in cores.items():
-            box = core.pad(halo) & self.grid.box
-            layers = {
-                k: _part(maps, box.within(self.grid.box))
-                for k, maps in self.layers.items()
-                if k not in dense
-            }
-            if dense and not self._is_empty(box, layers.get("active_fire")):
-                layers |= {k: chunked.gather(core, box, graph) for k, chunked in dense.items()}
-            block = partial(_run, function, list(layers), core, halo, len(cores) > 1)
-            key = (name, 0, *index)
-            graph[key] = Task(key, block, List(*layers.values()), *map(TaskRef, keys))
-        sources: list[Any] = [
-            array for chunked in dense.values() for array in (chunked.own, chunked.rim)
-        ]
+        graph, sources = {}, []
+        for _, group in groupby(sorted(cores, key=_group_of), _group_of):
+            inputs, arrays = self._inputs({index: cores[index] for index in group}, halo)
+            sources += arrays
+            for index, layers in inputs.items():
+                block = partial(_run, function, list(layers), cores[index], halo, len(cores) > 1)
+                key = (name, 0, *index)
+                graph[key] = Task(key, block, List(*layers.values()), *map(TaskRef, keys))
         with dask.annotate(**{RUNS_A_MODEL: True}):
             layered = HighLevelGraph.from_collections(name, graph, dependencies=sources + common)
         return da.Array(layered, name, chunks, meta=np.empty((0, 0, 0), "float32"))
+
+    def _inputs(
+        self, cores: Mapping[Index, Box], halo: int
+    ) -> tuple[dict[Index, dict[str, Any]], list[da.Array]]:
+        """The layers of each block of a group, as maps or as tasks; and what those tasks read."""
+        scene, dense = self.grid.box, {k: v for k, v in self.layers.items() if _is_dense(v)}
+        boxes = {index: core.pad(halo) & scene for index, core in cores.items()}
+        inputs = {
+            index: {
+                k: _part(v, box.within(scene)) for k, v in self.layers.items() if k not in dense
+            }
+            for index, box in boxes.items()
+        }
+        busy = [at for at in boxes if not self._is_empty(boxes[at], inputs[at].get("active_fire"))]
+        arrays = []
+        for name, maps in dense.items() if busy else ():
+            source = HaloSource.of(da.asarray(maps), scene, [cores[at] for at in busy], halo)
+            arrays.append(source.array)
+            for index in busy:
+                inputs[index][name] = source.gather(boxes[index])
+        return inputs, arrays
 
     def _is_empty(self, box: Box, fire: Maps | None) -> bool:
         """Whether the model is known to have nothing to say there."""
         scans = self.setting.geostationary
         listed = isinstance(fire, SparseMaps) and not len(fire.values)
         return listed and self.setting.reads.near_fire and not (scans and scans.within(box))
+
+
+def _group_of(index: Index) -> Index:
+    return index[0] // GROUP, index[1] // GROUP
 
 
 def _local_store(cube: xr.Dataset) -> str | None:
