@@ -39,7 +39,7 @@ from wfxr.products.chunks import StoredArray, write_arrays
 from wfxr.products.lock import locked
 from wfxr.products.mosaic import pixels_under
 from wfxr.products.parts import new_part, parts_of
-from wfxr.products.zarr_store import Draft, open_store, storable, to_zarr
+from wfxr.products.zarr_store import ENTRIES, Draft, open_store, storable, to_zarr
 from wfxr.scheduling import Progress
 from wfxr.sources.firms.regions import WHOLE
 from wfxr.sources.paths import Source, locate, make_folder, public_name, writing
@@ -264,7 +264,7 @@ def _migrate(group: Any, kind: ResultKind, archive: xr.Dataset, facts: list[str]
         if name == ISSUE_TIME:
             attrs["units"] = "seconds since 1970-01-01"
         values = _encoded(archive[name].values, attrs.get("units"))
-        group.create_array(name, data=values, chunks=(1,), attributes=attrs, **layout)
+        group.create_array(name, data=values, chunks=(ENTRIES,), attributes=attrs, **layout)
     maps = group[kind.variable]
     listed = maps.attrs.get("coordinates", "").split()
     maps.attrs["coordinates"] = " ".join(dict.fromkeys(listed + facts))

@@ -30,6 +30,7 @@ FORMAT_VERSION, OUTLOOK_VERSION = 1, 2  # an outlook of version 1 is one of dete
 ROOT_FILES = (".zgroup", ".zmetadata")  # a store without these does not open
 DRAFT = r"/\.[^/]+\.partial$"
 HELD = ".held"
+ENTRIES = 1024  # of an archive, whose times and facts share a chunk: a season opens in one read
 BOUNDS = "time_bounds"
 TIME_ENCODINGS = {"M": {"units": "days since 1970-01-01"}, "m": {"units": "days"}}
 
@@ -239,6 +240,8 @@ def storable(ds: xr.Dataset) -> tuple[xr.Dataset, dict[Any, dict[str, Any]]]:
             encoding[name] |= TIME_ENCODINGS[variable.dtype.kind]
         if name == ISSUE_TIME:  # an archive takes further ones, at any time of day
             encoding[name]["units"] = "seconds since 1970-01-01"
+        if variable.dims in ((ISSUE_TIME,), (FORECAST.issued,)):
+            encoding[name]["chunks"] = (ENTRIES,)
         if name in ("y", "x"):
             encoding[name]["_FillValue"] = None
     version = OUTLOOK_VERSION if kind_of(ds) is OUTLOOK else FORMAT_VERSION
