@@ -62,3 +62,11 @@ def test_real_terrain_agrees_with_wsts(data, real_fire):
     added = cube.fire.add_terrain(data / "terrain/california_elevation_1km.tif").compute()
     assert abs(added.elevation - cube.elevation.compute()).median() < 25
     assert np.cos(np.radians(added.aspect - cube.aspect)).where(added.slope > 4).mean() > 0.6
+
+
+def test_an_undeclared_mark_for_no_data_is_voided_and_noted(simulated):
+    raster = simulated.ndvi[0].drop_vars("time").copy()
+    raster[:8] = -9999
+    cube = simulated.fire.add_covariate(raster, "greenness")
+    assert cube.greenness[:7].isnull().all() and cube.greenness[9:].notnull().all()
+    assert "In greenness, -9999 is taken as a mark for no data." in cube.attrs["notes"]

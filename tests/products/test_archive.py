@@ -141,3 +141,11 @@ def test_a_product_that_is_held_open_leaves_the_last_run_whole(season, tmp_path,
     assert wfxr.open_forecast(out).issue_time.dt.day == 15
     season(16)
     assert wfxr.open_forecast(out).issue_time.dt.day == 16
+
+
+def test_a_seasons_times_and_facts_open_in_one_read_each(simulated, tmp_path):
+    times = pd.date_range("2021-08-06", periods=3, freq="8h")
+    simulated.fire.outlook(as_of=times).fire.to_archive(store := tmp_path / "archive.zarr")
+    assert wfxr.open_forecast(store).indexes["issue_time"].equals(times)
+    for name in ("issue_time", "model_sha256"):
+        assert [path.name for path in (store / name).glob("[0-9]*")] == ["0"]

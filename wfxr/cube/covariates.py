@@ -61,7 +61,8 @@ def add_covariate(
     if how is KINDS["bearing"]:
         flat = (raster == FLAT) & (name == "aspect" or not (raster < FLAT).any())
         raster = raster.where(~flat & (abs(raster) <= 360))
-    raster = _with_values(raster, name)
+    raster, notes = _with_values(raster, name)
+    cube = with_notes(cube, *notes)
 
     def regridded(steps: np.ndarray) -> da.Array:
         return regrid.by_tile(_regrid, grid, steps, Grid.of(raster), how, dtype="float32")
@@ -89,7 +90,8 @@ def add_terrain(ds: xr.Dataset, elevation: xr.DataArray) -> xr.Dataset:
     cube = standardise(ds)
     grid = Grid.of(cube)
     raster = _in_metres(elevation.isel(time=-1, missing_dims="ignore"), grid)
-    raster = _with_values(raster, "the terrain")
+    raster, notes = _with_values(raster, "the terrain")
+    cube = with_notes(cube, *notes)
     for layer, name in enumerate(TERRAIN):
         data = regrid.by_tile(
             _terrain, grid, raster.values, Grid.of(raster), layer, dtype="float32"
@@ -124,14 +126,15 @@ def _in_metres(heights: xr.DataArray, grid: Grid) -> xr.DataArray:
     return part.where((part >= LOWEST) & (part <= HIGHEST))
 
 
-def _with_values(raster: xr.DataArray, name: str) -> xr.DataArray:
-    """Loaded, without the marks for no data that its file does not declare."""
-    raster = raster.load()
+def _with_values(raster: xr.DataArray, name: str) -> tuple[xr.DataArray, list[str]]:
+    """Loaded, without the marks for no data that its file does not declare; and a note on those."""
+    raster, notes = raster.load(), []
     if (is_mark := is_fill(raster.values)).any():
+        notes = [f"In {name}, {raster.values[is_mark][0]:g} is taken as a mark for no data."]
         raster = raster.where(~is_mark)
     if raster.isnull().all():
         raise NoOverlapError(f"{name} has no value on the cube's ground: all of it is no data.")
-    return raster
+    return raster, notes
 
 
 def _assign(cube: xr.Dataset, name: str, variable: xr.Variable) -> xr.Dataset:

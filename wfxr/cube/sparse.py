@@ -180,17 +180,18 @@ def painted(
     box: Box,
     background: np.generic,
     pick: Callable = pd.DataFrame,
+    *after: da.Array,
 ) -> da.Array:
     """A lazy map over a box, from a table of each pixel's `row`, `col` and `value`. That is what
-    `pick` makes of the delayed `source`.
+    `pick` makes of the delayed `source`. Each chunk waits for that of any map `after`.
     """
     chunks, meta = da.core.normalize_chunks(CHUNK, box.shape), np.empty((0, 0), background.dtype)
     paint = partial(_paint, box, background, pick)
-    return da.map_blocks(paint, source, chunks=chunks, meta=meta, dtype=meta.dtype)
+    return da.map_blocks(paint, source, *after, chunks=chunks, meta=meta, dtype=meta.dtype)
 
 
 def _paint(
-    box: Box, background: np.generic, pick: Callable, source: Any, block_id: Any = None
+    box: Box, background: np.generic, pick: Callable, source: Any, *_: Any, block_id: Any = None
 ) -> np.ndarray:
     block = Box(box.top + CHUNK * block_id[0], box.left + CHUNK * block_id[1], CHUNK, CHUNK) & box
     row, col, value = (pick(source)[name].to_numpy() for name in ("row", "col", "value"))

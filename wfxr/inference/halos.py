@@ -26,7 +26,7 @@ RUNS_A_MODEL = "wfxr_runs_a_model"  # annotates a layer that is costly to comput
 
 @dataclass(frozen=True, eq=False)
 class HaloSource:
-    """A (day, y, x) array over a group of blocks and their halos, in chunks that end where those do."""
+    """A (day, y, x) array over a group of blocks and their halos, chunked where the blocks meet."""
 
     array: da.Array
     chunks: dict[tuple[int, int], Box]  # counted from the CRS's origin

@@ -18,7 +18,6 @@ from wfxr.incidents.burning import Burning
 EMBERS = 3e-4  # the hazard that gets past anything
 DETOUR = 32  # pixels more than the straight way, by which a way round has come to nothing
 FURTHEST = 128  # pixels beyond a window, to which such a way can lead
-LONGEST_RUN = 152  # pixels
 STAIRS = 1.0824  # the most by which a path of steps in eight directions exceeds a straight line
 
 
@@ -27,6 +26,7 @@ class Obstacles:
     environment: Environment
     burning: Burning
     extent: Box  # beyond which none is asked for
+    longest_run: int  # pixels
 
     def over(self, box: Box) -> np.ndarray:
         """Where they lie. Ground inside a perimeter is no open water, whatever the map says."""
@@ -50,7 +50,8 @@ class Obstacles:
         field = Box.around(rows + box.top, cols + box.left) | Box.around(*front)
         if not self.over(field).any():  # every straight way is open
             return
-        longest = min(max(field.shape), LONGEST_RUN)  # any way that counts lies within an ellipse
+        # Any way that counts lies within an ellipse.
+        longest = min(max(field.shape), self.longest_run)
         field = field.pad(1 + int(np.sqrt((STAIRS * (longest + DETOUR)) ** 2 - longest**2) / 2))
         blocked, starts = self.over(field), np.zeros(field.shape, bool)
         starts[front[0] - field.top, front[1] - field.left] = True

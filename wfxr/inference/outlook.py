@@ -15,7 +15,7 @@ from wfxr.cube.environment.shapes import BARRIERS
 from wfxr.cube.forcing import has_wind
 from wfxr.cube.results import FIRE_ID, FIRE_ID_ATTRS, OUTLOOK, SINCE_FIRE, validity
 from wfxr.cube.schema import as_observed, has_box, with_notes, without_margin
-from wfxr.cube.space.grid import Grid
+from wfxr.cube.space.grid import CHUNK, Grid
 from wfxr.cube.sparse import is_uniform, painted, pixels_where
 from wfxr.cube.variables import DETECTIONS
 from wfxr.cube.weather import wind_notes
@@ -100,14 +100,19 @@ def outlook_of(cube: xr.Dataset, model: Model, issued: pd.Timestamp, burning: An
         spread, model, len(outputs) + 1, grid.box, halo, burning
     )
     ids = da.map_blocks(_ids, planes[-1], burning, meta=np.empty((0, 0), "int64"))
-    since = painted(burning, grid.box, np.float32("nan"), attrgetter("hours_since_fire"))
+
+    def marked(table: str, background: np.generic) -> da.Array:
+        # Dask would otherwise paint all blocks last, and hold the network's until then.
+        return painted(burning, grid.box, background, attrgetter(table), ids.rechunk(CHUNK))
+
+    since = marked("hours_since_fire", np.float32("nan"))
     layers = {
         OUTLOOK.variable: (("horizon", "y", "x"), planes[:-1], ATTRS),
         FIRE_ID: (("y", "x"), ids, FIRE_ID_ATTRS),
         SINCE_FIRE: (("y", "x"), since, SINCE_ATTRS),
     }
     if "static_source" in cube:
-        static = painted(burning, grid.box, np.uint8(0), attrgetter("static_heat"))
+        static = marked("static_heat", np.uint8(0))
         layers["static_source"] = ("y", "x"), static, cube["static_source"].attrs
     horizons = pd.TimedeltaIndex([output.step * HOUR for output in outputs]).as_unit("ns")
     coords = {

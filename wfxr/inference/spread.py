@@ -34,7 +34,9 @@ def spread(model: Model, window: Window, core: Box, burning: Burning) -> np.ndar
     burning = burning.within(window.box)
     out = np.zeros((len(outputs) + 1, *core.shape), "float32")
     probability, owner = out[:-1], out[-1]
-    obstacles = Obstacles(window.environment, burning, window.box | core)
+    obstacles = Obstacles(
+        window.environment, burning, window.box | core, stage.longest_run(outputs)
+    )
     if isinstance(stage, OutlookStage):
         _share_out(stage, _from_fires(window, burning), core, obstacles, probability, owner)
         flat, reached = probability.reshape(len(outputs), -1), np.flatnonzero(owner > 0)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import dask
@@ -58,7 +58,7 @@ def weather_for(
 def with_ground(ds: xr.Dataset, source: Source) -> xr.Dataset:
     """See `ds.fire.add_ground`."""
     cube = standardise(ds)
-    return with_tiles(cube, *read_ground(source, tiles_for(cube)))
+    return TileSet(source).read(tiles_for(cube)).added_to(cube)
 
 
 def tiles_for(cube: xr.Dataset, since: pd.Timestamp | None = None) -> list[imagery.Key]:
@@ -71,23 +71,36 @@ def tiles_for(cube: xr.Dataset, since: pd.Timestamp | None = None) -> list[image
     return imagery.tiles_near(rows.lon, rows.lat)
 
 
-def read_ground(
-    source: Source, keys: Sequence[imagery.Key]
-) -> tuple[dict[imagery.Key, bytes], list[str]]:
-    found, notes = tiles.read_tiles("tiles" if names_service(source, "tiles") else source, keys)
-    if not notes and len(found) < len(set(keys)):
-        lacking = len(set(keys)) - len(found)
-        notes = [f"The imagery lacks {lacking:,} of the {len(set(keys)):,} tiles near fire."]
-    return found, notes
+@dataclass(frozen=True)
+class TileSet:
+    """The imagery that has been read of one source."""
 
+    source: Source
+    wanted: frozenset[imagery.Key] = frozenset()
+    found: dict[imagery.Key, bytes] = field(default_factory=dict)
+    failures: Sequence[str] = ()  # as notes
 
-def with_tiles(
-    cube: xr.Dataset, found: dict[imagery.Key, bytes], notes: Sequence[str] = ()
-) -> xr.Dataset:
-    cube = cube.drop_dims(imagery.DIMS, errors="ignore")
-    if found:
-        cube = cube.assign_coords(imagery.Imagery(found).as_coords().coords)
-    return with_notes(cube, *notes)
+    def read(self, keys: Iterable[imagery.Key]) -> TileSet:
+        """With further tiles. A source that has failed is asked for no more."""
+        if self.failures:
+            return self
+        source, new = "tiles" if names_service(self.source, "tiles") else self.source, {*keys}
+        found, failures = tiles.read_tiles(source, new - self.wanted)
+        return TileSet(
+            source, self.wanted | new, dict(sorted((self.found | found).items())), failures
+        )
+
+    @property
+    def notes(self) -> Sequence[str]:
+        if self.failures or not (lacking := len(self.wanted) - len(self.found)):
+            return self.failures
+        return [f"The imagery lacks {lacking:,} of the {len(self.wanted):,} tiles near fire."]
+
+    def added_to(self, cube: xr.Dataset) -> xr.Dataset:
+        cube = cube.drop_dims(imagery.DIMS, errors="ignore")
+        if self.found:
+            cube = cube.assign_coords(imagery.Imagery(self.found).as_coords().coords)
+        return with_notes(cube, *self.notes)
 
 
 def with_geostationary(ds: xr.Dataset, source: ScansLike) -> xr.Dataset:
@@ -143,6 +156,6 @@ def fires_with(
         if fire.grid.crs and ground:
             seen = [fire.detections, Detections.of(table_of(tables), fire.grid, GEOSTATIONARY)]
             keys = imagery.tiles_near(*np.hstack([[own.lon, own.lat] for own in seen]))
-            tables = with_tiles(tables, read_ground(ground, keys)[0])
+            tables = TileSet(ground).read(keys).added_to(tables)
         given.append(replace(fire, tables=tables))
     return given

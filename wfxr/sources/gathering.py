@@ -16,12 +16,13 @@ from typing import TYPE_CHECKING
 import pandas as pd
 import xarray as xr
 
+from wfxr.cube.environment.imagery import Key
 from wfxr.cube.schema import with_notes
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.weather import add_weather, assume_wind
 from wfxr.errors import CubeError, InputError
 from wfxr.sources import environment, goes
-from wfxr.sources.environment import ScansLike, WeatherLike, names_service
+from wfxr.sources.environment import ScansLike, TileSet, WeatherLike, names_service
 from wfxr.sources.paths import Source
 
 if TYPE_CHECKING:
@@ -65,12 +66,13 @@ class EnvironmentSources:
         with ThreadPoolExecutor() as pool:
             weather = pool.submit(self._with_weather, cubes, issued)
             scans = pool.submit(self._scans, cubes, issued)
-            tiles = pool.submit(self._tiles, cubes, issued)
+            ground = pool.submit(self._tiles, cubes, issued)
             cubes = {name: scans.result()(cube) for name, cube in weather.result().items()}
-            with_tiles = tiles.result()
-        if _is_given(self.geostationary) and not _is_degraded(with_tiles(xr.Dataset())):
-            with_tiles = self._tiles(cubes, issued)  # and those of fires that only it has seen
-        return {name: with_tiles(cube) for name, cube in cubes.items()}
+        if (tiles := ground.result()) is None:
+            return cubes
+        if _is_given(self.geostationary):  # and those of fires that only it has seen
+            tiles = tiles.read(_near_fire(cubes, issued))
+        return {name: tiles.added_to(cube) for name, cube in cubes.items()}
 
     def _with_weather(self, cubes: Cubes, issued: pd.Timestamp) -> Cubes:
         """A region that the weather misses runs without it, unless it misses all."""
@@ -102,19 +104,15 @@ class EnvironmentSources:
         scans = environment.scans_for(self.geostationary, None if bounds[1:] else bounds[0], issued)  # type: ignore[arg-type]
         return partial(environment.with_geostationary, source=scans)
 
-    def _tiles(self, cubes: Cubes, issued: pd.Timestamp) -> Addition:
+    def _tiles(self, cubes: Cubes, issued: pd.Timestamp) -> TileSet | None:
         if not _is_given(self.ground):
-            return lambda cube: cube
-        keys = [
-            key for cube in cubes.values() for key in environment.tiles_for(cube, issued - RECENT)
-        ]
-        found, notes = environment.read_ground(self.ground, keys)  # type: ignore[arg-type]
-        return partial(environment.with_tiles, found=found, notes=notes)
+            return None
+        return TileSet(self.ground).read(_near_fire(cubes, issued))  # type: ignore[arg-type]
+
+
+def _near_fire(cubes: Cubes, issued: pd.Timestamp) -> list[Key]:
+    return [key for cube in cubes.values() for key in environment.tiles_for(cube, issued - RECENT)]
 
 
 def _is_given(source: object) -> bool:
     return source is not None and not names_service(source, "none")
-
-
-def _is_degraded(noted: xr.Dataset) -> bool:
-    return "DEGRADED" in noted.attrs.get("notes", "")

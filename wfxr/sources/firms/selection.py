@@ -114,7 +114,8 @@ def _check_rows(files: Sequence[FirmsFile], name: str) -> None:
     if not any(len(file.seen) for file in files):
         raise InputError(
             f"{name}: these are MODIS, geostationary or other non-VIIRS detections. Their pixels "
-            "are 1 km or more across, and wfxr works on VIIRS's 375 m. Download a VIIRS product."
+            "are 1 km or more across, and wfxr works on VIIRS's 375 m. Download a VIIRS product. "
+            "Geostationary ones go beside it, as --geostationary (add_geostationary)."
         )
 
 
