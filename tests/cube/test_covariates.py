@@ -65,8 +65,8 @@ def test_real_terrain_agrees_with_wsts(data, real_fire):
 
 
 def test_an_undeclared_mark_for_no_data_is_voided_and_noted(simulated):
-    raster = simulated.ndvi[0].drop_vars("time").copy()
+    raster = simulated.precipitation[0].drop_vars("time").copy()
     raster[:8] = -9999
-    cube = simulated.fire.add_covariate(raster, "greenness")
-    assert cube.greenness[:7].isnull().all() and cube.greenness[9:].notnull().all()
-    assert "In greenness, -9999 is taken as a mark for no data." in cube.attrs["notes"]
+    cube = simulated.fire.add_covariate(raster, "rain")
+    assert cube.rain[:7].isnull().all() and cube.rain[9:].notnull().all()
+    assert "In rain, -9999 is taken as a mark for no data." in cube.attrs["notes"]
