@@ -33,8 +33,9 @@ class Obstacles:
         found = water.water_over(self.environment.grid, box) == water.OPEN_WATER
         if found.any():
             found[*self.burning.burned_in(box)[1:]] = False
-        row, col = self._barriers[:, box.holds(*self._barriers)]
-        found[row - box.top, col - box.left] = True
+        if self._barriers.size:
+            row, col = self._barriers[:, box.holds(*self._barriers)]
+            found[row - box.top, col - box.left] = True
         return found
 
     def hold_back(self, hazard: np.ndarray, box: Box, front: np.ndarray) -> None:
@@ -42,13 +43,14 @@ class Obstacles:
 
         It falls off with the fourth power of the way's length, as a run does with distance.
         """
-        if (blocked := self.over(box)).any():
-            hazard *= ~blocked
+        if not (blocked := self.over(near := box | Box.around(*front))).any():
+            return
+        hazard *= ~blocked[box.within(near)]
         rows, cols = pixels_where(hazard[-1] > EMBERS)
         if not len(rows):
             return
         field = Box.around(rows + box.top, cols + box.left) | Box.around(*front)
-        if not self.over(field).any():  # every straight way is open
+        if not blocked[field.within(near)].any():  # every straight way is open
             return
         # Any way that counts lies within an ellipse.
         longest = min(max(field.shape), self.longest_run)

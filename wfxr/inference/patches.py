@@ -156,13 +156,13 @@ def _mosaic(window: Window, canvas: Box, spots: Mapping[Box, Box]) -> Window:
 
     def moved(rows: Detections | None) -> Detections:
         assert rows is not None
-        parts = (
-            (rows.within(box), spot.top - box.top, spot.left - box.left)
-            for spot, box in spots.items()
+        chosen = [np.flatnonzero(box.holds(rows.y, rows.x)) for box in spots.values()]
+        shifts = [(spot.top - box.top, spot.left - box.left) for spot, box in spots.items()]
+        own, (down, right) = (
+            rows[np.concatenate(chosen)],
+            np.repeat(shifts, [*map(len, chosen)], 0).T,
         )
-        return Detections.join(
-            [own.moved(own.y + down, own.x + right) for own, down, right in parts]
-        )
+        return own.moved(own.y + down, own.x + right).in_order()
 
     ground, middle = window.environment, np.s_[CELL // 2 :: CELL, CELL // 2 :: CELL]
     coarse = CoarseFields.at(ground.grid, ground.forcing, window.issued, y[middle], x[middle], CELL)

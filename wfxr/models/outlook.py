@@ -198,9 +198,9 @@ class OutlookStage(GatedStage):
 
     def front(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         rows = outlook_inputs.front_rows(window)
-        pixels = np.concatenate([[own.row, own.col] for own in rows], axis=1)
-        row, col = np.unique(pixels, axis=1)
-        return row, col
+        row, col = np.concatenate([[own.row, own.col] for own in rows], axis=1)
+        _, first = np.unique(row * 2**32 + col, return_index=True)
+        return row[first], col[first]
 
     def near(self, x: Tensor, support: Tensor, outputs: Sequence[Output]) -> tuple[Tensor, Sources]:
         """The hazard by each horizon, and then what is spared."""

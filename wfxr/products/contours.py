@@ -80,9 +80,9 @@ def contours_of(
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The polygons, in the result's CRS, and their fields."""
     kind, grid = require_kind(result), Grid.of(result)
-    steps, by_block = np.atleast_1d(result[kind.step].values), np.array(outlines.in_order(), object)
+    steps, blocks = np.atleast_1d(result[kind.step].values), outlines.in_order()
     places = list(np.ndindex(len(steps), len(levels)))
-    patches = [_join(by_block[:, step, level]) for step, level in places]
+    patches = [_join([block[place] for block in blocks if block]) for place in places]
     shapes, (step, level) = np.concatenate(patches), np.repeat(places, [*map(len, patches)], 0).T
     cols, rows = shapely.get_coordinates(shapely.centroid(shapes)).T
     name, when = ("day", steps.astype("M8[D]")) if kind is FORECAST else ("hours", steps // HOUR)
@@ -94,27 +94,25 @@ def contours_of(
     return grid.from_pixels(shapes), columns
 
 
-def _outlines(variable: str, levels: Sequence[float], maps: Maps, box: Box) -> np.ndarray:
-    """For each step and level, the block's patches in the scene's pixels."""
+def _outlines(
+    variable: str, levels: Sequence[float], maps: Maps, box: Box
+) -> dict[tuple[int, ...], np.ndarray]:
+    """For each step and level, the block's patches in the scene's pixels, if it has any."""
     planes = maps[variable]
-    outlines = np.full((len(planes), len(levels)), shapely.MultiPolygon())
     if is_uniform(planes) and not planes.flat[0] >= min(levels):
-        return outlines
+        return {}
     # Only rows and columns with something in them, and one more as a gap, need tracing.
     likely = np.asarray((planes >= min(levels)).any(axis=0))
     rows, cols = (np.flatnonzero(_and_next(likely.any(axis=axis))) for axis in (1, 0))
     if not len(rows):
-        return outlines
+        return {}
     masks = planes.take(rows, 1).take(cols, 2)[:, None] >= np.reshape(levels, (-1, 1, 1))
     # Most patches, such as the scars of quiet fires, are the same at every step and level.
     patch, _ = ndimage.label(somewhere := masks.any(axis=(0, 1)))
     is_constant = somewhere & ~np.isin(patch, patch[somewhere & ~masks.all(axis=(0, 1))])
     traced = partial(_traced, rows=rows + box.top, cols=cols + box.left)
     constant, masks = traced(is_constant), masks & ~is_constant
-    for place in np.ndindex(outlines.shape):
-        if len(patches := np.append(constant, traced(masks[place]))):
-            outlines[place] = shapely.multipolygons(patches)
-    return outlines
+    return {at: np.append(constant, traced(masks[at])) for at in np.ndindex(masks.shape[:2])}
 
 
 def _traced(inside: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
@@ -138,8 +136,8 @@ def _and_next(flags: Any) -> np.ndarray:
     return flags | np.append(False, flags[:-1])
 
 
-def _join(outlines: np.ndarray) -> np.ndarray:
+def _join(by_block: Sequence[np.ndarray]) -> np.ndarray:
     """Merge the patches that block edges cut in two."""
-    patches = shapely.get_parts(outlines)
+    patches = np.concatenate([np.array([], object), *by_block])
     cut = (shapely.bounds(patches).reshape(-1, 4) % CHUNK == 0).any(axis=1)
     return np.append(patches[~cut], shapely.get_parts(shapely.union_all(patches[cut])))
