@@ -179,7 +179,8 @@ class Scene:
         keys = [each.key for each in common]
         identities = {k: v.name if isinstance(v, da.Array) else v for k, v in self.layers.items()}
         name = f"wfxr-{tokenize(function, keys, identities, cores[0, 0], halo, chunks)}"
-        graph, sources = {}, []
+        graph: dict[Any, Task] = {}
+        sources: list[Any] = list(common)
         for _, group in groupby(sorted(cores, key=_group_of), _group_of):
             inputs, arrays = self._inputs({index: cores[index] for index in group}, halo)
             sources += arrays
@@ -188,7 +189,7 @@ class Scene:
                 key = (name, 0, *index)
                 graph[key] = Task(key, block, List(*layers.values()), *map(TaskRef, keys))
         with dask.annotate(**{RUNS_A_MODEL: True}):
-            layered = HighLevelGraph.from_collections(name, graph, dependencies=sources + common)
+            layered = HighLevelGraph.from_collections(name, graph, dependencies=sources)
         return da.Array(layered, name, chunks, meta=np.empty((0, 0, 0), "float32"))
 
     def _inputs(
