@@ -230,12 +230,13 @@ class FireAccessor:
         """
         return environment.with_ground(self._ds, source)
 
-    def add_geostationary(self, source: Source) -> xr.Dataset:
+    def add_geostationary(self, source: Source, *, date_format: str | None = None) -> xr.Dataset:
         """Give the cube the detections of geostationary satellites, which scan every few minutes.
 
         Args:
             source: `"goes"`, to fetch NOAA's scans of the last day of the data; or a table, which
                 covers the box round its rows until its last row.
+            date_format: For a table's dates, if they could be day-first or month-first.
 
         Returns:
             The cube with those rows, in place of any that it had, and with what the scans covered.
@@ -247,14 +248,17 @@ class FireAccessor:
             >>> str(ds.fire.add_geostationary("goes.csv").fire.incidents().last_geostationary[0])
             '2021-08-06 23:30:00'
         """
-        return environment.with_geostationary(self._ds, source)
+        return environment.with_geostationary(self._ds, source, date_format)
 
-    def add_perimeters(self, source: Source | GeoDataFrame) -> xr.Dataset:
+    def add_perimeters(
+        self, source: Source | GeoDataFrame, *, date_format: str | None = None
+    ) -> xr.Dataset:
         """Give the cube mapped perimeters. Their ground has burned, and their names name its fires.
 
         Args:
             source: NIFC's perimeters or any other polygons. Each counts from the latest of its
                 dates, and one with no date always.
+            date_format: For dates that could be day-first or month-first.
 
         Returns:
             The cube with those that lie near it, beside any that it had.
@@ -266,7 +270,7 @@ class FireAccessor:
             >>> ds.fire.add_perimeters(mapped).fire.incidents().name[0]
             'Ridge'
         """
-        return environment.with_perimeters(self._ds, source)
+        return environment.with_perimeters(self._ds, source, date_format)
 
     def add_barriers(self, source: Source | GeoDataFrame) -> xr.Dataset:
         """Ask what if: these hold, so that fire goes round them, and over them only as embers do.

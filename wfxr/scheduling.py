@@ -48,8 +48,11 @@ def run_all(
         for future in as_completed(client.compute(list(tasks), optimize_graph=False)):
             finished(future.key, future.result())
     else:
-        with Callback(posttask=after_task):
-            dask.compute(*tasks, optimize_graph=False)
+        # Given to this call alone: another thread's could take away one that is registered.
+        callbacks = [*Callback.active, (None, None, None, after_task, None)]
+        results = dask.compute(*tasks, optimize_graph=False, callbacks=callbacks)
+        for key, number in list(waiting.items()):  # a scheduler need not call back
+            finished(key, results[number])
 
 
 @contextmanager

@@ -7,7 +7,12 @@ import os
 import platform
 
 MIB = 2**20
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # glibc's malloc.h
+# By the variable with which a user sets it: its number in glibc's malloc.h, and our value.
+ALLOCATOR = {
+    "MALLOC_ARENA_MAX": (-8, max((os.cpu_count() or 1) // 4, 1)),
+    "MALLOC_MMAP_THRESHOLD_": (-3, 8 * MIB),
+    "MALLOC_TRIM_THRESHOLD_": (-1, 128 * MIB),
+}
 
 
 def tune_memory() -> None:
@@ -17,8 +22,7 @@ def tune_memory() -> None:
     atexit.register(gc.freeze)
     if platform.libc_ver()[0] == "glibc":
         # Left alone, each thread keeps the most that it ever held, and the peak nearly doubles.
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_ARENA_MAX, max((os.cpu_count() or 1) // 4, 1))
-        mallopt(M_MMAP_THRESHOLD, 8 * MIB)
-        mallopt(M_TRIM_THRESHOLD, 128 * MIB)
+        for variable, setting in ALLOCATOR.items():
+            if variable not in os.environ:
+                ctypes.CDLL(None).mallopt(*setting)
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for torch, as NumPy has

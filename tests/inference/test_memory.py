@@ -1,5 +1,7 @@
 """What Dask holds at once does not grow with the scene."""
 
+from dataclasses import replace
+
 import dask
 import geopandas as gpd
 import numpy as np
@@ -8,7 +10,9 @@ import xarray as xr
 from dask.callbacks import Callback
 
 import wfxr
+from wfxr.cube.clock import end_of_data
 from wfxr.cube.space.grid import Grid
+from wfxr.inference.scenes import Scene
 
 
 def most_bytes_held(work):
@@ -40,3 +44,29 @@ def test_an_outlooks_blocks_are_let_go_as_its_assets_are_assessed(firms_table, t
     outlook = wfxr.open_firms(path).fire.outlook()
     assets = gpd.GeoDataFrame(geometry=gpd.points_from_xy([-120], [37]), crs=4326)
     assert most_bytes_held(lambda: outlook.fire.exposure(assets)) < outlook.nbytes / 3
+
+
+def wide_cube(make_cube):
+    fire = np.random.default_rng(0).random((5, 128, 1024)) < 0.01
+    return make_cube(fire.astype("f4"))
+
+
+def test_a_cube_in_memory_enters_the_graph_once(make_cube, small_blocks):
+    cube = wide_cube(make_cube)
+    scene = Scene.of(cube, wfxr.load_model("blur").forecaster.reads, end_of_data(cube))
+    lazy = replace(scene, lazy=True).map_blocks(
+        print, wfxr.load_model("blur"), 1, scene.grid.box, 8
+    )
+    arrays = [getattr(node, "value", node) for node in dict(lazy.dask).values()]
+    owners = [a if a.base is None else a.base for a in arrays if isinstance(a, np.ndarray)]
+    assert 0 < sum({id(a): a.nbytes for a in owners}.values()) < 1.5 * cube.active_fire.nbytes
+
+
+def test_a_reduction_over_the_scene_is_not_repeated_for_each_group(make_cube, small_blocks):
+    cube, reads = wide_cube(make_cube).chunk(y=64, x=64), []
+    heat = cube.active_fire.data.map_blocks(
+        lambda maps: reads.append(1) or maps, meta=np.empty((0, 0, 0), "f4")
+    )
+    cube["active_fire"] = cube.active_fire.copy(data=(heat > heat.mean()).astype("f4"))
+    cube.fire.forecast("blur").compute()
+    assert len(reads) <= 2 * heat.npartitions

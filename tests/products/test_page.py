@@ -254,3 +254,28 @@ def test_ground_that_was_not_seen_is_no_all_clear(make_cube, tmp_path):
         make_cube(np.full((3, 40, 40), np.nan)), tmp_path, as_of="2021-08-04"
     )
     assert outcome.stale and outcome.summary[1].startswith("100% of the area has had no look")
+
+
+def test_a_rerun_on_data_that_have_grown_stale_says_so_in_every_file(coast, tmp_path, monkeypatch):
+    outcomes = []
+    for now in ("2021-11-09T14:00Z", "2021-11-13T14:00Z", "2021-11-13T15:00Z"):
+        monkeypatch.setenv("WFXR_NOW", now)
+        outcomes.append(wfxr.run_outlook(coast[0], tmp_path, assets=coast[1]))
+        content = json.loads((tmp_path / "briefing.json").read_text())
+        mast = pd.read_csv(tmp_path / "exposure.csv").set_index("name").status["Upwind mast"]
+        assert content["stale"] == outcomes[-1].stale == (mast == "unknown")
+    assert [(o.stale, o.unchanged) for o in outcomes] == [(0, 0), (1, 0), (1, 1)]
+
+
+def test_growth_from_before_an_old_look_is_not_that_of_the_last_day(read, coast, tmp_path):
+    scans = pd.DataFrame({"acq_time": ["1330", "1335", "1340"], "acq_date": "2021-11-12"})
+    scans = scans.assign(latitude=34.085, longitude=-118.764, satellite="G18", frp=300)
+    scans.to_csv(table := tmp_path / "goes.csv", index=False)
+    wfxr.run_outlook(
+        coast[0], out := tmp_path / "out", geostationary=table, as_of="2021-11-12T14:00Z"
+    )
+    (fire,) = pd.read_csv(out / "incidents.csv").query("status == 'active'").itertuples()
+    assert (
+        fire.growth_km2 > 1
+        and read(out).locator(f"#row-{fire.rank} td").all_inner_texts()[3] == "?"
+    )

@@ -1,7 +1,9 @@
 import json
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import numpy as np
 import pyogrio.raw
 import pytest
@@ -187,3 +189,21 @@ def test_a_url_is_not_taken_for_a_local_folder(result):
         result.fire.to_cog("memory://bucket/f.tif")
     with pytest.raises(wfxr.WfxrError, match="cannot be written"):
         result.fire.to_zarr("nosuch://bucket/f.zarr")
+
+
+def test_exports_from_several_threads_are_all_whole(specks, tmp_path):
+    def polygons(number):
+        specks.chunk().fire.to_contours(path := tmp_path / f"{number}.gpkg")
+        return pyogrio.read_info(path)["features"]
+
+    alone = polygons(-1)
+    with ThreadPoolExecutor(3) as pool:
+        assert set(pool.map(polygons, range(12))) == {alone} and alone
+
+
+def test_a_scheduler_that_calls_nothing_back_loses_no_block(specks, tmp_path):
+    with dask.config.set(scheduler=lambda graph, keys, **_: dask.get(graph, keys)):
+        specks.fire.to_contours(tmp_path / "plain.gpkg")
+    specks.fire.to_contours(tmp_path / "usual.gpkg")
+    plain, usual = (pyogrio.read_info(tmp_path / f"{name}.gpkg") for name in ("plain", "usual"))
+    assert plain["features"] == usual["features"] > 0

@@ -1,5 +1,6 @@
 import io
 
+import h5py
 import numpy as np
 import pandas as pd
 import pyproj
@@ -136,6 +137,22 @@ def test_a_bucket_that_has_fallen_behind_is_named(buckets):
     buckets.starts = buckets.starts[:1]
     (note,) = goes.fetch_scans(FLORIDA, ISSUED + 10 * MINUTE).notes
     assert note == "DEGRADED: GOES-East's scans end at 2026-08-14 20:41 UTC."
+
+
+def test_a_bucket_that_catches_up_is_read_whole(buckets):
+    starts, later = buckets.starts, ISSUED + 180 * MINUTE
+    buckets.starts = starts[:1]
+    goes.fetch_scans(FLORIDA, later)
+    buckets.starts = starts
+    assert len(goes.fetch_scans(FLORIDA, later).rows) == len(starts)
+
+
+@pytest.mark.parametrize("code", [-99, 0, 120])
+def test_a_scan_that_is_half_empty_covers_nothing(buckets, code):
+    with h5py.File(content := io.BytesIO(buckets.abi_file("G19", ISSUED, [])), "r+") as file:
+        file["Mask"][750:] = code
+    buckets.files[f"/noaa-goes19/{buckets.key('G19', buckets.starts[1])}"] = content.getvalue()
+    assert minutes(goes.fetch_scans(FLORIDA, ISSUED)) == [[-19, -14], [-9, -4]]
 
 
 @pytest.fixture

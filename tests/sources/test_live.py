@@ -28,7 +28,8 @@ def test_the_cache_keeps_the_scar_and_the_name_and_days_between_fetches_are_unse
     keep_days(feeds, slice(4, None))
     after = wfxr.open_live(BOX, wind=False)
     assert after.fire.incidents().id.tolist() == before.fire.incidents().id.tolist()
-    assert after.active_fire[:6, 0, 0].isnull().values.tolist() == [0, 0, 0, 1, 0, 0]
+    # The first feed ended within its third day, whose rest was never fetched.
+    assert after.active_fire[:6, 0, 0].isnull().values.tolist() == [0, 0, 1, 1, 0, 0]
     assert (
         abs(pd.Timestamp(after.as_of.values, tz="UTC") - pd.Timestamp.now("UTC")).total_seconds()
         < 300
@@ -235,3 +236,23 @@ def test_a_quiet_feeds_first_row_can_be_withdrawn(offer):
     for rows in (pd.concat([false, lasting]), lasting):
         offer("2026-07-07 03:00", rows)
         assert wfxr.open_live(BOX, wind=False).sizes["detection"] == 2 * len(rows)
+
+
+def test_an_old_copy_of_a_quiet_feed_erases_no_new_fire(offer):
+    old = rows_at(overpasses("2026-07-02", "2026-07-06 22:00"), count=2)
+    rows = pd.concat([old, rows_at(["2026-07-07 09:30"], (37.2, -119.7), 150)])
+    offer("2026-07-07 13:00", rows)
+    wfxr.open_live(BOX, wind=False)
+    offer("2026-07-07 13:30", old)
+    cube = wfxr.open_live(BOX, wind=False)
+    assert cube.sizes["detection"] == 2 * len(rows) and "DEGRADED" in cube.notes
+
+
+def test_a_feed_that_has_failed_withdraws_nothing(offer, feeds):
+    offer("2026-07-07 13:00", rows_at(["2026-07-07 09:30"], count=4))
+    wfxr.open_live(BOX, wind=False)
+    offer("2026-07-07 13:30", rows_at(["2026-07-07 09:30"], count=40))
+    name = next(name for name in feeds if "J1" in name)
+    feeds[name] = feeds[name].splitlines(keepends=True)[0]
+    cube = wfxr.open_live(BOX, wind=False)
+    assert cube.sizes["detection"] == 44 and "no new rows from NOAA-20" in cube.notes

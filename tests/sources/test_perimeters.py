@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import shapely
 
+import wfxr
 from wfxr.errors import InputError, LateFeedError
 from wfxr.sources.perimeters import read_barriers, read_perimeters
 
@@ -154,3 +155,29 @@ def test_nifcs_perimeters_count_from_when_they_were_published(data):
     given = pd.read_parquet(data / "perimeters/nifc_2022.parquet")
     assert len(found) == 251 and found.name.tolist() == given.name.str.strip().tolist()
     assert (found.time == given[["mapped_utc", "first_seen_utc"]].max(axis=1)).all()
+
+
+def test_a_geodatabase_is_read_alone_and_among_other_files(tmp_path):
+    frame(SQUARE, name=["Ridge"]).to_file(path := tmp_path / "event.gdb", driver="OpenFileGDB")
+    frame(SQUARE, name=["Creek"]).to_file(tmp_path / "other.geojson")
+    assert read_perimeters(path).name.tolist() == ["Ridge"] and len(read_barriers(path)) == 1
+    assert read_perimeters(tmp_path).name.tolist() == ["Ridge", "Creek"]
+
+
+def test_the_date_format_reaches_perimeters_and_a_later_one_is_noted(run, firms_csv, tmp_path):
+    ridge = shapely.box(-120.02, 36.98, -119.98, 37.02)
+    frame(ridge, name=["Ridge"], date=["09/08/2021"]).to_file(path := tmp_path / "ridge.gpkg")
+    status, said, _ = run(
+        "outlook",
+        firms_csv,
+        "--perimeters",
+        path,
+        "--date-format",
+        "%m/%d/%Y",
+        "--out",
+        tmp_path / "out",
+    )
+    assert status == 0 and "Left out: 1 perimeter(s) dated after" in said
+    earlier = frame(ridge, date=["07/08/2021"])
+    cube = wfxr.open_firms(firms_csv).fire.add_perimeters(earlier, date_format="%m/%d/%Y")
+    assert cube.perimeter_time.dt.month == 7 and "perimeter(s)" not in str(cube.attrs)

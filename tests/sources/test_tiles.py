@@ -2,6 +2,7 @@ import pytest
 
 from wfxr.errors import InputError
 from wfxr.sources import tiles
+from wfxr.sources.environment import TileSet
 from wfxr.sources.tiles import read_tiles
 
 KEYS = [(40, 97), (41, 97), (41, 98)]
@@ -60,3 +61,11 @@ def test_a_folder_without_tiles_is_refused(tmp_path):
 def test_real_tiles_are_read(data):
     found, notes = read_tiles(data / "ground", [(53, 100), (0, 0)])
     assert list(found) == [(53, 100)] and not notes
+
+
+def test_one_damaged_tile_does_not_stop_further_reads(tile_mirror, tmp_path):
+    for (x, y), size in zip(KEYS, (256, 512, 256), strict=True):
+        (folder := tmp_path / f"imagery/8/{x}").mkdir(parents=True, exist_ok=True)
+        (folder / f"{y}.jpeg").write_bytes(tile_mirror.jpeg(x, y, size))
+    tiles = TileSet(tmp_path).read(KEYS[:2]).read(KEYS)
+    assert set(tiles.found) == {KEYS[0], KEYS[2]} and len(tiles.notes) == 1

@@ -1,5 +1,7 @@
 """A researcher's own networks and rasters."""
 
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -120,3 +122,17 @@ def test_a_layer_with_no_value_is_refused(firms_csv, heights, nothing):
 
 def test_every_public_name_is_listed():
     assert {"train", "evaluate", "WindowDataset", "synthesis"} <= set(dir(wfxr))
+
+
+def test_a_network_that_keeps_state_runs_in_one_thread_at_a_time(simulated, small_blocks):
+    class Recurrent(torch.nn.Module):
+        halo = 0
+
+        def forward(self, x):
+            self.state = x[:, -1, -1:]
+            time.sleep(0.01)
+            return 9 * self.state - 5
+
+    model = wfxr.WindowDataset(simulated, size=32, history=2, variables=[]).as_model(Recurrent())
+    forecast = simulated.chunk().fire.forecast(model)
+    xr.testing.assert_equal(forecast.compute(num_workers=4), forecast.compute(scheduler="sync"))

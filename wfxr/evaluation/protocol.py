@@ -22,7 +22,7 @@ from wfxr.evaluation.ratios import PAST, fill_ratios, forecast_ratios
 from wfxr.evaluation.scores import Scores
 from wfxr.inference.checks import check_fit
 from wfxr.models.contract import TILE, Predictor, Question, Request, answering
-from wfxr.models.devices import torch_threads
+from wfxr.models.devices import resolve, torch_threads
 from wfxr.models.files import ModelLike, load_model
 from wfxr.models.model import Model
 from wfxr.models.pipeline import Pipeline, fill_last
@@ -142,7 +142,8 @@ def score_windows(
     models = [*models, *(load_model(name).on("cpu") for name in BASELINES if name not in names)]
     if any(fire.attrs.get("simulated") for fire in windows.fires):
         scores.attrs["simulated"] = "by wfxr.simulate"
-    most_fire = -1
+    most_fire, cores = -1, torch.get_num_threads()
+    is_on_cpu = all(resolve(stage.device) == "cpu" for model in models for stage in model.stages)
     for start in range(0, len(windows), BATCH):
         index = windows.index[start : start + BATCH]
         rng = np.random.default_rng([seed, start])
@@ -158,7 +159,7 @@ def score_windows(
         example = int(active.argmax()) if active.max() > most_fire else None
         most_fire = max(most_fire, active.max())
         # Small batches keep more cores busy side by side than one after another.
-        threads = min(cores := torch.get_num_threads(), len(conditions))
+        threads = min(cores, len(conditions)) if is_on_cpu else 1
         with torch_threads(cores // threads), ThreadPoolExecutor(threads) as pool:
             for part in pool.map(partial(_scored, batch, models, example), conditions):
                 scores.extend(part)

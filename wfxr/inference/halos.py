@@ -55,7 +55,7 @@ class HaloSource:
 
 
 def _read_apart(array: da.Array) -> da.Array:
-    """The same array from tasks of its own, unless those would run a network again."""
+    """The same array from tasks of its own, unless those would repeat a network or a reduction."""
     if any(RUNS_A_MODEL in (layer.annotations or ()) for layer in array.dask.layers.values()):
         return array
     (optimised,) = dask.optimize(array)
@@ -65,7 +65,9 @@ def _read_apart(array: da.Array) -> da.Array:
         for key, node in nodes.items()
         if isinstance(key, tuple) and isinstance(node, Task | Alias)
     }
-    if not all(key in twins for key in flatten(array.__dask_keys__())):  # it is in memory already
+    is_in_memory = not all(key in twins for key in flatten(array.__dask_keys__()))
+    is_reduced = any(len(key) < 3 for key in twins)  # a map's key has a name, a row and a column
+    if is_in_memory or is_reduced:
         return array
     graph = {
         twins.get(key, key): node.substitute(twins, twins[key]) if key in twins else node

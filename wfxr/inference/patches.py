@@ -158,10 +158,8 @@ def _mosaic(window: Window, canvas: Box, spots: Mapping[Box, Box]) -> Window:
         assert rows is not None
         chosen = [np.flatnonzero(box.holds(rows.y, rows.x)) for box in spots.values()]
         shifts = [(spot.top - box.top, spot.left - box.left) for spot, box in spots.items()]
-        own, (down, right) = (
-            rows[np.concatenate(chosen)],
-            np.repeat(shifts, [*map(len, chosen)], 0).T,
-        )
+        own = rows[np.concatenate(chosen)]
+        down, right = np.repeat(shifts, [len(numbers) for numbers in chosen], axis=0).T
         return own.moved(own.y + down, own.x + right).in_order()
 
     ground, middle = window.environment, np.s_[CELL // 2 :: CELL, CELL // 2 :: CELL]

@@ -14,7 +14,6 @@ import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
-import torch
 import xarray as xr
 from dask.base import tokenize
 from dask.delayed import Delayed
@@ -36,7 +35,7 @@ from wfxr.cube.windows.window import Window
 from wfxr.errors import CubeError, InputError
 from wfxr.inference.halos import GROUP, RUNS_A_MODEL, HaloSource
 from wfxr.models.contract import Reads
-from wfxr.models.devices import torch_threads
+from wfxr.models.devices import CORES, torch_threads
 from wfxr.models.model import Model
 
 # Given the model, a block with its halo, the block's core, and anything that all blocks share:
@@ -44,7 +43,6 @@ from wfxr.models.model import Model
 BlockFunction = Callable[..., np.ndarray]
 Index = tuple[int, int]  # of a block: its row and column
 MANY_MAPS = 48  # with more dense maps than this, blocks are halved to spare memory
-_TORCH_THREADS = torch.get_num_threads()
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,12 +175,13 @@ class Scene:
             *shared,
         ]
         keys = [each.key for each in common]
-        identities = {k: v.name if isinstance(v, da.Array) else v for k, v in self.layers.items()}
+        dense = {k: da.asarray(maps) for k, maps in self.layers.items() if _is_dense(maps)}
+        identities = {**self.layers, **{name: array.name for name, array in dense.items()}}
         name = f"wfxr-{tokenize(function, keys, identities, cores[0, 0], halo, chunks)}"
         graph: dict[Any, Task] = {}
         sources: list[Any] = list(common)
         for _, group in groupby(sorted(cores, key=_group_of), _group_of):
-            inputs, arrays = self._inputs({index: cores[index] for index in group}, halo)
+            inputs, arrays = self._inputs({index: cores[index] for index in group}, halo, dense)
             sources += arrays
             for index, layers in inputs.items():
                 block = partial(_run, function, list(layers), cores[index], halo, len(cores) > 1)
@@ -193,10 +192,10 @@ class Scene:
         return da.Array(layered, name, chunks, meta=np.empty((0, 0, 0), "float32"))
 
     def _inputs(
-        self, cores: Mapping[Index, Box], halo: int
+        self, cores: Mapping[Index, Box], halo: int, dense: Mapping[str, da.Array]
     ) -> tuple[dict[Index, dict[str, Any]], list[da.Array]]:
         """The layers of each block of a group, as maps or as tasks; and what those tasks read."""
-        scene, dense = self.grid.box, {k: v for k, v in self.layers.items() if _is_dense(v)}
+        scene = self.grid.box
         boxes = {index: core.pad(halo) & scene for index, core in cores.items()}
         inputs = {
             index: {
@@ -207,7 +206,7 @@ class Scene:
         busy = [at for at in boxes if not self._is_empty(boxes[at], inputs[at].get("active_fire"))]
         arrays = []
         for name, maps in dense.items() if busy else ():
-            source = HaloSource.of(da.asarray(maps), scene, [cores[at] for at in busy], halo)
+            source = HaloSource.of(maps, scene, [cores[at] for at in busy], halo)
             arrays.append(source.array)
             for index in busy:
                 inputs[index][name] = source.gather(boxes[index])
@@ -266,7 +265,7 @@ def _run(
 ) -> np.ndarray:
     """Dask's threads share out the cores, so torch takes one each unless it is alone."""
     alone = threading.current_thread() is threading.main_thread() or not one_of_many
-    with torch_threads(_TORCH_THREADS if alone and not _on_a_worker() else 1):
+    with torch_threads(CORES if alone and not _on_a_worker() else 1):
         window = setting.window(dict(zip(names, maps, strict=True)), core.pad(halo))
         return function(model, window, core, *shared)
 

@@ -15,7 +15,8 @@ from torch import nn
 from wfxr.errors import ModelError
 
 Network = TypeVar("Network", bound=nn.Module)
-_LOCK = threading.Lock()
+CORES = torch.get_num_threads()
+_LOCK, _USERS_NETWORK = threading.Lock(), threading.RLock()
 _READY: WeakKeyDictionary[nn.Module, dict[str, tuple[int, nn.Module | None]]] = WeakKeyDictionary()
 _PRECISIONS: list[str] = []  # one for each thread at work; the first is the user's own
 
@@ -72,6 +73,19 @@ def full_precision() -> Iterator[None]:
     finally:
         with _LOCK:
             convolutions.fp32_precision = _PRECISIONS.pop()
+
+
+@contextmanager
+def taking_turns(network: nn.Module) -> Iterator[None]:
+    """A user's module may keep state on itself, as recurrent ones often do. So it runs in one
+    thread at a time, with all the cores.
+    """
+    if all(type(part).__module__.startswith(("wfxr.", "torch.")) for part in network.modules()):
+        yield
+    else:
+        is_main = threading.current_thread() is threading.main_thread()
+        with _USERS_NETWORK, torch_threads(torch.get_num_threads() if is_main else CORES):
+            yield
 
 
 @contextmanager

@@ -158,7 +158,7 @@ class Stage(ABC):
         device = devices.resolve(self.device)
         placed = replace(self, network=devices.ready(self.network, device))
         precise = devices.full_precision() if device.startswith("cuda") else nullcontext()
-        with torch.inference_mode(), precise:
+        with devices.taking_turns(self.network), torch.inference_mode(), precise:
             yield placed, device
 
 

@@ -132,7 +132,8 @@ def open_fires(
     if terrain is not None or covariates:
         fires = OwnRasters.open(terrain, covariates).onto(fires)
     scans = list(geostationary) if isinstance(geostationary, list | tuple) else [geostationary]
-    fires = fires_with(fires, ground, scans) if ground or scans else fires  # type: ignore[arg-type]
+    if ground or scans:
+        fires = fires_with(fires, ground, scans, date_format)  # type: ignore[arg-type]
     return Fires(fires if weather is None else _with_weather(fires, open_weather(weather)))
 
 

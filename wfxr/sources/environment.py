@@ -81,14 +81,13 @@ class TileSet:
     failures: Sequence[str] = ()  # as notes
 
     def read(self, keys: Iterable[imagery.Key]) -> TileSet:
-        """With further tiles. A source that has failed is asked for no more."""
-        if self.failures:
+        """With further tiles. A source that has only failed is asked for no more."""
+        if self.failures and not self.found:
             return self
         source, new = "tiles" if names_service(self.source, "tiles") else self.source, {*keys}
         found, failures = tiles.read_tiles(source, new - self.wanted)
-        return TileSet(
-            source, self.wanted | new, dict(sorted((self.found | found).items())), failures
-        )
+        found = dict(sorted((self.found | found).items()))
+        return TileSet(source, self.wanted | new, found, [*self.failures, *failures])
 
     @property
     def notes(self) -> Sequence[str]:
@@ -103,11 +102,13 @@ class TileSet:
         return with_notes(cube, *self.notes)
 
 
-def with_geostationary(ds: xr.Dataset, source: ScansLike) -> xr.Dataset:
+def with_geostationary(
+    ds: xr.Dataset, source: ScansLike, date_format: str | None = None
+) -> xr.Dataset:
     """See `ds.fire.add_geostationary`."""
     cube = standardise(ds)
     grid = Grid.of(cube)
-    scans = scans_for(source, grid.lonlat_bounds, end_of_data(cube))
+    scans = scans_for(source, grid.lonlat_bounds, end_of_data(cube), date_format)
     cube = with_scans(cube, grid, scans.rows, scans.covered)
     rows = geostationary_rows(table_of(cube), grid).since(hours_of(cube.indexes["time"][0]))
     rows = rows.until(hours_of(end_of_data(cube)))
@@ -115,18 +116,35 @@ def with_geostationary(ds: xr.Dataset, source: ScansLike) -> xr.Dataset:
     return with_notes(cube.assign_attrs(geostationary=scans.name), *scans.notes)
 
 
-def scans_for(source: ScansLike, bounds: Bounds | None, issued: pd.Timestamp) -> goes.Scans:
+def scans_for(
+    source: ScansLike, bounds: Bounds | None, issued: pd.Timestamp, date_format: str | None
+) -> goes.Scans:
     if names_service(source, "goes"):
         return goes.fetch_scans(bounds, issued)
-    return source if isinstance(source, goes.Scans) else goes.read_table(source)
+    return _as_scans(source, date_format)
 
 
-def with_perimeters(ds: xr.Dataset, source: Source | GeoDataFrame) -> xr.Dataset:
+def _as_scans(source: ScansLike, date_format: str | None) -> goes.Scans:
+    if isinstance(source, goes.Scans):
+        return source
+    return goes.read_table(source, date_format=date_format)
+
+
+def with_perimeters(
+    ds: xr.Dataset, source: Source | GeoDataFrame, date_format: str | None = None
+) -> xr.Dataset:
     """See `ds.fire.add_perimeters`."""
     from wfxr.sources.perimeters import read_perimeters  # GeoPandas is slow to import
 
-    cube = shapes.with_perimeters(standardise(ds), read_perimeters(source))
-    cols, rows = shapely.get_coordinates(shapes.perimeters_of(cube)["shape"].to_numpy(object)).T
+    cube = shapes.with_perimeters(standardise(ds), read_perimeters(source, date_format=date_format))
+    near, end = shapes.perimeters_of(cube), end_of_data(cube)
+    if later := (near["time"] > end).sum():
+        cube = with_notes(
+            cube,
+            f"Left out: {later:,} perimeter(s) dated after {end:%Y-%m-%d %H:%M} UTC, when the data "
+            "end. For them to count, give a later issue time (--as-of).",
+        )
+    cols, rows = shapely.get_coordinates(near["shape"].to_numpy(object)).T
     return widened(cube, rows, cols)
 
 
@@ -138,10 +156,13 @@ def with_barriers(ds: xr.Dataset, source: Source | GeoDataFrame) -> xr.Dataset:
 
 
 def fires_with(
-    fires: Sequence[Fire], ground: Source | None, geostationary: Sequence[ScansLike]
+    fires: Sequence[Fire],
+    ground: Source | None,
+    geostationary: Sequence[ScansLike],
+    date_format: str | None,
 ) -> list[Fire]:
     """Each table covers only its own box and hours."""
-    sources = [s if isinstance(s, goes.Scans) else goes.read_table(s) for s in geostationary]
+    sources = [_as_scans(source, date_format) for source in geostationary]
     if sources:
         rows = pd.concat([scans.rows for scans in sources]).sort_values("time", kind="stable")
         covered = pd.concat([scans.covered for scans in sources])

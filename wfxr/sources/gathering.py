@@ -44,6 +44,7 @@ class EnvironmentSources:
     geostationary: ScansLike | None = None
     perimeters: Source | GeoDataFrame | None = None
     barriers: Source | GeoDataFrame | None = None
+    date_format: str | None = None
 
     def __post_init__(self) -> None:
         if self.wind and self.weather is not None:
@@ -59,7 +60,10 @@ class EnvironmentSources:
         )
 
     def added_to(self, cubes: Cubes, issued: pd.Timestamp) -> dict[str, xr.Dataset]:
-        own = {"perimeters": environment.with_perimeters, "barriers": environment.with_barriers}
+        own: dict[str, Callable[..., xr.Dataset]] = {
+            "perimeters": partial(environment.with_perimeters, date_format=self.date_format),
+            "barriers": environment.with_barriers,
+        }
         for name, add in own.items():
             if (source := getattr(self, name)) is not None:
                 cubes = {region: add(cube, source) for region, cube in cubes.items()}
@@ -101,7 +105,8 @@ class EnvironmentSources:
         if not _is_given(self.geostationary):
             return lambda cube: cube
         bounds = [Grid.of(cube).lonlat_bounds for cube in cubes.values()]
-        scans = environment.scans_for(self.geostationary, None if bounds[1:] else bounds[0], issued)  # type: ignore[arg-type]
+        area = None if bounds[1:] else bounds[0]
+        scans = environment.scans_for(self.geostationary, area, issued, self.date_format)  # type: ignore[arg-type]
         return partial(environment.with_geostationary, source=scans)
 
     def _tiles(self, cubes: Cubes, issued: pd.Timestamp) -> TileSet | None:

@@ -80,9 +80,10 @@ def _shapes(source: Source | gpd.GeoDataFrame, least_dimension: int) -> gpd.GeoD
 
 
 def _read(source: Source) -> gpd.GeoDataFrame:
-    if Path(source).is_dir():
+    if Path(source).is_dir() and suffix_of(source) != vectors.DATABASE:
         paths = [path for path in sorted(Path(source).iterdir()) if is_data(path.name)]
-        if not (paths := [path for path in paths if suffix_of(path) in (*VECTORS, ".zip")]):
+        suffixes = *VECTORS, vectors.DATABASE, ".zip"
+        if not (paths := [path for path in paths if suffix_of(path) in suffixes]):
             raise InputError("the folder holds no vector file.")
         return pd.concat([_read_member(path) for path in paths], ignore_index=True)
     if suffix_of(source) not in ("", ".json", ".geojson"):

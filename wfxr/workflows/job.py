@@ -67,15 +67,17 @@ class Job:
         return tokenize(self.state or uuid.uuid4().hex, _stamp(model), facts, __version__)[:16]
 
     def run(self, key: str, prepare: Callable[[], Run], stale: Sequence[str]) -> Outcome:
-        """`prepare` is not called if this run has been published already."""
+        """`prepare` is not called if this run is published, and has not since grown stale."""
         folder, notes = self.folder, list(stale)
         with _turn_at(folder) as check_lock:
             folder.finish_publishing()
-            if (found := folder.finished_run(key)) and self._is_archived(found[1]):
-                return _outcome(*found, notes, unchanged=True, stale=bool(stale))
+            found = folder.finished_run(key)
+            has_aged = found and stale and not found[1]["properties"].get("wfxr:stale")
+            if found and self._is_archived(found[1]) and not has_aged:
+                return _outcome(*found, notes, unchanged=True)
             (run := prepare()).check(is_repeat=bool(found))
             with _workplace(folder, key) as scratch:
-                files = run.write(scratch)
+                files = run.write(scratch, stale=bool(stale))
                 for path in files.values():  # some disks report that they are full only now
                     with path.open("rb+") as file:
                         os.fsync(file.fileno())
@@ -94,7 +96,7 @@ class Job:
             kind = type(fault) if isinstance(fault, WfxrError) else OutputError
             text = f"All is published to {folder.label}, but it is NOT ARCHIVED: {fault}"
             raise kind(scrub(text, self.archive or ""))
-        return _outcome(name, item, notes, unchanged=False, stale=bool(stale))
+        return _outcome(name, item, notes, unchanged=False)
 
     def _is_archived(self, item: Item) -> bool:
         if not self.archive:
@@ -127,16 +129,11 @@ def holds_only_simulation(out: Path) -> bool:
     return bool(found) and all("simulated" in attrs for attrs in found)
 
 
-def _outcome(name: str, item: Item, notes: list[str], *, unchanged: bool, stale: bool) -> Outcome:
+def _outcome(name: str, item: Item, notes: list[str], *, unchanged: bool) -> Outcome:
     facts = item["properties"]
     notes = list(dict.fromkeys([*facts.get("wfxr:notes", "").splitlines(), *notes]))
-    return Outcome(
-        facts["wfxr:summary"],
-        notes,
-        [*item["assets"], name],
-        unchanged,
-        stale or facts.get("wfxr:stale", False),
-    )
+    files = [*item["assets"], name]
+    return Outcome(facts["wfxr:summary"], notes, files, unchanged, facts.get("wfxr:stale", False))
 
 
 def _stamp(model: ModelLike | Sequence[ModelLike] | None) -> object:

@@ -86,7 +86,16 @@ def run_outlook(
     places = None if assets is None else read_assets(assets)
     data = as_inputs(data, bbox=bbox)
     job = Job.of(Folder.at(out, OUTLOOK), data, archive)
-    environment = EnvironmentSources(weather, wind, ground, geostationary, perimeters, barriers)
+    date_format = job.inputs.date_format if job.inputs else None
+    environment = EnvironmentSources(
+        weather,
+        wind,
+        ground,
+        geostationary,
+        perimeters,
+        barriers,
+        date_format,
+    )
     given = OutlookInputs(data, live, as_of, environment)
     earlier = EarlierOutlooks.in_archive(archive) if archive else None
     cubes = given.open(crs=earlier and earlier.crs)

@@ -82,7 +82,13 @@ class OutlookRun(Run):
         assets = self.assets
         if assets is not None:
             findings = _rounded(exposure.combined([part.exposure for part in found.values()]))
-            assets = exposure.beside(assets, _in_doubt(findings, incidents))
+            assets = exposure.beside(assets, findings)
+        history, faults = self._history(assets)
+        notes, table = self._notes(regions) + faults, _without_shapes(incidents)
+        briefing = Briefing(
+            self.first, regions, table, assets, self.data, self.stale + notes, history
+        )
+        if (assets := briefing.exposure) is not None:
             write_csv(_without_shapes(assets), files["exposure.csv"], overwrite=False, digits=None)
         public = incidents.drop(
             columns="time_zone" if len(regions) > 1 else ["time_zone", "region"]
@@ -96,12 +102,6 @@ class OutlookRun(Run):
             write_csv(_rounded(pd.concat(each)), path, overwrite=False, digits=8)
         contours = pd.concat([part.contours for part in found.values()], ignore_index=True)
         write_geopackage(files["outlook.gpkg"], public, contours, assets)
-
-        history, faults = self._history(assets)
-        notes, table = self._notes(regions) + faults, _without_shapes(incidents)
-        briefing = Briefing(
-            self.first, regions, table, assets, self.data, self.stale + notes, history
-        )
         page.write(content := briefing.content(), files["briefing.json"], files["briefing.html"])
         return Report(
             summary.of_outlook(self.first, table, content["headline"]), notes, content["stale"]
@@ -120,7 +120,7 @@ class OutlookRun(Run):
         products = [cog, outlines, prospects.product, *(assessment.products if assessment else ())]
         self.draft(name).fill(result, products, self.progress)  # type: ignore[arg-type]
 
-        def finish() -> Found:  # It must compute no Dask array: callbacks are process-wide.
+        def finish() -> Found:
             cog.finish()
             band = 1 + prospects.hours.index(prospects.leading)
             qgis.write_style(raster.with_suffix(".qml"), band, with_burned=True)
@@ -168,16 +168,6 @@ class OutlookRun(Run):
         issued, what_if = issue_time_of(self.first), WHAT_IF in self.first.coords
         with dask.config.set(scheduler="threads"):  # a cluster may not see the archive
             return self.earlier.history(self.cubes, issued, assets, what_if=what_if)
-
-
-def _in_doubt(findings: pd.DataFrame, incidents: pd.DataFrame) -> pd.DataFrame:
-    """A fire whose state is unknown clears no asset."""
-    unknown = findings["fire"].isin(incidents["id"][incidents["status"] == "unknown"])
-    return findings.assign(
-        status=findings["status"].mask(
-            unknown & (findings[PROBABILITIES[-1]] < LIKELY), exposure.UNKNOWN
-        )
-    )
 
 
 def _without_shapes(table: gpd.GeoDataFrame) -> pd.DataFrame:

@@ -61,7 +61,7 @@ class Run(ABC):
         """A run may always replace its own products."""
         self.job.folder.check_free(self.names, overwrite=self.overwrite or is_repeat)
 
-    def write(self, scratch: Path) -> dict[str, Path]:
+    def write(self, scratch: Path, *, stale: bool) -> dict[str, Path]:
         files, folder = {name: scratch / name for name in self.names}, self.job.folder
         report = self.make(files)
         *listed, item = self.names
@@ -73,7 +73,7 @@ class Run(ABC):
         facts = {
             "wfxr:job": self.key,
             "wfxr:summary": framed(self.first, report.summary),
-            "wfxr:stale": report.stale,
+            "wfxr:stale": stale or report.stale,
         }
         stac.write_item(described, files[item], assets, facts)
         return files

@@ -15,7 +15,6 @@ from wfxr.cube.fire_weather import SPANS, fire_weather, has_fire_weather
 from wfxr.cube.forcing import HORIZONS, has_wind
 from wfxr.cube.results import column_of
 from wfxr.incidents.listing import winds
-from wfxr.incidents.tracked import UNKNOWN
 from wfxr.products.briefing import words
 from wfxr.products.briefing.fire_map import FireMap
 from wfxr.products.briefing.region import IN_REACH, LIKELY, Region
@@ -93,7 +92,7 @@ class Cards:
                 f"is doing now is not known. It then covered {self.units.both(fire.area_km2)}"
             )
             day = "the 24 hours before"
-        elif self.present - fire.last_look > UNKNOWN * HOUR:  # but geostationary scans see it
+        elif not fire.growth_is_current:  # but geostationary scans see it
             age, day = words.duration(self.present - fire.last_look), "the 24 hours before"
             size = f"When VIIRS last looked, {age} ago, it covered {self.units.both(fire.area_km2)}"
         if not fire.growth_km2:

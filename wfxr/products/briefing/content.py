@@ -59,8 +59,6 @@ class Briefing:
         first, towns = next(self.incidents.itertuples(), None), self._towns
         live, cards = fires[fires["status"] != "out"], self._cards()
         area = Grid.of(without_margin(next(iter(self.regions.values())).cube)).lonlat_bounds
-        unknown = (live["state"] == "unknown")[live["going"]]
-        unseen = self._unseen_share()
         static = self.incidents[self.incidents["kind"] != "fire"]
         return {
             "format_version": FORMAT_VERSION,
@@ -68,15 +66,14 @@ class Briefing:
             "issued_local": first and words.local_clock(issued, first.time_zone),
             "present": self.data.present,
             "data_end": self.data.end,
-            "stale": self.data.are_old
-            or bool(unknown.mean() >= 0.5 if len(unknown) else unseen >= 0.5),
+            "stale": self._is_stale,
             "simulated": "simulated" in attrs,
             "what_if": WHAT_IF in self.outlook.coords,
             "units": asdict(self._units),
             "headline": [
-                *headline.of_fires(live, self.data, unseen, self._units),
+                *headline.of_fires(live, self.data, self._unseen_share, self._units),
                 *headline.of_towns(towns[towns["going"]]),
-                *([] if assets is None else headline.of_assets(assets, self.data)),
+                *([] if assets is None else headline.of_assets(assets)),
             ],
             "alerts": [note for note in self.notes if note.startswith(ALERTS)]
             + self._cold_start(live),
@@ -117,6 +114,22 @@ class Briefing:
         }
 
     @cached_property
+    def exposure(self) -> gpd.GeoDataFrame | None:
+        """The assets. None is cleared by stale data, or by a fire whose state is unknown."""
+        if (assets := self.assets) is None:
+            return None
+        in_doubt = assets["fire"].isin(self._fires["id"][self._fires["state"] == "unknown"])
+        in_doubt |= self._is_stale or not self.data.cover_the_area
+        is_low = assets[PROBABILITIES[-1]] < LIKELY
+        return assets.assign(status=assets["status"].mask(in_doubt & is_low, "unknown"))
+
+    @cached_property
+    def _is_stale(self) -> bool:
+        going = self._fires.query("going and status != 'out'")
+        unknown = (going["state"] == "unknown").mean() if len(going) else self._unseen_share
+        return self.data.are_old or bool(unknown >= 0.5)
+
+    @cached_property
     def _units(self) -> words.Units:
         return words.Units.of(next(iter(self.incidents["country"]), None))
 
@@ -129,7 +142,12 @@ class Briefing:
         state = fires["status"].mask(
             self.data.are_old & (fires["status"] != "out") & ~is_scanned, "unknown"
         )
-        return fires.assign(state=state, title=[words.title(fire) for fire in fires.itertuples()])
+        is_recent = self.data.present - fires["last_look"] <= UNKNOWN * HOUR
+        return fires.assign(
+            state=state,
+            growth_is_current=is_recent & ~state.isin(["unknown", "unconfirmed"]),
+            title=[words.title(fire) for fire in fires.itertuples()],
+        )
 
     @cached_property
     def _towns(self) -> pd.DataFrame:
@@ -141,9 +159,9 @@ class Briefing:
     @cached_property
     def _assets(self) -> gpd.GeoDataFrame | None:
         """By number, with those most at risk first. They are named by the likeliest column."""
-        if self.assets is None:
+        if self.exposure is None:
             return None
-        assets = self.assets.reset_index(drop=True)
+        assets = self.exposure.reset_index(drop=True)
         spelled = {str(column).lower(): column for column in assets}
         likely = [spelled[key] for key in NAME_COLUMNS if key in spelled]
         likely += [column for key, column in spelled.items() if "name" in key]
@@ -165,6 +183,7 @@ class Briefing:
             (fires["rank"] <= ALWAYS_CARDS) | (fires["expected_24h_km2"] >= WORTH_A_CARD_KM2)
         ]
 
+    @cached_property
     def _unseen_share(self) -> float:
         """Of the area, with no look in the last day."""
         boxes = {

@@ -47,11 +47,12 @@ def of_fires(fires: pd.DataFrame, data: DataState, unseen: float, units: Units) 
         return sentences or [
             f"No fire is burning, as far as the satellites had seen by {clock(data.end)}."
         ]
+    added_km2 = fires["growth_km2"][fires["growth_is_current"]].sum()
     return (
         sentences
         + _counts(fires)
         + [
-            f"The last 24 hours were seen to add {units.both(known['growth_km2'].sum())}, "
+            f"The last 24 hours were seen to add {units.both(added_km2)}, "
             f"and about {units.both(fires['expected_24h_km2'].sum())} "
             "more are expected in the next 24."
         ]
@@ -96,10 +97,10 @@ def of_towns(towns: pd.DataFrame) -> list[str]:
     return [f"Fire has reached {'; '.join(reached)}."] if len(reached) else []
 
 
-def of_assets(assets: pd.DataFrame, data: DataState) -> list[str]:
-    """Only an asset that was assessed, on data that are fresh, is said to be under 10%."""
+def of_assets(assets: pd.DataFrame) -> list[str]:
+    """Only an asset that was wholly assessed is said to be under 10%."""
     reached, likely = assets["status"] == REACHED, assets[PROBABILITIES[-1]] >= LIKELY
-    low = ~likely & (assets["status"] == ASSESSED) & (data.cover_the_area and not data.are_old)
+    low = ~likely & (assets["status"] == ASSESSED)
     groups = {
         ("has been reached by fire", "have been reached by fire"): reached,
         (

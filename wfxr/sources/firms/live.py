@@ -12,7 +12,7 @@ from functools import partial
 import pandas as pd
 import shapely
 
-from wfxr.cube.clock import HOUR, now
+from wfxr.cube.clock import HOUR, hours_of, now
 from wfxr.cube.space import projection
 from wfxr.cube.space.projection import Bounds
 from wfxr.errors import InputError, LateFeedError
@@ -100,6 +100,7 @@ def read_feeds(bbox: Bounds | None) -> Feeds:
     held = [e.day for e in stored if e.feed in covering and e not in cache.damaged]
     days = pd.date_range(table["day"].min(), min(file.start for file in files), unit="ns")[:-1]
     lost = days.difference(pd.DatetimeIndex(held))
+    lost = days.intersection(lost.union(lost - 24 * HOUR))  # the day of the last fetch is not whole
     return Feeds(FirmsFile(f"FIRMS's feeds for {covering[0]}", table, end), lost, notes)
 
 
@@ -140,7 +141,8 @@ def _fetch_both(name: str) -> tuple[dict[str, _Feed], list[str]]:
     since = "Its overdue overpasses count as unseen." if is_blind else "The other's goes on."
     causes += [f"{_ending(satellite, feed.file)}. {since}" for satellite, feed in stalled.items()]
     notes = [note for feed in fetched.values() for note in feed.notes]
-    return fetched, [f"DEGRADED: {cause}" for cause in causes] + notes
+    sound = {satellite: feed for satellite, feed in fetched.items() if satellite not in failed}
+    return sound, [f"DEGRADED: {cause}" for cause in causes] + notes
 
 
 def _fetch(satellite: str, name: str) -> _Feed:
@@ -165,10 +167,22 @@ def _fetch(satellite: str, name: str) -> _Feed:
         has_stalled |= (file.hours > file.hours.max() - 24).sum() >= gaps.BUSY
     if is_empty:
         return _Feed(file, notes, world=world)
+    if not world and len(later := _cached_after(file, name, satellite)) > FEW_ROWS:  # an old copy
+        file, has_stalled = FirmsFile.of(file.name, joined([file.seen, later])), True
     if has_stalled:
         return _Feed(file, notes, has_stalled=True)
     notes += [f"{_ending(satellite, file)}, which is taken as no fire since."] * is_silent
     return _Feed(replace(file, end=max(file.end, due)), notes, world=world)
+
+
+def _cached_after(file: FirmsFile, name: str, satellite: str) -> pd.DataFrame:
+    """The rows that the same feed has given for overpasses later than the last that it now has."""
+    cache, days = FeedCache(), pd.date_range(file.end.normalize(), now())
+    held = cache.read({Day(name, satellite, day) for day in days} & set(cache.days()))
+    if held is None:
+        return file.seen[:0]
+    hours = hours_of(held["day"].to_numpy()) + held["hour"]
+    return held[hours.between(file.hours.max() + gaps.ORBIT, hours_of(now()))]
 
 
 def _ending(satellite: str, file: FirmsFile) -> str:

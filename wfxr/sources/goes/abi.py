@@ -15,6 +15,8 @@ from wfxr.sources.antimeridian import wrapped
 
 # Good, saturated, and of high or medium probability; from 30, the same after the temporal filter.
 FIRE_CODES = (10, 11, 13, 14, 30, 31, 33, 34)
+NO_DATA_CODES = (-99, 0, 120, 121)  # fill, not processed, and either band missing
+MOST_NO_DATA, SAMPLE_STEP = 0.25, 101  # the share of a scan; found from every so many pixels
 STEEPEST_VIEW_DEGREES = 80  # from the zenith
 PIXEL_RADIANS = 56e-6
 FULL_DISK_PIXELS = 5424**2
@@ -50,7 +52,7 @@ def read_scan(content: bytes) -> Scan:
             if file["Mask"].shape != (len(y), len(x)) or file["Mask"].size > FULL_DISK_PIXELS:
                 raise ValueError
             sector, mask = _sector(file["goes_imager_projection"], x, y), file["Mask"][:].ravel()
-            if (mask < 0).all():
+            if np.isin(mask[::SAMPLE_STEP], NO_DATA_CODES).mean() > MOST_NO_DATA:
                 raise ValueError
             hot = np.flatnonzero((mask >= min(FIRE_CODES)) & (mask <= max(FIRE_CODES)))
             rows, cols = np.divmod(hot[np.isin(mask[hot], FIRE_CODES)], len(x))
@@ -61,7 +63,9 @@ def read_scan(content: bytes) -> Scan:
         )
         area = footprint(sector)
     except (OSError, LookupError, ValueError, TypeError, RuntimeError):
-        raise InputError("a scan is cut off or damaged, or is not ABI's fire product.") from None
+        raise InputError(
+            "a scan is damaged or largely empty, or is not ABI's fire product."
+        ) from None
     on_earth = np.isfinite(lon)
     return Scan(lon[on_earth], lat[on_earth], np.where(frp >= 0, frp, np.nan)[on_earth], area)
 

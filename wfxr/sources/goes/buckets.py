@@ -132,6 +132,9 @@ class _Bucket:
                 self.scans[start] = answer.result()
             except InputError as error:
                 self.failures.append(error)
+        # A bucket that has fallen behind may yet fill the hours since its last scan.
+        for hour in hours[hours + HOUR > max(self.scans, default=hours[-1])]:
+            (self._folder(hour) / "listing.json").unlink(missing_ok=True)
 
     def rows(self) -> pd.DataFrame:
         scans = self.scans.values()
