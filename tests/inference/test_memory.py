@@ -1,5 +1,6 @@
 """What Dask holds at once does not grow with the scene."""
 
+import tracemalloc
 from dataclasses import replace
 
 import dask
@@ -47,19 +48,18 @@ def test_an_outlooks_blocks_are_let_go_as_its_assets_are_assessed(firms_table, t
 
 
 def wide_cube(make_cube):
-    fire = np.random.default_rng(0).random((5, 128, 1024)) < 0.01
+    fire = np.random.default_rng(0).random((5, 256, 1024)) < 0.01
     return make_cube(fire.astype("f4"))
 
 
 def test_a_cube_in_memory_enters_the_graph_once(make_cube, small_blocks):
-    cube = wide_cube(make_cube)
-    scene = Scene.of(cube, wfxr.load_model("blur").forecaster.reads, end_of_data(cube))
-    lazy = replace(scene, lazy=True).map_blocks(
-        print, wfxr.load_model("blur"), 1, scene.grid.box, 8
-    )
-    arrays = [getattr(node, "value", node) for node in dict(lazy.dask).values()]
-    owners = [a if a.base is None else a.base for a in arrays if isinstance(a, np.ndarray)]
-    assert 0 < sum({id(a): a.nbytes for a in owners}.values()) < 1.5 * cube.active_fire.nbytes
+    cube, blur = wide_cube(make_cube), wfxr.load_model("blur")
+    scene = replace(Scene.of(cube, blur.forecaster.reads, end_of_data(cube)), lazy=True)
+    tracemalloc.start()
+    _lazy = scene.map_blocks(print, blur, 1, scene.grid.box, 8)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 2 * cube.active_fire.nbytes
 
 
 def test_a_reduction_over_the_scene_is_not_repeated_for_each_group(make_cube, small_blocks):

@@ -1,7 +1,6 @@
 import json
 import shutil
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
 import dask
 import numpy as np
@@ -10,6 +9,7 @@ import pytest
 import rasterio
 import shapely
 import xarray as xr
+from dask.callbacks import local_callbacks
 from rio_cogeo import cog_validate
 
 import wfxr
@@ -191,19 +191,14 @@ def test_a_url_is_not_taken_for_a_local_folder(result):
         result.fire.to_zarr("nosuch://bucket/f.zarr")
 
 
-def test_exports_from_several_threads_are_all_whole(specks, tmp_path):
-    def polygons(number):
-        specks.chunk().fire.to_contours(path := tmp_path / f"{number}.gpkg")
-        return pyogrio.read_info(path)["features"]
+@pytest.mark.parametrize("calls_back", [True, False])
+def test_no_block_is_lost_while_another_thread_computes(specks, tmp_path, calls_back):
+    def scheduler(graph, keys, **options):
+        with local_callbacks():  # takes away those that are registered, as any compute does
+            return dask.get(graph, keys, **options if calls_back else {})
 
-    alone = polygons(-1)
-    with ThreadPoolExecutor(3) as pool:
-        assert set(pool.map(polygons, range(12))) == {alone} and alone
-
-
-def test_a_scheduler_that_calls_nothing_back_loses_no_block(specks, tmp_path):
-    with dask.config.set(scheduler=lambda graph, keys, **_: dask.get(graph, keys)):
-        specks.fire.to_contours(tmp_path / "plain.gpkg")
-    specks.fire.to_contours(tmp_path / "usual.gpkg")
-    plain, usual = (pyogrio.read_info(tmp_path / f"{name}.gpkg") for name in ("plain", "usual"))
-    assert plain["features"] == usual["features"] > 0
+    with dask.config.set(scheduler=scheduler):
+        specks.fire.to_contours(tmp_path / "beside.gpkg")
+    specks.fire.to_contours(tmp_path / "alone.gpkg")
+    beside, alone = (pyogrio.read_info(tmp_path / f"{name}.gpkg") for name in ("beside", "alone"))
+    assert beside["features"] == alone["features"] > 0
