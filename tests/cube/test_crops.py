@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
+
+from wfxr.cube.space.grid import on_grid_of
 
 
 @given(row=st.integers(0, 39), col=st.integers(0, 24), size=st.integers(1, 50), flip=st.booleans())
@@ -45,3 +48,13 @@ def test_the_four_scenarios(make_cube):
     assert cube.fire.scenarios(history=2).values.tolist() == [
         "no_fire", "new_fire", "fire_continues", "fire_extinguished", "unseen", "no_fire",
     ]  # fmt: skip
+
+
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_a_cube_on_another_extent_is_as_xarray_reindexes_it(make_cube, is_lazy):
+    rng = np.random.default_rng(0)
+    whole = make_cube(rng.random((2, 40, 40)).round())
+    for edges in np.sort(rng.permuted(np.tile(np.arange(0, 41, 2), (15, 4, 1)), axis=2)[..., :2]):
+        target, cube = (whole.isel(y=slice(*y), x=slice(*x)) for y, x in (edges[:2], edges[2:]))
+        found = on_grid_of(target, cube.chunk(y=7) if is_lazy else cube)
+        xr.testing.assert_identical(found.compute(), cube.reindex(y=target.y, x=target.x))

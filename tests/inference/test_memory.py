@@ -55,6 +55,7 @@ def wide_cube(make_cube):
 def test_a_cube_in_memory_enters_the_graph_once(make_cube, small_blocks):
     cube, blur = wide_cube(make_cube), wfxr.load_model("blur")
     scene = replace(Scene.of(cube, blur.forecaster.reads, end_of_data(cube)), lazy=True)
+    scene.map_blocks(print, blur, 1, scene.grid.box, 8)  # the first call imports modules
     tracemalloc.start()
     _lazy = scene.map_blocks(print, blur, 1, scene.grid.box, 8)
     held, _ = tracemalloc.get_traced_memory()

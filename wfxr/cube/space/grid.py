@@ -260,15 +260,19 @@ def check_aligned(target: xr.Dataset, ds: xr.Dataset) -> None:
         )
 
 
-def on_grid_of(target: xr.Dataset, ds: xr.Dataset, fill: float = np.nan) -> xr.Dataset:
-    """Cut or pad a dataset to the extent of another with the same pixels."""
+def on_grid_of(target: xr.Dataset, ds: xr.Dataset) -> xr.Dataset:
+    """Cut a dataset, or pad it with NaN, to the extent of another with the same pixels."""
     check_aligned(target, ds)
     ours, theirs = Grid.of(target), Grid.of(ds)
     ds = ds.drop_vars(["y_in_box", "x_in_box"], errors="ignore")
     if ours.box & theirs.box == ours.box:  # a plain slice, which keeps sparse maps sparse
         ds = ds.isel(dict(zip("yx", ours.box.within(theirs.box), strict=True)))
         return ds.assign_coords(y=target["y"].variable, x=target["x"].variable)
-    return ds.reindex(y=ours.y, x=ours.x, method="nearest", tolerance=ours.dx / 10, fill_value=fill)
+    for dim in ("y", "x"):
+        ds = ds.reindex({dim: getattr(ours, dim)}, "nearest", tolerance=ours.dx / 10)
+        if any(layer.chunks for layer in ds.values()):  # a small cube is padded in small chunks
+            ds = ds.chunk({dim: CHUNK})
+    return ds
 
 
 def place_name(lon: float, lat: float) -> str:
