@@ -13,6 +13,7 @@ from playwright.sync_api import sync_playwright
 import wfxr
 from wfxr.products.briefing import words
 from wfxr.products.briefing.page import render
+from wfxr.products.briefing.svg import WIDTH
 
 NAME = '=1+1</script><img src=x onerror="alert(1)">'
 GALE = {"as_of": "2021-11-09T14:00Z", "wind": (20, 40)}
@@ -279,3 +280,13 @@ def test_growth_from_before_an_old_look_is_not_that_of_the_last_day(read, coast,
         fire.growth_km2 > 1
         and read(out).locator(f"#row-{fire.rank} td").all_inner_texts()[3] == "?"
     )
+
+
+def test_a_time_before_the_data_and_ground_outside_the_box_are_not_known(read, coast, tmp_path):
+    wfxr.run_outlook(coast[0], tmp_path, bbox=(-119, 34, -118.5, 34.4), as_of="2021-11-01T14:00Z")
+    page = read(tmp_path)
+    assert page.inner_text(".lead").startswith("The data do not cover this area and time")
+    assert "The data run until" not in page.inner_text("body")
+    is_shaded = "(path, [x, y]) => path.isPointInFill(new DOMPoint(x, y))"
+    shade = page.locator(".overview .beyond")
+    assert [shade.evaluate(is_shaded, at) for at in ([20, 20], [WIDTH / 2, 210])] == [True, False]

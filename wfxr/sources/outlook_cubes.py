@@ -115,7 +115,8 @@ class OutlookInputs:
             cubes = _by_region(found, inputs.bbox)
         else:
             cubes = {WHOLE: self._whole(found, files, inputs, crs)}
-        is_covered = self.live or inputs.bbox is None or any_covers(files, inputs.bbox)
+        in_box = inputs.bbox is None or any_covers(files, inputs.bbox)
+        is_covered = self.live or (in_box and bool(found.files))
         facts = {
             LAST_ROW: max([_last_row(found.files or files), *trusted]).isoformat(),
             FILES_END: max([_last_row(files), *trusted]).isoformat(),

@@ -19,7 +19,7 @@ from wfxr.cube.environment.geostationary import FRESH_SCANS
 from wfxr.cube.environment.shapes import PERIMETERS
 from wfxr.cube.fire_weather import CRITICAL_RULE
 from wfxr.cube.results import WHAT_IF, issue_time_of
-from wfxr.cube.schema import without_margin
+from wfxr.cube.schema import has_box, without_margin
 from wfxr.cube.space.grid import Grid, place_name
 from wfxr.incidents.exposure import REACHED
 from wfxr.incidents.tracked import UNKNOWN
@@ -58,7 +58,7 @@ class Briefing:
         )
         first, towns = next(self.incidents.itertuples(), None), self._towns
         live, cards = fires[fires["status"] != "out"], self._cards()
-        area = Grid.of(without_margin(next(iter(self.regions.values())).cube)).lonlat_bounds
+        cube = next(iter(self.regions.values())).cube
         static = self.incidents[self.incidents["kind"] != "fire"]
         return {
             "format_version": FORMAT_VERSION,
@@ -78,7 +78,7 @@ class Briefing:
             "alerts": [note for note in self.notes if note.startswith(ALERTS)]
             + self._cold_start(live),
             "sources": self._sources(),
-            "overview": overview(live, area),
+            "overview": overview(live, Grid.of(without_margin(cube)), has_box=has_box(cube)),
             "towns": [
                 place | {"from_a_going_fire": is_going}
                 for is_going in (True, False)
@@ -259,8 +259,9 @@ class Briefing:
                     scans = (
                         f"They run until {words.clock(last)}, {words.duration(present - last)} ago."
                     )
+        viirs = f"The data run until {words.clock(self.data.end)}, {age} ago."
         return {
-            "VIIRS": f"The data run until {words.clock(self.data.end)}, {age} ago.",
+            "VIIRS": viirs if self.data.cover_the_area else "No data for this area and time.",
             "Geostationary scans": scans,
             "Wind": self.outlook.attrs.get(
                 "weather", "None was used, so each fire may go any way."

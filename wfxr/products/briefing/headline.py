@@ -61,7 +61,7 @@ def of_fires(fires: pd.DataFrame, data: DataState, unseen: float, units: Units) 
 
 def _without_data(going: int, data: DataState) -> list[str]:
     if not data.cover_the_area:
-        return ["The data do not cover this area, so VIIRS says nothing of fire in it."]
+        return ["The data do not cover this area and time, so VIIRS says nothing of fire in it."]
     were = f"When last seen, {count(going, 'fire was', 'fires were')} going."
     return [
         f"What is burning now is not known: the data end {duration(data.present - data.end)} ago.",

@@ -10,6 +10,7 @@ import pandas as pd
 import shapely
 
 from wfxr.cube.environment import gshhg
+from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds, box_around
 from wfxr.incidents.towns import towns
 from wfxr.products.briefing import svg
@@ -55,10 +56,10 @@ class _View:
         return np.column_stack(np.broadcast_arrays(x, y))
 
 
-def overview(fires: pd.DataFrame, area: Bounds) -> dict[str, Any]:
-    """Of the fires that are not out; or of the whole area, if there are none."""
+def overview(fires: pd.DataFrame, grid: Grid, *, has_box: bool) -> dict[str, Any]:
+    """Of the fires that are not out; or of the whole grid, if there are none."""
     lon, lat = fires["longitude"].to_numpy(), fires["latitude"].to_numpy()
-    view = _View.round(box_around(lon, lat) if len(fires) else area)
+    view = _View.round(box_around(lon, lat) if len(fires) else grid.lonlat_bounds)
     at, large = view.placed(lon, lat).round().astype(int), fires["going"].to_numpy()
     marks = fires[["id", "rank", "state"]].assign(x=at[:, 0], y=at[:, 1])
     marks["r"] = (4 + 1.6 * np.sqrt(fires["expected_24h_km2"])).clip(upper=20).round(1)
@@ -80,6 +81,7 @@ def overview(fires: pd.DataFrame, area: Bounds) -> dict[str, Any]:
         "rivers": _lines(view, "rivers") if east - west < RIVERS_WITHIN else "",
         "borders": _lines(view, "countries")
         + (_lines(view, "states") if east - west < STATES_WITHIN else ""),
+        "beyond": _beyond(view, grid) if has_box else "",
         "meridians": {k: round(view.placed(v, 0)[0, 0]) for k, v in meridians.items()},
         "parallels": {k: round(view.placed(0, v)[0, 1]) for k, v in parallels.items()},
         "fires": marks[large][::-1].to_dict("records"),
@@ -99,6 +101,14 @@ def _towns(view: _View) -> pd.DataFrame:
     table = towns().assign(x=x, y=y)[(x > 0) & (x < WIDTH) & (y > 0) & (y < view.height)]
     table = table.nlargest(2000, "population").drop_duplicates("name")
     return table[~(table[["x", "y"]] // 160).duplicated()][: 2 * MOST_TOWNS]
+
+
+def _beyond(view: _View, grid: Grid) -> str:
+    """The ground outside the box, where a blank map must not pass for no fire."""
+    edge = shapely.box(0, 0, grid.width, grid.height).segmentize(max(grid.shape) / 50)
+    cols, rows = shapely.get_coordinates(edge).T - 0.5
+    inside = shapely.make_valid(shapely.Polygon(view.placed(*grid.lonlat(rows, cols))))
+    return svg.path(shapely.box(0, 0, WIDTH, view.height) - inside, view.height)
 
 
 def _land(view: _View) -> str:
