@@ -20,6 +20,7 @@ import pandas as pd
 import torch
 
 import wfxr
+from wfxr.cube.environment.water import OPEN_WATER, water_over
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import Grid
 from wfxr.models.contract import days_ahead
@@ -105,10 +106,9 @@ def monai(args):
     print(
         f"MONAI, inference alone, in windows of {window}: {theirs:.1f} s, {theirs / ours:.1f} times"
     )
-    print(
-        f"{values.size / 1e6:.0f} million pixels; "
-        f"they differ by {abs(expected.values - values).max():.1e}"
-    )
+    on_land = water_over(Grid.of(expected), box) != OPEN_WATER  # wfxr gives water no fire
+    difference = abs(expected.values - values)[on_land].max()
+    print(f"{values.size / 1e6:.0f} million pixels; on land they differ by {difference:.1e}")
 
 
 def changed(args):

@@ -81,6 +81,7 @@ def whole_frames(paths, encode):
 
 def train(store, run_dir):
     """The share of time spent waiting for data, and this process's and its loaders' peak memory."""
+    multiprocessing.set_start_method("fork", force=True)  # as in a script, or no loader would start
     recipe = replace(SMALL, max_steps=80, epochs=1, batch_size=8, validation_windows=16)
     wfxr.train(store, "utae", recipe=recipe, run_dir=run_dir, progress=False)
     peak = sum(
