@@ -144,6 +144,8 @@ def score_windows(
         scores.attrs["simulated"] = "by wfxr.simulate"
     most_fire, cores = -1, torch.get_num_threads()
     is_on_cpu = all(resolve(stage.device) == "cpu" for model in models for stage in model.stages)
+    # Small batches keep more cores busy side by side than one after another.
+    threads = min(cores, len(conditions)) if is_on_cpu else 1
     for start in range(0, len(windows), BATCH):
         index = windows.index[start : start + BATCH]
         rng = np.random.default_rng([seed, start])
@@ -158,8 +160,6 @@ def score_windows(
         active = np.minimum(burns, batch.burning[:, batch.days - 1].sum(metrics.MAP))
         example = int(active.argmax()) if active.max() > most_fire else None
         most_fire = max(most_fire, active.max())
-        # Small batches keep more cores busy side by side than one after another.
-        threads = min(cores, len(conditions)) if is_on_cpu else 1
         with torch_threads(cores // threads), ThreadPoolExecutor(threads) as pool:
             for part in pool.map(partial(_scored, batch, models, example), conditions):
                 scores.extend(part)

@@ -33,7 +33,7 @@ from wfxr.incidents.tracked import ACTIVE
 from wfxr.scan import Collected, Maps, scan
 
 ASSESSED, PARTLY, NOT_ASSESSED = "assessed", "partly assessed", "not assessed"
-REACHED, UNKNOWN = "reached", "unknown"
+REACHED = "reached"
 ON_HEAT = "static heat source"
 HEAT_REACH = 3  # pixels round static heat, within which an asset is said to lie on it
 MEMBERS = 256

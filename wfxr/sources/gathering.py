@@ -60,13 +60,7 @@ class EnvironmentSources:
         )
 
     def added_to(self, cubes: Cubes, issued: pd.Timestamp) -> dict[str, xr.Dataset]:
-        own: dict[str, Callable[..., xr.Dataset]] = {
-            "perimeters": partial(environment.with_perimeters, date_format=self.date_format),
-            "barriers": environment.with_barriers,
-        }
-        for name, add in own.items():
-            if (source := getattr(self, name)) is not None:
-                cubes = {region: add(cube, source) for region, cube in cubes.items()}
+        cubes = {name: self._with_shapes(cube) for name, cube in cubes.items()}
         with ThreadPoolExecutor() as pool:
             weather = pool.submit(self._with_weather, cubes, issued)
             scans = pool.submit(self._scans, cubes, issued)
@@ -77,6 +71,13 @@ class EnvironmentSources:
         if _is_given(self.geostationary):  # and those of fires that only it has seen
             tiles = tiles.read(_near_fire(cubes, issued))
         return {name: tiles.added_to(cube) for name, cube in cubes.items()}
+
+    def _with_shapes(self, cube: xr.Dataset) -> xr.Dataset:
+        if self.perimeters is not None:
+            cube = environment.with_perimeters(cube, self.perimeters, self.date_format)
+        if self.barriers is not None:
+            cube = environment.with_barriers(cube, self.barriers)
+        return cube
 
     def _with_weather(self, cubes: Cubes, issued: pd.Timestamp) -> Cubes:
         """A region that the weather misses runs without it, unless it misses all."""

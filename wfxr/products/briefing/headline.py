@@ -26,8 +26,9 @@ class DataState:
 
 def of_fires(fires: pd.DataFrame, data: DataState, unseen: float, units: Units) -> list[str]:
     """Given those that are not out, and the share of the area with no look in the last day."""
-    going, known = fires[fires["going"]], fires[fires["state"] != "unknown"]
+    going = fires[fires["going"]]
     if data.are_old or not data.cover_the_area:
+        known = fires[fires["state"] != "unknown"]
         scanned = count(known["last_detection"].notna().sum(), "fire", "fires")
         return _without_data(len(going), data) + [
             f"Geostationary scans have lately seen {scanned}."
