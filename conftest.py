@@ -255,8 +255,8 @@ gfs_bucket = site_fixture(GfsBucket, "WFXR_GFS_URL")
 @pytest.fixture
 def impatient(monkeypatch):
     """Give up on a broken server within a second."""
-    monkeypatch.setattr("wfxr.sources.http.PATIENCE_S", 1.0)
-    monkeypatch.setattr("wfxr.sources.http.BACKOFF_S", 0.001)
+    monkeypatch.setattr("wfxr.io.http.PATIENCE_S", 1.0)
+    monkeypatch.setattr("wfxr.io.http.BACKOFF_S", 0.001)
 
 
 @pytest.fixture(scope="session")

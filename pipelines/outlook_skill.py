@@ -18,12 +18,12 @@ from train_bundled import data_options, split_tiles
 
 import wfxr
 from wfxr.cube.clock import HOUR, NIGHT, hours_of, times_of
+from wfxr.cube.environment.forcing import without_forcing
 from wfxr.cube.environment.shapes import touched
-from wfxr.cube.forcing import without_forcing
-from wfxr.cube.weather import wind_notes
 from wfxr.evaluation.outlooks import Case
-from wfxr.incidents import growth
-from wfxr.incidents.tracked import tracked
+from wfxr.fires import growth
+from wfxr.fires.tracked import tracked
+from wfxr.sources.weather.cubes import wind_notes
 
 HOURS = (12, 24, 72)
 GOING = 30  # pixels detected within three days

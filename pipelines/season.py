@@ -24,8 +24,8 @@ import wfxr
 from wfxr.cube.space.projection import inside
 from wfxr.errors import LateFeedError
 from wfxr.products.reading import open_parts
-from wfxr.sources.firms.files import read_detections
-from wfxr.sources.firms.live import FEEDS, LATENCY
+from wfxr.sources.detections.files import read_detections
+from wfxr.sources.detections.live import FEEDS, LATENCY
 
 HOUR, DAY = pd.Timedelta(hours=1), pd.Timedelta(days=1)
 BOX, WIDE_BOX = (-121, 43, -118, 46), (-121, 43, -117, 49.5)  # they take different feeds

@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 
 from wfxr import synthesis
-from wfxr.products.sheets import write_csv
+from wfxr.io.sheets import write_csv
 from wfxr.synthesis.unet import RECIPE
 
 

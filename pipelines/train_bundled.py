@@ -20,12 +20,12 @@ import numpy as np
 import pandas as pd
 
 import wfxr
-from wfxr.cube.forcing import LAT, LON
+from wfxr.cube.environment.forcing import LAT, LON
 from wfxr.models.model import Model
 from wfxr.models.paper.utae_resnet import UTAEResNet18
-from wfxr.sources import goes
-from wfxr.sources.firms.files import read_detections
-from wfxr.sources.firms.wildfires import BRIEF_BURNS
+from wfxr.sources.detections import goes
+from wfxr.sources.detections.files import read_detections
+from wfxr.sources.detections.wildfires import BRIEF_BURNS
 from wfxr.training.recipe import SMALL
 
 PAPER_MODELS = {"maskunet": 2000, "utae": 1200, "maskcvae": 1500, "maskvit": 2500, "maskd3pm": 1500}

@@ -41,12 +41,12 @@ def test_a_row_at_0_0_does_not_stretch_the_grid(firms_table, firms_csv):
 
 
 def test_too_many_rows_bytes_or_pixels_are_refused(firms_table, firms_csv, tmp_path, monkeypatch):
-    monkeypatch.setattr("wfxr.sources.tables.MAX_ROWS", 50)
+    monkeypatch.setattr("wfxr.io.tables.MAX_ROWS", 50)
     with pytest.raises(wfxr.WfxrError, match="limit of 50 rows"):
         wfxr.open_firms(firms_csv)
     firms_table.to_excel(book := tmp_path / "fires.xlsx")
     (packed := tmp_path / "records.rda").write_bytes(gzip.compress(bytes(10**6)))
-    monkeypatch.setattr("wfxr.sources.paths.MAX_BYTES", book.stat().st_size)
+    monkeypatch.setattr("wfxr.io.paths.MAX_BYTES", book.stat().st_size)
     for read, path in ((wfxr.open_firms, book), (wfxr.open_records, packed)):
         with pytest.raises(wfxr.WfxrError, match="unpacks to over"):
             read(path)

@@ -8,11 +8,11 @@ from wfxr.cube.simulation import simulate
 from wfxr.errors import WfxrError
 from wfxr.products.reading import open_forecast
 from wfxr.sources.collections import convert, open_fires
-from wfxr.sources.firms.cubes import open_firms
-from wfxr.sources.gfs import GFS
+from wfxr.sources.detections.cubes import open_firms
 from wfxr.sources.outlook_cubes import open_live
-from wfxr.sources.wsts import open_wsts, write_wsts
-from wfxr.sources.wsts_download import fetch_wsts
+from wfxr.sources.weather.gfs import GFS
+from wfxr.sources.wsts.download import fetch_wsts
+from wfxr.sources.wsts.files import open_wsts, write_wsts
 from wfxr.training.recipe import Recipe
 from wfxr.training.splits import split_by_ground
 from wfxr.version import __version__

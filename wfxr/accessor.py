@@ -11,19 +11,20 @@ import pandas as pd
 import xarray as xr
 
 from wfxr import palette
-from wfxr.cube import weather
 from wfxr.cube.clock import Day, Time
 from wfxr.cube.covariates import CovariateKind
 from wfxr.cube.hiding import corruption, occlusion
 from wfxr.cube.hiding.masks import MaskKind
 from wfxr.cube.windows import crops, encoding
 from wfxr.cube.windows.features import Feature
+from wfxr.io.paths import Source
 from wfxr.products import archive, contours, zarr_store
-from wfxr.sources import environment, masks, rasters
-from wfxr.sources.gfs import GFS
-from wfxr.sources.masks import MaskLike
-from wfxr.sources.paths import Source
-from wfxr.sources.rasters import RasterLike
+from wfxr.sources import environment
+from wfxr.sources.ground import masks, rasters
+from wfxr.sources.ground.masks import MaskLike
+from wfxr.sources.ground.rasters import RasterLike
+from wfxr.sources.weather import cubes as weather
+from wfxr.sources.weather.gfs import GFS
 from wfxr.workflows import by_content
 
 if TYPE_CHECKING:
@@ -448,7 +449,7 @@ class FireAccessor:
             >>> ds.fire.outlook().fire.members(20).burned.dims
             ('member', 'horizon', 'y', 'x')
         """
-        from wfxr.incidents.members import members
+        from wfxr.fires.members import members
 
         return members(self._ds, count, seed)
 
@@ -492,7 +493,7 @@ class FireAccessor:
             >>> ds.fire.forecast().fire.rank().kind[0]
             'fire'
         """
-        from wfxr.incidents.census import rank
+        from wfxr.fires.census import rank
 
         return rank(self._ds)
 
@@ -512,7 +513,7 @@ class FireAccessor:
             >>> fires.id[0], bool(fires.low_24h_km2[0] < fires.high_24h_km2[0])
             ('20210801_47.299N_124.051W', True)
         """
-        from wfxr.incidents.listing import incidents
+        from wfxr.briefing.incidents import incidents
 
         return incidents(self._ds, outlook)
 
@@ -535,8 +536,8 @@ class FireAccessor:
             >>> ds.fire.outlook().fire.exposure("huts.csv").status.tolist()
             ['assessed', 'not assessed']
         """
-        from wfxr.incidents.exposure import exposure
-        from wfxr.sources.assets import read_assets
+        from wfxr.briefing.exposure import exposure
+        from wfxr.sources.shapes.assets import read_assets
 
         return exposure(self._ds, read_assets(assets))
 

@@ -67,7 +67,7 @@ def main() -> None:
         app()
     except Exception as error:
         from wfxr.errors import WfxrError
-        from wfxr.sources.paths import scrub
+        from wfxr.io.paths import scrub
 
         known = isinstance(error, WfxrError | OSError)
         text = f"wfxr: {error}" if known else traceback.format_exc()

@@ -275,7 +275,7 @@ def verify(
 
 
 def _show(outcome: Any, out: str | Path, as_json: bool = False) -> None:
-    from wfxr.sources.paths import public_name
+    from wfxr.io.paths import public_name
 
     if as_json:
         typer.echo(json.dumps(asdict(outcome) | {"folder": public_name(out)}))

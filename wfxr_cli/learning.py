@@ -40,7 +40,7 @@ def fetch(
     url: Annotated[str | None, Option(help="A mirror of the zip.")] = None,
 ) -> None:
     """Download WildfireSpreadTS (48 GB, CC-BY-4.0), or part of it. Run it again to resume."""
-    from wfxr.sources.wsts_download import WSTS_URL, fetch_wsts
+    from wfxr.sources.wsts.download import WSTS_URL, fetch_wsts
 
     with progress_bar("Downloading") as progress:
         fires = fetch_wsts(
@@ -62,7 +62,7 @@ def convert(
 ) -> None:
     """Write fires to the Zarr store that training reads fastest."""
     import wfxr
-    from wfxr.sources.firms.wildfires import BRIEF_BURNS
+    from wfxr.sources.detections.wildfires import BRIEF_BURNS
 
     with progress_bar("Converting") as progress:
         fires = wfxr.open_fires(
@@ -121,8 +121,8 @@ def train(
 ) -> None:
     """Train and calibrate a model. After a kill, the same command resumes."""
     import wfxr
-    from wfxr.sources.firms.wildfires import BRIEF_BURNS
-    from wfxr.staging import check_free
+    from wfxr.io.staging import check_free
+    from wfxr.sources.detections.wildfires import BRIEF_BURNS
 
     import_plugins(plugin)
     check_free(out, overwrite=overwrite)

@@ -35,7 +35,7 @@ BBox = Annotated[
 
 
 def import_plugins(modules: list[str] | None) -> None:
-    from wfxr.sources.paths import reading
+    from wfxr.io.paths import reading
 
     for name in modules or ():
         sys.path.append(str(Path.cwd()))

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from wfxr.cube.fire_weather import fire_weather, fosberg_index
-from wfxr.sources.weather import open_weather
+from wfxr.sources.weather.files import open_weather
+from wfxr.sources.weather.fire_weather import fire_weather, fosberg_index
 
 ISSUED, HOUR = pd.Timestamp("2026-08-14 12:00"), pd.Timedelta(hours=1)
 HOURS = np.arange(-3, 79, 3)

@@ -11,9 +11,9 @@ import shapely
 from playwright.sync_api import sync_playwright
 
 import wfxr
-from wfxr.products.briefing import words
-from wfxr.products.briefing.page import render
-from wfxr.products.briefing.svg import WIDTH
+from wfxr.briefing import words
+from wfxr.briefing.page import render
+from wfxr.briefing.svg import WIDTH
 
 NAME = '=1+1</script><img src=x onerror="alert(1)">'
 GALE = {"as_of": "2021-11-09T14:00Z", "wind": (20, 40)}

@@ -19,10 +19,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wfxr
-from wfxr.products import lock
+from wfxr.io import lock
+from wfxr.io.paths import public_name
 from wfxr.products.cog import Cog
 from wfxr.products.folder import Folder
-from wfxr.sources.paths import public_name
 
 BOX = ["--bbox", -120.2, 36.9, -119.7, 37.2]
 
@@ -258,7 +258,7 @@ def test_no_secret_reaches_a_product_or_a_message(run, serve, firms_csv, tmp_pat
 def test_a_failed_download_names_its_cause(
     run, firms_csv, tmp_path, monkeypatch, answer, status, cause
 ):
-    monkeypatch.setattr("wfxr.sources.http.PATIENCE_S", 1)
+    monkeypatch.setattr("wfxr.io.http.PATIENCE_S", 1)
 
     def respond():
         with server.accept()[0] as connection:

@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 import wfxr
-from wfxr.sources.firms.files import FirmsFile
+from wfxr.sources.detections.files import FirmsFile
 from wfxr.sources.inputs import Inputs
 
 NAN = np.nan

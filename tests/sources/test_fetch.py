@@ -53,7 +53,7 @@ def server(monkeypatch):
         server.content, server.mishaps, server.sent, server.waits = content.getvalue(), [], 0, []
         server.agents = []
         server.url = f"http://127.0.0.1:{server.server_port}/wsts.zip"
-        monkeypatch.setattr("wfxr.sources.http.sleep", server.waits.append)
+        monkeypatch.setattr("wfxr.io.http.sleep", server.waits.append)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()

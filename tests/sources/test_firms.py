@@ -12,7 +12,7 @@ import xarray as xr
 
 import wfxr
 from wfxr.cube.space.grid import Grid
-from wfxr.sources.paths import public_name
+from wfxr.io.paths import public_name
 
 
 @pytest.fixture
@@ -236,8 +236,8 @@ def test_a_real_shapefile_opens_alone_and_zipped(data, tmp_path):
 
 
 def test_real_industry_is_known_without_its_type(data):
-    from wfxr.incidents.heat import is_static
-    from wfxr.sources.firms.files import read_detections
+    from wfxr.fires.heat import is_static
+    from wfxr.sources.detections.files import read_detections
 
     industry = read_detections(data / "viirs/formats/resaved_day_first.csv").query("type == 2")
     soberanes = read_detections(data / "viirs/formats/archive_viirs.csv")

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import wfxr
-from wfxr.sources.firms.files import read_detections
+from wfxr.sources.detections.files import read_detections
 
 KEPT = ["lon", "lat", "day", "hour", "satellite", "viirs"]
 

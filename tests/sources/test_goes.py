@@ -9,7 +9,7 @@ import shapely
 import xarray as xr
 
 from wfxr.errors import InputError
-from wfxr.sources import goes
+from wfxr.sources.detections import goes
 
 ISSUED, MINUTE = pd.Timestamp("2026-08-14 21:00"), pd.Timedelta(minutes=1)
 CALIFORNIA, FLORIDA, SPAIN = (-122, 37, -120, 39), (-83, 27, -81, 29), (-8, 38, -2, 42)

@@ -12,9 +12,9 @@ import xarray as xr
 from affine import Affine
 
 import wfxr
-from wfxr.sources.gridded import open_gridded
+from wfxr.io.gridded import open_gridded
+from wfxr.sources.ground.masks import day_in
 from wfxr.sources.inputs import Inputs
-from wfxr.sources.masks import day_in
 
 
 @pytest.fixture(scope="module")

@@ -8,8 +8,8 @@ import pytest
 
 from wfxr.cube.clock import now
 from wfxr.errors import InputError, LateFeedError
-from wfxr.sources import http
-from wfxr.sources.paths import read_bytes, reading
+from wfxr.io import http
+from wfxr.io.paths import read_bytes, reading
 
 CONTENT = bytes(range(256)) * 400
 

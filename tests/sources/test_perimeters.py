@@ -8,7 +8,7 @@ import shapely
 
 import wfxr
 from wfxr.errors import InputError, LateFeedError
-from wfxr.sources.perimeters import read_barriers, read_perimeters
+from wfxr.sources.shapes.perimeters import read_barriers, read_perimeters
 
 SQUARE, LINE = shapely.box(-105.5, 35.7, -105.4, 35.8), shapely.LineString([(-105, 35), (-104, 36)])
 MAPPED, HOUR_MS = pd.Timestamp("2022-05-14 06:00"), 3_600_000
@@ -145,7 +145,7 @@ def test_barriers_are_lines_and_polygons():
     ],
 )
 def test_what_cannot_serve_is_refused_with_the_cause(read, given, cause, monkeypatch):
-    monkeypatch.setattr("wfxr.sources.perimeters.MAX_SHAPES", 3)
+    monkeypatch.setattr("wfxr.sources.shapes.perimeters.MAX_SHAPES", 3)
     with pytest.raises(InputError, match=cause):
         read(given)
 

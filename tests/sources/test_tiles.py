@@ -1,9 +1,9 @@
 import pytest
 
 from wfxr.errors import InputError
-from wfxr.sources import tiles
 from wfxr.sources.environment import TileSet
-from wfxr.sources.tiles import read_tiles
+from wfxr.sources.ground import tiles
+from wfxr.sources.ground.tiles import read_tiles
 
 KEYS = [(40, 97), (41, 97), (41, 98)]
 

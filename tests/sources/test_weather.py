@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wfxr
-from wfxr.sources.gfs import clip_to
+from wfxr.sources.weather.gfs import clip_to
 
 ISSUED = pd.Timestamp("2021-08-09")  # the end of `simulated`, which lies at 47 N, 123 W
 HOUR = pd.Timedelta(hours=1)

@@ -15,7 +15,7 @@ import xarray as xr
 import wfxr
 from wfxr.cube.fills import is_fill
 from wfxr.errors import InputError
-from wfxr.sources.assets import read_assets
+from wfxr.sources.shapes.assets import read_assets
 from wfxr.synthesis.images import open_image, open_mask
 
 MASTS = pd.DataFrame({"name": ["a", "b"], "latitude": [37.0, 37.1], "longitude": -120.0})

@@ -15,7 +15,7 @@ from wfxr.cube.covariates import slope_and_aspect
 from wfxr.cube.fire import Fire
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import Grid
-from wfxr.incidents.perimeters import enclosed
+from wfxr.fires.perimeters import enclosed
 from wfxr.inference import patches
 from wfxr.models import outlook_inputs
 from wfxr.models.joint_inputs import CHANNELS

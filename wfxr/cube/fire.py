@@ -17,8 +17,8 @@ from dask.base import tokenize
 from wfxr.cube.clock import day_numbers
 from wfxr.cube.detections import VIIRS, Detections, table_of
 from wfxr.cube.environment.environment import Environment, tables_of
+from wfxr.cube.environment.forcing import Forcing, forcing_of
 from wfxr.cube.environment.geostationary import geostationary_rows
-from wfxr.cube.forcing import Forcing, forcing_of
 from wfxr.cube.gridding import ROW_MAPS, VIEWS, detections_in, views_of
 from wfxr.cube.schema import DIMS, as_seen, standardise
 from wfxr.cube.space.box import Box

@@ -17,9 +17,9 @@ from wfxr.cube.sparse import SparseMaps, sparse_source
 from wfxr.cube.windows.crops import HISTORY
 from wfxr.evaluation.tally import LIKELY, tally
 from wfxr.evaluation.truth import NO_HISTORY, Pending, Unfit, check_gaps, check_views, presumed_seen
-from wfxr.incidents.names import NO_FIRE, spelled
-from wfxr.incidents.prospects import Prospects, attributed
-from wfxr.incidents.tracked import TrackedFires, tracked, without
+from wfxr.fires.names import NO_FIRE, spelled
+from wfxr.fires.prospects import Prospects, attributed
+from wfxr.fires.tracked import TrackedFires, tracked, without
 
 SCENE = "scene"
 SPOTTING = 5  # km from a fire, within which new fire is put down to it although they never meet

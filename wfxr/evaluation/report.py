@@ -13,9 +13,9 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from wfxr.evaluation.scores import LEVELS, METRICS
+from wfxr.io.sheets import write_csv
+from wfxr.io.staging import check_free, staged
 from wfxr.plot import charts
-from wfxr.products.sheets import write_csv
-from wfxr.staging import check_free, staged
 from wfxr.version import __version__
 
 FILES = ("results.zarr", "results.csv", "report.html")

@@ -13,8 +13,8 @@ from wfxr.cube.schema import DAY, as_observed
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.sparse import sparse_source
 from wfxr.evaluation.tally import Tally
+from wfxr.io.paths import Source
 from wfxr.sources.inputs import Inputs
-from wfxr.sources.paths import Source
 
 Truth = xr.Dataset | Inputs | Source | Sequence[Source]
 RUN = 256  # pixels off the grid, to which a run is looked for

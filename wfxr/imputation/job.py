@@ -18,11 +18,11 @@ from wfxr.imputation.plot import plot_records
 from wfxr.imputation.record import hide_values
 from wfxr.imputation.results import as_table, impute
 from wfxr.imputation.tables import open_records
+from wfxr.io.paths import Source
+from wfxr.io.sheets import write_csv
+from wfxr.io.staging import check_free
 from wfxr.plot.canvas import save
-from wfxr.products.sheets import write_csv
 from wfxr.products.zarr_store import to_zarr
-from wfxr.sources.paths import Source
-from wfxr.staging import check_free
 
 
 def run_imputation(

@@ -7,7 +7,7 @@ import xarray as xr
 from wfxr.cube.space.grid import LONLAT, Grid
 from wfxr.errors import InputError
 from wfxr.imputation.monthly import ATTRS
-from wfxr.sources import columns
+from wfxr.io import columns
 
 KEY = ["lon", "lat", "year", "month"]
 MAX_VALUES = 5e8  # months x cells of the grid x columns; the challenge has 3.4e7

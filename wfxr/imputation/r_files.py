@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from wfxr.errors import InputError, needing
-from wfxr.sources import tables
-from wfxr.sources.paths import read_limited
-from wfxr.staging import staged
+from wfxr.io import tables
+from wfxr.io.paths import read_limited
+from wfxr.io.staging import staged
 
 SUFFIXES = (".rdata", ".rda", ".rds")
 PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}

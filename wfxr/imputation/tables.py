@@ -14,8 +14,8 @@ from wfxr.errors import InputError
 from wfxr.imputation import r_files
 from wfxr.imputation.lattice import KEY, gridded
 from wfxr.imputation.monthly import RESERVED, VARIABLES
-from wfxr.sources import columns, tables
-from wfxr.sources.paths import Source, public_name, read_bytes, reading, suffix_of
+from wfxr.io import columns, tables
+from wfxr.io.paths import Source, public_name, read_bytes, reading, suffix_of
 
 LAYOUT = tables.Layout((*KEY, *VARIABLES))
 MONTHS = {

@@ -9,19 +9,18 @@ import xarray as xr
 
 from wfxr.cube.clock import Day, end_of_data, parse_day
 from wfxr.cube.detections import table_of
+from wfxr.cube.environment.forcing import has_wind
 from wfxr.cube.environment.water import OPEN_WATER, water_over
-from wfxr.cube.forcing import has_wind
 from wfxr.cube.gaps import stopping_early
 from wfxr.cube.results import ISSUE_TIME, validity
 from wfxr.cube.schema import DAY, DIMS, as_seen, standardise, with_notes, without_margin
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.variables import DETECTIONS
-from wfxr.cube.weather import wind_notes
 from wfxr.cube.windows.window import Window
 from wfxr.errors import CubeError, ModelError
-from wfxr.incidents.perimeters import ISLAND, enclosed
-from wfxr.incidents.static import static_map
+from wfxr.fires.perimeters import ISLAND, enclosed
+from wfxr.fires.static import static_map
 from wfxr.inference.checks import check_fit, check_members
 from wfxr.inference.results import as_hindcasts, days_used, labelled
 from wfxr.inference.scenes import Scene
@@ -29,6 +28,7 @@ from wfxr.inference.tiles import Tiled
 from wfxr.models.contract import Output, Question, Reads, Request, answering, days_ahead
 from wfxr.models.files import ModelLike, load_model
 from wfxr.models.model import Model
+from wfxr.sources.weather.cubes import wind_notes
 
 LONG_NAMES = {
     "fire_probability": "probability that VIIRS detects fire in the pixel during the UTC day",

@@ -13,7 +13,7 @@ from wfxr.cube.environment import shapes, water
 from wfxr.cube.environment.environment import Environment
 from wfxr.cube.space.box import Box
 from wfxr.cube.sparse import pixels_where
-from wfxr.incidents.burning import Burning
+from wfxr.fires.burning import Burning
 
 EMBERS = 3e-4  # the hazard that gets past anything
 DETOUR = 32  # pixels more than the straight way, by which a way round has come to nothing

@@ -11,17 +11,16 @@ import pandas as pd
 import xarray as xr
 
 from wfxr.cube.clock import HOUR, Time, end_of_data, parse_time
+from wfxr.cube.environment.forcing import has_wind
 from wfxr.cube.environment.shapes import BARRIERS
-from wfxr.cube.forcing import has_wind
 from wfxr.cube.results import FIRE_ID, FIRE_ID_ATTRS, OUTLOOK, SINCE_FIRE, validity
 from wfxr.cube.schema import as_observed, has_box, with_notes, without_margin
 from wfxr.cube.space.grid import CHUNK, Grid
 from wfxr.cube.sparse import is_uniform, painted, pixels_where
 from wfxr.cube.variables import DETECTIONS
-from wfxr.cube.weather import wind_notes
 from wfxr.errors import CubeError, ModelError
-from wfxr.incidents.burning import Burning
-from wfxr.incidents.tracked import tracked
+from wfxr.fires.burning import Burning
+from wfxr.fires.tracked import tracked
 from wfxr.inference.checks import check_fit
 from wfxr.inference.results import as_hindcasts, days_used, labelled
 from wfxr.inference.scenes import Scene
@@ -30,6 +29,7 @@ from wfxr.models.contract import Question, answering
 from wfxr.models.files import ModelLike, load_model
 from wfxr.models.model import Model
 from wfxr.models.outlook import OutlookStage
+from wfxr.sources.weather.cubes import wind_notes
 
 ATTRS = {"long_name": "probability that the ground has burned within the horizon", "units": "1"}
 SINCE_ATTRS = {"long_name": "hours since fire was last seen, rounded up to 12", "units": "h"}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from wfxr.cube.forcing import without_forcing
+from wfxr.cube.environment.forcing import without_forcing
 from wfxr.cube.schema import DAY, DIMS, as_seen, standardise
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import refresh_transform

@@ -12,9 +12,9 @@ from wfxr.cube.environment.shapes import BARRIERS
 from wfxr.cube.results import OUTLOOK, WHAT_IF, require_kind
 from wfxr.cube.schema import FOLLOWED, follows_detections
 from wfxr.cube.space.grid import Grid, refresh_transform
-from wfxr.cube.weather import ASSUMED
 from wfxr.models.model import Model
 from wfxr.models.stage import Stage
+from wfxr.sources.weather.cubes import ASSUMED
 from wfxr.version import __version__
 
 KEPT_ATTRS = ("source", "satellites", "simulated", "notes")

@@ -23,8 +23,8 @@ from dask.task_spec import List, Task, TaskRef
 from wfxr.cube.clock import day_numbers, end_of_data, hours_of, last_day_before
 from wfxr.cube.detections import Detections, table_of
 from wfxr.cube.environment.environment import Environment, tables_of
+from wfxr.cube.environment.forcing import AVAILABLE, STEP, forcing_of
 from wfxr.cube.environment.geostationary import geostationary_rows, last_day_of
-from wfxr.cube.forcing import AVAILABLE, STEP, forcing_of
 from wfxr.cube.gridding import ROW_MAPS, detections_in
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK, Grid

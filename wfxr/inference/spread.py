@@ -12,7 +12,7 @@ from wfxr.cube.results import NEARLY_SURE
 from wfxr.cube.space.box import Box
 from wfxr.cube.sparse import SparseMaps, grouped
 from wfxr.cube.windows.window import Window
-from wfxr.incidents.burning import Burning
+from wfxr.fires.burning import Burning
 from wfxr.inference.obstacles import Obstacles
 from wfxr.inference.patches import near_field, run_patches
 from wfxr.models.contract import Question, answering

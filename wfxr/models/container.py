@@ -15,7 +15,7 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from wfxr.errors import ModelError
-from wfxr.staging import staged
+from wfxr.io.staging import staged
 
 FORMAT_VERSION = 2
 KINDS = {

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wfxr.cube.clock import NIGHT, is_night
-from wfxr.cube.forcing import HORIZONS
+from wfxr.cube.environment.forcing import HORIZONS
 from wfxr.cube.gridding import pixel_days
 from wfxr.cube.variables import DETECTIONS, WIND
 from wfxr.cube.windows.overpasses import STEP, unseen_share

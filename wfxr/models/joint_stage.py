@@ -11,7 +11,7 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
-from wfxr.cube.forcing import HORIZONS
+from wfxr.cube.environment.forcing import HORIZONS
 from wfxr.cube.space.box import Box
 from wfxr.cube.windows.window import Window
 from wfxr.models import joint_inputs

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from wfxr.cube.forcing import HORIZONS
+from wfxr.cube.environment.forcing import HORIZONS
 from wfxr.cube.space.box import Box
 from wfxr.cube.windows.window import Window
 from wfxr.models import outlook_inputs, runs

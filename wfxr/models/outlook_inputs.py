@@ -8,8 +8,8 @@ from scipy import ndimage
 from wfxr.cube.clock import NIGHT
 from wfxr.cube.detections import Detections
 from wfxr.cube.environment import water
+from wfxr.cube.environment.forcing import HORIZONS
 from wfxr.cube.environment.geostationary import FRESH_SCANS, LATENCY, SCAN, TYPICAL_MW
-from wfxr.cube.forcing import HORIZONS
 from wfxr.cube.variables import DETECTIONS, ENVIRONMENT, WIND
 from wfxr.cube.windows.overpasses import STEP, unseen_share
 from wfxr.cube.windows.window import Window

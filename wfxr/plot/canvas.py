@@ -12,7 +12,7 @@ from pyproj import Geod
 
 from wfxr import palette
 from wfxr.cube.space.grid import Grid, place_name
-from wfxr.staging import staged
+from wfxr.io.staging import staged
 
 BAR_LENGTHS = [step * 10.0**power for power in range(-2, 4) for step in (1, 2, 5)]  # km
 

@@ -18,9 +18,9 @@ from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import Grid, north_up, on_grid_of
 from wfxr.cube.sparse import painted, sparse_source
 from wfxr.cube.windows.crops import window_start
-from wfxr.incidents.census import Cluster, census, fires_of
-from wfxr.incidents.prospects import Prospects
-from wfxr.incidents.tracked import tracked
+from wfxr.fires.census import Cluster, census, fires_of
+from wfxr.fires.prospects import Prospects
+from wfxr.fires.tracked import tracked
 
 SMALLEST, LARGEST = 48, 512  # pixels a side that a panel shows
 Frame = dict[str, slice]

@@ -15,9 +15,9 @@ from wfxr import palette
 from wfxr.cube.space import regrid
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.errors import needing
-from wfxr.incidents.census import Cluster, ranking
+from wfxr.fires.census import Cluster, ranking
+from wfxr.io.staging import staged
 from wfxr.plot.subjects import LARGEST, Frame, Subject
-from wfxr.staging import staged
 
 with needing("maps"):
     from bokeh import embed, layouts, models, plotting, resources

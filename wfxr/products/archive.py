@@ -35,14 +35,14 @@ from wfxr.cube.results import (
 from wfxr.cube.schema import DAY, FOLLOWED, follows_detections, with_followed
 from wfxr.cube.space.grid import CHUNK, Grid, north_up
 from wfxr.errors import OutputError
+from wfxr.io.lock import locked
+from wfxr.io.paths import Source, locate, make_folder, public_name, writing
 from wfxr.products.chunks import StoredArray, write_arrays
-from wfxr.products.lock import locked
 from wfxr.products.mosaic import pixels_under
 from wfxr.products.parts import new_part, parts_of
 from wfxr.products.zarr_store import ENTRIES, Draft, open_store, storable, to_zarr
 from wfxr.scheduling import Progress
-from wfxr.sources.firms.regions import WHOLE
-from wfxr.sources.paths import Source, locate, make_folder, public_name, writing
+from wfxr.sources.detections.regions import WHOLE
 from wfxr.sources.stores import ZLIB
 
 FORMAT_VERSION = 3

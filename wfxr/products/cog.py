@@ -28,10 +28,10 @@ from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK, Grid, north_up
 from wfxr.cube.sparse import is_uniform
 from wfxr.errors import CubeError, OutputError
+from wfxr.io.paths import writing
+from wfxr.io.staging import staged
 from wfxr.products.deflate import deflate, deflate_repeated
 from wfxr.scan import Maps, scan
-from wfxr.sources.paths import writing
-from wfxr.staging import staged
 
 TILE, HEADER_TILE = 512, 128
 MAX_BANDS, MANY_BANDS = 1000, 32

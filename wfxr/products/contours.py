@@ -20,9 +20,9 @@ from wfxr.cube.space.grid import CHUNK, LONLAT, Grid, north_up, transformer
 from wfxr.cube.space.regrid import RASTERIO
 from wfxr.cube.sparse import is_uniform
 from wfxr.errors import OutputError
+from wfxr.io.paths import writing
+from wfxr.io.staging import staged
 from wfxr.scan import Collected, Maps, scan
-from wfxr.sources.paths import writing
-from wfxr.staging import staged
 
 LEVELS = (0.1, 0.25, 0.5)
 DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON"}

@@ -20,8 +20,8 @@ from fsspec.implementations.local import LocalFileSystem
 
 from wfxr.cube.results import ResultKind
 from wfxr.errors import OutputError
+from wfxr.io.paths import Source, locate, public_name
 from wfxr.products.zarr_store import Draft
-from wfxr.sources.paths import Source, locate, public_name
 
 Item = dict[str, Any]
 

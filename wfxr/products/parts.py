@@ -11,8 +11,8 @@ from itertools import chain, takewhile
 
 import fsspec
 
-from wfxr.sources.firms.regions import REGIONS, WHOLE
-from wfxr.sources.paths import Source, is_http
+from wfxr.io.paths import Source, is_http
+from wfxr.sources.detections.regions import REGIONS, WHOLE
 
 GRID = "grid"
 MOST_GROUPS = 1000  # for one region; some servers answer to any name

@@ -14,13 +14,13 @@ from wfxr.cube.clock import parse_day, parse_time
 from wfxr.cube.results import FORECAST, ISSUE_TIME, OF_DETECTIONS, OUTLOOK, ResultKind, kind_of
 from wfxr.cube.schema import with_followed
 from wfxr.errors import InputError
+from wfxr.io.paths import Source, reading, suffix_of
 from wfxr.products.archive import EARLIER, with_entries
 from wfxr.products.cog import TAGGED
 from wfxr.products.mosaic import mosaic
 from wfxr.products.parts import parts_of
 from wfxr.products.zarr_store import BOUNDS
-from wfxr.sources.firms.regions import WHOLE
-from wfxr.sources.paths import Source, reading, suffix_of
+from wfxr.sources.detections.regions import WHOLE
 
 COG_TAGS = (
     "model",

@@ -19,12 +19,12 @@ from wfxr.cube.results import FORECAST, ISSUE_TIME, OUTLOOK, kind_of
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK, Grid, north_up, refresh_transform
 from wfxr.errors import OutputError
+from wfxr.io.paths import Source, locate, make_folder, public_name, writing
+from wfxr.io.staging import ZARR_MARKERS
 from wfxr.products.chunks import ChunkWriter, StoredArray, write_arrays
 from wfxr.scan import Product, scan
 from wfxr.scheduling import Progress
-from wfxr.sources.paths import Source, locate, make_folder, public_name, writing
 from wfxr.sources.stores import ZLIB
-from wfxr.staging import ZARR_MARKERS
 
 FORMAT_VERSION, OUTLOOK_VERSION = 1, 2  # an outlook of version 1 is one of detections
 ROOT_FILES = (".zgroup", ".zmetadata")  # a store without these does not open

@@ -11,19 +11,20 @@ from wfxr.cube.clock import Day, parse_day
 from wfxr.cube.fire import Fire, Fires
 from wfxr.cube.hiding.occlusion import lose_days
 from wfxr.cube.space.projection import Bounds
-from wfxr.cube.weather import clip
 from wfxr.errors import InputError, LateFeedError
+from wfxr.io.paths import Source, public_name, reading, suffix_of
+from wfxr.io.staging import check_free
 from wfxr.scheduling import Progress
-from wfxr.sources import fire_store, wsts
+from wfxr.sources import fire_store
+from wfxr.sources.detections import formats
+from wfxr.sources.detections.cubes import open_firms
+from wfxr.sources.detections.wildfires import BRIEF_BURNS, find_wildfires
 from wfxr.sources.environment import ScansLike, fires_with
-from wfxr.sources.firms import formats
-from wfxr.sources.firms.cubes import open_firms
-from wfxr.sources.firms.wildfires import BRIEF_BURNS, find_wildfires
-from wfxr.sources.paths import Source, public_name, reading, suffix_of
-from wfxr.sources.rasters import Covariates, OwnRasters, RasterLike
+from wfxr.sources.ground.rasters import Covariates, OwnRasters, RasterLike
 from wfxr.sources.stores import is_stored_cube, open_stored_cube
-from wfxr.sources.weather import open_weather
-from wfxr.staging import check_free
+from wfxr.sources.weather.cubes import clip
+from wfxr.sources.weather.files import open_weather
+from wfxr.sources.wsts import files as wsts
 
 Item = Source | Fire | xr.Dataset
 Data = Item | Iterable[Item]

@@ -21,11 +21,13 @@ from wfxr.cube.gridding import detections_of
 from wfxr.cube.schema import as_observed, standardise, with_notes
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds
-from wfxr.cube.weather import add_weather
 from wfxr.cube.widening import widened
-from wfxr.sources import gfs, goes, tiles
-from wfxr.sources.paths import Source
-from wfxr.sources.weather import open_weather
+from wfxr.io.paths import Source
+from wfxr.sources.detections import goes
+from wfxr.sources.ground import tiles
+from wfxr.sources.weather import gfs
+from wfxr.sources.weather.cubes import add_weather
+from wfxr.sources.weather.files import open_weather
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -134,7 +136,7 @@ def with_perimeters(
     ds: xr.Dataset, source: Source | GeoDataFrame, date_format: str | None = None
 ) -> xr.Dataset:
     """See `ds.fire.add_perimeters`."""
-    from wfxr.sources.perimeters import read_perimeters  # GeoPandas is slow to import
+    from wfxr.sources.shapes.perimeters import read_perimeters  # GeoPandas is slow to import
 
     cube = shapes.with_perimeters(standardise(ds), read_perimeters(source, date_format=date_format))
     near, end = shapes.perimeters_of(cube), end_of_data(cube)
@@ -150,7 +152,7 @@ def with_perimeters(
 
 def with_barriers(ds: xr.Dataset, source: Source | GeoDataFrame) -> xr.Dataset:
     """See `ds.fire.add_barriers`."""
-    from wfxr.sources.perimeters import read_barriers
+    from wfxr.sources.shapes.perimeters import read_barriers
 
     return shapes.with_barriers(standardise(ds), read_barriers(source).geometry.to_numpy())
 

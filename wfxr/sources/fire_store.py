@@ -25,10 +25,10 @@ from wfxr.cube.gridding import VIEWS
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.variables import is_covariate
 from wfxr.errors import InputError
+from wfxr.io.paths import reading
+from wfxr.io.staging import staged
 from wfxr.scheduling import Progress
-from wfxr.sources.paths import reading
 from wfxr.sources.stores import ZLIB
-from wfxr.staging import staged
 
 FORMAT_VERSION = 3
 MARKER = "wfxr_fires_format"

@@ -19,11 +19,12 @@ import xarray as xr
 from wfxr.cube.environment.imagery import Key
 from wfxr.cube.schema import with_notes
 from wfxr.cube.space.grid import Grid
-from wfxr.cube.weather import add_weather, assume_wind
 from wfxr.errors import CubeError, InputError
-from wfxr.sources import environment, goes
+from wfxr.io.paths import Source
+from wfxr.sources import environment
+from wfxr.sources.detections import goes
 from wfxr.sources.environment import ScansLike, TileSet, WeatherLike, names_service
-from wfxr.sources.paths import Source
+from wfxr.sources.weather.cubes import add_weather, assume_wind
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame

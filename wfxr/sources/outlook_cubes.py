@@ -18,12 +18,12 @@ from wfxr.cube.space import projection
 from wfxr.cube.space.projection import Bounds
 from wfxr.errors import ExtentError, InputError
 from wfxr.sources.collections import firms_files_in, is_gridded
-from wfxr.sources.firms import regions
-from wfxr.sources.firms.cubes import any_covers, cube_of, cube_of_files, grid_for
-from wfxr.sources.firms.files import FirmsFile
-from wfxr.sources.firms.live import read_feeds
-from wfxr.sources.firms.regions import WHOLE
-from wfxr.sources.firms.selection import Selection
+from wfxr.sources.detections import regions
+from wfxr.sources.detections.cubes import any_covers, cube_of, cube_of_files, grid_for
+from wfxr.sources.detections.files import FirmsFile
+from wfxr.sources.detections.live import read_feeds
+from wfxr.sources.detections.regions import WHOLE
+from wfxr.sources.detections.selection import Selection
 from wfxr.sources.gathering import EnvironmentSources
 from wfxr.sources.inputs import Inputs
 

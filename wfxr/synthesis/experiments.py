@@ -13,10 +13,10 @@ import xarray as xr
 from dask.base import tokenize
 
 from wfxr.errors import ModelError
-from wfxr.products.sheets import write_csv
+from wfxr.io.paths import fingerprint
+from wfxr.io.sheets import write_csv
+from wfxr.io.staging import staged
 from wfxr.scheduling import Progress
-from wfxr.sources.paths import fingerprint
-from wfxr.staging import staged
 from wfxr.synthesis import figures, metrics, prompts
 from wfxr.synthesis.colour import Palette
 from wfxr.synthesis.diffusion import Diffusion

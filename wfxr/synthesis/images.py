@@ -15,8 +15,8 @@ from rasterio.errors import NotGeoreferencedWarning
 
 from wfxr.cube.space.grid import Grid, north_up
 from wfxr.errors import InputError
-from wfxr.sources.paths import Source, reading
-from wfxr.staging import staged
+from wfxr.io.paths import Source, reading
+from wfxr.io.staging import staged
 
 BANDS = ["red", "green", "blue"]
 # As Sentinel-2 and Landsat 8 and 9 number them.

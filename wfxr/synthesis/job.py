@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from wfxr.errors import InputError, OutputError
-from wfxr.products.sheets import write_csv
+from wfxr.io.sheets import write_csv
+from wfxr.io.staging import check_free, staged
 from wfxr.scheduling import Progress
-from wfxr.staging import check_free, staged
 from wfxr.synthesis import figures, metrics, painter, prompts
 from wfxr.synthesis.colour import ColourTransfer, Palette
 from wfxr.synthesis.diffusion import Diffusion, DiffusionSettings

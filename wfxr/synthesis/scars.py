@@ -7,8 +7,8 @@ import xarray as xr
 from wfxr.cube.space import regrid
 from wfxr.cube.space.grid import Grid, north_up, place_name
 from wfxr.errors import CubeError
-from wfxr.sources.paths import Source
-from wfxr.sources.rasters import open_raster
+from wfxr.io.paths import Source
+from wfxr.sources.ground.rasters import open_raster
 from wfxr.synthesis.painter import BUNDLED, Painter
 from wfxr.synthesis.painting import Generator, paint
 

@@ -25,14 +25,14 @@ from wfxr.cube.space.box import Box
 from wfxr.cube.windows.features import Feature, encode_frames
 from wfxr.cube.windows.window import Window
 from wfxr.errors import InputError, ModelError
+from wfxr.io.paths import reading
+from wfxr.io.staging import staged
 from wfxr.models import behaviour
 from wfxr.models.contract import TILE, days_ahead
 from wfxr.models.model import Model
 from wfxr.models.stage import Traits
 from wfxr.models.windowed import WindowForecaster
 from wfxr.sources.collections import Data, open_fires
-from wfxr.sources.paths import reading
-from wfxr.staging import staged
 from wfxr.training import augment, occlusion, statistics
 from wfxr.training.splits import footprint
 from wfxr.training.targets import targets

@@ -20,7 +20,7 @@ from wfxr.models.model import Model
 from wfxr.models.registry import architecture
 from wfxr.models.stage import Stage
 from wfxr.sources.collections import Data, open_fires
-from wfxr.sources.firms.wildfires import BRIEF_BURNS
+from wfxr.sources.detections.wildfires import BRIEF_BURNS
 from wfxr.training import statistics
 from wfxr.training.calibration import calibrated
 from wfxr.training.loop import run

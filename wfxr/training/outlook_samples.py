@@ -19,16 +19,16 @@ from torch.utils.data import Dataset
 
 from wfxr.cube.clock import NIGHT
 from wfxr.cube.detections import Detections
+from wfxr.cube.environment.forcing import HORIZONS
 from wfxr.cube.fire import Fire
-from wfxr.cube.forcing import HORIZONS
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.projection import inside
 from wfxr.cube.variables import DETECTIONS
 from wfxr.cube.windows.overpasses import STEP, missed_share, overpass_times
 from wfxr.cube.windows.window import NAN, Window
 from wfxr.errors import InputError
-from wfxr.incidents import tracking
-from wfxr.incidents.perimeters import enclosed
+from wfxr.fires import tracking
+from wfxr.fires.perimeters import enclosed
 from wfxr.models.outlook_inputs import BURNED, STEPS, front_rows
 from wfxr.models.stage import Stage
 from wfxr.training import augment, occlusion

@@ -19,20 +19,20 @@ from wfxr.cube.space.projection import inside
 from wfxr.cube.sparse import sparse_source
 from wfxr.cube.variables import covariates_of
 from wfxr.errors import InputError, WfxrError
+from wfxr.fires.census import census
 from wfxr.imputation import r_files
 from wfxr.imputation import tables as records
 from wfxr.imputation.monthly import VARIABLES
-from wfxr.incidents.census import census
 from wfxr.inference.forecasting import forecast
 from wfxr.inference.reconstruction import reconstruct
+from wfxr.io.paths import Source, is_zarr, reading, suffix_of
 from wfxr.products.parts import parts_of
 from wfxr.products.reading import open_forecast, open_product, store_in
 from wfxr.sources.collections import firms_files_in, is_gridded, open_fires
-from wfxr.sources.firms.cubes import cube_of
-from wfxr.sources.firms.files import FirmsFile
-from wfxr.sources.firms.selection import Selection
+from wfxr.sources.detections.cubes import cube_of
+from wfxr.sources.detections.files import FirmsFile
+from wfxr.sources.detections.selection import Selection
 from wfxr.sources.inputs import Inputs
-from wfxr.sources.paths import Source, is_zarr, reading, suffix_of
 from wfxr.workflows import summary
 from wfxr.workflows.loading import load_model
 

@@ -13,9 +13,9 @@ from wfxr.cube.schema import standardise
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds
 from wfxr.errors import InputError
+from wfxr.io.paths import Source, public_name, writing
 from wfxr.products.folder import Folder
 from wfxr.scheduling import Progress
-from wfxr.sources.paths import Source, public_name, writing
 from wfxr.workflows.job import Data, Job, Outcome, as_inputs, staleness
 
 if TYPE_CHECKING:

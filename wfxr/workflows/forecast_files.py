@@ -20,9 +20,10 @@ from wfxr.cube.schema import DAY, notes_of, with_notes, without_margin
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.sparse import SparseMaps, is_uniform, sparse_source
-from wfxr.incidents.census import Census, census_of, pool, ranking
+from wfxr.fires.census import Census, census_of, pool, ranking
 from wfxr.inference.forecasting import hindcast
 from wfxr.inference.reconstruction import reconstruct
+from wfxr.io.sheets import write_csv
 from wfxr.models.model import Model
 from wfxr.plot.canvas import save
 from wfxr.plot.maps import plot_days
@@ -30,7 +31,6 @@ from wfxr.products import qgis
 from wfxr.products.archive import Archived, to_archive
 from wfxr.products.cog import Cog, bands_of, tags_of
 from wfxr.products.contours import LEVELS, outliner, write_contours
-from wfxr.products.sheets import write_csv
 from wfxr.scan import Collected, Maps
 from wfxr.workflows import summary
 from wfxr.workflows.run import Report, Run

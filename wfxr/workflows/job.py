@@ -23,12 +23,12 @@ from wfxr.cube.clock import now
 from wfxr.cube.schema import standardise, with_box
 from wfxr.cube.space.projection import Bounds
 from wfxr.errors import InputError, OutputError, WfxrError
+from wfxr.io.lock import locked
+from wfxr.io.paths import Source, make_folder, scrub, writing
 from wfxr.products.folder import Folder, Item
-from wfxr.products.lock import locked
 from wfxr.products.parts import parts_of
 from wfxr.sources.inputs import Inputs
 from wfxr.sources.outlook_cubes import STALE
-from wfxr.sources.paths import Source, make_folder, scrub, writing
 from wfxr.version import __version__
 
 if TYPE_CHECKING:

@@ -14,12 +14,12 @@ from wfxr.cube.results import OUTLOOK
 from wfxr.cube.schema import as_observed
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds
+from wfxr.io.paths import Source, public_name, writing
 from wfxr.products.folder import Folder
 from wfxr.scheduling import Progress
 from wfxr.sources.environment import ScansLike, WeatherLike
 from wfxr.sources.gathering import EnvironmentSources
 from wfxr.sources.outlook_cubes import COVERED, FILES_END, LAST_ROW, OutlookInputs
-from wfxr.sources.paths import Source, public_name, writing
 from wfxr.workflows.job import Data, Job, Outcome, as_inputs, staleness
 from wfxr.workflows.outlook_history import EarlierOutlooks
 
@@ -81,7 +81,7 @@ def run_outlook(
         >>> "briefing.html" in outcome.files
         True
     """
-    from wfxr.sources.assets import read_assets
+    from wfxr.sources.shapes.assets import read_assets
 
     places = None if assets is None else read_assets(assets)
     data = as_inputs(data, bbox=bbox)
@@ -109,14 +109,14 @@ def run_outlook(
     stale = staleness(pd.Timestamp(first.attrs.get(FILES_END, issued)), first, present)
 
     def prepare() -> Run:
-        from wfxr.incidents.tracked import tracked
+        from wfxr.fires.tracked import tracked
 
         lazy = {k: as_observed(v if v.active_fire.chunks else v.chunk()) for k, v in cubes.items()}
         with ThreadPoolExecutor(1) as meanwhile:  # torch takes about as long to import
             tracking = meanwhile.submit(dask.compute, *(tracked(v, issued) for v in lazy.values()))
+            from wfxr.briefing.headline import DataState
             from wfxr.inference.outlook import issue_times, outlook_of
             from wfxr.models.files import load_model
-            from wfxr.products.briefing.headline import DataState
             from wfxr.workflows.outlook_files import OutlookRun
 
             loaded, results = load_model(model).on(device), {}

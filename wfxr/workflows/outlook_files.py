@@ -14,24 +14,24 @@ import geopandas as gpd
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.fire_weather import has_fire_weather
+from wfxr.briefing import exposure, page
+from wfxr.briefing import incidents as listing
+from wfxr.briefing.cards import PROBABILITIES
+from wfxr.briefing.content import Briefing
+from wfxr.briefing.headline import DataState
+from wfxr.briefing.history import History
+from wfxr.briefing.region import LIKELY, Region
 from wfxr.cube.results import WHAT_IF, issue_time_of
 from wfxr.cube.schema import notes_of, with_notes
 from wfxr.cube.space.grid import Grid
-from wfxr.incidents import exposure, listing
-from wfxr.incidents.prospects import Prospects
-from wfxr.incidents.tracked import TrackedFires
+from wfxr.fires.prospects import Prospects
+from wfxr.fires.tracked import TrackedFires
+from wfxr.io.sheets import write_csv
 from wfxr.products import qgis
-from wfxr.products.briefing import page
-from wfxr.products.briefing.cards import PROBABILITIES
-from wfxr.products.briefing.content import Briefing
-from wfxr.products.briefing.headline import DataState
-from wfxr.products.briefing.history import History
-from wfxr.products.briefing.region import LIKELY, Region
 from wfxr.products.cog import Cog, bands_of, tags_of
 from wfxr.products.contours import LEVELS, contours_of, outliner
 from wfxr.products.geopackage import in_degrees, write_geopackage
-from wfxr.products.sheets import write_csv
+from wfxr.sources.weather.fire_weather import has_fire_weather
 from wfxr.workflows import summary
 from wfxr.workflows.outlook_history import EarlierOutlooks
 from wfxr.workflows.run import Report, Run

@@ -14,15 +14,15 @@ import xarray as xr
 from wfxr.cube.results import ISSUE_TIME, OUTLOOK, WHAT_IF, kind_of
 from wfxr.cube.space.grid import Grid
 from wfxr.errors import CubeError, InputError
+from wfxr.io.paths import Source, public_name, scrub
 from wfxr.products.parts import parts_of
 from wfxr.products.reading import open_parts
-from wfxr.sources.firms.regions import WHOLE
-from wfxr.sources.paths import Source, public_name, scrub
+from wfxr.sources.detections.regions import WHOLE
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
-    from wfxr.products.briefing.history import History
+    from wfxr.briefing.history import History
 
 NONE_YET = "The archive has no outlook yet whose first horizon has passed."
 ELSEWHERE = "The last outlook was made on another grid. wfxr verify scores it."
@@ -87,10 +87,10 @@ def _history(
     issued: pd.Timestamp,
     assets: GeoDataFrame | None,
 ) -> History:
-    from wfxr.incidents.exposure import exposure  # these are slow to import
-    from wfxr.products.briefing.cards import PROBABILITIES
-    from wfxr.products.briefing.history import History
-    from wfxr.products.briefing.region import LIKELY
+    from wfxr.briefing.cards import PROBABILITIES
+    from wfxr.briefing.exposure import exposure  # these are slow to import
+    from wfxr.briefing.history import History
+    from wfxr.briefing.region import LIKELY
 
     last, in_reach = max(map(_last_issue, earlier), default=None), pd.Index([])
     for part in earlier if assets is not None and len(assets) else ():

@@ -5,11 +5,11 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from wfxr.briefing import words
 from wfxr.cube.results import WHAT_IF, issue_time_of
 from wfxr.cube.schema import notes_of
 from wfxr.cube.space.grid import Grid, place_name
-from wfxr.incidents.census import Census, ranking
-from wfxr.products.briefing import words
+from wfxr.fires.census import Census, ranking
 
 CAUTION = "A research forecast that knows no new ignitions; not a basis for evacuation."
 LISTED = {"fire": 10, "static heat source": 3}

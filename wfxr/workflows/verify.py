@@ -20,11 +20,11 @@ from wfxr.errors import CubeError, InputError
 from wfxr.evaluation.outlooks import SCENE
 from wfxr.evaluation.truth import truth_for
 from wfxr.evaluation.verification import verify
+from wfxr.io.paths import Source
+from wfxr.io.sheets import write_csv
+from wfxr.io.staging import check_free
 from wfxr.products.reading import open_parts
-from wfxr.products.sheets import write_csv
 from wfxr.sources.inputs import Inputs
-from wfxr.sources.paths import Source
-from wfxr.staging import check_free
 
 COLUMNS = {
     "ap": (".3f", "average precision: 1 if every pixel that burned outranks all that did not"),

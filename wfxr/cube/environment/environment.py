@@ -8,9 +8,9 @@ import numpy as np
 import xarray as xr
 
 from wfxr.cube.environment import geostationary, imagery, shapes
+from wfxr.cube.environment.forcing import Forcing
 from wfxr.cube.environment.geostationary import ScanCoverage
 from wfxr.cube.environment.imagery import Imagery
-from wfxr.cube.forcing import Forcing
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.variables import DETECTIONS
 

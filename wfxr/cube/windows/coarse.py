@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from wfxr.cube.forcing import Forcing
+from wfxr.cube.environment.forcing import Forcing
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import Grid
 

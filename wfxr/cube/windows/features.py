@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from wfxr.cube.clock import missed_overpasses
-from wfxr.cube.forcing import HORIZONS
+from wfxr.cube.environment.forcing import HORIZONS
 from wfxr.cube.variables import ATTRS, Role, Variable
 from wfxr.cube.windows.window import Window
 

@@ -1,0 +1,291 @@
+"""All that a briefing says, as the plain values of `briefing.json`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from wfxr.briefing import headline, words
+from wfxr.briefing.cards import PROBABILITIES, Cards, flags_of, places_of
+from wfxr.briefing.exposure import REACHED
+from wfxr.briefing.headline import DataState
+from wfxr.briefing.history import History
+from wfxr.briefing.overview import overview
+from wfxr.briefing.region import LIKELY, Region
+from wfxr.cube.clock import HOUR
+from wfxr.cube.environment import gshhg
+from wfxr.cube.environment.geostationary import FRESH_SCANS
+from wfxr.cube.environment.shapes import PERIMETERS
+from wfxr.cube.results import WHAT_IF, issue_time_of
+from wfxr.cube.schema import has_box, without_margin
+from wfxr.cube.space.grid import Grid, place_name
+from wfxr.fires.tracked import UNKNOWN
+from wfxr.sources.detections import goes
+from wfxr.sources.ground import tiles
+from wfxr.sources.weather import gfs
+from wfxr.sources.weather.fire_weather import CRITICAL_RULE
+
+FORMAT_VERSION = 1
+WORTH_A_CARD_KM2, ALWAYS_CARDS = 1, 2  # expected within a day; the first fires get one anyway
+# These keep the page under 15 MB.
+MOST_ROWS, MOST_CARD_BYTES, FURTHER_ASSETS, MOST_ASSETS, STATIC_SITES = 5000, 9_000_000, 25, 2000, 8
+NAME_COLUMNS = ("name", "title", "label", "asset", "site", "nombre", "nom", "nome", "id")
+ALERTS = ("STALE", "DEGRADED", "WHAT-IF")  # the notes that start with these
+
+
+@dataclass(frozen=True, eq=False)
+class Briefing:
+    outlook: xr.Dataset  # the first region's
+    regions: Mapping[str, Region]
+    incidents: pd.DataFrame  # of all regions, as in the CSV, each with its `region`
+    assets: gpd.GeoDataFrame | None  # with their exposure
+    data: DataState
+    notes: list[str]
+    history: History | None
+
+    def content(self) -> dict[str, Any]:
+        issued, attrs, fires, assets = (
+            issue_time_of(self.outlook),
+            self.outlook.attrs,
+            self._fires,
+            self._assets,
+        )
+        first, towns = next(self.incidents.itertuples(), None), self._towns
+        live, cards = fires[fires["status"] != "out"], self._cards()
+        cube = next(iter(self.regions.values())).cube
+        static = self.incidents[self.incidents["kind"] != "fire"]
+        return {
+            "format_version": FORMAT_VERSION,
+            "issued": issued,
+            "issued_local": first and words.local_clock(issued, first.time_zone),
+            "present": self.data.present,
+            "data_end": self.data.end,
+            "stale": self._is_stale,
+            "simulated": "simulated" in attrs,
+            "what_if": WHAT_IF in self.outlook.coords,
+            "units": asdict(self._units),
+            "headline": [
+                *headline.of_fires(live, self.data, self._unseen_share, self._units),
+                *headline.of_towns(towns[towns["going"]]),
+                *([] if assets is None else headline.of_assets(assets)),
+            ],
+            "alerts": [note for note in self.notes if note.startswith(ALERTS)]
+            + self._cold_start(live),
+            "sources": self._sources(),
+            "overview": overview(live, Grid.of(without_margin(cube)), has_box=has_box(cube)),
+            "towns": [
+                place | {"from_a_going_fire": is_going}
+                for is_going in (True, False)
+                for place in places_of(towns[towns["going"] == is_going])
+            ],
+            "assets": None if assets is None else self._asset_table(assets),
+            "changes": self.history and self.history.changes(live, self.regions, assets),
+            "fires": [
+                self._row(fire) | {"card": cards.get(fire.id)}
+                for fire in live[:MOST_ROWS].itertuples()
+            ],
+            "fires_not_listed": {
+                "out": len(fires) - len(live),
+                "smallest": len(live[MOST_ROWS:]),
+                "without_a_card": len(self._worth_a_card) - len(cards),
+            },
+            "last_outlook": self.history and self.history.look_back(fires, self.regions),
+            "static_heat": {
+                "count": len(static),
+                "sites": [
+                    f"{site.kind.capitalize()}, {words.whereabouts(site)} "
+                    f"({place_name(site.longitude, site.latitude)})"
+                    for site in static[static["status"] != "out"][:STATIC_SITES].itertuples()
+                ],
+            },
+            "notes": [note for note in self.notes if not note.startswith(ALERTS)]
+            + [CRITICAL_RULE] * ("critical_weather" in fires),
+            "provenance": {
+                key: attrs.get(key)
+                for key in ("source", "satellites", "wfxr_version", "model", "model_sha256")
+            },
+            "credits": self._credits(),
+        }
+
+    @cached_property
+    def exposure(self) -> gpd.GeoDataFrame | None:
+        """The assets. None is cleared by stale data, or by a fire whose state is unknown."""
+        if (assets := self.assets) is None:
+            return None
+        in_doubt = assets["fire"].isin(self._fires["id"][self._fires["state"] == "unknown"])
+        in_doubt |= self._is_stale or not self.data.cover_the_area
+        is_low = assets[PROBABILITIES[-1]] < LIKELY
+        return assets.assign(status=assets["status"].mask(in_doubt & is_low, "unknown"))
+
+    @cached_property
+    def _is_stale(self) -> bool:
+        going = self._fires.query("going and status != 'out'")
+        unknown = (going["state"] == "unknown").mean() if len(going) else self._unseen_share
+        return self.data.are_old or bool(unknown >= 0.5)
+
+    @cached_property
+    def _units(self) -> words.Units:
+        return words.Units.of(next(iter(self.incidents["country"]), None))
+
+    @cached_property
+    def _fires(self) -> pd.DataFrame:
+        """With their `state` at present: on old data that is unknown, whatever their status was."""
+        fires = self.incidents[self.incidents["kind"] == "fire"]
+        scanned = fires.get("last_geostationary", pd.Series(pd.NaT, fires.index))
+        is_scanned = scanned >= self.data.present - FRESH_SCANS * HOUR
+        state = fires["status"].mask(
+            self.data.are_old & (fires["status"] != "out") & ~is_scanned, "unknown"
+        )
+        is_recent = self.data.present - fires["last_look"] <= UNKNOWN * HOUR
+        return fires.assign(
+            state=state,
+            growth_is_current=is_recent & ~state.isin(["unknown", "unconfirmed"]),
+            title=[words.title(fire) for fire in fires.itertuples()],
+        )
+
+    @cached_property
+    def _towns(self) -> pd.DataFrame:
+        """Each once, with whether its fire is `going`."""
+        towns = pd.concat(region.towns for region in self.regions.values())
+        towns = towns.sort_values(PROBABILITIES[::-1], ascending=False).drop_duplicates("name")
+        return towns.assign(going=towns["fire"].isin(self._fires["id"][self._fires["going"]]))
+
+    @cached_property
+    def _assets(self) -> gpd.GeoDataFrame | None:
+        """By number, with those most at risk first. They are named by the likeliest column."""
+        if self.exposure is None:
+            return None
+        assets = self.exposure.reset_index(drop=True)
+        spelled = {str(column).lower(): column for column in assets}
+        likely = [spelled[key] for key in NAME_COLUMNS if key in spelled]
+        likely += [column for key, column in spelled.items() if "name" in key]
+        names = pd.Series([f"Asset {n + 1}" for n in range(len(assets))], dtype="string")
+        for column in reversed(likely):
+            names = assets[column].astype("string").replace("", None).fillna(names)
+        order = assets[[*PROBABILITIES[::-1], "distance_km"]].assign(
+            reached=assets["status"] == REACHED
+        )
+        order = order.sort_values(
+            ["reached", PROBABILITIES[-1], "distance_km"], ascending=[False, False, True]
+        )
+        return assets.assign(name=names).loc[order.index]
+
+    @cached_property
+    def _worth_a_card(self) -> pd.DataFrame:
+        fires = self._fires.query("status != 'out'").dropna(subset="expected_24h_km2")
+        return fires[
+            (fires["rank"] <= ALWAYS_CARDS) | (fires["expected_24h_km2"] >= WORTH_A_CARD_KM2)
+        ]
+
+    @cached_property
+    def _unseen_share(self) -> float:
+        """Of the area, with no look in the last day."""
+        boxes = {
+            region: Grid.of(without_margin(region.cube)).box for region in self.regions.values()
+        }
+        shares = [
+            r.fires.looks.unseen_share(box, r.fires.now - UNKNOWN) for r, box in boxes.items()
+        ]
+        return float(np.average(shares, weights=[box.height * box.width for box in boxes.values()]))
+
+    def _cards(self) -> dict[str, dict[str, Any]]:
+        makers = {
+            name: Cards(own, self.regions[name], self._assets, self.data.present, self._units)
+            for name, own in self._worth_a_card.groupby("region")
+        }
+        cards, size = {}, 0
+        for fire in self._worth_a_card.itertuples():
+            if size < MOST_CARD_BYTES:
+                cards[fire.id] = makers[fire.region].of(fire)
+                size += len(json.dumps(cards[fire.id]))
+        return cards
+
+    def _row(self, fire: Any) -> dict[str, Any]:
+        """Its columns of incidents.csv, and what the page adds to those."""
+        row = {k: v for k, v in fire._asdict().items() if k not in ("Index", "region", "time_zone")}
+        times: list[Any] = [
+            t for t in (fire.last_detection, row.get("last_geostationary")) if pd.notna(t)
+        ]
+        return row | {
+            "place": place_name(fire.longitude, fire.latitude),
+            "flags": flags_of(fire, issue_time_of(self.outlook)),
+            "hours_since_seen": round((self.data.present - max(times)) / HOUR, 1)
+            if times
+            else None,
+        }
+
+    def _asset_table(self, assets: pd.DataFrame) -> dict[str, Any]:
+        """All that are in reach, and the next few."""
+        listed = min((assets[PROBABILITIES[-1]] >= LIKELY).sum() + FURTHER_ASSETS, MOST_ASSETS)
+        columns = [
+            "name",
+            "status",
+            "fire",
+            "distance_km",
+            *PROBABILITIES,
+            *assets.filter(regex=r"^share_\d+h$"),
+        ]
+        return {"count": len(assets), "rows": assets[columns][:listed].to_dict("records")}
+
+    def _cold_start(self, fires: pd.DataFrame) -> list[str]:
+        """Going fires that were there on the data's first day may be older than the data."""
+        first = min(region.cube.indexes["time"][0] for region in self.regions.values())
+        early = (
+            fires["going"] & (fires["name"] == "") & (fires["first_detection"] < first + 24 * HOUR)
+        )
+        if not early.any() or "simulated" in self.outlook.attrs:
+            return []
+        return [
+            f"COLD START: the data begin on {first:%Y-%m-%d}, when "
+            f"{words.count(early.sum(), 'fire was', 'fires were')} already burning. Ground that "
+            "burned earlier is not known, so a fire may be larger than "
+            "it looks, or be listed in pieces. Give earlier detections, or --perimeters."
+        ]
+
+    def _sources(self) -> dict[str, str]:
+        age, present = words.duration(self.data.present - self.data.end), self.data.present
+        scans = "None, so nothing is known since VIIRS last passed."
+        for region in self.regions.values():
+            if "scan_end" in (cube := region.cube).coords:
+                ends = cube["scan_end"].values[cube["scan_start"].values <= region.fires.issued]
+                if len(ends):
+                    last = min(pd.Timestamp(ends.max()), region.fires.issued)
+                    scans = (
+                        f"They run until {words.clock(last)}, {words.duration(present - last)} ago."
+                    )
+        viirs = f"The data run until {words.clock(self.data.end)}, {age} ago."
+        return {
+            "VIIRS": viirs if self.data.cover_the_area else "No data for this area and time.",
+            "Geostationary scans": scans,
+            "Wind": self.outlook.attrs.get(
+                "weather", "None was used, so each fire may go any way."
+            ),
+        }
+
+    def _credits(self) -> list[str]:
+        cubes = [region.cube for region in self.regions.values()]
+        used = {
+            "VIIRS detections: NASA FIRMS": any("satellites" in cube.attrs for cube in cubes),
+            gfs.CREDIT: any("GFS" in cube.attrs.get("weather", "").upper() for cube in cubes),
+            goes.CREDIT: any(map(_has_goes, cubes)),
+            tiles.CREDIT: any("ground_jpeg" in cube.coords for cube in cubes),
+            "Mapped perimeters: as given, such as NIFC's": any(PERIMETERS in c.dims for c in cubes),
+            gshhg.CREDIT: True,
+            "Place names: GeoNames, CC BY 4.0": True,
+        }
+        return [f"{credit.rstrip('.')}." for credit, is_used in used.items() if is_used]
+
+
+def _has_goes(cube: xr.Dataset) -> bool:
+    satellites = pd.Series(
+        pd.unique(cube["acq_satellite"].values) if "scan_end" in cube.coords else [], dtype=str
+    )
+    return "GOES" in cube.attrs.get("geostationary", "") or satellites.str.match(r"G\d\d").any()

@@ -1,0 +1,163 @@
+"""The fires of a result alone: an outlook's by their ids, and a forecast's as patches."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import ndimage
+
+from wfxr.cube.results import is_attributed, require_kind, single_outlook
+from wfxr.cube.space.box import Box
+from wfxr.cube.space.grid import CHUNK, Grid, north_up
+from wfxr.cube.sparse import grouped
+from wfxr.fires.names import NO_FIRE, spelled
+from wfxr.fires.prospects import Prospects
+
+POOLED_PIXELS = 8  # a side
+FAINT = 0.02  # probability below which a pixel belongs to no fire
+
+
+@dataclass(frozen=True)
+class Cluster:
+    rows: slice
+    cols: slice
+    centre: tuple[float, float]  # row and column
+    pixels: float  # expected to burn
+    peak: float
+    static: bool  # whether it is mostly a heat source that stays put
+    fire_id: int = NO_FIRE
+
+
+@dataclass(frozen=True)
+class Census:
+    clusters: list[Cluster]  # largest first
+    pixels: float  # expected to burn in the whole scene
+    km2: float  # the same; NaN without a CRS
+
+
+def census(probability: xr.DataArray, static: xr.DataArray | None = None) -> Census:
+    """Group a north-up (y, x) map of probabilities into clusters."""
+    data = probability.variable.chunk(CHUNK).data
+    layers = [data] if static is None else [data, static.variable.chunk(CHUNK).data]
+    chunks = (3,), *(tuple(-(-size // POOLED_PIXELS) for size in sizes) for sizes in data.chunks)
+    meta = np.empty((0, 0, 0), "float32")
+    cells = da.map_blocks(pool, *layers, new_axis=0, chunks=chunks, meta=meta).compute()
+    return _census(cells, Grid.of(probability))
+
+
+def census_of(pooled: Mapping[Box, np.ndarray], grid: Grid) -> Census:
+    """From `pool` of each block of the scene, counted from its corner."""
+    scene = Box(0, 0, *grid.shape).cells(POOLED_PIXELS)
+    cells = np.zeros((3, *scene.shape), "float32")
+    for box, part in pooled.items():
+        cells[:, *box.cells(POOLED_PIXELS).within(scene)] = part
+    return _census(cells, grid)
+
+
+def pool(probability: np.ndarray, static: np.ndarray | None = None) -> np.ndarray:
+    """For each cell: the sum, the peak, and whether it holds a static heat source."""
+    cells = np.zeros((3, *Box(0, 0, *probability.shape).cells(POOLED_PIXELS).shape), "float32")
+    if probability.any():
+        probability = np.fmax(probability, 0)
+        cells[:2] = _pool(probability, np.add), _pool(probability, np.fmax)
+        cells[2] = 0 if static is None else _pool(static > 0, np.fmax)
+    return cells
+
+
+def _census(cells: np.ndarray, grid: Grid) -> Census:
+    total, peak, fixed = cells[0], cells[1], cells[2] > 0
+    labels, _ = ndimage.label(peak >= FAINT, np.ones((3, 3)))
+    clusters, (height, width) = [], grid.shape
+    for label, box in enumerate(ndimage.find_objects(labels), start=1):
+        own = total[box] * (labels[box] == label)
+        row, col = (
+            (own.sum(axis=axis) @ np.arange(span.start, span.stop) / own.sum() + 0.5)
+            * POOLED_PIXELS
+            - 0.5
+            for axis, span in zip((1, 0), box, strict=True)
+        )
+        clusters.append(
+            Cluster(
+                slice(box[0].start * POOLED_PIXELS, min(box[0].stop * POOLED_PIXELS, height)),
+                slice(box[1].start * POOLED_PIXELS, min(box[1].stop * POOLED_PIXELS, width)),
+                (row, col),
+                float(own.sum()),
+                float(peak[box][labels[box] == label].max()),
+                bool(own[fixed[box]].sum() > own.sum() / 2),
+            )
+        )
+    rows, cols = np.nonzero(total)
+    areas = (
+        grid.pixel_km2((rows + 0.5) * POOLED_PIXELS, (cols + 0.5) * POOLED_PIXELS)
+        if grid.crs
+        else np.nan
+    )
+    pixels, km2 = total.sum(dtype="f8"), np.sum(total[rows, cols] * areas)
+    return Census(sorted(clusters, key=lambda spot: -spot.pixels), float(pixels), float(km2))
+
+
+def rank(result: xr.Dataset) -> pd.DataFrame:
+    """See `ds.fire.rank`."""
+    result = north_up(result)
+    if is_attributed(result):
+        return ranking(fires_of(Prospects.of(single_outlook(result))), Grid.of(result))
+    maps = require_kind(result).maps(result)
+    first = maps.sel(horizon="24h", method="nearest") if "horizon" in maps.dims else maps[0]
+    return ranking(
+        census(first.where(first < 1, 0), result.get("static_source")).clusters, Grid.of(result)
+    )
+
+
+def fires_of(prospects: Prospects) -> list[Cluster]:
+    """Largest growth first. Each spans its perimeter and where it may go."""
+    hours, grid, clusters = prospects.leading, prospects.grid, []
+    pixels = prospects.pixels[prospects.pixels[prospects.hours[-1]] >= FAINT]
+    row, col = pixels["row"].to_numpy() - grid.box.top, pixels["col"].to_numpy() - grid.box.left
+    probability, expected = pixels[hours].to_numpy(), prospects.expected_km2[hours].to_dict()
+    for fire_id, own in grouped(pixels["fire_id"].to_numpy()):
+        is_burned, box = probability[own] == 1, Box.around(row[own], col[own])
+        middle = own[is_burned] if is_burned.any() else own
+        centre = row[middle].mean(), col[middle].mean()
+        peak, spans = (
+            float(probability[own][~is_burned].max(initial=0)),
+            box.within(Box(0, 0, *grid.shape)),
+        )
+        clusters.append(Cluster(*spans, centre, expected[fire_id], peak, False, fire_id))
+    areas = (
+        grid.pixel_km2(*np.reshape([spot.centre for spot in clusters], (-1, 2)).T)
+        if grid.crs
+        else 1
+    )
+    sizes = np.array([spot.pixels for spot in clusters]) / areas
+    return [replace(clusters[n], pixels=sizes[n]) for n in np.argsort(-sizes, kind="stable")]
+
+
+def ranking(clusters: list[Cluster], grid: Grid) -> pd.DataFrame:
+    """Fires from the largest down, then static heat sources."""
+    spots = sorted(clusters, key=lambda spot: spot.static)
+    centres = np.reshape([spot.centre for spot in spots], (-1, 2)).T
+    longitude, latitude = grid.lonlat(*centres)
+    table = pd.DataFrame(
+        {
+            "kind": ["static heat source" if spot.static else "fire" for spot in spots],
+            "latitude": np.round(latitude, 4),
+            "longitude": np.round(longitude, 4),
+            "expected_km2": np.array([spot.pixels for spot in spots]) * grid.pixel_km2(*centres),
+            "peak_probability": np.array([spot.peak for spot in spots]),
+        }
+    )
+    table.insert(1, "rank", table.groupby("kind").cumcount() + 1)
+    if any(ids := [spot.fire_id for spot in spots]):
+        table["id"] = spelled(ids)
+    return table
+
+
+def _pool(block: np.ndarray, how: np.ufunc) -> np.ndarray:
+    if any(size % POOLED_PIXELS for size in block.shape):
+        block = np.pad(block, [(0, -size % POOLED_PIXELS) for size in block.shape])
+    rows = how.reduce(block.reshape(-1, POOLED_PIXELS, block.shape[1]), axis=1, dtype="float32")
+    return reduce(how, (rows[:, col::POOLED_PIXELS] for col in range(POOLED_PIXELS)))

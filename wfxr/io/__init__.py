@@ -1,0 +1,4 @@
+"""Paths, HTTP, caches, tables, dates, vectors, gridded files, locks and publishing.
+
+Nothing here knows of fire.
+"""

@@ -1,0 +1,22 @@
+"""Tables for spreadsheets."""
+
+import os
+import re
+
+import pandas as pd
+
+from wfxr.io.staging import staged
+
+FORMULA = r"^(?![+-]?\d+([.,]\d+)?$)(?=\s*[=+\-@\t\r])"  # a plain number is none
+
+
+def write_csv(
+    table: pd.DataFrame, path: str | os.PathLike[str], *, overwrite: bool, digits: int | None = 6
+) -> None:
+    """Text that starts like a formula gets an apostrophe, or a spreadsheet would run it."""
+    table = table.rename(columns=lambda name: re.sub(FORMULA, "'", str(name)))
+    text = table.select_dtypes(["object", "string"])
+    table = table.assign(**text.replace(FORMULA, "'", regex=True))
+    content = table.to_csv(index=False, float_format=f"%.{digits}g" if digits else None)
+    with staged(path, overwrite=overwrite) as draft:  # Excel reads UTF-8 only after its mark
+        draft.write_bytes(content.encode("utf-8" if content.isascii() else "utf-8-sig"))

@@ -1,0 +1,1 @@
+"""Detections of fire: FIRMS files and feeds, geostationary scans, and what each covered."""

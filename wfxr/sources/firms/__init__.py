@@ -1,1 +1,0 @@
-"""NASA FIRMS detections: their files, what they covered, and their cubes."""

@@ -1,0 +1,1 @@
+"""What lies on the ground or hides it: imagery, terrain, covariates and masks."""

@@ -1,0 +1,1 @@
+"""What an agency has mapped: perimeters, barriers and assets."""

@@ -1,0 +1,88 @@
+"""What a user wants kept from fire: points, lines and polygons, from a file or a table."""
+
+import io
+from contextlib import suppress
+
+import geopandas as gpd
+import pandas as pd
+import shapely
+
+from wfxr.cube.space.grid import LONLAT
+from wfxr.errors import InputError
+from wfxr.io import antimeridian, columns, tables, vectors
+from wfxr.io.paths import Source, read_bytes, reading, suffix_of
+
+LAYOUT = tables.Layout(("latitude", "longitude"), None, tables.PLACE_NAMES, as_written=True)
+SHAPE_NAMES = {"wkt": ("geometry", "geom", "the_geom", "wkt_geom", "shape")}
+SHAPES_LAYOUT = tables.Layout(("wkt",), None, SHAPE_NAMES, as_written=True)
+WKT = r"(?i)\s*((multi)?(point|linestring|polygon)[ zm]*\(\s*[-(\d]|geometrycollection[ zm]*\()"
+TABLES = (".csv", ".tsv", ".txt", ".xlsx")
+MAX_ASSETS = 2_000_000
+
+
+def read_assets(source: Source | gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+    given = isinstance(source, pd.DataFrame)
+    with reading("the assets" if given else source):
+        assets = _placed(source) if given else _read(source)
+        if assets.empty:
+            raise InputError("it holds no assets.")
+        if len(assets) > MAX_ASSETS:
+            raise InputError(f"it is past the limit of {MAX_ASSETS:,} assets. Split it by area.")
+        vectors.check_crs(assets)
+        shapes = assets.geometry.to_numpy().copy()
+        if assets.crs.is_geographic:
+            shapes = antimeridian.the_short_way(shapes)
+        broken = ~shapely.is_valid(shapes)
+        shapes[broken] = shapely.make_valid(shapes[broken])
+        return assets.set_geometry(gpd.GeoSeries(shapes, assets.index, assets.crs).values)
+
+
+def _read(source: Source) -> gpd.GeoDataFrame:
+    if (suffix := suffix_of(source)) in TABLES:
+        return _placed(_read_table(read_bytes(source), suffix))
+    if suffix == ".json" and (content := read_bytes(source)).lstrip().startswith(b"["):
+        return _placed(pd.read_json(io.BytesIO(content), dtype=False, convert_dates=False))
+    if suffix == ".parquet":
+        return _placed(next(vectors.layers_in(vectors.files_of(source))))
+    return vectors.read_vectors(source)
+
+
+def _read_table(content: bytes, suffix: str) -> pd.DataFrame:
+    """A workbook's sheets may each have either layout."""
+    shaped = []
+    with suppress(InputError):
+        shaped = tables.read_parts(content, suffix, SHAPES_LAYOUT)
+    shaped = [part for part in shaped if LAYOUT.matches(part.columns) < len(LAYOUT.required)]
+    try:
+        return pd.concat([*tables.read_parts(content, suffix, LAYOUT), *shaped])
+    except InputError:
+        if not shaped:
+            raise
+        return pd.concat(shaped)
+
+
+def _placed(table: pd.DataFrame) -> gpd.GeoDataFrame:
+    """By its shapes in WKT, where it has any, and else by its latitudes and longitudes."""
+    if isinstance(table, gpd.GeoDataFrame):
+        return table
+    table = table.set_axis(LAYOUT.names(table.columns), axis=1)
+    shapes = pd.Series(None, table.index, object)
+    for name in list(table):
+        if not (text := table[name].astype("string")).dropna()[:1000].str.match(WKT).any():
+            continue
+        given = (text.fillna("").str.strip() != "") & shapes.isna()
+        shapes[given] = shapely.from_wkt(text[given].to_numpy(object), "ignore")
+        columns.refuse(text, given & shapes.isna(), "a shape in WKT")
+        table = table.drop(columns=name)
+    if {*LAYOUT.required} <= {*table}:  # a point in metres says no more than those do
+        shapes[abs(shapely.get_y(shapes.to_numpy(na_value=None))) > 90] = None
+    if (is_point := shapes.isna()).any():
+        if missing := [name for name in LAYOUT.required if name not in table]:
+            raise InputError(f"it has no geometry, and no column {' or '.join(missing)}.")
+        lon, lat = (
+            columns.numbers(table[name][is_point].astype("string"), -limit, limit)
+            for name, limit in (("longitude", 180), ("latitude", 90))
+        )
+        shapes[is_point] = shapely.points(lon, lat)
+        table = table.assign(latitude=lat, longitude=lon) if is_point.all() else table
+    return gpd.GeoDataFrame(table.reset_index(drop=True), geometry=shapes.to_numpy(), crs=LONLAT)

@@ -1,0 +1,1 @@
+"""Weather: its files, GFS, and the fire weather that follows from it."""

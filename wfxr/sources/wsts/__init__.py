@@ -1,0 +1,1 @@
+"""WildfireSpreadTS (WSTS): its files, and their download."""
