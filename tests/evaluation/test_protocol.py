@@ -7,7 +7,7 @@ import xarray as xr
 from sklearn.metrics import average_precision_score, brier_score_loss
 
 import wfxr
-from wfxr.cube.fire import Fire
+from wfxr.cube.fire import LazyCube
 from wfxr.evaluation.experiment import whole_image_ap
 from wfxr.evaluation.report import write_report
 from wfxr.training import splits
@@ -92,7 +92,7 @@ def test_fires_that_share_ground_stay_on_one_side(make_cube, seed):
         for step, year in enumerate([2020, 2021, 2022])
     ]
     fires = [
-        Fire.from_cube(
+        LazyCube.from_cube(
             make_cube(np.zeros((2, 10, 10)), west=3e5 + x, start=f"{year}-08-01"),
             name=str(x // 50_000),
         )
@@ -104,7 +104,7 @@ def test_fires_that_share_ground_stay_on_one_side(make_cube, seed):
 
 def test_a_fire_is_known_again_by_place_and_days_whatever_its_name(make_cube):
     def fire(name, **place):
-        return Fire.from_cube(make_cube(np.zeros((5, 30, 30)), **place), name=name)
+        return LazyCube.from_cube(make_cube(np.zeros((5, 30, 30)), **place), name=name)
 
     others = [
         fire("renamed", west=603_000, start="2021-08-03"),

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 import wfxr
 from wfxr.cube.clock import hours_of
 from wfxr.cube.covariates import slope_and_aspect
-from wfxr.cube.fire import Fire
+from wfxr.cube.fire import LazyCube
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import Grid
 from wfxr.fires.perimeters import enclosed
@@ -35,7 +35,7 @@ def windows_of(data, history=5, leads=1, size=64):
 
 
 def whole(cube):
-    fire = Fire.from_cube(cube, name="a")
+    fire = LazyCube.from_cube(cube, name="a")
     return fire.window(fire.variables, fire.day_numbers, fire.grid.box, 24 * fire.day_numbers.stop)
 
 
@@ -211,7 +211,7 @@ def test_a_day_cut_short_keeps_its_night_detections(make_cube):
     }
     cube = make_cube([[[1, 1, 1, 0]]])
     cube = cube.assign({name: cube.active_fire.copy(data=[[row]]) for name, row in layers.items()})
-    fire = Fire.from_cube(cube, name="a")
+    fire = LazyCube.from_cube(cube, name="a")
     window = fire.window([*fire.variables, "detection"], fire.day_numbers, fire.grid.box, 1e9)
     cut = window.cut_off(24 * fire.day_numbers.start + 15)
     np.testing.assert_array_equal(cut["active_fire"].ravel(), [1, 1, 0, 0])

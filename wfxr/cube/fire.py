@@ -1,4 +1,4 @@
-"""A fire that has not been read yet: the common ground of readers, training and evaluation."""
+"""Cubes that have not been read yet: the common ground of readers, training and evaluation."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ Reader = Callable[[Sequence[str], slice, slice, slice], Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
-class Fire:
+class LazyCube:
     """A named cube on disk or in a table, from which any window can be read without Dask."""
 
     name: str
@@ -65,13 +65,13 @@ class Fire:
         days: pd.DatetimeIndex,
         unseen: np.ndarray,
         **facts: Any,
-    ) -> Fire:
+    ) -> LazyCube:
         """Its maps are views of the detections in `tables`, and of the days that were `unseen`."""
         maps = views_of(facts["tables"], grid, days, unseen[:, None])
         return cls(name, year, grid, days, {key: ATTRS[key] for key in maps}, Layers(maps), **facts)
 
     @classmethod
-    def from_cube(cls, ds: xr.Dataset, *, name: str, year: int | None = None) -> Fire:
+    def from_cube(cls, ds: xr.Dataset, *, name: str, year: int | None = None) -> LazyCube:
         cube = as_seen(standardise(ds))
         days, names = cube.indexes["time"], variables_of(cube).keys() - {"static_source"}
         maps = [str(key) for key in cube.variables if key in names and "x" in cube[key].dims]
@@ -155,7 +155,7 @@ class Fire:
         table = {name: Variable.of(name, attrs) for name, attrs in described.items()}
         return {**(self.forcing.variables if self.forcing else {}), **table}
 
-    def with_maps(self, maps: xr.Dataset) -> Fire:
+    def with_maps(self, maps: xr.Dataset) -> LazyCube:
         """With further variables on its grid, or others in place of its own."""
         new = {str(name): layer.variable for name, layer in maps.items()}
         variables = {**self.variables, **{name: layer.attrs for name, layer in new.items()}}
@@ -211,7 +211,7 @@ class Fire:
 
     def __repr__(self) -> str:
         return (
-            f"<Fire {self.name}: {self.days[0]:%Y-%m-%d} to {self.days[-1]:%Y-%m-%d}, "
+            f"<LazyCube {self.name}: {self.days[0]:%Y-%m-%d} to {self.days[-1]:%Y-%m-%d}, "
             f"{self.grid.height} x {self.grid.width} pixels, {len(self.variables)} variables>"
         )
 
@@ -251,7 +251,7 @@ def _read_both(read: Reader, more: Layers, names: Sequence[str], *spans: slice) 
     return {**(read(own, *spans) if own else {}), **maps}
 
 
-def _on_dask(fire: Fire, names: list[str]) -> dict[str, da.Array]:
+def _on_dask(fire: LazyCube, names: list[str]) -> dict[str, da.Array]:
     chunks = da.core.normalize_chunks(
         (-1, 1, CHUNK, CHUNK), (len(names), len(fire.days), *fire.grid.shape)
     )
@@ -267,7 +267,7 @@ def _read_chunk(read: Reader, names: Sequence[str], block_info: Any) -> np.ndarr
     return np.stack(np.broadcast_arrays(*(maps[name] for name in names)))
 
 
-class Fires(Sequence[Fire]):
+class Fires(Sequence[LazyCube]):
     """A collection of fires, indexed by position or name. No pixel is read until it is needed.
 
     Examples:
@@ -276,14 +276,14 @@ class Fires(Sequence[Fire]):
         ([2021], 'simulated_1')
     """
 
-    def __init__(self, fires: Sequence[Fire] | Iterator[Fire] = ()) -> None:
+    def __init__(self, fires: Sequence[LazyCube] | Iterator[LazyCube] = ()) -> None:
         self._fires = tuple(fires)
 
     @overload
-    def __getitem__(self, key: int | str) -> Fire: ...
+    def __getitem__(self, key: int | str) -> LazyCube: ...
     @overload
     def __getitem__(self, key: slice) -> Fires: ...
-    def __getitem__(self, key: int | str | slice) -> Fire | Fires:
+    def __getitem__(self, key: int | str | slice) -> LazyCube | Fires:
         if isinstance(key, str):
             return {fire.name: fire for fire in self._fires}[key]
         return Fires(self._fires[key]) if isinstance(key, slice) else self._fires[key]
@@ -291,7 +291,7 @@ class Fires(Sequence[Fire]):
     def __len__(self) -> int:
         return len(self._fires)
 
-    def __add__(self, other: Sequence[Fire]) -> Fires:
+    def __add__(self, other: Sequence[LazyCube]) -> Fires:
         return Fires([*self, *other])
 
     @property
@@ -300,7 +300,7 @@ class Fires(Sequence[Fire]):
         return sorted({fire.year for fire in self})
 
     def filter(
-        self, keep: Callable[[Fire], bool] | None = None, *, years: Sequence[int] | None = None
+        self, keep: Callable[[LazyCube], bool] | None = None, *, years: Sequence[int] | None = None
     ) -> Fires:
         """Choose some of the fires.
 

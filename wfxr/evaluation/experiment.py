@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.fire import Fire
+from wfxr.cube.fire import LazyCube
 from wfxr.cube.windows.crops import HISTORY
 from wfxr.evaluation.metrics import ScoreHistogram
 from wfxr.evaluation.protocol import CONDITIONS, Condition, score_windows, windows_for
@@ -59,7 +59,7 @@ def cross_validate(
     return scores.to_dataset().assign(whole_image_ap=xr.DataArray(table.to_numpy(), coords))
 
 
-def whole_image_ap(fires: Sequence[Fire], models: Sequence[Model]) -> dict[str, float]:
+def whole_image_ap(fires: Sequence[LazyCube], models: Sequence[Model]) -> dict[str, float]:
     """WSTS's own score: AP over the pooled pixels of images cropped about their centres to
     multiples of 32, with nothing hidden and targets from the sixth day on.
     """

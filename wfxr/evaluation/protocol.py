@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 import xarray as xr
 
-from wfxr.cube.fire import Fire
+from wfxr.cube.fire import LazyCube
 from wfxr.cube.windows.crops import HISTORY, scenario_index
 from wfxr.cube.windows.window import Window
 from wfxr.errors import InputError, ModelError
@@ -85,7 +85,7 @@ def evaluate(
     return scores.to_dataset()
 
 
-def refuse_trained(fires: Sequence[Fire], models: Sequence[Model]) -> None:
+def refuse_trained(fires: Sequence[LazyCube], models: Sequence[Model]) -> None:
     for model in models:
         footprints = [fire for stage in model.stages for fire in stage.trained_on.get("fires", ())]
         if seen := seen_before(fires, footprints):
@@ -96,7 +96,7 @@ def refuse_trained(fires: Sequence[Fire], models: Sequence[Model]) -> None:
 
 
 def windows_for(
-    fires: Sequence[Fire], models: Sequence[Model], most: int | None, seed: int
+    fires: Sequence[LazyCube], models: Sequence[Model], most: int | None, seed: int
 ) -> Windows:
     """The paper's windows: one for each day that has five before it."""
     stages = [stage for model in models for stage in model.stages]

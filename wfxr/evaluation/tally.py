@@ -23,7 +23,7 @@ from wfxr.scheduling import run_all
 LIKELY = 0.1  # the lowest contour
 NEGLIGIBLE = 1e-6  # smaller probabilities count as 0
 METHODS = ("forecast", "blurred history", "persistence")
-Fire = SparseMaps | np.ndarray  # (day, y, x)
+FireMaps = SparseMaps | np.ndarray  # (day, y, x)
 
 
 @dataclass
@@ -103,7 +103,7 @@ class _Block:
     box: Box  # from the scene's corner
     halo: Box
 
-    def count(self, probability: np.ndarray, past: Fire, then: Fire) -> Tally:
+    def count(self, probability: np.ndarray, past: FireMaps, then: FireMaps) -> Tally:
         """Only pixels that burned or were thought to are looked at one by one."""
         core, days = self.box.within(self.halo), len(past)
         day, row, col = burning(past)
@@ -147,5 +147,5 @@ def _blurring(size: int) -> sparse.csr_array:
     return matrix.tocsr()[:size, :size]
 
 
-def burning(fire: Fire) -> tuple[np.ndarray, ...]:
+def burning(fire: FireMaps) -> tuple[np.ndarray, ...]:
     return (fire.day, fire.row, fire.col) if isinstance(fire, SparseMaps) else np.nonzero(fire == 1)

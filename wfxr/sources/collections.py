@@ -8,7 +8,7 @@ from pathlib import Path
 import xarray as xr
 
 from wfxr.cube.clock import Day, parse_day
-from wfxr.cube.fire import Fire, Fires
+from wfxr.cube.fire import Fires, LazyCube
 from wfxr.cube.hiding.occlusion import lose_days
 from wfxr.cube.space.projection import Bounds
 from wfxr.errors import InputError, LateFeedError
@@ -26,7 +26,7 @@ from wfxr.sources.weather.cubes import clip
 from wfxr.sources.weather.files import open_weather
 from wfxr.sources.wsts import files as wsts
 
-Item = Source | Fire | xr.Dataset
+Item = Source | LazyCube | xr.Dataset
 Data = Item | Iterable[Item]
 
 
@@ -101,14 +101,16 @@ def open_fires(
         >>> len(wfxr.open_fires(["fires.csv", wfxr.simulate(days=3, size=32)]))
         2
     """
-    items = [data] if isinstance(data, str | os.PathLike | Fire | xr.Dataset) else list(data)
-    fires: list[Fire] = []
+    items = [data] if isinstance(data, str | os.PathLike | LazyCube | xr.Dataset) else list(data)
+    fires: list[LazyCube] = []
     tables: list[Source] = []
     for item in items:
-        if isinstance(item, Fire):
+        if isinstance(item, LazyCube):
             fires.append(item)
         elif isinstance(item, xr.Dataset):
-            fires.append(Fire.from_cube(item, name=item.attrs.get("name", f"cube_{len(fires)}")))
+            fires.append(
+                LazyCube.from_cube(item, name=item.attrs.get("name", f"cube_{len(fires)}"))
+            )
         elif not is_gridded(item):
             tables += firms_files_in(item)
         elif fire_store.is_fire_store(path := Path(item)):
@@ -118,7 +120,9 @@ def open_fires(
                 if brief_burns or f.attrs.get("wildfire", 1)
             ]
         elif is_stored_cube(item):
-            fires.append(Fire.from_cube(open_stored_cube(item), name=Path(public_name(item)).stem))
+            fires.append(
+                LazyCube.from_cube(open_stored_cube(item), name=Path(public_name(item)).stem)
+            )
         else:
             fires += [wsts.open_fire(path)] if wsts.is_fire(path) else wsts.open_root(path)
     tables = [
@@ -138,7 +142,7 @@ def open_fires(
     return Fires(fires if weather is None else _with_weather(fires, open_weather(weather)))
 
 
-def _with_weather(fires: list[Fire], weather: xr.Dataset) -> list[Fire]:
+def _with_weather(fires: list[LazyCube], weather: xr.Dataset) -> list[LazyCube]:
     weather = weather.load()
     fires = [replace(fire, weather=clip(weather, fire.grid, fire.days)) for fire in fires]
     if all(fire.weather is None for fire in fires):

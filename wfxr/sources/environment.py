@@ -16,7 +16,7 @@ from wfxr.cube.clock import end_of_data, hours_of
 from wfxr.cube.detections import GEOSTATIONARY, Detections, table_of
 from wfxr.cube.environment import imagery, shapes
 from wfxr.cube.environment.geostationary import geostationary_rows, with_scans
-from wfxr.cube.fire import Fire
+from wfxr.cube.fire import LazyCube
 from wfxr.cube.gridding import detections_of
 from wfxr.cube.schema import as_observed, standardise, with_notes
 from wfxr.cube.space.grid import Grid
@@ -158,11 +158,11 @@ def with_barriers(ds: xr.Dataset, source: Source | GeoDataFrame) -> xr.Dataset:
 
 
 def fires_with(
-    fires: Sequence[Fire],
+    fires: Sequence[LazyCube],
     ground: Source | None,
     geostationary: Sequence[ScansLike],
     date_format: str | None,
-) -> list[Fire]:
+) -> list[LazyCube]:
     """Each table covers only its own box and hours."""
     sources = [_as_scans(source, date_format) for source in geostationary]
     if sources:

@@ -20,7 +20,7 @@ import pandas as pd
 import xarray as xr
 import zarr
 
-from wfxr.cube.fire import Fire, Fires
+from wfxr.cube.fire import Fires, LazyCube
 from wfxr.cube.gridding import VIEWS
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.variables import is_covariate
@@ -35,7 +35,7 @@ MARKER = "wfxr_fires_format"
 
 
 def write_fires(
-    fires: Sequence[Fire],
+    fires: Sequence[LazyCube],
     path: str | os.PathLike[str],
     *,
     overwrite: bool,
@@ -63,7 +63,7 @@ def open_fire_store(path: Path) -> Fires:
         return Fires([_open_fire(group, path.absolute() / name) for name, group in groups])
 
 
-def _write_fire(fire: Fire, group: zarr.Group) -> None:
+def _write_fire(fire: LazyCube, group: zarr.Group) -> None:
     fire_map = fire.sparse_views.get("active_fire") if fire.has_table else None
     unseen = None
     if fire_map and fire_map.zones is None and fire.variables.keys() == set(VIEWS):
@@ -88,7 +88,7 @@ def _write_fire(fire: Fire, group: zarr.Group) -> None:
     group.attrs.update(json.loads(json.dumps(facts, default=lambda v: np.asarray(v).tolist())))
 
 
-def _write_stack(fire: Fire, group: zarr.Group) -> None:
+def _write_stack(fire: LazyCube, group: zarr.Group) -> None:
     names = list(fire.variables)
     rows, cols = (slice(0, size) for size in fire.grid.shape)
     stack = group.create_array(
@@ -106,7 +106,7 @@ def _write_stack(fire: Fire, group: zarr.Group) -> None:
         stack[day] = np.concatenate([maps[name] for name in names])
 
 
-def _open_fire(group: zarr.Group, folder: Path) -> Fire:
+def _open_fire(group: zarr.Group, folder: Path) -> LazyCube:
     facts: dict = group.attrs.asdict()
     unseen, variables = facts.get("unseen"), dict(facts["bands"])
     stack = None if unseen else zarr.open_array(folder / "stack", mode="r")
@@ -125,9 +125,9 @@ def _open_fire(group: zarr.Group, folder: Path) -> Fire:
         if (folder / name).is_dir():
             more[name] = xr.load_dataset(folder / name, engine="zarr", consolidated=False)
     if stack is None:
-        return Fire.from_table(*common, np.array(unseen), **more)
+        return LazyCube.from_table(*common, np.array(unseen), **more)
     reader = _Reader(stack, folder / "stack", list(variables), not stack.compressors)
-    return Fire(*common, variables, reader, **more)
+    return LazyCube(*common, variables, reader, **more)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wfxr.cube.detections import SATELLITES, Detections
-from wfxr.cube.fire import Fire
+from wfxr.cube.fire import LazyCube
 from wfxr.cube.gridding import greatest, pixel_days
 from wfxr.cube.space.box import Box
 from wfxr.cube.variables import WIND, Variable
@@ -62,7 +62,7 @@ class Redrawing:
     size: int
 
     @classmethod
-    def random(cls, box: Box, rng: np.random.Generator, fire: Fire) -> Redrawing:
+    def random(cls, box: Box, rng: np.random.Generator, fire: LazyCube) -> Redrawing:
         """A table's rows can take any angle, and any shift within a pixel. Rows that were made
         from maps take right angles, and a component of a vector without its partner half turns.
         """

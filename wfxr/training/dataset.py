@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from torch.utils.data import Dataset
 from xbatcher import BatchGenerator
 
-from wfxr.cube.fire import Fire
+from wfxr.cube.fire import LazyCube
 from wfxr.cube.hiding.masks import MaskKind
 from wfxr.cube.space.box import Box
 from wfxr.cube.windows.features import Feature, encode_frames
@@ -265,7 +265,7 @@ class WindowDataset(Dataset):
 
 
 def _features(
-    fires: Sequence[Fire],
+    fires: Sequence[LazyCube],
     variables: Sequence[str] | None,
     given: Sequence[Feature] | str | os.PathLike[str] | None,
 ) -> tuple[Feature, ...]:

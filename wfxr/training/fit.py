@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from wfxr.cube.fire import Fire
+from wfxr.cube.fire import LazyCube
 from wfxr.errors import InputError, ModelError
 from wfxr.models.contract import TILE, Question, answering
 from wfxr.models.devices import resolve
@@ -134,7 +134,7 @@ def train(
     return Model.of(model, *trained.stages, *filter(None, [other]))
 
 
-def _first_stage(source: ModelLike, stage: Stage, fires: Sequence[Fire]) -> Stage:
+def _first_stage(source: ModelLike, stage: Stage, fires: Sequence[LazyCube]) -> Stage:
     if (first := load_model(source).reconstructor) is None or stage.reads.takes_unseen:
         raise ModelError(
             "reconstructor= takes a model that reconstructs, and is for training a forecaster that "
@@ -146,8 +146,8 @@ def _first_stage(source: ModelLike, stage: Stage, fires: Sequence[Fire]) -> Stag
 
 def _daily_task(
     stage: Stage,
-    fires: Sequence[Fire],
-    held_out: Sequence[Fire],
+    fires: Sequence[LazyCube],
+    held_out: Sequence[LazyCube],
     recipe: Recipe,
     first: Stage | None,
 ) -> tuple[TrainingTask, Samples, int]:
@@ -171,7 +171,7 @@ def _daily_task(
 
 
 def _outlook_task(
-    stage: Stage, fires: Sequence[Fire], held_out: Sequence[Fire], recipe: Recipe
+    stage: Stage, fires: Sequence[LazyCube], held_out: Sequence[LazyCube], recipe: Recipe
 ) -> tuple[TrainingTask, OutlookSamples, int]:
     if recipe.window % CELL:
         raise InputError(f"The window must be a multiple of {CELL} pixels, not {recipe.window}.")
@@ -193,7 +193,7 @@ def _task(
 
 
 def training_windows(
-    fires: Sequence[Fire], stage: Stage, size: int, first: Stage | None = None
+    fires: Sequence[LazyCube], stage: Stage, size: int, first: Stage | None = None
 ) -> Windows:
     """Those that a stage learns from."""
     names = [*stage.reads.variables, *(first.reads.variables if first else ())]
@@ -249,7 +249,7 @@ def _inherit(stage: Stage, base: Stage) -> None:
 
 
 def _provenance(
-    fires: Sequence[Fire], held_out: Sequence[Fire], recipe: Recipe, base: Stage | None
+    fires: Sequence[LazyCube], held_out: Sequence[LazyCube], recipe: Recipe, base: Stage | None
 ) -> dict[str, Any]:
     years = sorted({fire.year for fire in fires})
     simulated = "simulated " if any(fire.attrs.get("simulated") for fire in fires) else ""

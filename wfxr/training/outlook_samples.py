@@ -20,7 +20,7 @@ from torch.utils.data import Dataset
 from wfxr.cube.clock import NIGHT
 from wfxr.cube.detections import Detections
 from wfxr.cube.environment.forcing import HORIZONS
-from wfxr.cube.fire import Fire
+from wfxr.cube.fire import LazyCube
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.projection import inside
 from wfxr.cube.variables import DETECTIONS
@@ -45,13 +45,13 @@ UNCONFIRMED = 0.02  # the weight of a geostationary row, of which a fire has one
 class Anchors:
     """The detections that windows are drawn round."""
 
-    fires: Sequence[Fire]
+    fires: Sequence[LazyCube]
     table: np.ndarray  # (anchor; fire, time, y and x)
     cumulative: np.ndarray  # their weights, summed
     out_on: list[np.ndarray]  # for each of a fire's rows: the day after which its incident is out
 
     @classmethod
-    def of(cls, fires: Sequence[Fire]) -> Anchors:
+    def of(cls, fires: Sequence[LazyCube]) -> Anchors:
         parts, weights = [], []
         for number, fire in enumerate(fires):
             for rows, scale in ((fire.detections, 1), (fire.geostationary, UNCONFIRMED)):
@@ -159,7 +159,7 @@ def _marked(window: Window, rows: Detections) -> np.ndarray:
     return marks
 
 
-def _issue_time(fire: Fire, detected: float, rng: np.random.Generator) -> float:
+def _issue_time(fire: LazyCube, detected: float, rng: np.random.Generator) -> float:
     """Mostly within a day and a half of the detection, and most often near 06:00 or 18:00."""
     issued = detected + (rng.uniform(0, 36) if rng.random() < 0.85 else rng.uniform(36, 120))
     if not fire.detections.every_overpass:  # within a day, an earlier detection could be missed
@@ -170,7 +170,7 @@ def _issue_time(fire: Fire, detected: float, rng: np.random.Generator) -> float:
     return round(60 * issued) / 60
 
 
-def _may_be_scored(fire: Fire, issued: float) -> bool:
+def _may_be_scored(fire: LazyCube, issued: float) -> bool:
     """Whether the next overpass was recorded. This spares reading a window that has no target."""
     due = issued + (NIGHT - issued - np.nan_to_num(fire.detections.lon[:1].sum()) / 15) % STEP
     day = int(due // 24) - fire.day_numbers.start
@@ -239,13 +239,13 @@ def _count_before(rows: Detections, cell: int, least: float, most: float) -> np.
     return ordered.searchsorted(key - least, "right") - ordered.searchsorted(key - most)
 
 
-def _is_scanned(fire: Fire, rows: Detections) -> np.ndarray:
+def _is_scanned(fire: LazyCube, rows: Detections) -> np.ndarray:
     assert fire.environment.scans
     areas = shapely.union_all(fire.environment.scans.areas)
     return shapely.intersects_xy(areas, rows.lon, rows.lat)
 
 
-def _out_on(fire: Fire) -> np.ndarray:
+def _out_on(fire: LazyCube) -> np.ndarray:
     rows = fire.detections
     if fire.grid.crs is None:
         return np.full(len(rows), fire.day_numbers.stop)

@@ -10,7 +10,7 @@ import shapely
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from wfxr.cube.fire import Fire, Fires
+from wfxr.cube.fire import Fires, LazyCube
 from wfxr.errors import InputError
 
 
@@ -45,7 +45,7 @@ def wsts_folds(years: Sequence[int]) -> Iterator[Fold]:
 
 
 def split_by_ground(
-    fires: Sequence[Fire], share: float = 0.15, seed: int = 0
+    fires: Sequence[LazyCube], share: float = 0.15, seed: int = 0
 ) -> tuple[Fires, Fires]:
     """Training and validation fires, such that none of one overlaps any of the other, ever.
 
@@ -86,8 +86,8 @@ def split_by_ground(
     return Fires([f for f, out in sides if not out]), Fires([f for f, out in sides if out])
 
 
-def _split_by_time(fires: Sequence[Fire]) -> tuple[Fires, Fires]:
-    def without_targets(fire: Fire, days: slice) -> Fire:
+def _split_by_time(fires: Sequence[LazyCube]) -> tuple[Fires, Fires]:
+    def without_targets(fire: LazyCube, days: slice) -> LazyCube:
         return replace(fire, lost=fire.days[days].union(fire.lost))
 
     cuts = [(fire, len(fire.days) * 3 // 4) for fire in fires]
@@ -95,7 +95,7 @@ def _split_by_time(fires: Sequence[Fire]) -> tuple[Fires, Fires]:
     return training, Fires([without_targets(fire, slice(cut)) for fire, cut in cuts])
 
 
-def footprint(fire: Fire) -> list[Any]:
+def footprint(fire: LazyCube) -> list[Any]:
     """What a model file keeps to know a fire again: its days and box, or else its name."""
     days = [f"{day:%Y-%m-%d}" for day in fire.days[[0, -1]]]
     if fire.grid.crs is None or fire.attrs.get("simulated"):
@@ -103,7 +103,7 @@ def footprint(fire: Fire) -> list[Any]:
     return [*days, [round(edge, 2) for edge in fire.grid.lonlat_bounds]]
 
 
-def seen_before(fires: Sequence[Fire], footprints: Sequence[Sequence[Any]]) -> list[str]:
+def seen_before(fires: Sequence[LazyCube], footprints: Sequence[Sequence[Any]]) -> list[str]:
     """The names of the fires that share both ground and days with any of the footprints."""
     everything = [*map(footprint, fires), *footprints]
     placed = [n for n, (_, _, where) in enumerate(everything) if not isinstance(where, str)]

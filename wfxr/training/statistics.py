@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wfxr.cube.fire import Fire
+from wfxr.cube.fire import LazyCube
 from wfxr.cube.variables import Role, is_covariate
 from wfxr.cube.windows import features as encoding
 from wfxr.cube.windows.features import Feature
@@ -14,7 +14,7 @@ from wfxr.errors import InputError
 
 
 def fitted(
-    fires: Sequence[Fire], variables: Sequence[str] | None, kept: Sequence[Feature] = ()
+    fires: Sequence[LazyCube], variables: Sequence[str] | None, kept: Sequence[Feature] = ()
 ) -> tuple[Feature, ...]:
     """The kept features as they are, then the new ones, with the training fires' statistics."""
     shared = [name for name in fires[0].variables if all(name in f.variables for f in fires)]
@@ -37,21 +37,21 @@ def fitted(
     )
 
 
-def _feature(fires: Sequence[Fire], name: str) -> Feature:
+def _feature(fires: Sequence[LazyCube], name: str) -> Feature:
     """One that only some of the fires have is optional."""
     having = [fire.variables[name] for fire in fires if name in fire.variables]
     feature = Feature.of(name, having[0] if having else {})
     return replace(feature, optional=0 < len(having) < len(fires))
 
 
-def pixel_size(fires: Sequence[Fire]) -> float:
+def pixel_size(fires: Sequence[LazyCube]) -> float:
     sizes = {round(size, 3) for fire in fires for size in (fire.grid.dx, fire.grid.dy)}
     if len(sizes) > 1:
         raise InputError(f"The fires have pixels of different sizes: {sorted(sizes)}.")
     return sizes.pop()
 
 
-def check_covariates(fires: Sequence[Fire], features: Sequence[Feature]) -> None:
+def check_covariates(fires: Sequence[LazyCube], features: Sequence[Feature]) -> None:
     needed = [f.name for f in features if f.required and f.kind != "forcing"]
     for fire in fires:
         if missing := [name for name in needed if name not in fire.variables]:
@@ -60,7 +60,7 @@ def check_covariates(fires: Sequence[Fire], features: Sequence[Feature]) -> None
             )
 
 
-def _days(fires: Sequence[Fire], names: list[str]) -> Iterator[Mapping[str, np.ndarray]]:
+def _days(fires: Sequence[LazyCube], names: list[str]) -> Iterator[Mapping[str, np.ndarray]]:
     """Every day of every fire. A covariate that most of them lack is refused at the end."""
     days, empty = 0, Counter[str]()
     for fire in fires:

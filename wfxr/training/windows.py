@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 from xbatcher import BatchGenerator, BatchSchema
 
-from wfxr.cube.fire import Fire
+from wfxr.cube.fire import LazyCube
 from wfxr.cube.space.box import Box
 from wfxr.cube.windows.crops import HISTORY, centroid, window_start
 from wfxr.cube.windows.window import Window
@@ -33,7 +33,7 @@ class Windows:
 
     def __init__(
         self,
-        fires: Sequence[Fire],
+        fires: Sequence[LazyCube],
         variables: Sequence[str],
         *,
         history: int,
@@ -77,7 +77,7 @@ class Windows:
     def fire_number(self, number: int) -> int:
         return int(self._rows[number, 0])
 
-    def fire(self, number: int) -> Fire:
+    def fire(self, number: int) -> LazyCube:
         return self.fires[self.fire_number(number)]
 
     def day(self, number: int) -> int:
@@ -122,7 +122,7 @@ def _starts(extent: int, size: int, overlap: int) -> np.ndarray:
 
 
 def _places(
-    fire: Fire, placement: Placement, usable: np.ndarray, middles: list[np.ndarray], size: int
+    fire: LazyCube, placement: Placement, usable: np.ndarray, middles: list[np.ndarray], size: int
 ) -> Iterator[tuple[int, int, int, int]]:
     """Each window's target day, centre, and the pixel-days that burned in the fire just before."""
     rng = np.random.default_rng(list(fire.name.encode()))

@@ -12,7 +12,7 @@ import xarray as xr
 
 from wfxr.cube.clock import Day, Time, now
 from wfxr.cube.detections import UNTYPED
-from wfxr.cube.fire import Fire, Layers
+from wfxr.cube.fire import Layers, LazyCube
 from wfxr.cube.gridding import views_of
 from wfxr.cube.schema import FOLLOWED, IN_BOX, MARGIN, MAX_PIXELS, with_notes
 from wfxr.cube.space import projection
@@ -151,7 +151,9 @@ def on_grid(detections: Selection, grid: Grid, *, beyond_is_seen: bool = True) -
     satellites = " ".join(sorted(detections.table["satellite"].unique()))
     attrs = {"source": detections.name, "satellites": satellites}
     variables = {name: ATTRS[name] for name in maps}
-    fire = Fire(detections.name, 0, grid, days, variables, Layers(maps), daily, attrs, tables=table)
+    fire = LazyCube(
+        detections.name, 0, grid, days, variables, Layers(maps), daily, attrs, tables=table
+    )
     cube = fire.cube().assign_coords(as_of=((), detections.as_of.as_unit("ns"), AS_OF_ATTRS))
     if (table["acq_type"] == UNTYPED).any():
         cube["static_source"] = static_map(table, detections.as_of, Grid.of(cube))

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
 from wfxr.cube.detections import as_coords
-from wfxr.cube.fire import Fire, Fires
+from wfxr.cube.fire import Fires, LazyCube
 from wfxr.cube.schema import DAY
 from wfxr.cube.space import projection
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
@@ -40,7 +40,7 @@ def find_wildfires(
     date_format: str | None = None,
     by_tile: bool = False,
 ) -> Fires:
-    """One `Fire` for each wildfire in the files, with industry and crop burning left out.
+    """One `LazyCube` for each wildfire in the files, with industry and crop burning left out.
 
     `gaps` is a table of `file` and `date`. On those days only the detections count as seen, and
     they are never targets; but a day with an hour in the column `until` is sound up to that hour.
@@ -50,7 +50,7 @@ def find_wildfires(
     With `by_tile`, each is instead all the heat in a tile of `TILE` degrees, with nothing left out.
     """
     listed = _read_gaps(gaps) if gaps else NO_GAPS
-    fires: list[Fire] = []
+    fires: list[LazyCube] = []
     for files in _series([FirmsFile.read(source, date_format) for source in sources]):
         names = [Path(file.name).name for file in files]
         own = listed[listed["file"].isin(names)]
@@ -104,7 +104,7 @@ class _Series:
         rows = found.rows[~late[found.rows.index]].sort_values("time", kind="stable")
         return cls(name, found.name, rows, found.days, coverage)
 
-    def burns(self, brief_burns: int) -> Iterator[Fire]:
+    def burns(self, brief_burns: int) -> Iterator[LazyCube]:
         wild = replace(self, rows=self.rows[~heat.is_static(self.rows)])
         burns = heat.find_burns(wild.rows)
         # Shuffling detections rather than burns favours the larger ones, which pass for wildfires.
@@ -114,13 +114,13 @@ class _Series:
             is_wildfire = int(burns["wildfire"][members.index[0]])
             yield wild._round(members, str(number), {"wildfire": is_wildfire})
 
-    def tiles(self) -> Iterator[Fire]:
+    def tiles(self) -> Iterator[LazyCube]:
         corners = [(self.rows[name] // TILE * TILE).astype(int) for name in ("lon", "lat")]
         for (west, south), members in self.rows.groupby(corners):
             tile = [int(west), int(south), int(west) + TILE, int(south) + TILE]
             yield self._round(members, f"{west}_{south}", {"tile": tile})
 
-    def _round(self, members: pd.DataFrame, label: str, attrs: dict[str, object]) -> Fire:
+    def _round(self, members: pd.DataFrame, label: str, attrs: dict[str, object]) -> LazyCube:
         """All rows near some, from ten days before those to five after."""
         lon, lat = members["lon"].to_numpy(), members["lat"].to_numpy()
         crs = projection.utm_zone(lon[0], lat[0])
@@ -130,7 +130,7 @@ class _Series:
         days, unseen = self.days[span], self.coverage.unseen[span]
         rows = self.rows.iloc[slice(*self.rows["time"].searchsorted([days[0], days[-1] + DAY]))]
         near = projection.inside(grid.lonlat_bounds, rows["lon"].to_numpy(), rows["lat"].to_numpy())
-        return Fire.from_table(
+        return LazyCube.from_table(
             f"{self.name}_{label}",
             start.year,
             grid,

@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from wfxr.cube import covariates
-from wfxr.cube.fire import Fire
+from wfxr.cube.fire import LazyCube
 from wfxr.cube.space.grid import Grid
 from wfxr.errors import InputError, NoOverlapError
 from wfxr.io.gridded import by_time, open_gridded
@@ -48,7 +48,7 @@ class OwnRasters:
             cube = covariates.add_covariate(cube, raster, name, kind=kind)
         return cube
 
-    def onto(self, fires: Sequence[Fire]) -> list[Fire]:
+    def onto(self, fires: Sequence[LazyCube]) -> list[LazyCube]:
         """Those of the fires that they cover, each with its part of them in memory."""
         names = [*covariates.TERRAIN * (self.terrain is not None), *(n for n, *_ in self.others)]
         covered, reason = [], ""

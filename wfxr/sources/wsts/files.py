@@ -20,7 +20,7 @@ from cachetools import LRUCache, cached
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 
 from wfxr.cube.clock import list_days, parse_day
-from wfxr.cube.fire import Fire, Fires
+from wfxr.cube.fire import Fires, LazyCube
 from wfxr.cube.schema import MAX_DAYS, standardise
 from wfxr.cube.space.grid import LONLAT, PIXEL, Grid, transformer
 from wfxr.cube.variables import OBSERVATIONS, WSTS_COVARIATES
@@ -72,7 +72,7 @@ def open_root(root: Path) -> Fires:
     return Fires(map(open_fire, originals))
 
 
-def open_fire(path: Path) -> Fire:
+def open_fire(path: Path) -> LazyCube:
     if not path.exists():
         _refuse(path, "no such file or folder.")
     read, grid, days, attrs = _open_folder(path) if path.is_dir() else _open_hdf5(path)
@@ -86,7 +86,7 @@ def open_fire(path: Path) -> Fire:
     year = int(folder if re.fullmatch(r"\d{4}", folder) else attrs.pop("year", days[-1].year))
     attrs |= {"source": str(path)} | ({"notes": "\n".join(notes)} if notes else {})
     reader = _Reader(read, days.get_indexer(every_day))
-    return Fire(path.absolute().stem, year, grid, every_day, VARIABLES, reader, attrs=attrs)
+    return LazyCube(path.absolute().stem, year, grid, every_day, VARIABLES, reader, attrs=attrs)
 
 
 def write_wsts(ds: xr.Dataset, folder: str | os.PathLike[str]) -> None:
