@@ -10,6 +10,7 @@ import xarray as xr
 
 import wfxr
 from wfxr.errors import CubeError, InputError, ModelError
+from wfxr.models.devices import torch_threads
 
 SOURCE = """
 import torch, wfxr
@@ -30,6 +31,9 @@ class Edited(torch.nn.Module):
 
     def forward(self, x):
         return shifted(self.last(self.drop(self.hidden(x))))
+
+    def loss_terms(self, x, target):
+        return self(x), target, 0.5 * self.last.weight.square().sum()
 """
 EDITS = [
     ("dilation=1", "dilation=2"),
@@ -37,6 +41,15 @@ EDITS = [
     ("torch.relu", "torch.tanh"),
     ("SCALE = 1.0", "SCALE = 1.0001"),
     ("x - 3", "x - 4"),
+]
+TRAINING_EDITS = [
+    ("0.5 * self.last", "0.7 * self.last"),
+    ("self.drop(self.hidden(x))", "torch.dropout(self.hidden(x), 0.3, self.training)"),
+    (
+        "self.hidden(x))))",
+        "self.hidden(x).detach())))",
+    ),  # the loss stays, and its gradient does not
+    ("super().__init__()", "super().__init__(); self.warmup_steps = 500"),
 ]
 SHORT = wfxr.Recipe(max_steps=1, epochs=1, batch_size=2, validation_windows=2, workers=0)
 
@@ -48,13 +61,35 @@ def train(source, run_dir):
 
 
 def test_only_the_very_same_run_is_reused_and_that_is_said(tmp_path, caplog):
-    for source in (SOURCE, *(SOURCE.replace(*edit) for edit in EDITS)):
+    edits = [*EDITS, *TRAINING_EDITS]
+    for source in (SOURCE, *(SOURCE.replace(*edit) for edit in edits)):
         train(source, tmp_path)
-    assert (
-        len(list(tmp_path.glob("*/finished"))) == 1 + len(EDITS) and "very run" not in caplog.text
-    )
+    assert len(list(tmp_path.glob("*/finished"))) == 1 + len(edits)
+    assert "very run" not in caplog.text
     train(f"# a comment\n{SOURCE}", tmp_path)
     assert "Nothing is trained" in caplog.text
+
+
+def test_a_run_is_known_again_on_more_threads(tmp_path, caplog):
+    fires = [wfxr.simulate(seed, days=6, size=64) for seed in range(2)]
+    options = {"recipe": SHORT, "settings": {"pretrained": ""}, "progress": False}
+    for threads in (1, 2):  # batch norms round differently on each
+        with torch_threads(threads):
+            wfxr.train(fires, "utae-resnet18", run_dir=tmp_path, **options)
+    assert "Nothing is trained" in caplog.text
+
+
+def test_as_model_tells_edited_networks_with_the_same_weights_apart(simulated):
+    windows = wfxr.WindowDataset(simulated, size=32, variables=[])
+
+    def digest(source):
+        exec(source, names := {"__name__": "plugin"})
+        torch.manual_seed(0)
+        return windows.as_model(names["Edited"](len(windows.channels))).digest
+
+    edited = {digest(SOURCE.replace(*edit)) for edit in EDITS}
+    assert len(edited | {digest(SOURCE)}) == 1 + len(EDITS)
+    assert digest(f"# a comment\n{SOURCE}") == digest(SOURCE)
 
 
 def test_a_file_knows_that_its_network_has_been_edited(tmp_path):

@@ -21,6 +21,7 @@ from wfxr.evaluation.batches import Batch, Remembered
 from wfxr.evaluation.ratios import PAST, fill_ratios, forecast_ratios
 from wfxr.evaluation.scores import Scores
 from wfxr.inference.checks import check_fit
+from wfxr.models.baselines import BASELINES
 from wfxr.models.contract import TILE, Predictor, Question, Request, answering
 from wfxr.models.devices import resolve, torch_threads
 from wfxr.models.files import ModelLike, load_model
@@ -34,7 +35,6 @@ from wfxr.training.windows import Windows
 
 Condition = tuple[str, float]  # pixel, block, cloud or last_day; and eta
 CONDITIONS = [(kind, n / 10) for kind in ("pixel", "block") for n in range(9)]
-BASELINES = ("random", "dilation", "persistence", "blur")
 AHEAD = 3  # days
 BATCH = 8
 

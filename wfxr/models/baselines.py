@@ -8,6 +8,8 @@ from wfxr.cube.baselines import BLUR_RADIUS, blur_weights
 from wfxr.models.gated import grow
 from wfxr.models.registry import register
 
+BASELINES = ("random", "dilation", "persistence", "blur")
+
 
 class Baseline(nn.Module):
     takes_unseen = True  # as not burning

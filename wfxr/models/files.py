@@ -1,4 +1,4 @@
-"""Reconstructors and forecasters, from and to model files."""
+"""Reconstructors and forecasters, by name or from model files."""
 
 import os
 import traceback
@@ -9,14 +9,15 @@ from operator import add
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from wfxr.cube.windows.features import Feature
 from wfxr.errors import ModelError
-from wfxr.models import behaviour, container
-from wfxr.models.baselines import Baseline
+from wfxr.models import container
+from wfxr.models.baselines import BASELINES
 from wfxr.models.model import Model
 from wfxr.models.registry import ARCHITECTURES, architecture
-from wfxr.models.stage import Stage, Traits
-from wfxr.models.windowed import WindowForecaster
+from wfxr.models.stage import Stage, Traits, is_built_in
 
 BUNDLED = Path(__file__).parent / "weights"
 # Format 1 left out the settings that were at their defaults, which were these.
@@ -26,6 +27,8 @@ FORMAT_1_DEFAULTS: dict[str, dict[str, Any]] = {
     "maskd3pm": {"steps": 100},
     "utae": {"heads": 4, "dropout": 0.1},
 }
+# Of the spread of a probe's logits. It is well above the rounding of another processor.
+PROBE_TOLERANCE = 1e-3
 
 ModelLike = Model | str | os.PathLike[str]
 
@@ -42,54 +45,25 @@ def load_model(source: ModelLike | Sequence[ModelLike] | None = None) -> Model:
         raise ModelError(f"Expected a model of daily fire maps, not {type(source).__name__}.")
     path = Path(container.local(source))
     if not path.is_file():
-        untrained = (
-            f" Train one: wfxr train DATA --model {path}." if str(path) in ARCHITECTURES else ""
-        )
-        raise ModelError(f"{path}: not a model file, nor one of {', '.join(names())}.{untrained}")
+        hint = f" Train one: wfxr train DATA --model {path}." if str(path) in ARCHITECTURES else ""
+        raise ModelError(f"{path}: not a model file, nor one of {', '.join(names())}.{hint}")
     return _read(path)
-
-
-def save_model(model: Model, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-    if any(isinstance(stage, WindowForecaster) for stage in model.stages):
-        raise ModelError(
-            f"{model.name} is a network of your own loop, which wfxr cannot build again. Save its "
-            "state_dict and windows.save_statistics, and call as_model on those later."
-        )
-    stages = [
-        {
-            "role": stage.role,
-            "architecture": stage.architecture,
-            "settings": stage.settings,
-            "traits": asdict(stage.traits),
-            "features": [asdict(feature) for feature in stage.features],
-            "pixel_size": stage.pixel_size,
-            "calibration": stage.calibration,
-            "threshold": stage.threshold,
-            "trained_on": stage.trained_on,
-            "probe": None if _is_built_in(stage.architecture) else behaviour.probe(stage),
-        }
-        for stage in model.stages
-    ]
-    networks = [stage.network for stage in model.stages]
-    container.write(path, "stages", stages, networks, overwrite=overwrite)
 
 
 def is_model(name: str) -> bool:
     """Whether a word on the command line names a model rather than data."""
-    return name.endswith(".safetensors") or (
-        name in {*names(), *ARCHITECTURES} and not Path(name).exists()
-    )
+    is_known = name in names() or name in ARCHITECTURES
+    return name.endswith(".safetensors") or (is_known and not Path(name).exists())
 
 
 def names() -> list[str]:
-    classes = {name: spec.network for name, spec in ARCHITECTURES.items()}
-    baselines = [name for name, cls in classes.items() if Baseline in getattr(cls, "__mro__", ())]
-    return ["default", "two-stage", *baselines]
+    """The models that `load_model` knows by name."""
+    return ["default", "two-stage", *BASELINES]
 
 
 @cache
 def _by_name(name: str) -> Model:
-    if name in ARCHITECTURES:
+    if name in BASELINES:
         return Model.of(name, architecture(name).build({}))
     return _read(BUNDLED / f"{name}.safetensors")
 
@@ -112,7 +86,7 @@ def _stage(entry: dict[str, Any], weights: container.Weights) -> Stage:
             lambda: spec.build(settings, features).network, settings, weights
         )
     except Exception as error:
-        if isinstance(error, ModelError) or _is_built_in(name):
+        if isinstance(error, ModelError) or is_built_in(spec.network):
             raise
         own = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "__init__"]
         where = f", at {own[0].filename}:{own[0].lineno}" if own else ""
@@ -134,7 +108,7 @@ def _stage(entry: dict[str, Any], weights: container.Weights) -> Stage:
         threshold=float(entry["threshold"]),
         trained_on=dict(entry["trained_on"]),
     )
-    if entry.get("probe") and not behaviour.agrees(stage, entry["probe"]):
+    if entry.get("probe") and not _answers_as_saved(stage, entry["probe"]):
         raise ModelError(
             f"your architecture {name} no longer computes what it did when this file was saved. "
             "Load it with the code as it was then, or train it again."
@@ -142,5 +116,5 @@ def _stage(entry: dict[str, Any], weights: container.Weights) -> Stage:
     return stage
 
 
-def _is_built_in(name: str) -> bool:
-    return architecture(name).network.__module__.startswith("wfxr.")
+def _answers_as_saved(stage: Stage, saved: list[float]) -> bool:
+    return np.allclose(stage.probe(), saved, 1e-4, PROBE_TOLERANCE * np.ptp(saved) + 1e-5)

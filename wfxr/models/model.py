@@ -10,6 +10,7 @@ from functools import cached_property
 
 from wfxr.cube.variables import is_covariate
 from wfxr.errors import ModelError
+from wfxr.models import container
 from wfxr.models.contract import Predictor, Question, answering
 from wfxr.models.devices import check_name
 from wfxr.models.pipeline import Pipeline
@@ -139,9 +140,9 @@ class Model:
         Examples:
             >>> wfxr.load_model().save("copy.safetensors")
         """
-        from wfxr.models.files import save_model
-
-        save_model(self, path, overwrite=overwrite)
+        descriptions = [stage.description() for stage in self.stages]
+        networks = [stage.network for stage in self.stages]
+        container.write(path, "stages", descriptions, networks, overwrite=overwrite)
 
     def __repr__(self) -> str:
         lines = [f"<Model {self.name}>"]

@@ -9,7 +9,7 @@ from torch import nn
 
 from wfxr.cube.windows.features import Feature
 from wfxr.errors import ModelError
-from wfxr.models.stage import DailyJoint, Forecaster, Reconstructor, Stage, Traits
+from wfxr.models.stage import DailyJoint, Forecaster, Reconstructor, Stage, Traits, is_built_in
 
 Network = TypeVar("Network", bound=type[nn.Module])
 Sizes = Mapping[str, Mapping[str, Any]]
@@ -29,10 +29,9 @@ class Architecture:
         """
         parameters = list(inspect.signature(self.network).parameters.values())[1:]
         plain = (bool, int, float, str, list, tuple)
-        settings = {p.name: p.default for p in parameters if type(p.default) in plain} | {
-            **settings
-        }
-        settings = {k: list(v) if isinstance(v, tuple) else v for k, v in sorted(settings.items())}
+        defaults = {p.name: p.default for p in parameters if type(p.default) in plain}
+        chosen = sorted({**defaults, **settings}.items())
+        settings = {name: list(v) if isinstance(v, tuple) else v for name, v in chosen}
         channels = sum(len(feature.channels) for feature in features) + self.stage.fire_channels
         network = self.network(channels, **settings)
         return self.stage(self.name, settings, tuple(features), network, Traits.of(network))
@@ -75,7 +74,7 @@ def register_stage(
     name: str, stage: type[Stage], sizes: Sizes | None
 ) -> Callable[[Network], Network]:
     def add(cls: Network) -> Network:
-        if name in ARCHITECTURES and ARCHITECTURES[name].network.__module__.startswith("wfxr."):
+        if name in ARCHITECTURES and is_built_in(ARCHITECTURES[name].network):
             raise ModelError(f"{name!r} is a built-in architecture; choose another name.")
         ARCHITECTURES[name] = Architecture(name, stage, cls, sizes or {"small": {}, "paper": {}})
         return cls

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from wfxr.cube.noise import uniform
 from wfxr.cube.variables import DETECTIONS
 from wfxr.cube.windows import features as encoding
 from wfxr.cube.windows.features import Feature
@@ -20,6 +21,9 @@ from wfxr.cube.windows.window import Window
 from wfxr.errors import ModelError
 from wfxr.models import devices
 from wfxr.models.contract import TILE, Output, Reads, Request, days_ahead, filled_days
+
+PROBED_LOGITS = 64
+SCALARS = (bool, int, float, str)
 
 
 @dataclass(frozen=True)
@@ -152,6 +156,34 @@ class Stage(ABC):
     def places(self, outputs: Sequence[Output]) -> list[int]:
         return [self.gives.index(output) for output in outputs]
 
+    def probe(self) -> list[float]:
+        """Some of the network's logits for an input of noise, which is the same in every release.
+
+        They tell whether a network that wfxr did not write still computes what it did.
+        """
+        shape = 1, *self.input_shape, TILE, TILE
+        x = 4 * uniform(np.arange(np.prod(shape))).reshape(shape) - 2
+        with torch.random.fork_rng(devices=[]), replace(self, device="cpu").running() as (stage, _):
+            torch.default_generator.manual_seed(0)
+            logits = stage.logits(torch.from_numpy(x)).flatten().numpy()
+        chosen = (uniform(1, np.arange(PROBED_LOGITS)) * len(logits)).astype(int)
+        return np.nan_to_num(logits[chosen], posinf=0, neginf=0).tolist()
+
+    def description(self) -> dict[str, Any]:
+        """All that a model file keeps of the stage beside its weights."""
+        return {
+            "role": self.role,
+            "architecture": self.architecture,
+            "settings": self.settings,
+            "traits": asdict(self.traits),
+            "features": [asdict(feature) for feature in self.features],
+            "pixel_size": self.pixel_size,
+            "calibration": self.calibration,
+            "threshold": self.threshold,
+            "trained_on": self.trained_on,
+            "probe": None if is_built_in(type(self.network)) else self.probe(),
+        }
+
     @contextmanager
     def running(self) -> Iterator[tuple[Self, str]]:
         """Yield the stage with its network ready to predict, and the device that it is on."""
@@ -233,6 +265,19 @@ class DailyJoint(Stage):
         outputs = x.new_tensor([0.4] * traits.filled + [1] + [0.15] * (traits.leads - 1))
         seen_fire = x[:, traits.history - traits.filled : traits.history].sum(dim=(1, 2, 3))
         return (outputs * (1 + seen_fire[:, None] / 30) ** -0.5)[..., None, None]
+
+
+def is_built_in(network: Callable[..., nn.Module]) -> bool:
+    """Whether a network's class is one of wfxr's own."""
+    return network.__module__.startswith("wfxr.")
+
+
+def layer_settings(network: nn.Module) -> list[Any]:
+    """Each layer's class, and the numbers and texts that it holds, such as a dropout rate."""
+    return [
+        (type(layer).__name__, [item for item in vars(layer).items() if type(item[1]) in SCALARS])
+        for layer in network.modules()
+    ]
 
 
 def channels_last(x: Tensor) -> Tensor:

@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 import torch
 import xarray as xr
-from dask.base import tokenize
 from torch import Tensor, nn
 from torch.utils.data import Dataset
 from xbatcher import BatchGenerator
@@ -27,10 +26,9 @@ from wfxr.cube.windows.window import Window
 from wfxr.errors import InputError, ModelError
 from wfxr.io.paths import reading
 from wfxr.io.staging import staged
-from wfxr.models import behaviour
 from wfxr.models.contract import TILE, days_ahead
 from wfxr.models.model import Model
-from wfxr.models.stage import Traits
+from wfxr.models.stage import Traits, layer_settings
 from wfxr.models.windowed import WindowForecaster
 from wfxr.sources.collections import Data, open_fires
 from wfxr.training import augment, occlusion, statistics
@@ -223,13 +221,13 @@ class WindowDataset(Dataset):
             trained_on={"summary": "windows of your own", "fires": list(map(footprint, fires))},
         )
         try:
-            answers = np.round(behaviour.probe(stage), 3)
+            answers = stage.probe()
         except RuntimeError as error:
             shape = "batch", *stage.input_shape, TILE, TILE
             raise ModelError(
                 f"The network cannot take inputs of the shape {shape}: {error}"
             ) from error
-        stage = replace(stage, settings={"code": tokenize(behaviour.code_of(network), answers)})
+        stage = replace(stage, settings={"answers": answers, "layers": layer_settings(network)})
         return Model.of(name or stage.architecture, stage)
 
     def save_statistics(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:

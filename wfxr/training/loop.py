@@ -3,25 +3,29 @@
 import logging
 import os
 import tempfile
+import uuid
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import lightning
+import numpy as np
 import pandas as pd
 import torch
 from lightning.pytorch import callbacks
 from lightning.pytorch.loggers import CSVLogger
 
+from wfxr.io.staging import staged
 from wfxr.plot.charts import loss_curves
 from wfxr.training.hardware import trainer_options
 from wfxr.training.module import TrainingModule
 from wfxr.training.recipe import Recipe
 from wfxr.training.task import TrainingTask
 
+FIRST_STEP = "first_step.txt"
+ROUNDING = 2e-5  # the share by which processors may differ on a loss or a gradient
 log = logging.getLogger(__name__)
 
 
@@ -35,8 +39,7 @@ def run(
 
 
 def _run(module: TrainingModule, run_dir: Path, progress: bool) -> None:
-    # A run has a folder of its own, so that another run's checkpoint is never resumed.
-    folder = run_dir / module.task.identity(replace(module.recipe, workers=None, device=None))
+    folder = _folder_of(module.task, module.recipe, run_dir)
     last, finished = folder / "last.ckpt", folder / "finished"
     if finished.exists():
         log.warning("Nothing is trained: this very run finished earlier, in %s.", folder)
@@ -57,6 +60,22 @@ def _run(module: TrainingModule, run_dir: Path, progress: bool) -> None:
     history = logs.groupby("step", as_index=False).last().drop(columns="epoch")
     history.to_csv(run_dir / "history.csv", index=False)
     loss_curves(history).savefig(run_dir / "loss.png")
+
+
+def _folder_of(task: TrainingTask, recipe: Recipe, run_dir: Path) -> Path:
+    """The folder of this very run, so that another run's checkpoint is never resumed.
+
+    Runs with one digest are told apart by their first step. That is compared, not hashed, since
+    its last digits depend on the processor.
+    """
+    digest, step = task.digest(recipe), task.first_step()
+    for record in run_dir.glob(f"{digest}-*/{FIRST_STEP}"):
+        if np.allclose(step, np.loadtxt(record), ROUNDING, ROUNDING * np.median(step)):
+            return record.parent
+    folder = run_dir / f"{digest}-{uuid.uuid4().hex[:6]}"
+    with staged(folder / FIRST_STEP, overwrite=False) as draft:
+        np.savetxt(draft, step)
+    return folder
 
 
 def _trainer(module: TrainingModule, folder: Path, progress: bool) -> lightning.Trainer:

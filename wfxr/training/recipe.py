@@ -1,6 +1,6 @@
 """How a network is optimised."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 from wfxr.errors import InputError
@@ -34,6 +34,11 @@ class Recipe:
     devices: int | None = None  # by default, every GPU
     workers: int | None = None  # loader processes; by default one a spare core, where they fork
     seed: int = 0
+
+
+def deciding(recipe: Recipe) -> dict[str, Any]:
+    """The settings that decide a run's result: all but where it takes place."""
+    return {key: value for key, value in asdict(recipe).items() if key not in ("workers", "device")}
 
 
 def amended(recipe: Recipe, **changes: Any) -> Recipe:

@@ -6,11 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils.data import default_collate
 
-from wfxr.models.behaviour import code_of
+from wfxr.models.devices import torch_threads
+from wfxr.models.stage import layer_settings
+from wfxr.training.recipe import Recipe, deciding
 from wfxr.version import __version__
 
 
@@ -26,9 +29,9 @@ class TrainingTask:
     facts: Any  # all else that decides the result
     logits: Callable[[Tensor], Tensor] | None = None  # of a batch's inputs, to keep the best AP
 
-    def identity(self, *more: Any) -> str:
-        """A digest of the starting weights, the data, the network's code and what that computes."""
-        facts = self.facts, code_of(self.network), self._first_step(), __version__, more
+    def digest(self, recipe: Recipe) -> str:
+        """A digest of the recipe, the data, and the layers with their starting weights."""
+        facts = self.facts, deciding(recipe), layer_settings(self.network), __version__
         digest = hashlib.sha256(repr(facts).encode())
         for weights in self.network.state_dict().values():
             digest.update(weights.cpu().numpy().tobytes())
@@ -37,13 +40,17 @@ class TrainingTask:
                 digest.update(b"".join(part.tobytes() for part in samples[number]))
         return digest.hexdigest()[:12]
 
-    def _first_step(self) -> list[str]:
-        """The loss and the size of its gradient, to a few digits. The network is left as it was."""
+    def first_step(self) -> np.ndarray:
+        """The loss of a seeded training step, then the size of each parameter's gradient.
+
+        An edit to the network's code or to its loss changes these. It is left as it was.
+        """
         before = copy.deepcopy(self.network.state_dict())
         weights = [each for each in self.network.parameters() if each.requires_grad]
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        # On one thread, as sums that are split among threads round differently.
+        with torch.random.fork_rng(devices=[]), torch.enable_grad(), torch_threads(1):
             torch.default_generator.manual_seed(0)
             loss = self.loss(*default_collate([self.training[number] for number in range(2)]))
             slopes = torch.autograd.grad(loss, weights, materialize_grads=True)
         self.network.load_state_dict(before)
-        return [f"{value:.3g}" for value in (loss.detach(), nn.utils.get_total_norm(slopes))]
+        return np.array([loss.item(), *(slope.norm().item() for slope in slopes)])

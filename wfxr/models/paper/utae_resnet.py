@@ -1,6 +1,7 @@
 """U-TAE on an ImageNet ResNet-18, which holds the record on WSTS (Lahrichi et al., 2025)."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import ClassVar
 
 import torch
@@ -20,14 +21,10 @@ class BasicBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         stride = outputs // inputs
-        self.conv1, self.bn1 = (
-            nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False),
-            nn.BatchNorm2d(outputs),
-        )
-        self.conv2, self.bn2 = (
-            nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False),
-            nn.BatchNorm2d(outputs),
-        )
+        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+        self.bn1 = nn.BatchNorm2d(outputs)
+        self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
+        self.bn2 = nn.BatchNorm2d(outputs)
         halving = nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs)
         self.downsample = nn.Sequential(*halving) if stride > 1 else nn.Identity()
 
@@ -40,15 +37,11 @@ class ResNet18(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.conv1, self.bn1 = (
-            nn.Conv2d(channels, WIDTHS[0], 7, 2, 3, bias=False),
-            nn.BatchNorm2d(WIDTHS[0]),
-        )
-        for number in range(1, len(WIDTHS)):
-            inputs, width = WIDTHS[number - 1 : number + 1]
-            self.add_module(
-                f"layer{number}", nn.Sequential(BasicBlock(inputs, width), BasicBlock(width, width))
-            )
+        self.conv1 = nn.Conv2d(channels, WIDTHS[0], 7, 2, 3, bias=False)
+        self.bn1 = nn.BatchNorm2d(WIDTHS[0])
+        for number, (inputs, width) in enumerate(pairwise(WIDTHS), start=1):
+            layer = nn.Sequential(BasicBlock(inputs, width), BasicBlock(width, width))
+            self.add_module(f"layer{number}", layer)
 
     def forward(self, x: Tensor) -> list[Tensor]:
         maps = [F.relu(self.bn1(self.conv1(x)))]
@@ -104,9 +97,8 @@ class UTAEResNet18(nn.Module):
             return
         weights = {k: v for k, v in load_file(_fetched(self.pretrained)).items() if "fc." not in k}
         channels = self.encoder.conv1.in_channels
-        weights["conv1.weight"] = (
-            weights["conv1.weight"][:, torch.arange(channels) % 3] * 3 / channels
-        )
+        colours = torch.arange(channels) % 3
+        weights["conv1.weight"] = weights["conv1.weight"][:, colours] * 3 / channels
         self.encoder.load_state_dict(weights)
 
 
