@@ -79,3 +79,8 @@ def test_on_a_phone_it_has_room_a_scar_a_true_scale_and_named_rings(page, firms_
     page.mouse.move(*start)
     page.get_by_text("no. 1").wait_for()
     assert not page.get_by_text("@kind").count()
+
+
+def test_the_map_of_a_forecast_is_headed_by_its_caution(simulated):
+    page = simulated.fire.forecast().fire.explore(simulated, basemap=None).html
+    assert "SIMULATED. A research forecast, not a basis for evacuation." in page

@@ -1,17 +1,23 @@
-"""A batch of windows and its masks."""
+"""A batch of windows, its masks, and each window's share of each score."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import torch
 
 from wfxr.cube.hiding import masks
+from wfxr.cube.windows.crops import HISTORY
 from wfxr.cube.windows.window import Window
 from wfxr.errors import InputError
-from wfxr.models.contract import TILE, Output, Predictor, Reads, Request
+from wfxr.evaluation import metrics
+from wfxr.evaluation.scores import Ratio
+from wfxr.models.contract import TILE, Output, Predictor, Request, days_ahead
+from wfxr.models.pipeline import passes
+from wfxr.models.stage import Stage
+
+NEW_AFTER_DAYS = 10  # without a detection, which make ground new
 
 
 @dataclass
@@ -29,53 +35,89 @@ class Batch:
         self.shape = len(self.windows), self.days, TILE, TILE
         self.clean: dict[str, np.ndarray] = {}  # each forecaster's output with nothing hidden
 
-    def rng(self, stream: int) -> np.random.Generator:
-        return np.random.default_rng([*self.keys, stream])
-
     @cached_property
     def block_order(self) -> np.ndarray:
-        rng, frames = self.rng(1), range(self.shape[0] * self.days)
-        return np.reshape([masks.block_order((TILE, TILE), 1, rng) for _ in frames], self.shape)
+        rng = np.random.default_rng([*self.keys, 1])
+        return self._by_frame(lambda _: masks.block_order((TILE, TILE), 1, rng))
 
     def mask(self, kind: str, eta: float) -> np.ndarray:
+        """(window, day, y, x): true where hidden."""
         if kind == "pixel":
-            return self.rng(0).random(self.shape, "float32") < eta
+            return np.random.default_rng([*self.keys, 0]).random(self.shape, "float32") < eta
         if kind == "block":
             return self.block_order < eta
         if kind == "cloud":
-            frames = range(self.shape[0] * self.days)
-            return np.reshape(
-                [masks.mask("cloud", eta, (*self.keys, n), (TILE, TILE)) for n in frames],
-                self.shape,
-            )
+            return self._by_frame(lambda n: masks.mask("cloud", eta, (*self.keys, n), (TILE, TILE)))
         if kind == "last_day":
-            return np.broadcast_to(
-                np.arange(self.days)[:, None, None] == self.days - 1, self.shape
-            ) & (eta > 0)
+            hidden = np.zeros(self.shape, bool)
+            hidden[:, -1] = eta > 0
+            return hidden
         raise InputError(f"The kind of mask is pixel, block, cloud or last_day, not {kind!r}.")
 
+    def _by_frame(self, draw: Callable[[int], np.ndarray]) -> np.ndarray:
+        return np.reshape([draw(n) for n in range(len(self.windows) * self.days)], self.shape)
 
-@dataclass(frozen=True)
+
 class Remembered:
     """A `Predictor` for one batch under one mask, which several pipelines can share."""
 
-    stage: Predictor
-    answers: dict[float, np.ndarray] = field(default_factory=dict)
-
-    @property
-    def reads(self) -> Reads:
-        return self.stage.reads
-
-    @property
-    def gives(self) -> tuple[Output, ...]:
-        return self.stage.gives
+    def __init__(self, stage: Predictor) -> None:
+        self.stage, self.reads, self.gives = stage, stage.reads, stage.gives
+        self.answers: dict[float, np.ndarray] = {}  # by issue time
 
     def receptive_field(self, outputs: Sequence[Output]) -> int:
         return self.stage.receptive_field(outputs)
 
     def predict(self, windows: Sequence[Window], request: Request) -> np.ndarray:
         if (issued := windows[0].issued) not in self.answers:
-            self.answers[issued] = self.stage.predict(
-                windows, Request(self.gives, seed=request.seed)
-            )
+            everything = Request(self.gives, seed=request.seed)
+            self.answers[issued] = self.stage.predict(windows, everything)
         return self.answers[issued][:, [self.gives.index(output) for output in request.outputs]]
+
+
+def _raw_half(stage: Stage, outputs: Sequence[Output]) -> np.ndarray:
+    """For each output, the probability at which the uncalibrated network says 0.5."""
+    return stage.calibrate(torch.zeros(len(outputs), 1, 1), outputs).numpy()
+
+
+def fill_ratios(
+    stage: Stage, probability: np.ndarray, truth: np.ndarray, hidden: np.ndarray
+) -> dict[str, Ratio]:
+    """The scores of a reconstruction, (window, day, y, x), over its hidden pixels."""
+    newest_first = [output for _, outputs in passes(stage, HISTORY) for output in outputs[::-1]]
+    guess = probability >= stage.threshold
+    raw_guess = probability > _raw_half(stage, newest_first[::-1])
+    wrong, negatives = metrics.false_positives(guess, truth, hidden)
+
+    def mean_dice(guess: np.ndarray, frames: np.ndarray) -> Ratio:
+        return (metrics.dice(guess, truth, hidden) * frames).sum(1), frames.sum(1)
+
+    return {
+        "dice": mean_dice(guess, (truth & hidden).any(metrics.MAP)),
+        "dice_paper": mean_dice(raw_guess, hidden.any(metrics.MAP)),
+        "fill_fpr": (wrong.sum(1), negatives.sum(1)),
+    }
+
+
+def forecast_ratios(stage: Stage, probability: np.ndarray, batch: Batch) -> dict[str, Ratio]:
+    def mean_ap(lead: int, where: np.ndarray | bool = True) -> Ratio:
+        day = batch.days + lead
+        # A model that forecasts one day is held to that forecast on later days too.
+        forecast = probability[:, min(lead, probability.shape[1] - 1)]
+        windows = zip(forecast, batch.burning[:, day], batch.known[:, day] & where, strict=True)
+        each = np.array([metrics.average_precision(p[w], t[w]) for p, t, w in windows])
+        return np.nan_to_num(each), np.isfinite(each)
+
+    known = batch.known[:, batch.days]
+    truth, tomorrow = batch.burning[:, batch.days] & known, probability[:, 0] * known
+    burned, pixels = truth.sum(metrics.MAP), known.sum(metrics.MAP)
+    return {
+        "ap": mean_ap(0),
+        "ap_new": mean_ap(0, ~batch.burning[:, batch.days - NEW_AFTER_DAYS : batch.days].any(1)),
+        "ap_day2": mean_ap(1),
+        "ap_day3": mean_ap(2),
+        "fpr": metrics.false_positives(tomorrow > _raw_half(stage, days_ahead(1))[0], truth, known),
+        "expected_over_burned": (tomorrow.sum(metrics.MAP), burned),
+        "brier_skill": (((tomorrow - truth) ** 2).sum(metrics.MAP), pixels),
+        "base_rate": (burned, pixels),
+    }

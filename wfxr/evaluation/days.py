@@ -16,7 +16,7 @@ from wfxr.cube.windows.crops import HISTORY
 from wfxr.evaluation.tally import Tally, burning, tally
 from wfxr.evaluation.truth import (
     NO_HISTORY,
-    RUN,
+    RUN_PIXELS,
     Pending,
     Unfit,
     check_gaps,
@@ -24,7 +24,7 @@ from wfxr.evaluation.truth import (
     presumed_seen,
 )
 
-BESIDE = 48  # pixels beside a box, within which fire is noted
+BESIDE_PIXELS = 48  # beside a box, within which fire is noted
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,14 +49,10 @@ class Days:
         if issued < days[0]:
             raise Unfit(NO_HISTORY)
         past = self.cube.active_fire.sel(time=slice(issued - (HISTORY - 1) * DAY, issued))
-        counts = tally(
-            entry.fire_probability, past, self.cube.active_fire.sel(time=slice(day, day))
-        )
-        notes += (
-            check_views(counts, day, self.allow_incomplete)
-            + self._count_off_grid(counts, day)
-            + doubtful
-        )
+        then = self.cube.active_fire.sel(time=slice(day, day))
+        counts = tally(entry.fire_probability, past, then)
+        notes += check_views(counts, day, self.allow_incomplete)
+        notes += self._count_off_grid(counts, day) + doubtful
         if len(lacking := pd.date_range(end=issued, periods=HISTORY).difference(days)):
             notes.append(f"The blurred history lacks {list_days(lacking)}.")
         table = counts.scores().assign(complete=not doubtful)
@@ -78,12 +74,10 @@ class Days:
 
     def _count_off_grid(self, counts: Tally, day: pd.Timestamp) -> list[str]:
         """Fire off a grid that followed the detections was missed. Beside a box, it is noted."""
-        grid, truth, followed = (
-            Grid.of(self.archive),
-            Grid.of(self.wide),
-            follows_detections(self.archive),
-        )
-        if (area := grid.box.pad(RUN if followed else BESIDE) & truth.box) == grid.box & truth.box:
+        grid, truth = Grid.of(self.archive), Grid.of(self.wide)
+        followed = follows_detections(self.archive)
+        area = grid.box.pad(RUN_PIXELS if followed else BESIDE_PIXELS) & truth.box
+        if area == grid.box & truth.box:
             return []
         fire = self.wide.active_fire.sel(time=slice(day, day))[:, *area.within(truth.box)]
         _, rows, cols = burning(sparse_source(fire.data) or fire.data)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.fire import LazyCube
+from wfxr.cube.fire import Fires, LazyCube
 from wfxr.cube.windows.crops import HISTORY
 from wfxr.evaluation.metrics import ScoreHistogram
 from wfxr.evaluation.protocol import CONDITIONS, Condition, score_windows, windows_for
@@ -47,10 +47,7 @@ def cross_validate(
     fires, scores, pooled = open_fires(data), Scores(), {}
     scheme = leave_one_year_out if folds == "year" else wsts_folds
     for fold in scheme(fires.years):
-        models = [
-            _trained(fires, name, fold, Path(runs, fold.name, name), training)
-            for name in architectures
-        ]
+        models = [_trained(fires, name, fold, Path(runs), training) for name in architectures]
         test = fires.filter(years=fold.test)
         score_windows(scores, windows_for(test, models, max_windows, 0), models, conditions)
         pooled[fold.name] = whole_image_ap(test, models)
@@ -68,13 +65,9 @@ def whole_image_ap(fires: Sequence[LazyCube], models: Sequence[Model]) -> dict[s
     names = {name for model in forecasters.values() for name in model.stages[0].reads.variables}
     pools = {name: ScoreHistogram() for name in forecasters}
     for fire in fires:
-        spans = (slice(size % 32 // 2, size - (size % 32 + 1) // 2) for size in fire.grid.shape)
-        cube = fire.cube()
-        cube = (
-            cube[[name for name in cube if name in names]]
-            .isel(dict(zip("yx", spans, strict=True)))
-            .load()
-        )
+        y, x = (slice(size % 32 // 2, size - (size % 32 + 1) // 2) for size in fire.grid.shape)
+        cube = fire.cube().isel(y=y, x=x)
+        cube = cube[[name for name in cube if name in names]].load()
         zero_filled = cube.assign(active_fire=cube.active_fire.fillna(0))
         for day in np.flatnonzero(fire.whole_days[HISTORY:]) + HISTORY:
             truth = cube.active_fire.values[day]
@@ -87,12 +80,11 @@ def whole_image_ap(fires: Sequence[LazyCube], models: Sequence[Model]) -> dict[s
     return {name: pool.average_precision() for name, pool in pools.items()}
 
 
-def _trained(fires: Any, name: str, fold: Fold, run_dir: Path, training: dict[str, Any]) -> Model:
-    validation = fires.filter(years=fold.validation) or None
+def _trained(fires: Fires, name: str, fold: Fold, runs: Path, training: dict[str, Any]) -> Model:
+    own, validation = fires.filter(years=fold.train), fires.filter(years=fold.validation)
+    run_dir = runs / fold.name / name
     if training.get("size", "small") not in architecture(name).sizes:  # `joint` has one size
         training = training | {"size": "small"}
-    model = train(
-        fires.filter(years=fold.train), name, validation=validation, run_dir=run_dir, **training
-    )
+    model = train(own, name, validation=validation, run_dir=run_dir, **training)
     model.save(run_dir.with_suffix(".safetensors"), overwrite=True)
     return model.on(training.get("device"))

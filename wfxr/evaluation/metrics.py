@@ -70,6 +70,5 @@ class ScoreHistogram:
     def precision(pixels: np.ndarray, burned: np.ndarray) -> float:
         """The average precision, from counts by bin."""
         hits, guesses = np.cumsum(burned[::-1]), np.cumsum(pixels[::-1])
-        return (
-            float(burned[::-1] @ (hits / np.maximum(guesses, 1)) / hits[-1]) if hits[-1] else np.nan
-        )
+        precisions = hits / np.maximum(guesses, 1)
+        return float(burned[::-1] @ precisions / hits[-1]) if hits[-1] else np.nan

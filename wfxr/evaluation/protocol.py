@@ -1,7 +1,5 @@
 """The paper's benchmark: crop, corrupt, reconstruct, forecast, all on the same masks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -17,8 +15,7 @@ from wfxr.cube.windows.crops import HISTORY, scenario_index
 from wfxr.cube.windows.window import Window
 from wfxr.errors import InputError, ModelError
 from wfxr.evaluation import metrics
-from wfxr.evaluation.batches import Batch, Remembered
-from wfxr.evaluation.ratios import PAST, fill_ratios, forecast_ratios
+from wfxr.evaluation.batches import NEW_AFTER_DAYS, Batch, Remembered, fill_ratios, forecast_ratios
 from wfxr.evaluation.scores import Scores
 from wfxr.inference.checks import check_fit
 from wfxr.models.baselines import BASELINES
@@ -35,8 +32,8 @@ from wfxr.training.windows import Windows
 
 Condition = tuple[str, float]  # pixel, block, cloud or last_day; and eta
 CONDITIONS = [(kind, n / 10) for kind in ("pixel", "block") for n in range(9)]
-AHEAD = 3  # days
-BATCH = 8
+LEADS = 3  # days ahead that are scored
+BATCH_WINDOWS = 8
 
 
 def evaluate(
@@ -99,25 +96,20 @@ def windows_for(
     fires: Sequence[LazyCube], models: Sequence[Model], most: int | None, seed: int
 ) -> Windows:
     """The paper's windows: one for each day that has five before it."""
-    stages = [stage for model in models for stage in model.stages]
+    names, history = ["active_fire"], NEW_AFTER_DAYS
     for model in models:
         for stage in model.stages:
             check_fit(fires[0].cube(), stage.reads, model.name)
-    names = dict.fromkeys(
-        ["active_fire", *(name for stage in stages for name in stage.reads.variables)]
-    )
-    history = max([PAST, *(stage.reads.days for stage in stages)])
-    windows = Windows(
-        fires, list(names), history=history, leads=AHEAD, size=TILE, placement="centroid"
-    )
+            names += stage.reads.variables
+            history = max(history, stage.reads.days)
+    windows = Windows(fires, names, history=history, leads=LEADS, size=TILE, placement="centroid")
     index = windows.index[windows.index["day"] >= HISTORY]
     if index.empty or (most is not None and most < 1):
         raise InputError(
             f"There is nothing to score: that needs a whole day after {HISTORY} others."
         )
-    return windows.subset(
-        index.sample(min(most or len(index), len(index)), random_state=seed).sort_index()
-    )
+    count = min(most or len(index), len(index))
+    return windows.subset(index.sample(count, random_state=seed).sort_index())
 
 
 def score_windows(
@@ -146,8 +138,8 @@ def score_windows(
     is_on_cpu = all(resolve(stage.device) == "cpu" for model in models for stage in model.stages)
     # Small batches keep more cores busy side by side than one after another.
     threads = min(cores, len(conditions)) if is_on_cpu else 1
-    for start in range(0, len(windows), BATCH):
-        index = windows.index[start : start + BATCH]
+    for start in range(0, len(windows), BATCH_WINDOWS):
+        index = windows.index[start : start + BATCH_WINDOWS]
         rng = np.random.default_rng([seed, start])
         read = [windows.read(n, rng.integers(-shift, shift + 1, 2).tolist()) for n in index.index]
         batch = Batch(read, windows.history, (seed, start))

@@ -85,12 +85,10 @@ def as_table(results: xr.Dataset) -> pd.DataFrame:
 
 def headline(results: xr.Dataset) -> str:
     """Dice and AP at three levels of hiding, for a terminal."""
-    table = as_table(results).query(
-        "subset == 'all' and metric in ('dice', 'ap') and eta in (0, 0.3, 0.8)"
-    )
-    wide = table.pivot_table("value", ["metric", "model"], ["kind", "eta"], sort=False).sort_index(
-        level=0, sort_remaining=False
-    )
+    table = as_table(results).query("subset == 'all' and metric in ('dice', 'ap')")
+    table = table[table["eta"].isin([0, 0.3, 0.8])]
+    wide = table.pivot_table("value", ["metric", "model"], ["kind", "eta"], sort=False)
+    wide = wide.sort_index(level=0, sort_remaining=False)
     kind = "simulated fires" if "simulated" in results.attrs else "fires"
     fires = f"{results.attrs['fires']} {kind}"
     return f"{results.attrs['windows']} windows of {fires}\n{wide.round(3).to_string(na_rep='-')}"
@@ -98,23 +96,19 @@ def headline(results: xr.Dataset) -> str:
 
 def _page(results: xr.Dataset) -> str:
     table = as_table(results)
+    dice = charts.against_eta(table, "dice", "all")
+    ap = charts.against_eta(table, "ap", "fire_continues")
+    reliability = charts.reliability(results)
     figures = {
-        "Dice on frames where fire was hidden (the paper's Figure 5)": charts.against_eta(
-            table, "dice", "all"
-        ),
-        "AP where the fire continues (the paper's Figure 6)": charts.against_eta(
-            table, "ap", "fire_continues"
-        ),
+        "Dice on frames where fire was hidden (the paper's Figure 5)": dice,
+        "AP where the fire continues (the paper's Figure 6)": ap,
         "The window with the most fire (the paper's Figure 7)": charts.examples(results),
-        "Reliability: how often fire was detected, by the probability forecast": charts.reliability(
-            results
-        ),
+        "Reliability: how often fire was detected, by the probability forecast": reliability,
     }
     folds = results.get("whole_image_ap")
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("wfxr.evaluation", "."), autoescape=True
-    )
-    return environment.get_template("report.html").render(
+    loader = jinja2.PackageLoader("wfxr.evaluation", ".")
+    template = jinja2.Environment(loader=loader, autoescape=True).get_template("report.html")
+    return template.render(
         attrs=results.attrs,
         version=__version__,
         figures={title: _encoded(figure) for title, figure in figures.items() if figure},
@@ -136,13 +130,11 @@ def _tables(table: pd.DataFrame) -> Iterator[dict]:
             )
             for row in rows.itertuples()
         }
-        counts = rows.groupby(["kind", "eta"], sort=False)[["windows", "fires"]].max()
-        caption = f"{subset.replace('_', ' ').capitalize()}: {METRICS[metric]}."
         yield {
             "title": title,
-            "caption": caption,
+            "caption": f"{subset.replace('_', ' ').capitalize()}: {METRICS[metric]}.",
             "methods": rows["model"].unique(),
-            "counts": counts,
+            "counts": rows.groupby(["kind", "eta"], sort=False)[["windows", "fires"]].max(),
             "cells": cells,
         }
 

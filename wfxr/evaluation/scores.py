@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,9 @@ from wfxr.evaluation.metrics import RELIABILITY_EDGES, ScoreHistogram
 Key = tuple[str, str, float]  # method, kind of mask, eta
 Ratio = tuple[np.ndarray, np.ndarray]  # for each window; a score is the ratio of their sums
 LEVELS = ["model", "kind", "eta", "subset", "metric"]
+COLUMNS = ["value", "low", "high", "gain", "gain_low", "gain_high", "windows", "fires"]
 RESAMPLES = 1000
-LARGE = 200  # pixel-days in the five days before the target
+LARGE_PIXEL_DAYS = 200  # in the five days before the target
 METRICS = {
     "dice": "Dice over hidden pixels, on frames where fire was hidden, at the model's threshold",
     "dice_paper": "the paper's Dice: every frame, 1 if empty, at a raw output of 0.5",
@@ -31,6 +33,14 @@ METRICS = {
 }
 
 
+class Resampled(NamedTuple):
+    """One score of one method under one condition."""
+
+    values: np.ndarray  # on the fires as they are, and then on each resample of them
+    windows: int  # that count towards it
+    fires: int
+
+
 class Scores:
     def __init__(self) -> None:
         self.windows: list[pd.DataFrame] = []  # fire, scenario, recent
@@ -44,7 +54,7 @@ class Scores:
             self.ratios[key, metric].append((above.astype("float32"), below.astype("float32")))
 
     def extend(self, later: "Scores") -> None:
-        """Take in those of further windows."""
+        """Take in the scores of further windows."""
         self.windows += later.windows
         self.examples |= later.examples
         for metric, ratios in later.ratios.items():
@@ -56,73 +66,50 @@ class Scores:
         """Each score with its 95% interval, and its paired gain over the method `reference`:
         by default, dilation for reconstruction and the blurred history for forecasts.
         """
-        windows, draws = pd.concat(self.windows, ignore_index=True), {}
-        rows = []
+        windows = pd.concat(self.windows, ignore_index=True)
+        counts = {"windows": len(windows), "fires": windows["fire"].nunique()}
+        rows = {}
         for subset, chosen in _subsets(windows):
             draws = dict(self._resampled(windows["fire"], chosen))
-            for ((method, kind, eta), metric), (values, count, fires) in draws.items():
+            for (key, metric), (values, count, fires) in draws.items():
                 default = "dilation" if metric.startswith(("dice", "fill")) else "blur"
-                base = draws.get(((reference or default, kind, eta), metric))
-                gain = values - base[0] if base else values * np.nan
+                base = draws.get(((reference or default, *key[1:]), metric))
+                gain = values - (base.values if base else np.nan)
                 intervals = *_interval(values, fires), *_interval(gain, fires)
-                rows.append((method, kind, eta, subset, metric, *intervals, count, fires))
-        names = ["value", "low", "high", "gain", "gain_low", "gain_high", "windows", "fires"]
-        rows += [
-            (
-                *key,
-                "all",
-                "ap_pooled",
-                pool.average_precision(),
-                *[np.nan] * 5,
-                len(windows),
-                windows["fire"].nunique(),
-            )
-            for key, pool in self.pools.items()
-        ]
-        table = pd.DataFrame(rows, columns=LEVELS + names)
-        order = {
-            level: np.array(table[level].unique(), float if level == "eta" else str)
-            for level in LEVELS
-        }
-        table = table.astype({level: object for level in LEVELS if level != "eta"})
-        result = table.set_index(LEVELS).to_xarray().reindex(order | {"eta": np.sort(order["eta"])})
-        result = xr.merge([result, *self._extras()], join="outer").reindex(model=order["model"])
-        return result.assign_attrs(
-            self.attrs, windows=len(windows), fires=windows["fire"].nunique()
-        )
+                rows[*key, subset, metric] = *intervals, count, fires
+        for key, pool in self.pools.items():
+            pooled = pool.average_precision()  # which has no interval, and no gain
+            rows[*key, "all", "ap_pooled"] = pooled, *[np.nan] * 5, *counts.values()
+        table = pd.DataFrame(rows.values(), pd.MultiIndex.from_tuples(rows, names=LEVELS), COLUMNS)
+        order = {level: np.array(table.index.unique(level).tolist()) for level in LEVELS}
+        order["eta"] = np.sort(order["eta"].astype(float))
+        result = xr.merge([table.to_xarray().reindex(order), *self._extras()], join="outer")
+        return result.reindex(model=order["model"]).assign_attrs(self.attrs, **counts)
 
-    def _resampled(self, fire: pd.Series, chosen: np.ndarray) -> Iterator[tuple]:
+    def _resampled(self, fire: pd.Series, chosen: np.ndarray) -> Iterator[tuple[Any, Resampled]]:
         """Each score on the fires as they are, then on the same resamples of them."""
         codes, names = pd.factorize(fire[chosen])
         rows = np.flatnonzero(chosen)
         by_fire = sparse.csr_array((np.ones(len(rows)), (codes, rows)), (len(names), len(fire)))
-        resamples = np.random.default_rng(0).multinomial(
-            len(names), [1 / len(names)] * len(names), RESAMPLES
-        )
+        equal = np.full(len(names), 1 / len(names))
+        resamples = np.random.default_rng(0).multinomial(len(names), equal, RESAMPLES)
         weights = np.vstack([np.ones(len(names)), resamples])
 
-        def totals(key: Key, metric: str) -> tuple[np.ndarray, int, int]:
-            above, below = (
-                np.concatenate(part) for part in zip(*self.ratios[key, metric], strict=True)
-            )
+        def totals(key: Key, metric: str) -> Resampled:
+            above, below = np.concatenate(self.ratios[key, metric], axis=1)
             with np.errstate(invalid="ignore", divide="ignore"):
                 ratio = (weights @ (by_fire @ above)) / (weights @ (by_fire @ below))
-            return (
-                np.where(np.isfinite(ratio), ratio, np.nan),
-                int((below[rows] > 0).sum()),
-                int((by_fire @ below > 0).sum()),
-            )
+            ratio[np.isinf(ratio)] = np.nan
+            return Resampled(ratio, np.sum(below[rows] > 0), np.sum(by_fire @ below > 0))
 
         for key, metric in self.ratios:
-            values, count, fires = totals(key, metric)
-            if metric == "brier":
-                rate = totals(key, "base_rate")[0]
-                metric, values = (
-                    "brier_skill",
-                    1 - values / np.where(rate > 0, rate * (1 - rate), np.nan),
-                )
-            if count and metric in METRICS:
-                yield (key, metric), (values, count, fires)
+            score = totals(key, metric)
+            if metric == "brier_skill":  # whose ratios are those of the Brier score
+                rate = totals(key, "base_rate").values
+                variance = np.where(rate > 0, rate * (1 - rate), np.nan)
+                score = score._replace(values=1 - score.values / variance)
+            if score.windows and metric in METRICS:
+                yield (key, metric), score
 
     def _extras(self) -> Iterator[xr.Dataset]:
         if self.pools:
@@ -134,18 +121,16 @@ class Scores:
             yield xr.Dataset(variables, coords).assign_coords(bin=RELIABILITY_EDGES[:-1]).unstack()
         if self.examples:
             maps = [list(panels.values()) for panels in self.examples.values()]
-            coords = {
-                "example": list(self.examples),
-                "panel": list(next(iter(self.examples.values()))),
-            }  # type: ignore[assignment]
-            yield xr.Dataset({"example_map": (("example", "panel", "row", "col"), maps)}, coords)
+            panels = list(next(iter(self.examples.values())))
+            labels = {"example": list(self.examples), "panel": panels}
+            yield xr.Dataset({"example_map": (("example", "panel", "row", "col"), maps)}, labels)
 
 
 def _subsets(windows: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
     chosen = {"all": windows["recent"] >= 0}
     chosen |= {name: windows["scenario"] == n for n, name in enumerate(SCENARIOS)}
-    chosen["large_fires"] = windows["recent"] >= LARGE
-    chosen["small_fires"] = windows["recent"].between(1, LARGE - 1)
+    chosen["large_fires"] = windows["recent"] >= LARGE_PIXEL_DAYS
+    chosen["small_fires"] = windows["recent"].between(1, LARGE_PIXEL_DAYS - 1)
     return ((name, rows.to_numpy()) for name, rows in chosen.items() if rows.any())
 
 

@@ -76,13 +76,11 @@ def tally(probability: xr.DataArray, past: xr.DataArray, then: xr.DataArray) -> 
     """On one grid: the forecast, as (y, x); the fire on the days before; and on the day itself."""
     grid, scene = Grid.of(probability), Box(0, 0, *probability.shape)
     chunks = probability.variable.chunk(CHUNK).data.to_delayed(optimize_graph=False)
-    sources = [sparse_source(fire.data) or fire.data for fire in (past, then)]
+    before, after = (sparse_source(fire.data) or fire.data for fire in (past, then))
     tasks = []
     for box in scene.blocks(CHUNK):
         halo = box.pad(BLUR_RADIUS) & scene
-        parts = [
-            _part(fire, at.within(scene)) for fire, at in zip(sources, (halo, box), strict=True)
-        ]
+        parts = _part(before, halo.within(scene)), _part(after, box.within(scene))
         block = _Block(grid, box, halo)
         tasks.append(dask.delayed(block.count)(chunks[box.top // CHUNK, box.left // CHUNK], *parts))
     total = Tally.empty()

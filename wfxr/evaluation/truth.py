@@ -17,7 +17,7 @@ from wfxr.io.paths import Source
 from wfxr.sources.inputs import Inputs
 
 Truth = xr.Dataset | Inputs | Source | Sequence[Source]
-RUN = 256  # pixels off the grid, to which a run is looked for
+RUN_PIXELS = 256  # off the grid, to which a run is looked for
 NO_HISTORY = "the baselines need the days before it. Give the forecast's own input too"
 
 
@@ -35,20 +35,19 @@ def truth_for(result: xr.Dataset, truth: Truth) -> xr.Dataset:
         truth = [truth]
     if not isinstance(truth, xr.Dataset):
         grid, inputs = Grid.of(result), truth if isinstance(truth, Inputs) else Inputs(truth)
-        truth = inputs.open(grid.over(grid.box.pad(RUN)))
+        truth = inputs.open(grid.over(grid.box.pad(RUN_PIXELS)))
     return as_observed(truth)
 
 
 def presumed_seen(cube: xr.Dataset) -> xr.Dataset:
-    """With no fire where a day only looks too quiet to be whole. `check_gaps` marks such days."""
+    """The cube with no fire where a day only looks too quiet. `check_gaps` marks such days."""
     if "missing_overpass" not in cube.variables:
         return cube
     fire, quiet = cube["active_fire"], cube["missing_overpass"] > 0
     if (listed := sparse_source(fire.data)) and quiet.dims == ("time",):
         background = np.where(quiet.values[:, None], np.float32(0), listed.background)
-        return cube.assign(
-            active_fire=(fire.dims, replace(listed, background=background).to_dask())
-        )
+        seen = replace(listed, background=background).to_dask()
+        return cube.assign(active_fire=(fire.dims, seen))
     return cube.assign(active_fire=fire.where(fire.notnull() | ~quiet, 0))
 
 
@@ -67,10 +66,8 @@ def check_gaps(
     """
     last, stopping, notes = cube.indexes["time"][-1], stopping_early(cube), []
     if to_the_hour and last in stopping:
-        cube, stopping = (
-            cube.drop_vars("observed_until"),
-            {k: v for k, v in stopping.items() if k != last},
-        )
+        cube = cube.drop_vars("observed_until")
+        stopping = {day: reason for day, reason in stopping.items() if day != last}
     for day, reason in (incomplete_days(cube) | stopping).items():
         if not start - DAY < day < end:
             continue

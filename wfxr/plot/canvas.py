@@ -14,7 +14,7 @@ from wfxr import palette
 from wfxr.cube.space.grid import Grid, place_name
 from wfxr.io.staging import staged
 
-BAR_LENGTHS = [step * 10.0**power for power in range(-2, 4) for step in (1, 2, 5)]  # km
+BAR_KM = [step * 10.0**power for power in range(-2, 4) for step in (1, 2, 5)]
 
 
 class Picture(Figure):
@@ -30,7 +30,7 @@ class Picture(Figure):
 
 
 def canvas(width: float, height: float, *, pyplot: bool = False) -> Figure:
-    """In inches. A figure for the user belongs to pyplot, so that `plt.show()` shows it."""
+    """A figure of so many inches. One for the user belongs to pyplot, so `plt.show()` shows it."""
     if pyplot:
         return plt.figure(figsize=(width, height), layout="constrained", FigureClass=Picture)
     return Picture(figsize=(width, height), layout="constrained")
@@ -58,7 +58,7 @@ def add_scale(axes: Axes, grid: Grid, *, with_centre: bool = True) -> None:
     place = f"centre {place_name(*grid.lonlat(row, col))}"
     centre = AnchoredText(place, "upper left", pad=0.2, prop={"size": 8})
     _, _, metres = Geod(ellps="WGS84").inv(*grid.lonlat(row, col), *grid.lonlat(row, col + 1))
-    km = max((n for n in BAR_LENGTHS if n * 1000 / metres <= grid.width / 3), default=0.01)
+    km = max((n for n in BAR_KM if n * 1000 / metres <= grid.width / 3), default=0.01)
     bar = AnchoredSizeBar(axes.transData, km * 1000 / metres, f"{km:g} km", "lower left", pad=0.2)
     for label in (bar, centre) if with_centre else (bar,):
         label.patch.set(alpha=0.7, linewidth=0)

@@ -14,7 +14,7 @@ from wfxr.plot.maps import PROBABILITY_COLOURS, STEPS, draw_states
 # Okabe and Ito's colours, which colour-blind eyes can tell apart.
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999"]
 MARKERS = "osD^vPX*<>h"
-FEWEST = 100  # pixels in a bin of the reliability diagram
+FEWEST_PIXELS = 100  # in a bin of the reliability diagram
 
 
 def loss_curves(history: pd.DataFrame) -> Figure:
@@ -36,15 +36,9 @@ def against_eta(table: pd.DataFrame, metric: str, subset: str) -> Figure | None:
     panels = figure.subplots(1, len(kinds), sharey=True, squeeze=False)[0]
     for axes, (kind, of_kind) in zip(panels, kinds, strict=True):
         for method, line in of_kind.groupby("model", sort=False):
-            axes.plot(line["eta"], line["value"], **styles[method])
-            axes.fill_between(
-                line["eta"],
-                line["low"],
-                line["high"],
-                color=styles[method]["color"],
-                alpha=0.06,
-                lw=0,
-            )
+            axes.plot("eta", "value", data=line, **styles[method])
+            colour = styles[method]["color"]
+            axes.fill_between("eta", "low", "high", data=line, color=colour, alpha=0.06, lw=0)
         axes.set(title=f"{kind} masks", xlabel="share hidden (eta)")
     panels[0].set(ylabel=metric, ylim=(0, None))
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper", frameon=False)
@@ -52,7 +46,7 @@ def against_eta(table: pd.DataFrame, metric: str, subset: str) -> Figure | None:
 
 
 def reliability(results: xr.Dataset) -> Figure | None:
-    """At the least and the most hidden of the first kind of mask."""
+    """The reliability diagram, at the least and the most hidden of the first kind of mask."""
     counts = results[["bin_pixels", "bin_expected", "bin_burned"]].isel(kind=0)
     counts = counts.dropna("eta", how="all").dropna("model", how="all")
     etas, styles = np.unique(counts["eta"][[0, -1]]), _styles(counts["model"].values)
@@ -62,10 +56,9 @@ def reliability(results: xr.Dataset) -> Figure | None:
         axes.plot([0, 1], [0, 1], color="grey", lw=0.8)
         for method, style in styles.items():
             bins = counts.sel(model=method, eta=eta)
-            bins = bins.where(bins.bin_pixels >= FEWEST).dropna("bin")
-            axes.plot(
-                bins.bin_expected / bins.bin_pixels, bins.bin_burned / bins.bin_pixels, **style
-            )
+            bins = bins.where(bins.bin_pixels >= FEWEST_PIXELS).dropna("bin")
+            shares = bins / bins.bin_pixels
+            axes.plot(shares.bin_expected, shares.bin_burned, **style)
         title = f"{counts['kind'].item()} masks, eta {eta:g}"
         axes.set(title=title, xlabel="probability forecast", ylabel="share detected", aspect=1)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper", frameon=False)
@@ -83,9 +76,8 @@ def examples(results: xr.Dataset) -> Figure | None:
         draw_states(axes, np.floor(values))
         axes.imshow(np.where(values < 1, values, np.nan), cmap=PROBABILITY_COLOURS, norm=STEPS)
         axes.set(xticks=[], yticks=[], facecolor=palette.GROUND)
-        axes.set_title(
-            plain(name).replace(": ", ":\n").replace(" by ", "\nby ") * (row == 0), fontsize=9
-        )
+        title = plain(name).replace(": ", ":\n").replace(" by ", "\nby ")
+        axes.set_title(title if row == 0 else "", fontsize=9)
         axes.set_ylabel(str(maps["example"].values[row]) * (column == 0))
     figure.colorbar(axes.images[1], ax=figure.axes, label="probability of fire", fraction=0.03)
     return figure

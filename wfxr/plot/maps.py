@@ -28,6 +28,7 @@ def _ramp(colours: Mapping[float, str]) -> Colormap:
 PROBABILITY_COLOURS, FILLED = _ramp(palette.PROBABILITY), _ramp(palette.RECONSTRUCTED)
 STEPS = BoundaryNorm([*palette.PROBABILITY, 1.0001], PROBABILITY_COLOURS.N)
 STATES = ListedColormap(list(palette.STATES.values()))
+BURNED = ListedColormap([palette.BURNED])
 MAX_PANELS, MAX_FRAMES = 120, 366
 
 
@@ -98,7 +99,7 @@ def _drawings(fire: Subject) -> list[Callable[[Axes], None]]:
 
 def _draw_past(fire: Subject, step: int, axes: Axes) -> None:
     draw_states(panel(axes, f"{fire.seen.indexes['time'][step]:%Y-%m-%d}"), fire.seen.values[step])
-    if fire.has_filled:
+    if len(fire.filled):
         axes.imshow(fire.filled.values[step], cmap=FILLED, norm=STEPS, interpolation="nearest")
 
 
@@ -107,17 +108,11 @@ def _draw_forecast(fire: Subject, step: int, axes: Axes) -> None:
     panel(axes, fire.titles[step], bold=True)
     axes.imshow(probability, cmap=PROBABILITY_COLOURS, norm=STEPS, interpolation="nearest")
     if fire.outlook is not None:
-        axes.imshow(
-            np.ma.masked_less(probability, 1),
-            cmap=ListedColormap([palette.BURNED]),
-            interpolation="nearest",
-        )
+        axes.imshow(np.ma.masked_less(probability, 1), cmap=BURNED, interpolation="nearest")
     if day in fire.burned.indexes["time"]:
         rows, cols = np.nonzero(fire.burned.sel(time=day).values == 1)
         width = max(130 / len(probability), 1.3)  # points
-        axes.scatter(
-            cols, rows, width**2, palette.OUTLINE, edgecolors="white", linewidths=width / 8
-        )
+        axes.scatter(cols, rows, width**2, palette.OUTLINE, edgecolors="white", lw=width / 8)
 
 
 def _explain(figure: Figure, subject: Subject, *, columns: int) -> None:
@@ -134,7 +129,7 @@ def _explain(figure: Figure, subject: Subject, *, columns: int) -> None:
     scales = []
     if len(subject.probability):
         scales.append(("probability of fire, forecast", PROBABILITY_COLOURS))
-    if subject.has_filled:
+    if len(subject.filled):
         scales.append(("probability of fire, reconstructed", FILLED))
     share = 0.16 / figure.get_figwidth()
     for label, colours in scales:

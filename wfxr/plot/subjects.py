@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import or_
@@ -22,7 +23,8 @@ from wfxr.fires.census import Cluster, census, fires_of
 from wfxr.fires.prospects import Prospects
 from wfxr.fires.tracked import tracked
 
-SMALLEST, LARGEST = 48, 512  # pixels a side that a panel shows
+LEAST_PIXELS, MOST_PIXELS = 48, 512  # a side that a panel shows
+MAPS = "seen", "filled", "probability", "burned", "scar"  # of a subject
 Frame = dict[str, slice]
 
 
@@ -35,7 +37,6 @@ class Subject:
     probability: xr.DataArray
     burned: xr.DataArray  # within each step of the result, as far as the truth reaches
     titles: list[str]  # of the steps
-    has_filled: bool
     static: xr.DataArray | None
     simulated: bool
     outlook: xr.Dataset | None  # if it knows its fires
@@ -65,27 +66,15 @@ class Subject:
             found = {end: detected_between(later, start, end) for start, end in spans}
             found = {end: maps.any("time") for end, maps in found.items() if len(maps)}
             if kind is OUTLOOK:
-                found = {
-                    end: _grown(as_observed(truth), spans[0][0], end, maps)
-                    for end, maps in found.items()
-                }
+                observed, start = as_observed(truth), spans[0][0]
+                found = {end: _grown(observed, start, end, maps) for end, maps in found.items()}
             if found:
                 burned = xr.concat(list(found.values()), pd.Index(list(found), name="time"))
         filled = past.active_fire.where(seen.isnull()) if "observed" in past else seen[:0]
         scar = probability[0] == 1 if is_attributed(ds) else _scar(past, spans)
         static, simulated = ds.get("static_source"), "simulated" in ds.attrs
-        return cls(
-            seen,
-            filled,
-            probability,
-            burned,
-            titles,
-            "observed" in past,
-            static,
-            simulated,
-            ds if is_attributed(ds) else None,
-            scar,
-        )
+        outlook = ds if is_attributed(ds) else None
+        return cls(seen, filled, probability, burned, titles, static, simulated, outlook, scar)
 
     @property
     def grid(self) -> Grid:
@@ -100,11 +89,7 @@ class Subject:
                 if with_truth and len(self.burned)
                 else fires
             )
-        fire = (
-            self.probability.max("time")
-            if len(self.probability)
-            else (self.seen >= 0.5).any("time")
-        )
+        fire = (self.probability if len(self.probability) else self.seen >= 0.5).max("time")
         if with_truth and len(self.burned):
             fire = fire.copy(data=np.fmax(fire.data, (self.burned == 1).any("time").data))
         return census(fire.astype("float32"), self.static).clusters
@@ -121,30 +106,23 @@ class Subject:
         return replace(fire, rows=rows, cols=cols)
 
     def within(self, windows: list[Frame]) -> list[Subject]:
-        """Read all the windows at once, so that no block is computed twice."""
-        layers = self.seen, self.filled, self.probability, self.burned
-        scars = [None if self.scar is None else self.scar.isel(window) for window in windows]
-        columns = dask.compute(*(_cut(layer, windows) for layer in layers), scars)
-        return [
-            replace(
-                self, seen=seen, filled=filled, probability=probability, burned=burned, scar=scar
-            )
-            for seen, filled, probability, burned, scar in zip(*columns, strict=True)
-        ]
+        """The subject cut to each window. All are read at once, so no block is computed twice."""
+        cut = {name: _cut(getattr(self, name), windows) for name in MAPS}
+        parts = [{name: cut[name][number] for name in MAPS} for number in range(len(windows))]
+        return [replace(self, **part) for part in dask.compute(*parts)]
 
 
-def _cut(layer: xr.DataArray, windows: list[Frame]) -> list[xr.DataArray]:
-    """Sparse maps are read at once, without making their chunks."""
-    listed = sparse_source(layer.data) if len(layer) else None
+def _cut(layer: xr.DataArray | None, windows: list[Frame]) -> Sequence[xr.DataArray | None]:
+    """A layer in each window. Sparse maps are read at once, without making their chunks."""
+    if layer is None:
+        return [None] * len(windows)
+    listed = sparse_source(layer.data) if layer.ndim == 3 and len(layer) else None
     if len(layer) and not listed:
         return [layer.isel(window) for window in windows]
     hollow = layer.copy(deep=False, data=np.broadcast_to(np.float32(0), layer.shape))
-    return [
-        hollow.isel(w).copy(deep=False, data=listed[:, w["y"], w["x"]])
-        if listed
-        else hollow.isel(w)
-        for w in windows
-    ]
+    if not listed:
+        return [hollow.isel(window) for window in windows]
+    return [hollow.isel(w).copy(deep=False, data=listed[:, w["y"], w["x"]]) for w in windows]
 
 
 def _scar(past: xr.Dataset, spans: list[tuple[pd.Timestamp, pd.Timestamp]]) -> xr.DataArray | None:
@@ -176,35 +154,30 @@ def _until(cube: xr.Dataset, time: pd.Timestamp) -> xr.Dataset:
 
 def frames(clusters: list[Cluster], grid: Grid, count: int) -> list[Frame]:
     """Square windows round the largest fires that are not in one already."""
-    windows: list[Frame] = []
+    scene = Box(0, 0, *grid.shape)
+    windows: list[Box] = []
     fires = [spot for spot in clusters if not spot.static]
     for spot in fires:
-        row, col = spot.centre
         if len(windows) == count or spot.pixels < fires[0].pixels / 50:
             break
-        if any(
-            w["y"].start <= row < w["y"].stop and w["x"].start <= col < w["x"].stop for w in windows
-        ):
-            continue
-        spans = spot.rows, spot.cols
-        side = int(np.clip(max(s.stop - s.start for s in spans) + 16, SMALLEST, LARGEST))
-        starts = (
-            window_start((s.start + s.stop) // 2, side, n)
-            for s, n in zip(spans, grid.shape, strict=True)
-        )
-        windows.append(
-            {
-                dim: slice(max(at, 0), max(at, 0) + side)
-                for dim, at in zip("yx", starts, strict=True)
-            }
-        )
-    middle = (max(window_start(n // 2, LARGEST, n), 0) for n in grid.shape)
-    return windows or [{dim: slice(at, at + LARGEST) for dim, at in zip("yx", middle, strict=True)}]
+        if not any(box.holds(*spot.centre) for box in windows):
+            box = scene.part(spot.rows, spot.cols)
+            side = int(np.clip(max(box.shape) + 16, LEAST_PIXELS, MOST_PIXELS))
+            windows.append(_square(box, side, scene))
+    windows = windows or [_square(scene, MOST_PIXELS, scene)]
+    return [dict(zip("yx", box.within(scene), strict=True)) for box in windows]
+
+
+def _square(middle: Box, side: int, scene: Box) -> Box:
+    """The square round the middle of a box, moved into the scene."""
+    top = window_start((middle.top + middle.bottom) // 2, side, scene.height)
+    left = window_start((middle.left + middle.right) // 2, side, scene.width)
+    return Box(max(top, 0), max(left, 0), side, side)
 
 
 def round_the_largest_fire(cube: xr.Dataset) -> xr.Dataset:
     """A small scene whole; of a large one, the largest fire."""
     grid = Grid.of(cube)
-    if max(grid.shape) <= LARGEST:
+    if max(grid.shape) <= MOST_PIXELS:
         return cube
     return cube.isel(frames(Subject.of(cube, None, None, None).clusters(), grid, 1)[0])

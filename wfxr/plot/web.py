@@ -2,10 +2,9 @@
 
 import html
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,7 @@ from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.errors import needing
 from wfxr.fires.census import Cluster, ranking
 from wfxr.io.staging import staged
-from wfxr.plot.subjects import LARGEST, Frame, Subject
+from wfxr.plot.subjects import MOST_PIXELS, Frame, Subject
 
 with needing("maps"):
     from bokeh import embed, layouts, models, plotting, resources
@@ -27,12 +26,13 @@ with needing("maps"):
     from bokeh.models.widgets.markups import Div
 
 MERCATOR = "EPSG:3857"
-DRAWN = 300  # fires whose pixels are in the page; all have a marker
+FIRES_DRAWN = 300  # whose pixels are in the page; all have a marker
 CAUTION = "A research forecast, not a basis for evacuation."
 TEMPLATE = """{% block preamble %}
 <meta name="viewport" content="width=device-width, initial-scale=1">
 {% endblock %}"""
 SWATCH = '<span style="padding: 0 .5em; margin-right: 2px; background: {}; opacity: {}"></span>'
+WRAPPING: dict[str, Any] = {"flex-wrap": "wrap"}
 BAR: dict[str, Any] = {"text_font_size": "13px", "background_fill_color": "white"}
 # Bokeh's own scale bar would show Web Mercator's metres, which are too many away from the equator.
 RESCALE = """
@@ -60,6 +60,15 @@ class WebMap:
         return f'<iframe style="{style}" srcdoc="{html.escape(self.html)}"></iframe>'
 
 
+class KeyEntry(NamedTuple):
+    """One layer of the map, as its key lists it."""
+
+    label: str
+    renderer: Any
+    colours: Mapping[float, str]  # each from its value up
+    alpha: float = 1
+
+
 def explore(
     ds: xr.Dataset,
     history: xr.Dataset | None = None,
@@ -70,7 +79,7 @@ def explore(
 ) -> WebMap:
     whole = Subject.of(ds, history, truth, days=1)
     grid, clusters = whole.grid, whole.clusters() if clusters is None else clusters
-    fires = whole.within(_windows(clusters[:DRAWN], grid))
+    fires = whole.within(_windows(clusters[:FIRES_DRAWN], grid))
     grids = [fire.grid for fire in fires]
     targets = list(map(_in_mercator, grids))
     nearest = list(map(_nearest_pixels, grids, targets))
@@ -81,48 +90,37 @@ def explore(
     page, key = _blank(basemap), []
 
     def add(
-        label: str,
-        pick: Callable[[Subject], Any],
-        colours: Mapping[float, str],
-        **look: Any,
+        label: str, maps: list, colours: Mapping, alpha: float = 1, visible: bool = True
     ) -> Any:
-        maps = [np.append(pick(fire), 0)[at] for fire, at in zip(fires, nearest, strict=True)]
-        images = [np.floor(100 * np.nan_to_num(values)).astype("uint8") for values in maps]
+        """Draw a layer, given a map of each fire."""
+        warped = [np.append(values, 0)[at] for values, at in zip(maps, nearest, strict=True)]
+        images = [np.floor(100 * np.nan_to_num(values)).astype("uint8") for values in warped]
         data = {"image": images, "x": west, "y": south, "dw": east - west, "dh": north - south}
-        image = page.image(
-            source=models.ColumnDataSource(data), color_mapper=_stepped(colours), name=label, **look
-        )
-        key.append((label, image, colours, look.get("global_alpha", 1)))
+        look = {"color_mapper": _stepped(colours), "global_alpha": alpha, "visible": visible}
+        image = page.image(source=models.ColumnDataSource(data), name=label, **look)
+        key.append(KeyEntry(label, image, colours, alpha))
         return image
 
-    probabilities = []
+    probabilities, has_forecast = [], len(whole.probability) > 0
     for day in whole.seen.indexes["time"]:
-        faint = {"global_alpha": 0.5}
-        add(f"not seen on {day:%m-%d}", lambda f: f.seen[0].isnull(), {1: palette.UNSEEN}, **faint)
-        if whole.has_filled:
-            label, shown = f"reconstructed for {day:%m-%d}", not len(whole.probability)
-            probabilities.append(
-                add(label, lambda f: f.filled[0], palette.RECONSTRUCTED, visible=shown)
-            )
-    for step, title in enumerate(whole.titles):
-        label, look = title.lower(), {"visible": step == 0, "global_alpha": 0.85}
-        probabilities.append(add(label, partial(_step, step), palette.PROBABILITY, **look))
+        unseen = [fire.seen[0].isnull() for fire in fires]
+        add(f"not seen on {day:%m-%d}", unseen, {1: palette.UNSEEN}, alpha=0.5)
+        if len(whole.filled):
+            label, maps = f"reconstructed for {day:%m-%d}", [fire.filled[0] for fire in fires]
+            probabilities.append(add(label, maps, palette.RECONSTRUCTED, visible=not has_forecast))
+    for step, label in enumerate(map(str.lower, whole.titles)):
+        maps = [fire.probability[step] for fire in fires]
+        probabilities.append(add(label, maps, palette.PROBABILITY, alpha=0.85, visible=step == 0))
     if whole.scar is not None:
-        add(
-            "burned",
-            lambda f: f.scar,
-            {1: palette.BURNED},
-            global_alpha=0.45 if whole.outlook is None else 1,
-        )
+        alpha = 0.45 if whole.outlook is None else 1
+        add("burned", [fire.scar for fire in fires], {1: palette.BURNED}, alpha)
     for day in whole.seen.indexes["time"]:
-        look = {"global_alpha": 0.45 if len(whole.probability) else 1}
-        add(f"seen burning on {day:%m-%d}", lambda f: f.seen[0], {0.5: palette.BURNING}, **look)
+        label, maps = f"seen burning on {day:%m-%d}", [fire.seen[0] for fire in fires]
+        add(label, maps, {0.5: palette.BURNING}, alpha=0.45 if has_forecast else 1)
+    then = "then detected" if whole.outlook is None else "then burned"
     for step, end in enumerate(whole.burned.indexes["time"]):
-        label = (
-            f"then {'detected' if whole.outlook is None else 'burned'}, by {end:%m-%d %H:%M} UTC"
-        )
         dots = _dots(page, [fire.burned[step] for fire in fires], visible=step == 0)
-        key.append((label, dots, {1: palette.OUTLINE}, 1))
+        key.append(KeyEntry(f"{then}, by {end:%m-%d %H:%M} UTC", dots, {1: palette.OUTLINE}))
     if probabilities:
         page.add_tools(models.HoverTool(renderers=probabilities, tooltips="$name: @image%"))
     ranked = whole.clusters(with_truth=False) if len(whole.burned) else clusters
@@ -132,7 +130,7 @@ def explore(
     return WebMap(embed.file_html(layout, resources.INLINE, "wfxr", template=TEMPLATE))
 
 
-def _key(layers: list[tuple[str, Any, Mapping[float, str], float]]) -> Any:
+def _key(layers: list[KeyEntry]) -> Any:
     """A switch for each layer, with its colours as they are drawn. The row wraps on a phone."""
     entries, explained = [], []
     for label, renderer, colours, alpha in layers:
@@ -143,20 +141,14 @@ def _key(layers: list[tuple[str, Any, Mapping[float, str], float]]) -> Any:
             for level, colour in colours.items()
         )
         shown = Div(text="" if colours in explained else swatches, margin=(2, 4))
-        entries.append(
-            layouts.row(switch, shown, styles={"flex-wrap": "wrap", "max-width": "100%"})
-        )
+        entries.append(layouts.row(switch, shown, styles=WRAPPING | {"max-width": "100%"}))
         explained += [colours] * (len(colours) > 1)
-    return layouts.row(entries, styles={"flex-wrap": "wrap"}, sizing_mode="stretch_width")
-
-
-def _step(step: int, fire: Subject) -> xr.DataArray:
-    return fire.probability[step]
+    return layouts.row(entries, styles=WRAPPING, sizing_mode="stretch_width")
 
 
 def _windows(clusters: list[Cluster], grid: Grid) -> list[Frame]:
-    if max(grid.shape) <= LARGEST or not clusters:
-        return [{"y": slice(LARGEST), "x": slice(LARGEST)}]
+    if max(grid.shape) <= MOST_PIXELS or not clusters:
+        return [{"y": slice(MOST_PIXELS), "x": slice(MOST_PIXELS)}]
     return [{"y": spot.rows, "x": spot.cols} for spot in clusters]
 
 
@@ -167,12 +159,11 @@ def _nearest_pixels(grid: Grid, target: Grid) -> np.ndarray:
 
 
 def _in_mercator(grid: Grid) -> Grid:
-    """Finer than the grid, so that its pixels keep their shapes."""
-    west, south, east, north = transformer(grid.require_crs(), MERCATOR).transform_bounds(
-        *grid.bounds
-    )
+    """A grid in Web Mercator, finer than this one so that its pixels keep their shapes."""
+    to_mercator = transformer(grid.require_crs(), MERCATOR)
+    west, south, east, north = to_mercator.transform_bounds(*grid.bounds)
     east += 2 * 20_037_508.34 * (east < west)  # across the 180th meridian
-    size = (east - west) / grid.width / (3 if max(grid.shape) <= LARGEST else 1)
+    size = (east - west) / grid.width / (3 if max(grid.shape) <= MOST_PIXELS else 1)
     shape = int((north - south) / size) + 1, int((east - west) / size) + 1
     return Grid(MERCATOR, west, north, *shape, size, size)
 
@@ -194,20 +185,12 @@ def _blank(basemap: str | None) -> Any:
     page.yaxis.major_label_orientation = "vertical"
     page.xaxis.ticker.desired_num_ticks = page.yaxis.ticker.desired_num_ticks = 4
     page.add_layout(bar := Label(x=12, y=10, x_units="screen", y_units="screen", text=" ", **BAR))
-    line = Arrow(
-        x_start=12,
-        x_end=12,
-        y_start=8,
-        y_end=8,
-        start_units="screen",
-        end_units="screen",
-        end=None,
-        line_width=3,  # type: ignore[call-arg]
-    )
+    ends: Any = {"x_start": 12, "x_end": 12, "y_start": 8, "y_end": 8}  # RESCALE moves x_end
+    line = Arrow(**ends, start_units="screen", end_units="screen", end=None, line_width=3)  # type: ignore[call-arg]
     page.add_layout(line)
     rescale = models.CustomJS(args={"page": page, "bar": bar, "line": line}, code=RESCALE)
-    for event in (page.x_range, "end"), (page.y_range, "end"), (page, "inner_width"):
-        event[0].js_on_change(event[1], rescale)
+    for part, attribute in (page.x_range, "end"), (page.y_range, "end"), (page, "inner_width"):
+        part.js_on_change(attribute, rescale)
     if basemap:
         page.add_tile(basemap)
     return page
@@ -221,7 +204,7 @@ def _stepped(colours: Mapping[float, str]) -> Any:
 
 
 def _dots(page: Any, maps: list[xr.DataArray], *, visible: bool) -> Any:
-    """One on each burning pixel, so that the forecast shows round it."""
+    """Draw a dot on each burning pixel, so that the forecast shows round it."""
     lon, lat = np.hstack([Grid.of(one).lonlat(*np.nonzero(one.values == 1)) for one in maps])
     x, y = transformer(LONLAT, MERCATOR).transform(lon, lat)
     return page.scatter(x, y, size=3, color=palette.OUTLINE, visible=visible)
@@ -231,14 +214,10 @@ def _mark(page: Any, table: pd.DataFrame, verb: str) -> None:
     """A ring for every fire, so that none is lost when zoomed out."""
     x, y = transformer(LONLAT, MERCATOR).transform(table["longitude"], table["latitude"])
     table = table.assign(x=x, y=y, size=(5 + 2 * table["expected_km2"] ** 0.5).clip(upper=30))
-    tips = [
-        ("place", "@latitude{0.00}, @longitude{0.00}"),
-        (verb, "@expected_km2{0.0} km²"),
-    ]
+    tips = [("place", "@latitude{0.00}, @longitude{0.00}"), (verb, "@expected_km2{0.0} km²")]
     for kind, rows in table.groupby("kind"):
-        shape, colour = (
-            ("circle", palette.PROBABILITY[0.5]) if kind == "fire" else ("square", "grey")
-        )
+        shape = "circle" if kind == "fire" else "square"
+        colour = palette.PROBABILITY[0.5] if kind == "fire" else "grey"
         look = {"marker": shape, "line_color": colour, "fill_alpha": 0, "line_width": 1.5}
         rings = page.scatter("x", "y", size="size", source=rows, **look)
         page.add_tools(models.HoverTool(renderers=[rings], tooltips=[(kind, "no. @rank"), *tips]))
