@@ -45,10 +45,7 @@ EDITS = [
 TRAINING_EDITS = [
     ("0.5 * self.last", "0.7 * self.last"),
     ("self.drop(self.hidden(x))", "torch.dropout(self.hidden(x), 0.3, self.training)"),
-    (
-        "self.hidden(x))))",
-        "self.hidden(x).detach())))",
-    ),  # the loss stays, and its gradient does not
+    ("self.hidden(x))))", "self.hidden(x).detach())))"),  # changes the gradient alone
     ("super().__init__()", "super().__init__(); self.warmup_steps = 500"),
 ]
 SHORT = wfxr.Recipe(max_steps=1, epochs=1, batch_size=2, validation_windows=2, workers=0)

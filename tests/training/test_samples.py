@@ -21,8 +21,8 @@ from wfxr.models import outlook_inputs
 from wfxr.models.joint_inputs import CHANNELS
 from wfxr.models.registry import architecture
 from wfxr.training import augment, occlusion
-from wfxr.training.data_module import EpochSampler
 from wfxr.training.losses import pixel_losses
+from wfxr.training.module import EpochSampler
 from wfxr.training.outlook_samples import burned_within
 from wfxr.training.samples import Samples
 from wfxr.training.windows import Windows
@@ -103,7 +103,7 @@ def test_turned_directions_still_point_down_the_turned_slope(make_cube, mirror, 
     elevation = np.random.default_rng(0).random((6, 6))
     maps = {"elevation": elevation, **directions(elevation)}
     cube = make_cube(np.zeros((1, 6, 6))).assign({k: (("y", "x"), v) for k, v in maps.items()})
-    turned = augment.turn(whole(cube), mirror=mirror, quarters=quarters)
+    turned = augment.Turn(mirror, quarters).of(whole(cube))
     for name, expected in directions(turned["elevation"][0]).items():
         np.testing.assert_allclose((turned[name][0] - expected + 180) % 360, 180, atol=1e-3)
 

@@ -20,7 +20,8 @@ from wfxr.errors import CubeError, NoOverlapError
 
 CovariateKind = Literal["continuous", "classes", "bearing"]
 FLAT = -1  # the aspect of level ground, in LANDFIRE and ArcGIS
-LOWEST, HIGHEST, FOOT = -450, 8900, 0.3048  # metres
+LOWEST_M, HIGHEST_M = -450, 8900  # of any land
+FOOT_M = 0.3048
 TERRAIN = ("elevation", "slope", "aspect")
 KEPT_ATTRS = ("long_name", "units", "flag_values", "flag_meanings", "role", "kind")
 
@@ -41,9 +42,8 @@ def add_covariate(
     how = Variable.of(name, attrs).kind
     if how is KINDS["continuous"] and "kind" not in attrs and name not in ATTRS:
         integers = np.dtype(raster.encoding.get("dtype", raster.dtype)).kind in "iub"
-        angles = re.fullmatch(
-            r"deg(rees?)?([ _]?(t|true))?", str(raster.attrs.get("units")).lower()
-        )
+        units = str(raster.attrs.get("units")).lower()
+        angles = re.fullmatch(r"deg(rees?)?([ _]?(t|true))?", units)
         if integers or angles or "dir" in name:
             raise CubeError(f"Say what {name} holds: kind='continuous', 'classes' or 'bearing'.")
     attrs["kind"] = next(word for word, listed in KINDS.items() if listed is how)
@@ -71,12 +71,9 @@ def add_covariate(
         return _assign(cube, name, xr.Variable(("y", "x"), regridded(raster.values[None]), attrs))
     days = raster["time"].dt.floor("D").values
     lacking = own.difference(days)
-    maps = [
-        da.full(grid.shape, np.nan, "f4")
-        if day in lacking
-        else regridded(raster[days == day].values)
-        for day in own.values
-    ]
+    blank = da.full(grid.shape, np.nan, "f4")
+    steps = (raster[days == day].values for day in own.values)
+    maps = [regridded(values) if len(values) else blank for values in steps]
     if len(lacking):
         note = f"{name} is missing on {len(lacking)} of {len(own)} days: {list_days(lacking)}."
         cube = with_notes(cube, note)
@@ -92,10 +89,9 @@ def add_terrain(ds: xr.Dataset, elevation: xr.DataArray) -> xr.Dataset:
     raster = _in_metres(elevation.isel(time=-1, missing_dims="ignore"), grid)
     raster, notes = _with_values(raster, "the terrain")
     cube = with_notes(cube, *notes)
+    source = Grid.of(raster)
     for layer, name in enumerate(TERRAIN):
-        data = regrid.by_tile(
-            _terrain, grid, raster.values, Grid.of(raster), layer, dtype="float32"
-        )
+        data = regrid.by_tile(_terrain, grid, raster.values, source, layer, dtype="float32")
         cube = _assign(cube, name, xr.Variable(("y", "x"), data, dict(WSTS_COVARIATES[name])))
     return cube
 
@@ -114,20 +110,19 @@ def _in_metres(heights: xr.DataArray, grid: Grid) -> xr.DataArray:
     """The part round the grid. A height that no land has is a void."""
     part, axes = regrid.clip_to(heights, grid), pyproj.CRS(heights.rio.crs).axis_info
     units = str(heights.attrs.get("units") or "".join(axis.unit_name for axis in axes[2:])).lower()
+    too_high = (part > HIGHEST_M) & (part < HIGHEST_M / FOOT_M)
     if re.search("ft|foot|feet", units):
-        part = part * FOOT
-    elif not units and (
-        "foot" in axes[0].unit_name or ((part > HIGHEST) & (part < HIGHEST / FOOT)).mean() > 0.01
-    ):
+        part = part * FOOT_M
+    elif not units and ("foot" in axes[0].unit_name or too_high.mean() > 0.01):
         raise CubeError(
             "The heights state no unit, and may be in feet. State it, as with "
             "gdal_edit -units ft FILE or raster.attrs['units'] = 'ft'; or m."
         )
-    return part.where((part >= LOWEST) & (part <= HIGHEST))
+    return part.where((part >= LOWEST_M) & (part <= HIGHEST_M))
 
 
 def _with_values(raster: xr.DataArray, name: str) -> tuple[xr.DataArray, list[str]]:
-    """Loaded, without the marks for no data that its file does not declare; and a note on those."""
+    """The raster, loaded and without undeclared marks for no data; and a note on those marks."""
     raster, notes = raster.load(), []
     if (is_mark := is_fill(raster.values)).any():
         notes = [f"In {name}, {raster.values[is_mark][0]:g} is taken as a mark for no data."]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import multiprocessing
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections import UserList
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, overload
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -66,7 +67,7 @@ class LazyCube:
         unseen: np.ndarray,
         **facts: Any,
     ) -> LazyCube:
-        """Its maps are views of the detections in `tables`, and of the days that were `unseen`."""
+        """A cube whose maps are views of the detections in `tables`, and of the `unseen` days."""
         maps = views_of(facts["tables"], grid, days, unseen[:, None])
         return cls(name, year, grid, days, {key: ATTRS[key] for key in maps}, Layers(maps), **facts)
 
@@ -123,11 +124,10 @@ class LazyCube:
         names = [name for name in ROW_MAPS if name in self.variables]
         if maps := self.sparse_views:
             return detections_in({name: maps[name] for name in names}, days, self.grid, table)
-        rows, cols = (slice(0, size) for size in self.grid.shape)
         parts = []
         for day in range(len(days)):
             own = [name for name in names if name != "burn_day" or day == 0]
-            shown = self.read(own, slice(day, day + 1), rows, cols)
+            shown = self.day_maps(own, day)
             parts.append(detections_in(shown, days[day : day + 1], self.grid, table))
         return Detections.join(parts)
 
@@ -155,8 +155,12 @@ class LazyCube:
         table = {name: Variable.of(name, attrs) for name, attrs in described.items()}
         return {**(self.forcing.variables if self.forcing else {}), **table}
 
+    def day_maps(self, names: Sequence[str], day: int) -> Mapping[str, np.ndarray]:
+        """The named variables over the whole grid, on a day that is counted from the first."""
+        return self.read(names, slice(day, day + 1), *self.grid.box.within(self.grid.box))
+
     def with_maps(self, maps: xr.Dataset) -> LazyCube:
-        """With further variables on its grid, or others in place of its own."""
+        """The cube with further variables on its grid, or others in place of its own."""
         new = {str(name): layer.variable for name, layer in maps.items()}
         variables = {**self.variables, **{name: layer.attrs for name, layer in new.items()}}
         if isinstance(self.read, Layers):
@@ -164,7 +168,7 @@ class LazyCube:
         return replace(self, variables=variables, read=partial(_read_both, self.read, Layers(new)))
 
     def window(self, names: Iterable[str], days: range, box: Box, issued: float) -> Window:
-        """Those of the named variables that it has. Beyond its days and box, all is unseen."""
+        """A window of the named variables that it has. Beyond its days and box, all is unseen."""
         names, own = list(names), self.day_numbers
         first = min(max(days.start, own.start), own.stop - 1)
         known = range(first, max(min(days.stop, own.stop), first + 1))
@@ -252,9 +256,8 @@ def _read_both(read: Reader, more: Layers, names: Sequence[str], *spans: slice) 
 
 
 def _on_dask(fire: LazyCube, names: list[str]) -> dict[str, da.Array]:
-    chunks = da.core.normalize_chunks(
-        (-1, 1, CHUNK, CHUNK), (len(names), len(fire.days), *fire.grid.shape)
-    )
+    shape = len(names), len(fire.days), *fire.grid.shape
+    chunks = da.core.normalize_chunks((-1, 1, CHUNK, CHUNK), shape)
     key = f"fire-{tokenize(fire.read, names, fire.days, fire.grid)}"
     meta = np.empty((0, 0, 0, 0), "float32")
     stack = da.map_blocks(_read_chunk, fire.read, tuple(names), name=key, chunks=chunks, meta=meta)
@@ -267,7 +270,7 @@ def _read_chunk(read: Reader, names: Sequence[str], block_info: Any) -> np.ndarr
     return np.stack(np.broadcast_arrays(*(maps[name] for name in names)))
 
 
-class Fires(Sequence[LazyCube]):
+class Fires(UserList[LazyCube]):
     """A collection of fires, indexed by position or name. No pixel is read until it is needed.
 
     Examples:
@@ -276,23 +279,10 @@ class Fires(Sequence[LazyCube]):
         ([2021], 'simulated_1')
     """
 
-    def __init__(self, fires: Sequence[LazyCube] | Iterator[LazyCube] = ()) -> None:
-        self._fires = tuple(fires)
-
-    @overload
-    def __getitem__(self, key: int | str) -> LazyCube: ...
-    @overload
-    def __getitem__(self, key: slice) -> Fires: ...
-    def __getitem__(self, key: int | str | slice) -> LazyCube | Fires:
+    def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
-            return {fire.name: fire for fire in self._fires}[key]
-        return Fires(self._fires[key]) if isinstance(key, slice) else self._fires[key]
-
-    def __len__(self) -> int:
-        return len(self._fires)
-
-    def __add__(self, other: Sequence[LazyCube]) -> Fires:
-        return Fires([*self, *other])
+            return {fire.name: fire for fire in self.data}[key]
+        return super().__getitem__(key)
 
     @property
     def years(self) -> list[int]:

@@ -90,7 +90,6 @@ def _write_fire(fire: LazyCube, group: zarr.Group) -> None:
 
 def _write_stack(fire: LazyCube, group: zarr.Group) -> None:
     names = list(fire.variables)
-    rows, cols = (slice(0, size) for size in fire.grid.shape)
     stack = group.create_array(
         "stack",
         shape=(len(fire.days), len(names), *fire.grid.shape),
@@ -102,7 +101,7 @@ def _write_stack(fire: LazyCube, group: zarr.Group) -> None:
         config={"write_empty_chunks": True},
     )
     for day in range(len(fire.days)):
-        maps = fire.read(names, slice(day, day + 1), rows, cols)
+        maps = fire.day_maps(names, day)
         stack[day] = np.concatenate([maps[name] for name in names])
 
 
@@ -126,7 +125,7 @@ def _open_fire(group: zarr.Group, folder: Path) -> LazyCube:
             more[name] = xr.load_dataset(folder / name, engine="zarr", consolidated=False)
     if stack is None:
         return LazyCube.from_table(*common, np.array(unseen), **more)
-    reader = _Reader(stack, folder / "stack", list(variables), not stack.compressors)
+    reader = _Reader(stack, folder / "stack", list(variables), bool(stack.compressors))
     return LazyCube(*common, variables, reader, **more)
 
 
@@ -135,23 +134,18 @@ class _Reader:
     stack: zarr.Array
     folder: Path
     bands: list[str]
-    mappable: bool
+    is_compressed: bool
 
     def __call__(
         self, names: Sequence[str], days: slice, rows: slice, cols: slice
     ) -> dict[str, np.ndarray]:
         bands = [self.bands.index(name) for name in names]
         with reading(self.folder):
-            if not self.mappable:
+            if self.is_compressed:
                 maps = np.asarray(self.stack[days, :, rows, cols])
                 return {name: maps[:, band] for name, band in zip(names, bands, strict=True)}
-            shape = (
-                len(names),
-                days.stop - days.start,
-                rows.stop - rows.start,
-                cols.stop - cols.start,
-            )
-            out = np.empty(shape, "float32")
+            shape = [span.stop - span.start for span in (days, rows, cols)]
+            out = np.empty((len(names), *shape), "float32")
             for step, day in enumerate(range(days.start, days.stop)):
                 # Mapped afresh each time, so that memory does not grow with the number of fires.
                 with (self.folder / f"{day}.0.0.0").open("rb") as file:

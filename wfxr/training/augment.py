@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,37 +16,40 @@ from wfxr.cube.variables import WIND, Variable
 from wfxr.cube.windows.coarse import CoarseFields
 from wfxr.cube.windows.window import NAN, Window
 
-WIND_ERROR = np.array([0.7, 0.9, 1.1, 1.4], "float32")  # m/s in each component, by span
+WIND_ERROR_M_S = np.array([0.7, 0.9, 1.1, 1.4], "float32")  # in each component, by span
 
 
-def turn(window: Window, *, mirror: bool, quarters: int) -> Window:
-    """Mirror east and west if asked, then turn clockwise by `quarters` right angles.
+class Turn(NamedTuple):
+    """East and west mirrored or not, and then a clockwise turn by `quarters` right angles."""
 
-    It is for windows without rows, and copies next to nothing.
-    """
-    assert window.detections is None
-    coarse, sign, quarters = window.coarse, -1 if mirror else 1, possible(window, quarters)
+    mirror: bool
+    quarters: int
 
-    def moved(maps: np.ndarray) -> np.ndarray:
-        return np.rot90(maps[..., ::sign], -quarters, (-2, -1))
+    @classmethod
+    def random(cls, window: Window, rng: np.random.Generator) -> Turn:
+        """Only half turns are drawn, if one component of a vector lacks the other."""
+        mirror, quarters = bool(rng.random() < 0.5), int(rng.integers(4))
+        lone = _has_lone_component({*window.layers, *window.coarse.forcing}, window.variables)
+        return cls(mirror, quarters - quarters % 2 if lone else quarters)
 
-    def turned(maps: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        maps = {name: moved(values) for name, values in maps.items()}
-        return _turn_directions(maps, window.variables, sign, 90 * quarters)
+    def of(self, window: Window) -> Window:
+        """The window, which has no rows, turned. Next to nothing is copied."""
+        assert window.detections is None
+        coarse, sign = window.coarse, -1 if self.mirror else 1
 
-    longitude, north = moved(window.longitude), sign * moved(window.true_north)
-    rows, cols = (
-        np.arange(size) % n for size, n in zip(window.box.shape, longitude.shape[1:], strict=True)
-    )
-    forcing = turned({name: coarse.in_pixels(values) for name, values in coarse.forcing.items()})
-    coarse = CoarseFields(coarse.squares, longitude, north, rows, cols, forcing)
-    return replace(window, layers=turned({k: window[k] for k in window.layers}), coarse=coarse)
+        def moved(maps: np.ndarray) -> np.ndarray:
+            return np.rot90(maps[..., ::sign], -self.quarters, (-2, -1))
 
+        def turned(maps: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+            maps = {name: moved(values) for name, values in maps.items()}
+            return _turn_directions(maps, window.variables, sign, 90 * self.quarters)
 
-def possible(window: Window, quarters: int) -> int:
-    """Only half turns, if one component of a vector lacks the other to be turned into."""
-    lone = _has_lone_component({*window.layers, *window.coarse.forcing}, window.variables)
-    return quarters - quarters % 2 if lone else quarters
+        longitude, north = moved(window.longitude), sign * moved(window.true_north)
+        rows = np.arange(window.box.height) % longitude.shape[1]
+        cols = np.arange(window.box.width) % longitude.shape[2]
+        forcing = turned({name: coarse.in_pixels(maps) for name, maps in coarse.forcing.items()})
+        coarse = CoarseFields(coarse.squares, longitude, north, rows, cols, forcing)
+        return replace(window, layers=turned({k: window[k] for k in window.layers}), coarse=coarse)
 
 
 def _has_lone_component(names: Collection[str], variables: Mapping[str, Variable]) -> bool:
@@ -67,10 +71,10 @@ class Redrawing:
         from maps take right angles, and a component of a vector without its partner half turns.
         """
         sign, middle = int(rng.choice([-1, 1])), np.array([box.top, box.left]) + box.height / 2
-        if (lone := _has_lone_component(fire.table, fire.table)) or not fire.has_table:
-            return cls(
-                sign, (180 if lone else 90) * int(rng.integers(4)), tuple(middle), box.height
-            )
+        lone = _has_lone_component(fire.table, fire.table)
+        if lone or not fire.has_table:
+            angle = (180 if lone else 90) * int(rng.integers(4))
+            return cls(sign, angle, tuple(middle), box.height)
         return cls(sign, rng.uniform(0, 360), tuple(middle + rng.uniform(-0.5, 0.5, 2)), box.height)
 
     @property
@@ -82,18 +86,14 @@ class Redrawing:
     def __call__(self, window: Window) -> Window:
         """The window must cover `needs`."""
         assert window.detections is not None
-        (sin, cos), (y, x), environment = self._sin_cos, self.centre, window.environment
+        (sin, cos), (y, x) = self._sin_cos, self.centre
+        grid, weather = window.environment.grid, window.environment.forcing
         down, right = np.mgrid[: self.size, : self.size] + 0.5 - self.size / 2
         places = y + down * cos - right * sin, x + self.sign * (down * sin + right * cos)
         middle = np.full((1, 1), y), np.full((1, 1), x)
-        coarse = CoarseFields.at(
-            environment.grid, environment.forcing, window.issued, *middle, self.size
-        )
-        coarse = replace(
-            coarse,
-            true_north=self.sign * coarse.true_north,
-            forcing=_turn_directions(coarse.forcing, window.variables, self.sign, self.angle),
-        )
+        coarse = CoarseFields.at(grid, weather, window.issued, *middle, self.size)
+        forcing = _turn_directions(coarse.forcing, window.variables, self.sign, self.angle)
+        coarse = replace(coarse, true_north=self.sign * coarse.true_north, forcing=forcing)
         scans = window.geostationary and self._moved(window.geostationary)
         window = window.resampled(*places, coarse, self._moved(window.detections), scans)
         maps = {name: window[name] for name in window.layers}
@@ -111,13 +111,14 @@ class Redrawing:
 
 
 def with_some_satellites(window: Window, single: float, rng: np.random.Generator) -> Window:
-    """As one of those at work saw it, with probability `single`; or else two or more."""
+    """The window as one of the satellites at work saw it, with probability `single`; or
+    else as two or more did.
+    """
     assert window.detections is not None
     bits = np.nan_to_num(np.fmax.reduce(window["satellites_at_work"], axis=(1, 2))).astype(int)
     at_work = bits[:, None] >> np.arange(len(SATELLITES)) & 1  # (day, satellite)
-    working = rng.permutation(
-        np.flatnonzero(at_work[(window.last_day - window.days.start) % len(bits)])
-    )
+    last_day = (window.last_day - window.days.start) % len(bits)
+    working = rng.permutation(np.flatnonzero(at_work[last_day]))
     if len(working) < 2:
         return window
     chosen = working[: 1 if rng.random() < single else rng.integers(2, len(working) + 1)]
@@ -140,7 +141,7 @@ def with_some_satellites(window: Window, single: float, rng: np.random.Generator
 
 
 def as_daily_maps(window: Window) -> Window:
-    """As a cube that came as maps has it: each pixel's last time of the day, and greatest power."""
+    """The window as a cube of maps has it: each pixel's last time of day, and greatest power."""
     assert window.detections is not None
     rows = window.detections
     _, last, entry = np.unique(pixel_days(rows, window.days, window.box)[::-1], True, True)
@@ -162,7 +163,7 @@ def without_times(window: Window) -> Window:
 
 
 def cold_start(window: Window, days: int) -> Window:
-    """As if the data began on the last of so many days."""
+    """The window as if the data began on the last of so many days."""
     assert window.detections is not None
     recent = window.days[-days:]
     short = window.drop("burn_day").crop(days=recent).crop(days=window.days)
@@ -170,14 +171,14 @@ def cold_start(window: Window, days: int) -> Window:
 
 
 def with_wind_errors(window: Window, rng: np.random.Generator) -> Window:
-    """As a forecast would have it: off by more the further ahead, and sometimes absent."""
+    """The window with a forecast's wind: off by more the further ahead, and sometimes absent."""
     forcing = dict(window.coarse.forcing)
     if not WIND.keys() <= forcing.keys():
         return window
-    spans = np.arange(len(WIND_ERROR))
+    spans = np.arange(len(WIND_ERROR_M_S))
     known = spans < rng.choice([0, 1, 2, 3, 4], p=[0.15, 0.02, 0.02, 0.02, 0.79])
     for name in WIND:
-        error = WIND_ERROR * (0.7 * rng.normal() + 0.7 * rng.normal(size=len(spans)))
+        error = WIND_ERROR_M_S * (0.7 * rng.normal() + 0.7 * rng.normal(size=len(spans)))
         error = np.where(known, error, np.nan).astype("float32")
         forcing[name] = forcing[name] + error[:, None, None]
     return replace(window, coarse=replace(window.coarse, forcing=forcing))

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
-from torch.utils.data import Dataset
+from torch.utils.data import Subset
 
 from wfxr.models.contract import Question, answering
 from wfxr.models.stage import Stage
@@ -16,15 +16,15 @@ BINS = np.linspace(-16, 12, 1401)  # of logits; counts in these stand in for the
 BATCH = 32
 
 
-def calibrated(stage: Stage, samples: Dataset, count: int) -> Stage:
+def calibrated(stage: Stage, samples: Subset) -> Stage:
     """The stage with a beta calibration (Kull et al., 2017) for each output, and the threshold
     that gives the best mean Dice on frames in which fire was hidden.
     """
     raw, filled = replace(stage, calibration=()), len(answering(Question.FILLED, stage.gives))
     pixels, burned = np.zeros((2, len(stage.gives), len(BINS)))
     frames = []
-    for start in range(0, count, BATCH):
-        batch = [samples[number] for number in range(start, min(start + BATCH, count))]
+    for start in range(0, len(samples), BATCH):
+        batch = [samples[number] for number in range(start, min(start + BATCH, len(samples)))]
         x, target = (np.stack(part) for part in zip(*batch, strict=True))
         noise = np.random.default_rng(start).random((len(x), 2, *x.shape[-2:]), "float32")
         p = raw.probabilities(x, stage.gives, noise if stage.traits.always_samples else None)
@@ -40,9 +40,8 @@ def calibrated(stage: Stage, samples: Dataset, count: int) -> Stage:
     stage = replace(stage, calibration=tuple(map(_fit, pixels, burned)))
     if not frames:
         return stage
-    probabilities = stage.calibrate(torch.tensor(BINS).expand(len(pixels), 1, -1), stage.gives)[
-        :, 0
-    ].numpy()
+    logits = torch.tensor(BINS).expand(len(pixels), 1, -1)
+    probabilities = stage.calibrate(logits, stage.gives)[:, 0].numpy()
     dice = [_dice(probabilities[output, found], truth) for output, found, truth in frames]
     return replace(stage, threshold=float(THRESHOLDS[np.mean(dice, axis=0).argmax()]))
 

@@ -21,7 +21,7 @@ from xbatcher import BatchGenerator
 from wfxr.cube.fire import LazyCube
 from wfxr.cube.hiding.masks import MaskKind
 from wfxr.cube.space.box import Box
-from wfxr.cube.windows.features import Feature, encode_frames
+from wfxr.cube.windows.features import Feature, encode_frames, frame_channels
 from wfxr.cube.windows.window import Window
 from wfxr.errors import InputError, ModelError
 from wfxr.io.paths import reading
@@ -34,10 +34,11 @@ from wfxr.sources.collections import Data, open_fires
 from wfxr.training import augment, occlusion, statistics
 from wfxr.training.splits import footprint
 from wfxr.training.targets import targets
-from wfxr.training.windows import Placement, Windows, layout_of
+from wfxr.training.windows import Placement, Windows
 
-SHIFT = 0.32  # of a window's size; without it a network learns that the middle of a window burns
+MAX_PIXELS = occlusion.SHEET_PIXELS // 2  # a side
 FORMAT_VERSION = 1  # of saved statistics
+PLACE_KEYS = "fire", "time", "top", "left", "mirror", "quarters"  # of an item
 Corruption = tuple[MaskKind, float] | Literal["paper", "mixed"]
 
 
@@ -76,7 +77,7 @@ class WindowDataset(Dataset):
 
     def __init__(
         self,
-        data: Data | BatchGenerator | Windows,
+        data: Data | BatchGenerator,
         *,
         size: int = 64,
         history: int = 5,
@@ -89,36 +90,29 @@ class WindowDataset(Dataset):
         seed: int | None = None,
     ) -> None:
         self.corruption, self.augment, self.seed = corruption, augment, seed
-        if isinstance(data, Windows):
-            self.windows, self.features = data, _features(data.fires, variables, statistics)
-            return
-        overlap = None
+        overlap: Any = None
         if isinstance(data, BatchGenerator):
-            size, days, overlap = layout_of(data)
-            data, placement, history = data.ds, "tiles", days - leads
-        if min(size, history, leads) < 1 or size > occlusion.SHEET // 2:
-            raise InputError(
-                f"size is 1 to {occlusion.SHEET // 2}, and history and leads are at least 1."
-            )
+            dims, overlap = data.input_dims, data.input_overlap
+            if dims.keys() != {"time", "y", "x"} or dims["y"] != dims["x"] or data.batch_dims:
+                raise InputError(
+                    f"The generator's input_dims are {dims}. They must be time, y and x, with y "
+                    "and x alike. Leave batches to the DataLoader."
+                )
+            size, history = dims["x"], dims["time"] - leads
+            data, placement = data.ds, "tiles"
+        if min(size, history, leads) < 1 or size > MAX_PIXELS:
+            raise InputError(f"size is 1 to {MAX_PIXELS}, and history and leads are at least 1.")
         fires = open_fires(data)
         self.features = _features(fires, variables, statistics)
         names = ["active_fire", *(feature.name for feature in self.features)]
         shape = {"history": history, "leads": leads, "size": size}
         windows = Windows(fires, names, **shape, placement=placement, overlap=overlap)
-        self.windows = windows.subset(windows.index[windows.index["recent"] > 0])
-        if not len(self.windows):
-            raise InputError(
-                f"No day of fire is followed by a whole day in {fires[0].name} or the rest."
-            )
+        self.windows = windows.to_learn_from(near_fire=True)
 
     @property
     def channels(self) -> list[str]:
         """The names of the inputs' channels."""
-        return [
-            *(name for feature in self.features for name in feature.channels),
-            "visibility",
-            "fire",
-        ]
+        return frame_channels(self.features)
 
     def __len__(self) -> int:
         return len(self.windows)
@@ -127,8 +121,12 @@ class WindowDataset(Dataset):
         number = range(len(self))[number]
         entropy = int(torch.randint(2**62, ())) if self.seed is None else self.seed
         rng = np.random.default_rng([entropy, number])
-        truth = self.windows.read(number, self.shift(rng) if self.augment else (0, 0))
-        truth, mirror, quarters = self.turned(truth, rng)
+        if self.augment:
+            truth = self.windows.read(number, self.windows.random_shift(rng))
+            turn = augment.Turn.random(truth, rng)
+            truth = turn.of(truth)
+        else:
+            truth, turn = self.windows.read(number), augment.Turn(mirror=False, quarters=0)
         shown = self._corrupted(truth.history(self.windows.history), rng)
         return {
             "inputs": torch.from_numpy(encode_frames(self.features, shown)).transpose(0, 1),
@@ -137,20 +135,8 @@ class WindowDataset(Dataset):
             "time": int(truth.issued * 3600),  # of the first target day, in seconds since 1970
             "top": truth.box.top,
             "left": truth.box.left,
-            "mirror": mirror,
-            "quarters": quarters,
+            **turn._asdict(),
         }
-
-    def shift(self, rng: np.random.Generator) -> list[int]:
-        most = int(SHIFT * self.windows.size)
-        return rng.integers(-most, most + 1, 2).tolist()
-
-    def turned(self, window: Window, rng: np.random.Generator) -> tuple[Window, bool, int]:
-        """The window flipped and turned at random, whether it was flipped, and the right angles."""
-        if not self.augment:
-            return window, False, 0
-        mirror, quarters = bool(rng.random() < 0.5), augment.possible(window, int(rng.integers(4)))
-        return augment.turn(window, mirror=mirror, quarters=quarters), mirror, quarters
 
     def to_xarray(
         self, maps: Tensor | np.ndarray, item: Mapping[str, Any], at: int | None = None
@@ -171,11 +157,10 @@ class WindowDataset(Dataset):
             >>> windows.to_xarray(batch["target"], batch, 1).rio.crs.to_epsg()
             32610
         """
-        keys = "fire", "time", "top", "left", "mirror", "quarters"
-        fire, time, top, left, mirror, quarters = (
-            int(item[k] if at is None else item[k][at]) for k in keys
-        )
-        values = torch.as_tensor(maps if at is None else maps[at]).detach().float().cpu().numpy()
+        if at is not None:
+            maps, item = maps[at], {key: item[key][at] for key in PLACE_KEYS}
+        fire, time, top, left, mirror, quarters = (int(item[key]) for key in PLACE_KEYS)
+        values = torch.as_tensor(maps).detach().float().cpu().numpy()
         values = np.rot90(values, quarters, (-2, -1))[..., :: -1 if mirror else 1]
         own = self.windows.fires[fire]
         days = pd.date_range(pd.Timestamp(time, unit="s"), periods=len(values), unit="ns")
@@ -186,9 +171,8 @@ class WindowDataset(Dataset):
                 "an even rim, as after convolutions without padding; coarser ones need upsampling."
             )
         grid = own.grid.over(Box(top, left, size, size).pad((height - size) // 2))
-        return grid.label(
-            xr.DataArray(values, {"time": days}, ("time", "y", "x"), attrs={"fire": own.name})
-        )
+        labelled = xr.DataArray(values, {"time": days}, ("time", "y", "x"))
+        return grid.label(labelled.assign_attrs(fire=own.name))
 
     def as_model(self, network: nn.Module, name: str | None = None) -> Model:
         """Make a model of a network that was trained on these windows.
@@ -208,9 +192,8 @@ class WindowDataset(Dataset):
             'mine'
         """
         network, fires = copy.deepcopy(network).cpu().eval(), self.windows.fires
-        traits = replace(
-            Traits.of(network), history=self.windows.history, leads=self.windows.leads, focal=False
-        )
+        days: Any = {"history": self.windows.history, "leads": self.windows.leads}
+        traits = replace(Traits.of(network), **days, focal=False)
         stage = WindowForecaster(
             type(network).__name__,
             {},
@@ -224,9 +207,8 @@ class WindowDataset(Dataset):
             answers = stage.probe()
         except RuntimeError as error:
             shape = "batch", *stage.input_shape, TILE, TILE
-            raise ModelError(
-                f"The network cannot take inputs of the shape {shape}: {error}"
-            ) from error
+            raise ModelError(f"The network cannot take inputs of shape {shape}: {error}") from error
+        # Its code cannot be saved, so what it computes stands for that in the model's digest.
         stage = replace(stage, settings={"answers": answers, "layers": layer_settings(network)})
         return Model.of(name or stage.architecture, stage)
 

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
+from torch.utils.data import Subset
 
 from wfxr.cube.fire import LazyCube
 from wfxr.errors import InputError, ModelError
 from wfxr.models.contract import TILE, Question, answering
 from wfxr.models.devices import resolve
 from wfxr.models.files import ModelLike, load_model
-from wfxr.models.gated import CELL, GatedStage
 from wfxr.models.model import Model
 from wfxr.models.registry import architecture
 from wfxr.models.stage import Stage
@@ -26,11 +26,18 @@ from wfxr.training.calibration import calibrated
 from wfxr.training.loop import run
 from wfxr.training.losses import batch_loss
 from wfxr.training.outlook_samples import Anchors, OutlookSamples
-from wfxr.training.recipe import PAPER, SMALL, Recipe, amended
-from wfxr.training.samples import Samples
+from wfxr.training.recipe import PAPER, SMALL, Recipe, amended, deciding
+from wfxr.training.samples import Samples, StageSamples
 from wfxr.training.splits import footprint, split_by_ground
 from wfxr.training.task import TrainingTask
 from wfxr.training.windows import Windows
+
+# The architectures that `default` is made of, and the settings that each is always trained with.
+# Learning the outlook too would cost `joint` skill by the day.
+HALVES_OF_DEFAULT: dict[str, dict[str, Any]] = {
+    "joint": {"outlook": False, "knows_water": True},
+    "outlook": {},
+}
 
 
 def train(
@@ -82,31 +89,29 @@ def train(
         >>> model.reconstructor.architecture
         'maskvit'
     """
-    own = getattr(architecture(model).network, "default_recipe", {})
+    spec = architecture(model)
+    if size not in spec.sizes:
+        raise ModelError(f"{model} comes in the sizes {', '.join(spec.sizes)}, not {size!r}.")
+    own = getattr(spec.network, "default_recipe", {})
     recipe = recipe or replace(PAPER if size == "paper" else SMALL, **own)
     recipe = amended(recipe, max_steps=max_steps, seed=seed, device=device, workers=workers)
     resolve(recipe.device)
-    sizes = architecture(model).sizes
-    if size not in sizes:
-        raise ModelError(f"{model} comes in the sizes {', '.join(sizes)}, not {size!r}.")
-    is_outlook = model == "outlook"
+    is_outlook = spec.stage.role == "outlook"
     fires = open_fires(data, brief_burns=BRIEF_BURNS, by_tile=is_outlook)
     if validation:
         held_out = open_fires(validation, by_tile=is_outlook)
     else:
         fires, held_out = split_by_ground(fires)
+
     base = None if start_from is None else _base(start_from, model)
-    spec = architecture(base.architecture if base else model)
-    features = statistics.fitted(
-        fires, variables, base.features if base else spec.stage.own_features
-    )
-    torch.manual_seed(recipe.seed)
-    settings = {**(base.settings if base else sizes[size]), **(settings or {})}
-    if spec.name == "joint":  # learning the outlook too would cost it skill by the day
-        settings |= {"outlook": False, "knows_water": True}
-    stage = spec.build(settings, features)
-    stage = replace(stage, pixel_size=statistics.pixel_size([*fires, *held_out]))
+    settings = {**(base.settings if base else spec.sizes[size]), **(settings or {})}
+    spec = architecture(base.architecture) if base else spec
+    kept = base.features if base else spec.stage.own_features
+    features = statistics.fitted(fires, variables, kept)
     statistics.check_covariates(held_out, features)
+    torch.manual_seed(recipe.seed)
+    stage = spec.build(settings | HALVES_OF_DEFAULT.get(spec.name, {}), features)
+    stage = replace(stage, pixel_size=statistics.pixel_size([*fires, *held_out]))
     if not list(stage.network.parameters()):
         raise ModelError(f"{model} has nothing to learn; use it by name.")
     if base:
@@ -116,22 +121,21 @@ def train(
     stage = replace(stage, trained_on=_provenance(fires, held_out, recipe, base))
 
     first = None if reconstructor is None else _first_stage(reconstructor, stage, fires)
-    to_calibrate_on: Samples | OutlookSamples
     if is_outlook:
-        task, to_calibrate_on, count = _outlook_task(stage, fires, held_out, recipe)
+        task, to_calibrate_on = _outlook_task(stage, fires, held_out, recipe)
     else:
-        task, to_calibrate_on, count = _daily_task(stage, fires, held_out, recipe, first)
+        task, to_calibrate_on = _daily_task(stage, fires, held_out, recipe, first)
     run(task, recipe, run_dir, progress=progress)
-    stage = calibrated(replace(stage, device=recipe.device), to_calibrate_on, count)
-    trained = Model.of(model, replace(stage, device=None))
-    if spec.name not in ("joint", "outlook"):
-        return trained
-    # Each of these is half of `default`, and takes the other half so that it answers as that does.
-    others = (load_model(start_from).stages if start_from else []) + load_model().stages
-    other = next(
-        (each for each in others if each.role == ("joint" if is_outlook else "outlook")), None
-    )
-    return Model.of(model, *trained.stages, *filter(None, [other]))
+    stage = calibrated(replace(stage, device=recipe.device), to_calibrate_on)
+    others = _other_half(stage, start_from) if spec.name in HALVES_OF_DEFAULT else []
+    return Model.of(model, replace(stage, device=None), *others)
+
+
+def _other_half(stage: Stage, start_from: ModelLike | None) -> list[Stage]:
+    """The stage with which one half of `default` answers all that `default` does."""
+    (role,) = HALVES_OF_DEFAULT.keys() - {stage.role}
+    candidates = [*load_model(start_from).stages, *load_model().stages]
+    return [other for other in candidates if other.role == role][:1]
 
 
 def _first_stage(source: ModelLike, stage: Stage, fires: Sequence[LazyCube]) -> Stage:
@@ -150,43 +154,43 @@ def _daily_task(
     held_out: Sequence[LazyCube],
     recipe: Recipe,
     first: Stage | None,
-) -> tuple[TrainingTask, Samples, int]:
-    """The task, the samples to calibrate on, and how many of those.
+) -> tuple[TrainingTask, Subset]:
+    """The task, and the samples to calibrate on.
 
     A few validation fires share a few spells of weather, and would move every forecast by their
-    luck. So a gated network, which is small, is calibrated on all fires.
+    luck. So a network that works only near fire, which is small, is calibrated on all fires.
     """
     windows = training_windows(fires, stage, recipe.window, first)
     training = Samples(windows, stage, recipe.seed, recipe.augment, first)
     checking = replace(training, windows=training_windows(held_out, stage, TILE, first), seed=0)
-    epoch = len(
-        windows.index[["fire", "day"]].drop_duplicates()
-    )  # the paper's: each day of each fire
-    facts = [samples.windows.index.to_numpy().tobytes() for samples in (training, checking)]
-    task = _task(stage, training, checking, epoch, len(checking.windows), facts)
-    gated = isinstance(stage, GatedStage)
-    windows = _after_whole_days(checking.windows.joined(windows) if gated else checking.windows)
-    count = min(2 * len(windows), (12 if gated else 3) * recipe.validation_windows)
-    return task, replace(checking, windows=windows), count
+    fire_days = len(windows.index[["fire", "day"]].drop_duplicates())  # the paper's epoch
+    places = [samples.windows.index.to_numpy().tobytes() for samples in (training, checking)]
+    task = _task(training, checking, fire_days, len(checking.windows), places)
+    on_all = stage.reads.near_fire
+    windows = _after_whole_days(checking.windows.joined(windows) if on_all else checking.windows)
+    count = min(2 * len(windows), (12 if on_all else 3) * recipe.validation_windows)
+    return task, Subset(replace(checking, windows=windows), range(count))
 
 
 def _outlook_task(
     stage: Stage, fires: Sequence[LazyCube], held_out: Sequence[LazyCube], recipe: Recipe
-) -> tuple[TrainingTask, OutlookSamples, int]:
-    if recipe.window % CELL:
-        raise InputError(f"The window must be a multiple of {CELL} pixels, not {recipe.window}.")
+) -> tuple[TrainingTask, Subset]:
+    """The task, and the samples to calibrate on, which are of all fires."""
+    if recipe.window % (cell := stage.traits.cell):
+        raise InputError(f"The window must be a multiple of {cell} pixels, not {recipe.window}.")
     training = OutlookSamples(Anchors.of(fires), stage, recipe.window, recipe.seed, recipe.augment)
     checking = replace(training, anchors=Anchors.of(held_out), seed=0)
-    sizes = (len(samples.anchors) // 20 + 1 for samples in (training, checking))
-    task = _task(stage, training, checking, *sizes, training.anchors.table.tobytes())  # type: ignore[call-arg]
+    epoch, checks = (len(samples.anchors) // 20 + 1 for samples in (training, checking))
+    task = _task(training, checking, epoch, checks, training.anchors.table.tobytes())
     everything = replace(checking, anchors=Anchors.of([*fires, *held_out]), seed=1)
-    return task, everything, min(task.epoch_size, 8 * recipe.validation_windows)
+    return task, Subset(everything, range(min(epoch, 8 * recipe.validation_windows)))
 
 
 def _task(
-    stage: Stage, training: Any, checking: Any, epoch: int, checks: int, data: Any
+    training: StageSamples, checking: StageSamples, epoch: int, checks: int, places: Any
 ) -> TrainingTask:
-    loss, facts = partial(batch_loss, stage), (Model.of("", stage).digest, stage.trained_on, data)
+    stage = training.stage
+    loss, facts = partial(batch_loss, stage), (Model.of("", stage).digest, stage.trained_on, places)
     return TrainingTask(
         stage.network, loss, loss, training, checking, epoch, checks, facts, stage.logits
     )
@@ -195,28 +199,16 @@ def _task(
 def training_windows(
     fires: Sequence[LazyCube], stage: Stage, size: int, first: Stage | None = None
 ) -> Windows:
-    """Those that a stage learns from."""
+    """The windows that a stage learns from."""
     names = [*stage.reads.variables, *(first.reads.variables if first else ())]
-    windows = Windows(
-        fires,
-        list(dict.fromkeys(names)),
-        history=stage.reads.days,
-        leads=len(answering(Question.DAY, stage.gives)),
-        size=size,
-        placement="front",
-    )
-    if isinstance(stage, GatedStage):  # it has nothing to say where no fire was seen
-        windows = windows.subset(windows.index[windows.index["recent"] > 0])
-    if not len(windows):
-        raise InputError(
-            f"No day of fire is followed by a whole day in {fires[0].name} or the rest."
-        )
-    return windows
+    history, leads = stage.reads.days, len(answering(Question.DAY, stage.gives))
+    windows = Windows(fires, names, history=history, leads=leads, size=size, placement="front")
+    return windows.to_learn_from(near_fire=stage.reads.near_fire)
 
 
 def _after_whole_days(windows: Windows) -> Windows:
-    """Those whose last day is whole. Days in a gaps list often lack little, so a model expects
-    too much after them, and calibrating on them would lower all other forecasts.
+    """The windows whose last day is whole. Days in a gaps list often lack little, so a model
+    expects too much after them, and calibrating on them would lower all other forecasts.
     """
     whole = [fire.whole_days for fire in windows.fires]
     kept = [whole[fire][day - 1] for fire, day in windows.index[["fire", "day"]].to_numpy()]
@@ -237,14 +229,11 @@ def _inherit(stage: Stage, base: Stage) -> None:
     """Copy the base's weights. New channels start at zero, so at first nothing changes."""
     weights = base.network.state_dict()
     if stage.features != base.features:
-        if not isinstance(stage, GatedStage):
+        if not stage.reads.near_fire:
             raise ModelError("Only the joint model can start from weights and add variables.")
-        old, new = (
-            weights["stem.weight"],
-            torch.zeros_like(stage.network.state_dict()["stem.weight"]),
-        )
-        new[:, : old.shape[1]] = old
-        weights["stem.weight"] = new
+        old = weights["stem.weight"]
+        weights["stem.weight"] = torch.zeros_like(stage.network.state_dict()["stem.weight"])
+        weights["stem.weight"][:, : old.shape[1]] = old
     stage.network.load_state_dict(weights)
 
 
@@ -260,7 +249,4 @@ def _provenance(
     if base and base.trained_on.get("fires", footprints) != footprints:
         summary = f"{base.trained_on['summary']}, then {summary}"
         footprints = [*base.trained_on["fires"], *footprints]
-    settings = {
-        key: value for key, value in asdict(recipe).items() if key not in ("workers", "device")
-    }
-    return {"summary": summary, "recipe": settings, "fires": footprints}
+    return {"summary": summary, "recipe": deciding(recipe), "fires": footprints}

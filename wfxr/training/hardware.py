@@ -7,14 +7,17 @@ import sys
 from typing import Any
 
 import torch
+from lightning import Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
+from torch.utils.data import DataLoader, Dataset
 
 from wfxr.errors import InputError
 from wfxr.models.devices import resolve
 from wfxr.training.recipe import Recipe
 
 MOST_WORKERS = 8
-OLDEST_GPU = "min(torch.cuda.get_device_capability(n)[0] for n in range(torch.cuda.device_count()))"
+PRINT_OLDEST_GPU = """from torch import cuda
+print(min(map(cuda.get_device_capability, range(cuda.device_count())))[0])"""
 
 
 def device_count(recipe: Recipe) -> int:
@@ -40,6 +43,16 @@ def trainer_options(recipe: Recipe) -> dict[str, Any]:
     }
 
 
+def loader(
+    samples: Dataset, batch_size: int, workers: int | None, trainer: Trainer | None, **options: Any
+) -> DataLoader:
+    """A loader whose processes and memory suit the trainer's devices."""
+    workers = loader_workers(workers, trainer.num_devices if trainer else 1)
+    is_on_gpu = trainer is not None and trainer.strategy.root_device.type == "cuda"
+    options |= {"num_workers": workers, "persistent_workers": workers > 0, "pin_memory": is_on_gpu}
+    return DataLoader(samples, batch_size, **options)
+
+
 def loader_workers(asked: int | None, devices: int = 1) -> int:
     """By default one for each spare core; but none where they would import the user's script."""
     method = multiprocessing.get_start_method(allow_none=True)
@@ -51,11 +64,7 @@ def loader_workers(asked: int | None, devices: int = 1) -> int:
 def _mixed(strategy: str) -> str:
     """GPUs before Ampere only emulate bf16. Asking starts CUDA, after which no process may fork."""
     if strategy == "ddp_notebook":
-        oldest = int(
-            subprocess.check_output([sys.executable, "-c", f"import torch; print({OLDEST_GPU})"])
-        )
+        oldest = int(subprocess.check_output([sys.executable, "-c", PRINT_OLDEST_GPU]))
     else:
-        oldest = min(
-            torch.cuda.get_device_capability(n)[0] for n in range(torch.cuda.device_count())
-        )
+        oldest, _ = min(map(torch.cuda.get_device_capability, range(torch.cuda.device_count())))
     return "bf16-mixed" if oldest >= 8 else "16-mixed"

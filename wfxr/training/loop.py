@@ -7,8 +7,8 @@ import uuid
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import lightning
 import numpy as np
@@ -48,12 +48,7 @@ def _run(module: TrainingModule, run_dir: Path, progress: bool) -> None:
             log.warning("Resuming this very run from %s.", last)
         with _quiet_lightning():
             trainer = _trainer(module, folder, progress)
-            trainer.fit(
-                module,
-                datamodule=module.data(),
-                ckpt_path=last if last.exists() else None,
-                weights_only=True,
-            )
+            trainer.fit(module, ckpt_path=last if last.exists() else None, weights_only=True)
         finished.touch()
     module.load_state_dict(torch.load(folder / "best.ckpt", "cpu", weights_only=True)["state_dict"])
     logs = pd.concat(map(pd.read_csv, sorted(folder.glob("version_*/metrics.csv"))))
@@ -81,16 +76,11 @@ def _folder_of(task: TrainingTask, recipe: Recipe, run_dir: Path) -> Path:
 def _trainer(module: TrainingModule, folder: Path, progress: bool) -> lightning.Trainer:
     recipe = module.recipe
     score, mode = f"validation_{recipe.keep_best}", "max" if recipe.keep_best == "ap" else "min"
-    checkpoint = partial(
-        callbacks.ModelCheckpoint,
-        folder,
-        save_on_train_epoch_end=True,
-        enable_version_counter=False,
-    )
+    saving: dict[str, Any] = {"save_on_train_epoch_end": True, "enable_version_counter": False}
     hooks = [
         callbacks.EarlyStopping(score, patience=recipe.patience, mode=mode, strict=False),
-        checkpoint("best", monitor=score, mode=mode),
-        checkpoint("last"),
+        callbacks.ModelCheckpoint(folder, "best", monitor=score, mode=mode, **saving),
+        callbacks.ModelCheckpoint(folder, "last", **saving),
     ]
     if progress:  # Lightning's own choice of bar counts up to epoch -2 in a run set in steps
         hooks.append(callbacks.TQDMProgressBar())

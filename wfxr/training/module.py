@@ -1,16 +1,18 @@
 """The Lightning module that trains any network."""
 
 import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import lightning
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader, Dataset, Sampler, default_collate
 from torchmetrics.classification import BinaryAveragePrecision
 
 from wfxr.models.devices import quickest_layout
-from wfxr.training.data_module import NumberedSamples
-from wfxr.training.hardware import device_count
+from wfxr.training.hardware import device_count, loader
 from wfxr.training.optimisers import optimise
 from wfxr.training.recipe import Recipe
 from wfxr.training.task import TrainingTask
@@ -23,9 +25,8 @@ class TrainingModule(lightning.LightningModule):
         layout = quickest_layout(task.network) if recipe.channels_last else torch.preserve_format
         self.network = task.network.train().to(memory_format=layout)  # type: ignore[call-overload]
         self.loss = task.loss
-        self.devices = device_count(recipe)
         self.ap = BinaryAveragePrecision(torch.linspace(-12, 6, 512).sigmoid(), validate_args=False)
-        self.samples_per_step = recipe.batch_size * self.devices
+        self.samples_per_step = recipe.batch_size * device_count(recipe)
         if recipe.max_steps:
             epochs = min(recipe.epochs, max(recipe.max_steps // 10, 1))
             self.steps_per_epoch = recipe.max_steps // epochs
@@ -39,17 +40,22 @@ class TrainingModule(lightning.LightningModule):
         if self.recipe.compile:  # in each process, since a compiled function does not pickle
             self.loss = torch.compile(self.task.loss)
 
-    def data(self) -> NumberedSamples:
-        task, recipe = self.task, self.recipe
-        return NumberedSamples(
-            task.training,
-            task.validation,
-            recipe.batch_size,
-            recipe.workers,
-            epoch_steps=self.steps_per_epoch,
-            validation_size=min(task.validation_size, recipe.validation_windows),
-            channels_last=recipe.channels_last,
+    def train_dataloader(self) -> DataLoader:
+        """Sample n is always the same, so a run resumes exactly. They are counted by the step,
+        since Lightning's count of epochs can slip when it resumes.
+        """
+        sampler = EpochSampler(
+            self.steps_per_epoch * self.samples_per_step,
+            lambda: self.global_step * self.samples_per_step,
+            self.global_rank,
+            self.trainer.world_size,
         )
+        return self._loader(self.task.training, sampler)
+
+    def val_dataloader(self) -> DataLoader:
+        count = min(self.task.validation_size, self.recipe.validation_windows)
+        numbers = range(self.global_rank, count, self.trainer.world_size)
+        return self._loader(self.task.validation, numbers)
 
     def training_step(self, batch: tuple[Tensor, ...]) -> Tensor:
         loss = self.loss(*batch)
@@ -91,6 +97,37 @@ class TrainingModule(lightning.LightningModule):
         optimiser, schedule = optimise(list(self.network.parameters()), self.recipe, self.steps)
         return [optimiser], [{"scheduler": schedule, "interval": "step"}]
 
+    def _loader(self, samples: Dataset, numbers: Sampler[int] | range) -> DataLoader:
+        collate = collate_channels_last if self.recipe.channels_last else default_collate
+        # A generator of its own leaves the global one to the network.
+        options = {"sampler": numbers, "collate_fn": collate, "generator": torch.Generator()}
+        return loader(samples, self.recipe.batch_size, self.recipe.workers, self.trainer, **options)
+
     def _lap(self) -> float:
         before, self.clock = self.clock, time.perf_counter()
         return self.clock - before
+
+
+@dataclass(frozen=True)
+class EpochSampler(Sampler[int]):
+    """An epoch: the next `length` samples, dealt out among the processes."""
+
+    length: int
+    samples_done: Callable[[], int]
+    rank: int = 0
+    processes: int = 1
+
+    def __len__(self) -> int:
+        return self.length // self.processes
+
+    def __iter__(self) -> Iterator[int]:
+        start = self.samples_done()
+        yield from range(start + self.rank, start + self.length, self.processes)
+
+
+def collate_channels_last(samples: list) -> tuple[Tensor, ...]:
+    """The inputs are copied once: into the layout that the network wants, and from a worker
+    straight into memory that the training process shares.
+    """
+    x = default_collate([torch.as_tensor(sample[0]).movedim(-3, -1) for sample in samples])
+    return x.movedim(-1, -3), *default_collate([sample[1:] for sample in samples])

@@ -8,14 +8,15 @@ from scipy.stats import rankdata
 from wfxr.cube.hiding import masks
 from wfxr.cube.windows.window import Window
 
-SHEET = 1024  # pixels; masks are cut from large sheets, which is far quicker than laying blocks
+# Masks are cut from large sheets, which is far quicker than laying blocks.
+SHEET_PIXELS = 1024  # a side
 
 
 def draw(kind: masks.MaskKind, eta: float, size: int, rng: np.random.Generator) -> np.ndarray:
     """A mask of `size` x `size` pixels that hides a share `eta` on average."""
     if kind == "pixel":
         return rng.random((size, size), "float32") < eta
-    top, left = rng.integers(SHEET - size, size=2)
+    top, left = rng.integers(SHEET_PIXELS - size, size=2)
     return np.rot90(_sheet(kind)[top : top + size, left : left + size] < eta, int(rng.integers(4)))
 
 
@@ -57,6 +58,6 @@ def of_every_kind(window: Window, rng: np.random.Generator) -> Window:
 @cache
 def _sheet(kind: masks.MaskKind) -> np.ndarray:
     if kind == "block":
-        return masks.block_order((SHEET, SHEET), 0.95, np.random.default_rng(0))
-    field = masks.cloud_field((0,), np.arange(SHEET), np.arange(SHEET))
+        return masks.block_order((SHEET_PIXELS, SHEET_PIXELS), 0.95, np.random.default_rng(0))
+    field = masks.cloud_field((0,), np.arange(SHEET_PIXELS), np.arange(SHEET_PIXELS))
     return (rankdata(field) / field.size).reshape(field.shape).astype("float32")

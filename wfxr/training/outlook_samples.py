@@ -9,13 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import shapely
-from torch import nn
-from torch.utils.data import Dataset
 
 from wfxr.cube.clock import NIGHT
 from wfxr.cube.detections import Detections
@@ -32,13 +29,14 @@ from wfxr.fires.perimeters import enclosed
 from wfxr.models.outlook_inputs import BURNED, STEPS, front_rows
 from wfxr.models.stage import Stage
 from wfxr.training import augment, occlusion
+from wfxr.training.samples import StageSamples
 
 TRIES = 20  # to draw a window with fire, whose future is known
 NEIGHBOURHOOD_PIXELS = 32  # a side, within which detections count as one fire's for their weights
-GOING = 25  # detections within three days, below which a fire is drawn less often
-SHIFT = 0.3  # of a window's size
-SCANNED = 3  # times as often are fires drawn that a geostationary satellite watched
-UNCONFIRMED = 0.02  # the weight of a geostationary row, of which a fire has one every five minutes
+GOING_DETECTIONS = 25  # within three days, below which a fire is drawn less often
+MOST_SHIFT_SHARE = 0.3  # of a window's size
+SCANNED_WEIGHT = 3  # of fires that a geostationary satellite watched
+UNCONFIRMED_WEIGHT = 0.02  # of a geostationary row, of which a fire has one every five minutes
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,15 +52,14 @@ class Anchors:
     def of(cls, fires: Sequence[LazyCube]) -> Anchors:
         parts, weights = [], []
         for number, fire in enumerate(fires):
-            for rows, scale in ((fire.detections, 1), (fire.geostationary, UNCONFIRMED)):
+            for rows, scale in ((fire.detections, 1), (fire.geostationary, UNCONFIRMED_WEIGHT)):
                 weight = scale * _weights(rows) * (rows.day >= fire.day_numbers.start)
                 if "tile" in fire.attrs:  # its margin belongs to its neighbours
                     weight *= inside(fire.attrs["tile"], rows.lon, rows.lat)
                 if len(fire.geostationary):  # few fires have them, and there is much to learn
-                    weight *= 1 + (SCANNED - 1) * _is_scanned(fire, rows)
-                parts.append(
-                    np.column_stack([np.full(len(rows), number), rows.time, rows.y, rows.x])
-                )
+                    weight *= 1 + (SCANNED_WEIGHT - 1) * _is_scanned(fire, rows)
+                owner = np.full(len(rows), number)
+                parts.append(np.column_stack([owner, rows.time, rows.y, rows.x]))
                 weights.append(weight)
         if not (cumulative := np.concatenate(weights).cumsum()).any():
             raise InputError(f"There is no detection in {fires[0].name} or the rest.")
@@ -72,25 +69,21 @@ class Anchors:
         return len(self.table)
 
     def draw(self, rng: np.random.Generator) -> tuple[int, float, float, float]:
-        fire, time, y, x = self.table[
-            self.cumulative.searchsorted(rng.random() * self.cumulative[-1])
-        ]
+        """A detection, drawn by its weight: its fire's number, and its time, y and x."""
+        chosen = self.cumulative.searchsorted(rng.random() * self.cumulative[-1])
+        fire, time, y, x = self.table[chosen]
         return int(fire), time, y, x
 
 
 @dataclass(frozen=True, eq=False)
-class OutlookSamples(Dataset):
-    """An endless series of (input, target). Sample n follows from `seed` and n alone."""
+class OutlookSamples(StageSamples):
+    """The samples of a stage that gives an outlook."""
 
     anchors: Anchors
     stage: Stage
     size: int
     seed: int
     degrade: bool = True
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A spawned worker needs no network."""
-        return vars(self) | {"stage": replace(self.stage, network=nn.Identity())}
 
     def __getitem__(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         rng = np.random.default_rng([self.seed, number])
@@ -123,7 +116,9 @@ class OutlookSamples(Dataset):
             fire, rows = self.anchors.fires[number], self.anchors.fires[number].detections
             if _may_be_scored(fire, issued := _issue_time(fire, detected, rng)):
                 break
-        corner = np.array([y, x]) + self.size * (rng.uniform(-SHIFT, SHIFT, 2) - 0.5)
+        corner = np.array([y, x]) + self.size * (
+            rng.uniform(-MOST_SHIFT_SHARE, MOST_SHIFT_SHARE, 2) - 0.5
+        )
         box = Box(int(corner[0]), int(corner[1]), self.size, self.size)
         redraw = augment.Redrawing.random(box, rng, fire)
         last = int(np.ceil(issued / 24)) - 1
@@ -186,9 +181,8 @@ def _degraded(history: Window, rng: np.random.Generator) -> Window:
         last = rng.choice([np.inf, issued - rng.uniform(0, 10), -np.inf], p=[0.78, 0.07, 0.15])
         scans = replace(environment.scans, end=np.minimum(environment.scans.end, last))
         environment = replace(environment, scans=scans)
-        history = replace(
-            history, geostationary=history.geostationary[history.geostationary.time < last]
-        )
+        in_time = history.geostationary.time < last
+        history = replace(history, geostationary=history.geostationary[in_time])
     history = replace(history, environment=environment)
     match rng.choice(["none", "late", "masked", "cold", "maps"], p=[0.85, 0.04, 0.03, 0.03, 0.05]):
         case "late":
@@ -205,7 +199,7 @@ def _degraded(history: Window, rng: np.random.Generator) -> Window:
 
 
 def _stalled(history: Window, end: float) -> Window:
-    """As if VIIRS's feeds had stopped at some time."""
+    """The window as if VIIRS's feeds had stopped at some time."""
     assert history.detections is not None
     until = np.clip(end - 24 * np.array(history.days), 0, 24).astype("float32")[:, None, None]
     history = history.assign(observed_until=np.fmin(history["observed_until"], until))
@@ -220,7 +214,8 @@ def _weights(rows: Detections) -> np.ndarray:
     goes_on = _count_before(rows, 4, 6, 60) > 0
     age = rows.time - pd.Series(rows.time).groupby(rows.row * 2**32 + rows.col).transform("first")
     novelty = np.select([age < 3 * 24, age < 20 * 24], [1, 0.4], 0.03)
-    size = np.minimum(recent / GOING, 1) ** 0.7 * np.maximum(recent / GOING, 1) ** -0.4
+    going = recent / GOING_DETECTIONS
+    size = np.minimum(going, 1) ** 0.7 * np.maximum(going, 1) ** -0.4
     return novelty * size * np.where(goes_on, 1, 0.4)
 
 
@@ -228,7 +223,7 @@ def _interest(window: Window) -> float:
     """About the sum of its rows' weights, up to that of a going fire."""
     viirs, scans = front_rows(window)
     count = len(viirs.since(window.issued - 72)) + len(scans) / 4 + 1
-    return min(count / GOING, 1) ** 1.7
+    return min(count / GOING_DETECTIONS, 1) ** 1.7
 
 
 def _count_before(rows: Detections, cell: int, least: float, most: float) -> np.ndarray:

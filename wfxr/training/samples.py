@@ -1,7 +1,7 @@
-"""A `WindowDataset`'s windows as one stage learns from them: turned, occluded and encoded."""
+"""Windows as one stage learns from them: turned, occluded and encoded."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,33 +14,34 @@ from wfxr.models.contract import Question, Request, answering
 from wfxr.models.pipeline import fill_last
 from wfxr.models.stage import Stage
 from wfxr.training import augment, occlusion
-from wfxr.training.dataset import WindowDataset
 from wfxr.training.targets import targets
 from wfxr.training.windows import Windows
 
 TRIES = 4  # to draw a window whose future is known
-RECOVERED = 0.75  # the share of samples that a reconstructor, if there is one, has filled in
+RECOVERED_SHARE = 0.75  # of samples that a reconstructor, if there is one, has filled in
+
+
+class StageSamples(Dataset):
+    """An endless series of (input, target). Sample n follows from a seed and n alone, so neither
+    loader workers nor a restart can repeat or drop one. A target is NaN where it is not scored.
+    """
+
+    stage: Stage
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned worker needs no network, which may be on a GPU or defined in a notebook."""
+        return vars(self) | {"stage": replace(self.stage, network=nn.Identity())}
 
 
 @dataclass(frozen=True, eq=False)
-class Samples(Dataset):
-    """An endless series of (input, target). Sample n follows from `seed` and n alone, so neither
-    loader workers nor a restart can repeat or drop one. A target is NaN where it is not scored.
-    """
+class Samples(StageSamples):
+    """The samples of a stage that reconstructs or forecasts whole days."""
 
     windows: Windows
     stage: Stage
     seed: int
     augment: bool = True
     reconstructor: Stage | None = None  # fills in masked windows, for a forecaster to learn from
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A spawned worker needs no network, which may be on a GPU or defined in a notebook."""
-        return vars(self) | {"stage": replace(self.stage, network=nn.Identity())}
-
-    @cached_property
-    def dataset(self) -> WindowDataset:
-        return WindowDataset(self.windows, statistics=self.stage.features, augment=self.augment)
 
     def window_of(self, number: int) -> int:
         """Each pass takes every window once, in a new order."""
@@ -67,30 +68,29 @@ class Samples(Dataset):
             shown = _degraded(shown, as_maps, rng)
         elif stage.role == "reconstructor":
             shown = occlusion.as_in_the_paper(shown, rng)
-        elif self.reconstructor and rng.random() < RECOVERED:
-            masked = occlusion.of_one_kind(
-                shown, rng.choice(["pixel", "block"]), rng.integers(1, 9) / 10, rng
-            )
+        elif self.reconstructor and rng.random() < RECOVERED_SHARE:
+            kind, eta = rng.choice(["pixel", "block"]), rng.integers(1, 9) / 10
+            masked = occlusion.of_one_kind(shown, kind, eta, rng)
             (filled,) = fill_last(self.reconstructor, [masked], stage.reads.days, Request(()))
             shown = masked.assign(active_fire=filled)
         return shown, targets(stage.gives, truth, shown)
 
     def _read(self, window: int, single: float, rng: np.random.Generator) -> Window:
         """`single` is the probability that one satellite's rows alone are shown."""
-        windows, fire, shift = self.windows, self.windows.fire(window), self.dataset.shift(rng)
+        windows, fire = self.windows, self.windows.fire(window)
+        shift = windows.random_shift(rng)
         if not self.augment:
             return windows.read(window, shift)
-        if not (fire.has_table or DETECTIONS in windows.variables):
-            return augment.with_wind_errors(
-                self.dataset.turned(windows.read(window, shift), rng)[0], rng
-            )
-        days, box, issued = windows.place(window, shift)
-        redraw = augment.Redrawing.random(box, rng, fire)
-        names = [*windows.variables, DETECTIONS, "trusted_until", "satellites_at_work"]
-        truth = augment.with_some_satellites(
-            fire.window(names, days, redraw.needs, issued), single, rng
-        )
-        return augment.with_wind_errors(redraw(truth), rng)
+        if fire.has_table or DETECTIONS in windows.variables:
+            days, box, issued = windows.place(window, shift)
+            redraw = augment.Redrawing.random(box, rng, fire)
+            names = [*windows.variables, DETECTIONS, "trusted_until", "satellites_at_work"]
+            truth = fire.window(names, days, redraw.needs, issued)
+            truth = redraw(augment.with_some_satellites(truth, single, rng))
+        else:
+            truth = windows.read(window, shift)
+            truth = augment.Turn.random(truth, rng).of(truth)
+        return augment.with_wind_errors(truth, rng)
 
 
 def _degraded(history: Window, as_maps: bool, rng: np.random.Generator) -> Window:

@@ -28,17 +28,13 @@ def fitted(
     maps = [_feature(fires, name) for name in names if name not in forcing]
     check_covariates(fires, [*kept, *maps])
     fields = [replace(Feature.of(name, weather[name].attrs), kind="forcing") for name in forcing]
-    return (
-        *kept,
-        *encoding.fit(
-            maps, _days(fires, [feature.name for feature in maps if feature.is_covariate])
-        ),
-        *encoding.fit(fields, [{name: weather[name].values for name in forcing}]),
-    )
+    days = _days(fires, [feature.name for feature in maps if feature.is_covariate])
+    forecasts = {name: weather[name].values for name in forcing}
+    return *kept, *encoding.fit(maps, days), *encoding.fit(fields, [forecasts])
 
 
 def _feature(fires: Sequence[LazyCube], name: str) -> Feature:
-    """One that only some of the fires have is optional."""
+    """A variable that only some of the fires have is optional."""
     having = [fire.variables[name] for fire in fires if name in fire.variables]
     feature = Feature.of(name, having[0] if having else {})
     return replace(feature, optional=0 < len(having) < len(fires))
@@ -55,25 +51,21 @@ def check_covariates(fires: Sequence[LazyCube], features: Sequence[Feature]) -> 
     needed = [f.name for f in features if f.required and f.kind != "forcing"]
     for fire in fires:
         if missing := [name for name in needed if name not in fire.variables]:
-            raise InputError(
-                f"{fire.name} lacks {', '.join(missing)}; it has {', '.join(fire.variables)}."
-            )
+            has = ", ".join(fire.variables)
+            raise InputError(f"{fire.name} lacks {', '.join(missing)}; it has {has}.")
 
 
 def _days(fires: Sequence[LazyCube], names: list[str]) -> Iterator[Mapping[str, np.ndarray]]:
     """Every day of every fire. A covariate that most of them lack is refused at the end."""
     days, empty = 0, Counter[str]()
     for fire in fires:
-        rows, cols = (slice(0, size) for size in fire.grid.shape)
         own = [name for name in names if name in fire.variables]
+        always_known = [name for name in own if fire.table[name].role is not Role.OBSERVED]
         for day in range(len(fire.days)):
-            yield (maps := fire.read(own, slice(day, day + 1), rows, cols))
+            maps = fire.day_maps(own, day)
+            yield maps
             days += 1
-            empty.update(
-                name
-                for name in own
-                if fire.table[name].role is not Role.OBSERVED and np.isnan(maps[name]).all()
-            )
+            empty.update(name for name in always_known if np.isnan(maps[name]).all())
     for name, count in empty.items():
         if count > days / 2:
             raise InputError(

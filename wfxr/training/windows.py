@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from xbatcher import BatchGenerator, BatchSchema
+from xbatcher import BatchSchema
 
 from wfxr.cube.fire import LazyCube
 from wfxr.cube.space.box import Box
@@ -20,6 +20,8 @@ from wfxr.errors import InputError
 
 Placement = Literal["centroid", "front", "tiles"]
 COLUMNS = ["fire", "day", "row", "col", "recent"]
+# Of a window's size. Without a shift, a network learns that the middle of a window burns.
+MOST_SHIFT_SHARE = 0.32
 
 
 class Windows:
@@ -40,20 +42,20 @@ class Windows:
         leads: int,
         size: int,
         placement: Placement,
-        overlap: tuple[int, int, int] | None = None,  # of tiles: in days, rows and columns
+        overlap: Mapping[str, int] | None = None,  # of a generator's tiles, by dimension
     ) -> None:
-        self.fires, self.variables = list(fires), list(variables)
+        self.fires, self.variables = list(fires), list(dict.fromkeys(variables))
         self.history, self.leads, self.size = history, leads, size
-        apart, places = max(size // (2 if placement == "tiles" else 8), 1), []
+        stride = max(size // (2 if placement == "tiles" else 8), 1)
+        shared = dict.fromkeys("yx", size - stride) if overlap is None else overlap
+        places = []
         for number, fire in enumerate(fires):
-            usable, plane = fire.whole_days, overlap[1:] if overlap else (size - apart,) * 2
-            if overlap:
-                starts = _starts(len(fire.days), history + leads, overlap[0])
+            usable = fire.whole_days
+            if overlap is not None:
+                starts = _starts(len(fire.days), history + leads, overlap.get("time", 0))
                 usable = usable & np.isin(np.arange(len(usable)), starts + history)
-            middles = [
-                _starts(extent, size, shared) + size // 2
-                for extent, shared in zip(fire.grid.shape, plane, strict=True)
-            ]
+            extents = zip("yx", fire.grid.shape, strict=True)
+            middles = [_starts(n, size, shared.get(dim, 0)) + size // 2 for dim, n in extents]
             places += [(number, *at) for at in _places(fire, placement, usable, middles, size)]
         self.index = pd.DataFrame(places, columns=COLUMNS, dtype="int32")
         self._rows = self.index.to_numpy()
@@ -65,6 +67,14 @@ class Windows:
         """The windows in some rows of `index`."""
         chosen = copy.copy(self)
         chosen.index, chosen._rows = index.reset_index(drop=True), index.to_numpy()
+        return chosen
+
+    def to_learn_from(self, *, near_fire: bool) -> Windows:
+        """The windows, or with `near_fire` those that follow a detection. There must be some."""
+        chosen = self.subset(self.index[self.index["recent"] > 0]) if near_fire else self
+        if not len(chosen):
+            name = self.fires[0].name
+            raise InputError(f"No day of fire is followed by a whole day in {name} or the rest.")
         return chosen
 
     def joined(self, other: Windows) -> Windows:
@@ -80,9 +90,10 @@ class Windows:
     def fire(self, number: int) -> LazyCube:
         return self.fires[self.fire_number(number)]
 
-    def day(self, number: int) -> int:
-        """Counted from the fire's first."""
-        return int(self._rows[number, 1])
+    def random_shift(self, rng: np.random.Generator) -> list[int]:
+        """Rows and columns by which to move a window."""
+        most = int(MOST_SHIFT_SHARE * self.size)
+        return rng.integers(-most, most + 1, 2).tolist()
 
     def place(self, number: int, shift: Sequence[int]) -> tuple[range, Box, float]:
         """A window's days, box and issue time, which is the start of its target day."""
@@ -96,21 +107,6 @@ class Windows:
     def read(self, number: int, shift: Sequence[int] = (0, 0)) -> Window:
         days, box, issued = self.place(number, shift)
         return self.fire(number).window([*self.variables, "trusted_until"], days, box, issued)
-
-
-def layout_of(generator: BatchGenerator) -> tuple[int, int, tuple[int, int, int]]:
-    """The side of its tiles, their days, and their overlap in days, rows and columns."""
-    dims, overlap = generator.input_dims, generator.input_overlap
-    if dims.keys() != {"time", "y", "x"} or dims["y"] != dims["x"] or generator.batch_dims:
-        raise InputError(
-            f"The generator's input_dims are {dims}. They must be time, y and x, with y and x "
-            "alike. Leave batches to the DataLoader."
-        )
-    return (
-        dims["x"],
-        dims["time"],
-        (overlap.get("time", 0), overlap.get("y", 0), overlap.get("x", 0)),
-    )
 
 
 @cache
@@ -129,8 +125,7 @@ def _places(
     height, width = fire.grid.shape
     recent: list[np.ndarray] = []
     for day in range(len(fire.days)):
-        maps = fire.read(["active_fire"], slice(day, day + 1), slice(0, height), slice(0, width))
-        fire_map = maps["active_fire"]
+        fire_map = fire.day_maps(["active_fire"], day)["active_fire"]
         if day and usable[day] and not np.isnan(fire_map).all():
             burned = np.concatenate(recent)
             if placement == "centroid":

@@ -1,5 +1,6 @@
 """Hide parts of a cube's fire maps."""
 
+from functools import partial
 from typing import Any, get_args
 
 import dask.array as da
@@ -32,9 +33,8 @@ def hide(ds: xr.Dataset, mask: xr.DataArray | np.ndarray) -> xr.Dataset:
 def mark_unseen(cube: xr.Dataset, hidden: xr.Variable) -> xr.Dataset:
     """Bring the cube's coverage into line with pixels that have been hidden."""
     if "observed" in cube:
-        cube = cube.assign(
-            observed=_kept(cube["observed"], cube["observed"].variable.where(~hidden, 0))
-        )
+        observed = cube["observed"]
+        cube = cube.assign(observed=_kept(observed, observed.variable.where(~hidden, 0)))
     if "missing_overpass" in cube.variables:  # it no longer explains all that is unseen
         on_day = hidden.any([dim for dim in hidden.dims if dim != "time"])
         missing = cube["missing_overpass"]
@@ -74,38 +74,26 @@ def corrupt(
     fire = cube.active_fire.isel(member=0, drop=True, missing_dims="ignore")
     seed = int(np.random.default_rng().integers(2**63)) if seed is None else seed
     seeds = [(seed, day) for day in day_numbers(fire["time"]).tolist()]
-    draw, data = _draw_on_fire if on_fire else _draw, fire.data
-    if not isinstance(data, da.Array):
-        hidden = draw(data, kind, eta, seeds)
+    draw = partial(_draw, kind, eta, seeds, on_fire)
+    if not isinstance(data := fire.data, da.Array):
+        hidden = draw(data)
     else:  # a mask that ignores the fire need not read it
         like = data.rechunk({1: -1, 2: -1}) if on_fire else da.empty_like(data, dtype=bool)
-        hidden = like.map_blocks(
-            draw, kind=kind, eta=eta, seeds=seeds, meta=np.empty((0, 0, 0), bool)
-        )
+        hidden = like.map_blocks(draw, meta=np.empty((0, 0, 0), bool))
     return hide(cube, xr.DataArray(hidden, dims=DIMS, coords={dim: fire[dim] for dim in DIMS}))
 
 
 def _draw(
-    block: np.ndarray, kind: MaskKind, eta: float, seeds: list, block_info: Any = None
+    kind: MaskKind, eta: float, seeds: list, on_fire: bool, fire: np.ndarray, block_info: Any = None
 ) -> np.ndarray:
-    shape, (days, rows, cols) = _place(block, block_info)
-    return np.stack([masks.mask(kind, eta, seeds[day], shape[1:], rows, cols) for day in days])
-
-
-def _draw_on_fire(
-    block: np.ndarray, kind: MaskKind, eta: float, seeds: list, block_info: Any = None
-) -> np.ndarray:
-    shape, (days, _, _) = _place(block, block_info)
-    rngs = (np.random.default_rng([key % 2**64 for key in seeds[day]]) for day in days)
-    pairs = zip(rngs, block == 1, strict=True)
-    return np.stack([masks.block_order(shape[1:], eta, rng, burning) < 1 for rng, burning in pairs])
-
-
-def _place(block: np.ndarray, block_info: Any) -> tuple[Any, list[range]]:
-    """The shape of the whole array, and the block's place in it."""
-    if block_info is None:
-        return block.shape, [range(size) for size in block.shape]
-    return block_info[0]["shape"], [range(*span) for span in block_info[0]["array-location"]]
+    """The masks of one Dask block of the fire's maps, or of all of them."""
+    scene = (block_info[0]["shape"] if block_info else fire.shape)[1:]
+    spans = block_info[0]["array-location"] if block_info else [(0, n) for n in fire.shape]
+    days, rows, cols = (range(*span) for span in spans)
+    if not on_fire:
+        return np.stack([masks.mask(kind, eta, seeds[day], scene, rows, cols) for day in days])
+    pairs = zip(days, fire == 1, strict=True)
+    return np.stack([masks.blocks(scene, eta, seeds[day], burning) for day, burning in pairs])
 
 
 def _aligned(mask: xr.DataArray, original: xr.Dataset, cube: xr.Dataset) -> xr.Variable:

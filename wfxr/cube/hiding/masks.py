@@ -13,7 +13,7 @@ from wfxr.cube import noise
 MaskKind = Literal["pixel", "block", "cloud"]
 
 BLOCK_SIDES = np.arange(4, 17)
-BLOCK_TILE = 256  # blocks are laid tile by tile, so that a chunk needs only its own tiles
+LAID_PIXELS = 256  # a side; blocks are laid square by square, so a chunk needs only its own
 
 
 def mask(
@@ -31,7 +31,7 @@ def mask(
     if kind == "pixel":
         return noise.uniform(*keys, np.array(rows)[:, None], np.array(cols)) < eta
     if kind == "block":
-        return _blocks(eta, keys, scene, rows, cols)
+        return _tiled_blocks(eta, keys, scene, rows, cols)
     survey = (np.arange(0, size, -(-size // 256)) for size in scene)
     level = np.quantile(cloud_field(keys, *survey), eta)
     return cloud_field(keys, np.array(rows), np.array(cols)) < level
@@ -73,15 +73,21 @@ def block_order(
     return order
 
 
-def _blocks(
+def blocks(
+    shape: tuple[int, int], eta: float, keys: tuple[int, ...], centres: np.ndarray | None = None
+) -> np.ndarray:
+    """The mask that `block_order` lays, seeded by `keys`."""
+    return block_order(shape, eta, np.random.default_rng([k % 2**64 for k in keys]), centres) < 1
+
+
+def _tiled_blocks(
     eta: float, keys: tuple[int, ...], scene: tuple[int, int], rows: range, cols: range
 ) -> np.ndarray:
     def tile(top: int, left: int) -> np.ndarray:
-        shape = min(BLOCK_TILE, scene[0] - top), min(BLOCK_TILE, scene[1] - left)
-        rng = np.random.default_rng([key % 2**64 for key in (*keys, top, left)])
-        return block_order(shape, eta, rng) < 1
+        shape = min(LAID_PIXELS, scene[0] - top), min(LAID_PIXELS, scene[1] - left)
+        return blocks(shape, eta, (*keys, top, left))
 
-    tops = range(rows.start // BLOCK_TILE * BLOCK_TILE, rows.stop, BLOCK_TILE)
-    lefts = range(cols.start // BLOCK_TILE * BLOCK_TILE, cols.stop, BLOCK_TILE)
+    tops = range(rows.start // LAID_PIXELS * LAID_PIXELS, rows.stop, LAID_PIXELS)
+    lefts = range(cols.start // LAID_PIXELS * LAID_PIXELS, cols.stop, LAID_PIXELS)
     tiles = np.block([[tile(top, left) for left in lefts] for top in tops])
     return tiles[rows.start - tops[0] :, cols.start - lefts[0] :][: len(rows), : len(cols)]

@@ -103,9 +103,8 @@ def _unless_detected(cube: xr.Dataset, mask: xr.DataArray, note: str) -> xr.Data
 
 def _covered_by(cover: OcclusionMask, grid: Grid) -> da.Array:
     if isinstance(cover.extent, Polygons):
-        shapes = [
-            regrid.project(s, cover.extent.crs, grid) for s in cover.extent.shapes if s.length
-        ]
+        polygons = cover.extent
+        shapes = [regrid.project(s, polygons.crs, grid) for s in polygons.shapes if s.length]
         return regrid.by_tile(_inside, grid, shapes, dtype="bool")
     raster = regrid.clip_to(cover.extent, grid)
     values = raster.values

@@ -1,5 +1,7 @@
 """Windows round a fire, and the paper's four scenarios."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
@@ -50,7 +52,7 @@ def crop_centroid(ds: xr.Dataset, size: int = 64, *, history: int = HISTORY) -> 
     return crop.rio.write_transform(window.transform) if grid.crs else crop
 
 
-def scenario_index(burned_before: np.ndarray, burns: np.ndarray) -> np.ndarray:
+def scenario_index(burned_before: Any, burns: Any) -> Any:
     """The place in `SCENARIOS` of windows whose history and target day do or do not burn."""
     return 2 * ~burned_before + ~burns
 
@@ -64,15 +66,10 @@ def scenarios(ds: xr.Dataset, *, history: int = HISTORY) -> xr.DataArray:
     before = sum(burns.shift(time=age, fill_value=False) for age in range(1, history + 1))
     seen = as_seen(cube).active_fire.notnull().any(("y", "x"))
     names = np.array([*SCENARIOS, "unseen"])
-    return xr.apply_ufunc(
-        lambda before, burns, seen: names[np.where(seen, scenario_index(before > 0, burns), -1)],
-        before,
-        burns,
-        seen,
-        dask="parallelized",
-        output_dtypes=[names.dtype],
-        keep_attrs=False,
-    ).rename("scenario")[1:]
+    index = scenario_index(before > 0, burns).where(seen, -1)
+    lazily: Any = {"dask": "parallelized", "output_dtypes": [names.dtype], "keep_attrs": False}
+    named = xr.apply_ufunc(names.take, index, **lazily)
+    return named.rename("scenario")[1:]
 
 
 def _seen_burning(cube: xr.Dataset) -> xr.DataArray:

@@ -14,7 +14,7 @@ from wfxr.cube.schema import DIMS, standardise
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.variables import TYPICAL, Variable, covariates_of, variables_of
 from wfxr.cube.windows.coarse import CoarseFields
-from wfxr.cube.windows.features import Feature, encode_frames, fit
+from wfxr.cube.windows.features import Feature, encode_frames, fit, frame_channels
 from wfxr.cube.windows.window import Window
 from wfxr.errors import CubeError
 
@@ -36,8 +36,8 @@ def encode_cube(
         raise CubeError(f"The cube lacks {', '.join(missing)}; it has {', '.join(table)}.")
     names = [name for name in ("active_fire", *(f.name for f in features)) if name in table]
     layers = [cube[name].variable.set_dims(cube.active_fire.sizes).data for name in names]
-    channels = [*(name for feature in features for name in feature.channels), "visibility", "fire"]
-    encode = partial(_encode, features, {name: table[name] for name in names}, Grid.of(cube), names)
+    channels = frame_channels(features)
+    encode = partial(_encode, features, {name: table[name] for name in names}, Grid.of(cube))
     if any(isinstance(layer, da.Array) for layer in layers):
         _, layers = da.unify_chunks(*(x for layer in layers for x in (da.asarray(layer), "tyx")))
         days, *plane = layers[0].chunks
@@ -53,17 +53,15 @@ def _encode(
     features: list[Feature],
     table: dict[str, Variable],
     grid: Grid,
-    names: list[str],
     *layers: np.ndarray,
     block_info: Any = None,
 ) -> np.ndarray:
     if block_info:
         _, rows, cols = (slice(*span) for span in block_info[0]["array-location"])
         grid = grid.over(grid.box.part(rows, cols))
-    maps, days = dict(zip(names, layers, strict=True)), range(len(layers[0]))
-    window = Window(
-        maps, table, days, grid.box, 24 * days.stop, Environment(grid), CoarseFields.of(grid)
-    )
+    maps, days = dict(zip(table, layers, strict=True)), range(len(layers[0]))
+    coarse = CoarseFields.of(grid)
+    window = Window(maps, table, days, grid.box, 24 * days.stop, Environment(grid), coarse)
     return encode_frames(features, window).swapaxes(0, 1)
 
 

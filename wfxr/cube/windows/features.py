@@ -114,6 +114,11 @@ def encode(features: Sequence[Feature], window: Window, *, spare: int = 0) -> np
     return out
 
 
+def frame_channels(features: Sequence[Feature]) -> list[str]:
+    """The names of the channels that `encode_frames` gives."""
+    return [*(name for feature in features for name in feature.channels), "visibility", "fire"]
+
+
 def encode_frames(features: Sequence[Feature], window: Window) -> np.ndarray:
     """The paper's Stage I input: the features, then visibility, then visible fire."""
     out, seen = encode(features, window, spare=2), np.isfinite(window["active_fire"])

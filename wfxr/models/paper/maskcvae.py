@@ -9,15 +9,13 @@ from torch.distributions import Normal, kl_divergence
 from wfxr.models.paper.blocks import Decoder, Encoder, ResidualBlock, head
 from wfxr.models.registry import register
 
+SIZES = {
+    "paper": {"widths": [64, 128, 256], "depth": 2, "latent": 128},
+    "small": {"widths": [16, 16, 32], "depth": 1, "latent": 16},
+}
 
-@register(
-    "maskcvae",
-    role="reconstructor",
-    sizes={
-        "paper": {"widths": [64, 128, 256], "depth": 2, "latent": 128},
-        "small": {"widths": [16, 16, 32], "depth": 1, "latent": 16},
-    },
-)
+
+@register("maskcvae", role="reconstructor", sizes=SIZES)
 class MaskCVAE(nn.Module):
     def __init__(
         self, channels: int, *, widths: Sequence[int], depth: int, latent: int, beta: float = 0.1

@@ -8,15 +8,13 @@ from torch import Tensor, nn
 from wfxr.models.paper.blocks import RARE, Decoder, Encoder, ResidualStack, sinusoids
 from wfxr.models.registry import register
 
+SIZES = {
+    "paper": {"widths": [64, 128, 256], "depth": 2, "embedding": 256, "strides": 10},
+    "small": {"widths": [16, 16, 32], "depth": 1, "embedding": 32, "strides": 3},
+}
 
-@register(
-    "maskd3pm",
-    role="reconstructor",
-    sizes={
-        "paper": {"widths": [64, 128, 256], "depth": 2, "embedding": 256, "strides": 10},
-        "small": {"widths": [16, 16, 32], "depth": 1, "embedding": 32, "strides": 3},
-    },
-)
+
+@register("maskd3pm", role="reconstructor", sizes=SIZES)
 class MaskD3PM(nn.Module):
     """By step s a hidden pixel has become MASK with probability s / steps. Seen pixels never do."""
 

@@ -7,15 +7,13 @@ from torch import Tensor, nn
 from wfxr.models.paper.blocks import Decoder, Encoder, ResidualStack, head, norm
 from wfxr.models.registry import register
 
+SIZES = {
+    "paper": {"widths": [64, 128, 256, 512], "depth": 2, "heads": 8},
+    "small": {"widths": [16, 16, 32, 32], "depth": 1, "heads": 4},
+}
 
-@register(
-    "maskunet",
-    role="reconstructor",
-    sizes={
-        "paper": {"widths": [64, 128, 256, 512], "depth": 2, "heads": 8},
-        "small": {"widths": [16, 16, 32, 32], "depth": 1, "heads": 4},
-    },
-)
+
+@register("maskunet", role="reconstructor", sizes=SIZES)
 class MaskUNet(nn.Module):
     def __init__(self, channels: int, *, widths: Sequence[int], depth: int, heads: int) -> None:
         super().__init__()

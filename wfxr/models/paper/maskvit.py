@@ -7,17 +7,14 @@ from torch.nn import functional as F
 from wfxr.models.paper.blocks import head, sinusoids
 from wfxr.models.registry import register
 
+SIZES = {
+    "paper": {"width": 256, "depth": 6, "heads": 8, "expansion": 4},
+    "small": {"width": 48, "depth": 2, "heads": 2, "expansion": 2},
+}
 PATCH, TOKENS = 4, 16  # pixels a patch, and patches a side
 
 
-@register(
-    "maskvit",
-    role="reconstructor",
-    sizes={
-        "paper": {"width": 256, "depth": 6, "heads": 8, "expansion": 4},
-        "small": {"width": 48, "depth": 2, "heads": 2, "expansion": 2},
-    },
-)
+@register("maskvit", role="reconstructor", sizes=SIZES)
 class MaskViT(nn.Module):
     def __init__(
         self, channels: int, *, width: int, depth: int, heads: int, expansion: int

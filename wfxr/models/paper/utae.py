@@ -10,6 +10,11 @@ from torch.nn import functional as F
 from wfxr.models.paper.blocks import conv, head, norm, sinusoids
 from wfxr.models.registry import register
 
+SIZES = {
+    "paper": {"widths": [64, 128, 128], "depth": 2},
+    "small": {"widths": [16, 32, 32], "depth": 1},
+}
+
 
 class LTAE(nn.Module):
     """Lightweight temporal attention: one learned query a head, and no value projection."""
@@ -30,14 +35,7 @@ class LTAE(nn.Module):
         return self.dropout(scores.softmax(dim=1))
 
 
-@register(
-    "utae",
-    role="forecaster",
-    sizes={
-        "paper": {"widths": [64, 128, 128], "depth": 2},
-        "small": {"widths": [16, 32, 32], "depth": 1},
-    },
-)
+@register("utae", role="forecaster", sizes=SIZES)
 class UTAE(nn.Module):
     def __init__(
         self,

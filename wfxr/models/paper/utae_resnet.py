@@ -14,6 +14,10 @@ from wfxr.models.paper.blocks import conv, head
 from wfxr.models.paper.utae import LTAE, merge_days
 from wfxr.models.registry import register
 
+SIZES = {
+    "paper": {"decoder": [256, 128, 64, 32, 16]},
+    "small": {"decoder": [64, 48, 32, 32, 16]},
+}
 WIDTHS = (64, 64, 128, 256, 512)  # at strides of 2 to 32
 
 
@@ -51,14 +55,7 @@ class ResNet18(nn.Module):
         return maps
 
 
-@register(
-    "utae-resnet18",
-    role="forecaster",
-    sizes={
-        "paper": {"decoder": [256, 128, 64, 32, 16]},
-        "small": {"decoder": [64, 48, 32, 32, 16]},
-    },
-)
+@register("utae-resnet18", role="forecaster", sizes=SIZES)
 class UTAEResNet18(nn.Module):
     default_recipe: ClassVar = {"optimiser": "adamw", "learning_rate": 1e-3, "keep_best": "ap"}
 
