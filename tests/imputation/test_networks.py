@@ -103,7 +103,7 @@ def test_a_value_on_a_threshold_falls_in_the_bin_that_ends_there():
 def test_the_papers_size_has_about_a_million_parameters_and_runs_in_pieces(monkeypatch):
     network = CMIWAE(34, (64, 128), THRESHOLDS, samples=5)
     assert 0.8e6 < sum(weights.numel() for weights in network.parameters()) < 1.3e6
-    monkeypatch.setattr("wfxr.imputation.cmiwae.PIECE", 2 * 2 * 64 * 128)
+    monkeypatch.setattr("wfxr.imputation.cmiwae.PIECE_CELLS", 2 * 2 * 64 * 128)
     sizes = []
     network.decoder.register_forward_hook(lambda _, inputs, __: sizes.append(len(inputs[0])))
     values = torch.rand(2, 2, 64, 128)
@@ -115,7 +115,7 @@ def test_pieces_do_not_change_the_prediction(records, monkeypatch):
     network, (x, month, visible, _) = prepared(records, "binned", training=False)
     results = []
     for cells in (1, 10**6):
-        monkeypatch.setattr("wfxr.imputation.cmiwae.PIECE", cells)
+        monkeypatch.setattr("wfxr.imputation.cmiwae.PIECE_CELLS", cells)
         torch.manual_seed(0)
         results.append(network.predict(x, month, visible))
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)

@@ -25,7 +25,7 @@ def test_a_trained_painter_beats_the_unchanged_image_and_reads_back(scenes, tmp_
 
 def test_blocks_leave_no_seams(scenes):
     painter, pre, mask = synthesis.Painter.load(), scenes[0].pre.values, scenes[0]["mask"].values
-    blocks = by_blocks(painter._paint_block, pre, mask, 96, unet.HALO)
+    blocks = by_blocks(painter._paint_block, pre, mask, 96, unet.HALO_PIXELS)
     assert np.abs(blocks.astype(int) - painter.paint(pre, mask)).max() <= 1
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -89,7 +90,7 @@ def fill_ratios(
     raw_guess = probability > _raw_half(stage, newest_first[::-1])
     wrong, negatives = metrics.false_positives(guess, truth, hidden)
 
-    def mean_dice(guess: np.ndarray, frames: np.ndarray) -> Ratio:
+    def mean_dice(guess: np.ndarray, frames: Any) -> Ratio:
         return (metrics.dice(guess, truth, hidden) * frames).sum(1), frames.sum(1)
 
     return {

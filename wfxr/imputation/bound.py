@@ -20,7 +20,6 @@ def importance_bound(
     samples: int,
     *,
     piece: int | None = None,
-    dreg: bool = True,
 ) -> Tensor:
     """log((1/K) sum_k p(x | z_k) p(z_k) / q(z_k)) for each item of a batch, with z_k from q.
 
@@ -32,10 +31,10 @@ def importance_bound(
         pieces = [checkpoint(log_likelihood, part, use_reentrant=False) for part in z.split(piece)]
     else:
         pieces = [log_likelihood(z)]
-    if dreg:  # the encoder's gradient flows through z alone
-        posterior = Normal(posterior.loc.detach(), posterior.scale.detach())
-    log_weights = torch.cat(pieces) + log_ratio(z, prior, posterior)
-    if dreg and z.requires_grad:  # and takes each normalised weight a second time
+    # The encoder's gradient flows through z alone, and takes each normalised weight a second time.
+    fixed = Normal(posterior.loc.detach(), posterior.scale.detach())
+    log_weights = torch.cat(pieces) + log_ratio(z, prior, fixed)
+    if z.requires_grad:
         normalised = log_weights.detach().softmax(0)[..., None]
         z.register_hook(lambda gradient: gradient * normalised)
     return log_weights.logsumexp(0) - math.log(samples)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -15,9 +15,18 @@ from wfxr.imputation.observation import OBSERVATIONS, settle_zero
 from wfxr.imputation.record import Record
 from wfxr.training.recipe import Recipe
 
-MONTH = 3  # the size of a month's embedding
-PIECE = 200_000  # cells that the decoder works on at once, over all samples and months
+MONTH_CHANNELS = 3  # of a month's embedding
+PIECE_CELLS = 200_000  # that the decoder works on at once, over all samples and months
 PAPER = Recipe("one-cycle", 3e-3, batch_size=12, patience=100, channels_last=False, workers=0)
+
+
+class Design(NamedTuple):
+    """What the two encoders and the decoder share."""
+
+    coarsest: list[int]  # the height and width of the last level
+    kernel: int
+    latent: int
+    dropout: float
 
 
 class CMIWAE(nn.Module):
@@ -57,12 +66,12 @@ class CMIWAE(nn.Module):
         levels, self.samples, self.test_samples = len(decoder), samples, test_samples
         coarsest = [math.ceil(size / 2 ** (levels - 1)) for size in shape]
         self.observation = OBSERVATIONS[observation](thresholds)
-        self.month = nn.Embedding(12, MONTH)
-        common: Any = {"coarsest": coarsest, "kernel": kernel, "latent": latent, "dropout": dropout}
-        self.encoder = Encoder(4 + covariates + MONTH, [encoder] * levels, **common)
-        self.auxiliary_encoder = Encoder(covariates + MONTH, [auxiliary] * levels, **common)
+        self.month = nn.Embedding(12, MONTH_CHANNELS)
+        design = Design(coarsest, kernel, latent, dropout)
+        self.encoder = Encoder(4 + covariates + MONTH_CHANNELS, [encoder] * levels, design)
+        self.auxiliary_encoder = Encoder(covariates + MONTH_CHANNELS, [auxiliary] * levels, design)
         borrowed = [min(width, auxiliary) * skips for width in decoder]
-        self.decoder = Decoder(decoder, borrowed, 1 + self.observation.channels, **common)
+        self.decoder = Decoder(decoder, borrowed, 1 + self.observation.channels, design)
 
     @staticmethod
     def inputs(record: Record, step: int, *_: Any) -> np.ndarray:
@@ -110,16 +119,9 @@ class CMIWAE(nn.Module):
 class Encoder(nn.Module):
     """Convolutions that halve the map from the second on, then one affine map to a Gaussian."""
 
-    def __init__(
-        self,
-        inputs: int,
-        widths: list[int],
-        coarsest: list[int],
-        kernel: int,
-        latent: int,
-        dropout: float,
-    ) -> None:
+    def __init__(self, inputs: int, widths: list[int], design: Design) -> None:
         super().__init__()
+        coarsest, kernel, latent, dropout = design
         self.layers = nn.ModuleList(
             nn.Sequential(
                 nn.Dropout(dropout),
@@ -144,16 +146,10 @@ class Decoder(nn.Module):
     """The encoder's mirror. At each level it borrows channels of the auxiliary encoder."""
 
     def __init__(
-        self,
-        widths: Sequence[int],
-        borrowed: list[int],
-        outputs: int,
-        coarsest: list[int],
-        kernel: int,
-        latent: int,
-        dropout: float,
+        self, widths: Sequence[int], borrowed: list[int], outputs: int, design: Design
     ) -> None:
         super().__init__()
+        coarsest, kernel, latent, dropout = design
         self.borrowed, self.dropout = borrowed, nn.Dropout(dropout)
         self.stem = nn.Sequential(
             nn.Linear(latent, widths[0] * math.prod(coarsest)),
@@ -161,11 +157,10 @@ class Decoder(nn.Module):
         )
         self.activations = nn.ModuleList(_activation(width) for width in widths)
         strides = [2] * (len(widths) - 1) + [1]
+        levels = zip(widths, borrowed, [*widths[1:], outputs], strides, strict=True)
         self.layers = nn.ModuleList(
             nn.ConvTranspose2d(a + more, b, kernel, stride, kernel // 2, stride - 1)
-            for a, more, b, stride in zip(
-                widths, borrowed, [*widths[1:], outputs], strides, strict=True
-            )
+            for a, more, b, stride in levels
         )
 
     def forward(self, z: Tensor, skips: list[Tensor]) -> Tensor:
@@ -182,4 +177,4 @@ def _activation(channels: int) -> nn.Module:
 
 
 def _piece(x: Tensor) -> int:
-    return max(PIECE // x[:, 0].numel(), 1)
+    return max(PIECE_CELLS // x[:, 0].numel(), 1)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 import xarray as xr
+from dask.base import tokenize
 from torch import Tensor
 
 from wfxr.cube.space.grid import Grid
@@ -75,10 +75,8 @@ def train(
     scaling = fit_scaling(ds, record_covariates(ds) if covariates is None else covariates)
     record = Record.of(ds, scaling)
     chosen = {**sizes[size], **_coupling(record, model), **(settings or {})}
-    edges = (
-        fitting_thresholds(record.values) if thresholds is None else checked_thresholds(thresholds)
-    )
-    blank = Imputer(model, chosen, Grid.of(ds), scaling, edges)
+    edges = fitting_thresholds(record.values) if thresholds is None else thresholds
+    blank = Imputer(model, chosen, Grid.of(ds), scaling, checked_thresholds(edges))
     splits = year_splits(record, members or NETWORKS[model].members[size], recipe.seed)
     networks = []
     for number, years in enumerate(splits):
@@ -130,9 +128,7 @@ def _task(network: Any, record: Record, years: list[int], seed: int, settings: A
     encoder = copy.deepcopy(network)  # it stays on the CPU, for the loader's workers
     training = Months(record, np.flatnonzero(seen & ~held_out), encoder, seed, True)
     validation = Months(record, np.flatnonzero(seen & held_out), encoder, seed, False)
-    data = [
-        hashlib.sha256(part.tobytes()).hexdigest() for part in (record.values, record.covariates)
-    ]
+    data = tokenize(record.values, record.covariates)
     return TrainingTask(
         network,
         network.loss,

@@ -16,7 +16,7 @@ from wfxr.cube.space.grid import Grid
 from wfxr.errors import ModelError
 from wfxr.imputation.cmiwae import CMIWAE
 from wfxr.imputation.neighbours import Neighbours
-from wfxr.imputation.record import Record, Scaling
+from wfxr.imputation.record import Record, Scale, Scaling
 from wfxr.models import container, devices
 
 NETWORKS: dict[str, Any] = {"neighbours": Neighbours, "cmiwae": CMIWAE}
@@ -40,14 +40,12 @@ class Imputer:
         return network(len(self.scaling), self.grid.shape, self.thresholds, **self.settings)
 
     def cdf(self, ds: xr.Dataset, seed: int = 0, device: str | None = None) -> np.ndarray:
-        """As (time, variable, threshold, y, x), for the months that have gaps. Each month, the
+        """The CDFs, (time, variable, threshold, y, x), of the months with gaps. Each month, the
         networks are weighted by the likelihood that they give to its seen values.
         """
-        inside = self._place(ds)
-        margins = {
-            dim: (part.start, size - part.stop)
-            for dim, part, size in zip("yx", inside, self.grid.shape, strict=True)
-        }
+        rows, cols = self._place(ds)
+        height, width = self.grid.shape
+        margins = {"y": (rows.start, height - rows.stop), "x": (cols.start, width - cols.stop)}
         record = Record.of(ds.pad(margins), self.scaling)
         self._check_history(record)
         cdf = np.zeros((len(record.months), *self.thresholds.shape, *self.grid.shape), "float32")
@@ -62,7 +60,7 @@ class Imputer:
                 cdfs, evidence = zip(*(n.predict(*batch) for n in networks), strict=True)
                 weights = torch.cat(evidence).softmax(0)
                 cdf[step] = torch.tensordot(weights, torch.cat(cdfs), 1).cpu().numpy()
-        return cdf[..., inside[0], inside[1]]
+        return cdf[..., rows, cols]
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a safetensors model file."""
@@ -79,21 +77,12 @@ class Imputer:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Imputer:
         with container.read(path, "imputer") as (entry, weights):
-            blank = cls(
-                entry["architecture"],
-                dict(entry["settings"]),
-                Grid(**entry["grid"]),
-                {
-                    name: np.array(v, float).reshape(4).tolist()
-                    for name, v in entry["scaling"].items()
-                },
-                checked_thresholds(entry["thresholds"]),
-                trained_on={
-                    "summary": "",
-                    **entry["trained_on"],
-                    "years": int(entry["trained_on"]["years"]),
-                },
-            )
+            name, settings = entry["architecture"], dict(entry["settings"])
+            scaling = {k: Scale(*map(float, v)) for k, v in entry["scaling"].items()}
+            thresholds = checked_thresholds(entry["thresholds"])
+            trained_on = {"summary": "", **entry["trained_on"]}
+            trained_on["years"] = int(trained_on["years"])
+            blank = cls(name, settings, Grid(**entry["grid"]), scaling, thresholds, (), trained_on)
             if not 0 < math.prod(blank.grid.shape) * len(blank.scaling) <= 1e8:
                 raise ModelError("its grid is past the limit of any table.")
             members = [weights[number] for number in range(max(len(weights), 1))]
@@ -121,9 +110,8 @@ class Imputer:
         grid, (rows, cols) = Grid.of(ds), self.grid.index(ds["x"][0], ds["y"][0])
         window = slice(int(rows), int(rows) + grid.height), slice(int(cols), int(cols) + grid.width)
         pairs = (grid.y, self.grid.y[window[0]]), (grid.x, self.grid.x[window[1]])
-        if not all(
-            a.shape == b.shape and np.allclose(a, b, 0, self.grid.dx / 20) for a, b in pairs
-        ):
+        tolerance = self.grid.dx / 20
+        if not all(a.shape == b.shape and np.allclose(a, b, 0, tolerance) for a, b in pairs):
             west, south, east, north = self.grid.bounds
             raise ModelError(
                 f"The model knows cells of {self.grid.dx:g} from x {west:g} to {east:g} and y "

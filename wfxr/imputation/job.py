@@ -78,28 +78,25 @@ def run_imputation(
         write_csv(as_table(result), table, overwrite=overwrite, digits=12)
     if submission:
         write_submission(result, submission, overwrite=overwrite)
-    if not np.array_equal(last := thresholds_of(result)[:, -1], THRESHOLDS[:, -1]):
-        lines.append(
-            "To fit these records, the thresholds run to {:,.0f} and {:,.0f}.".format(*last)
-        )
+    cnt, ba = last = thresholds_of(result)[:, -1]
+    if not np.array_equal(last, THRESHOLDS[:, -1]):
+        lines += [f"To fit these records, the thresholds run to {cnt:,.0f} and {ba:,.0f}."]
     if whole is None:
         trial = fill(practice)
         count = sum(int((practice[n].isnull() & records[n].notnull()).sum()) for n in VARIABLES)
-        lines.append(
-            f"The challenge's score on {count:,} seen values, hidden anew; lower is better:"
-        )
+        lines += [f"The challenge's score on {count:,} seen values, hidden anew; lower is better:"]
         if model not in (*NETWORKS, *BASELINES):
-            lines.append("  (It flatters a saved model that was trained on these values.)")
+            lines += ["  (It flatters a saved model that was trained on these values.)"]
     else:
         trial = result
-        lines.append("The challenge's score; lower is better:")
+        lines += ["The challenge's score; lower is better:"]
     for name, parts in ({result.attrs["model"]: score(trial, known)} | scores).items():
         lines.append(f"  {name:12} " + "  ".join(f"{k} {v:,.1f}" for k, v in parts.items()))
     return [*lines, f"Wrote {', '.join(map(str, filter(None, outputs)))}."]
 
 
 def _with_more_hidden(records: xr.Dataset, seed: int) -> xr.Dataset:
-    """In every fourth year that has values, counting from the last."""
+    """The records with more hidden in every fourth year that has values, counting from the last."""
     years = records["time"].dt.year[records["cnt"].notnull().any(["y", "x"])]
     return hide_values(records, np.unique(years)[::-4].tolist(), seed=seed)
 

@@ -32,13 +32,10 @@ def gridded(table: pd.DataFrame) -> xr.Dataset:
         grid.flat[places] = values
         return ("time", "y", "x"), grid
 
-    ds = xr.Dataset(
-        {
-            name: (*spread(column, np.nan, "f8" if name in ATTRS else "f4"), ATTRS.get(name))
-            for name, column in table.drop(columns=KEY).items()
-        },
-        {"time": time.as_unit("ns"), "row": spread(np.arange(len(table)), -1, "int32")},
-    )
+    order = spread(np.arange(len(table)), -1, "int32")
+    ds = xr.Dataset(coords={"time": time.as_unit("ns"), "row": order})
+    for name, column in table.drop(columns=KEY).items():
+        ds[name] = *spread(column, np.nan, "f8" if name in ATTRS else "f4"), ATTRS.get(name)
     grid = Grid(LONLAT, west - dx / 2, south + (height - 0.5) * dy, height, width, dx, dy)
     ds = grid.label(ds.assign_coords(in_region=(ds["row"] >= 0).any("time").astype("uint8")))
     x, y = _as_spelled(grid.x, cols, table["lon"]), _as_spelled(grid.y[::-1], rows, table["lat"])
@@ -67,9 +64,8 @@ def _lattice(column: pd.Series) -> tuple[np.ndarray, float, float]:
     # The coarsest that fits; but one stray value far off must not shrink the rest to one cell.
     cells = {step: len(np.unique(((values - anchor) / step).round())) for step in steps}
     steps = [step for step in steps if cells[step] > max(cells.values()) / 2]
-    step = float(
-        max(step for step in steps if strays[step] <= min(map(strays.__getitem__, steps)) + 0.1)
-    )
+    fewest = min(strays[step] for step in steps)
+    step = float(max(step for step in steps if strays[step] <= fewest + 0.1))
     expected = f"on the grid of the other rows, which has a step of {step:g}"
     columns.refuse(column, off(column.to_numpy(), step), expected)
     places = (column.to_numpy() - anchor) / step

@@ -14,7 +14,7 @@ RESERVED = ("time", "y", "x", "row", "in_region", "spatial_ref")
 
 
 def as_records(ds: xr.Dataset) -> xr.Dataset:
-    """North up and in order of time, with `in_region`, and NaN outside it."""
+    """The records north up and in order of time, with `in_region`, and NaN outside it."""
     ds = north_up(ds)
     if any(name not in ds or set(ds[name].dims) != {"time", "y", "x"} for name in VARIABLES):
         raise CubeError(
@@ -60,12 +60,8 @@ def simulate_records(seed: int = 0, *, years: int = 12, size: int = 16) -> xr.Da
     ba = cnt * rng.lognormal(0.5 + 0.8 * heat, 2)
     inside = np.hypot(*(np.indices((size, size)) - (size - 1) / 2)) < 0.58 * size
     maps = {"cnt": cnt, "ba": ba, "fuel": np.broadcast_to(fuel, cnt.shape), "heat": heat}
-    ds = xr.Dataset(
-        {
-            name: (("time", "y", "x"), np.where(inside, values, np.nan), ATTRS.get(name))
-            for name, values in maps.items()
-        },
-        {"time": time, "in_region": (("y", "x"), inside.astype("uint8"))},
-        {"simulated": "synthetic records, not observations"},
-    )
+    ds = xr.Dataset(coords={"time": time, "in_region": (("y", "x"), inside.astype("uint8"))})
+    for name, values in maps.items():
+        ds[name] = ("time", "y", "x"), np.where(inside, values, np.nan), ATTRS.get(name)
+    ds.attrs["simulated"] = "synthetic records, not observations"
     return Grid(LONLAT, -122, 44, size, size, 0.5, 0.5).label(ds)

@@ -4,6 +4,7 @@ Values are (..., variable, y, x) with NaN where unseen, and parameters (..., cha
 """
 
 import math
+from abc import abstractmethod
 
 import numpy as np
 import torch
@@ -23,14 +24,16 @@ class Observation(nn.Module):
         for name, table in (("thresholds", thresholds), ("weights", weights(thresholds))):
             self.register_buffer(name, torch.tensor(table).float()[..., None, None], False)
 
+    @abstractmethod
     def log_positive(self, parameters: Tensor, values: Tensor) -> Tensor:
-        raise NotImplementedError
+        """The log-likelihood of each value, given that it is above 0."""
 
+    @abstractmethod
     def positive_cdf(self, parameters: Tensor) -> Tensor:
-        raise NotImplementedError
+        """The CDF at each threshold, given that the value is above 0."""
 
     def log_likelihood(self, parameters: Tensor, values: Tensor) -> Tensor:
-        """Of the seen values, summed over the map. Channel 0 is the logit of no fire."""
+        """The log-likelihood of a map's seen values. Channel 0 is the logit of no fire."""
         positive, seen = values > 0, ~values.isnan()
         zero_logit = parameters[..., 0, :, :]
         coin = F.logsigmoid(torch.where(positive.any(-3), -zero_logit, zero_logit))
@@ -38,7 +41,7 @@ class Observation(nn.Module):
         return (coin * seen.any(-3) + (sizes * positive).sum(-3)).sum((-2, -1))
 
     def cdf(self, zero: Tensor, parameters: Tensor) -> Tensor:
-        """As (..., variable, threshold, y, x), given each variable's probability of being 0."""
+        """The CDFs, (..., variable, threshold, y, x), given each variable's probability of 0."""
         zero = zero.unsqueeze(-3)
         return zero + (1 - zero) * self.positive_cdf(parameters)
 

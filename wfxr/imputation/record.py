@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -12,8 +13,19 @@ import xarray as xr
 from wfxr.errors import CubeError
 from wfxr.imputation.monthly import VARIABLES, as_records
 
-Scaling = Mapping[str, Sequence[float]]  # each covariate's mean, deviation, least and greatest
 LEAST_HIDDEN = 0.15  # share of a month's seen values
+
+
+class Scale(NamedTuple):
+    """A covariate's statistics in the records that a model learned from."""
+
+    mean: float
+    deviation: float
+    least: float
+    most: float
+
+
+Scaling = Mapping[str, Scale]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,12 +85,9 @@ def months_of(ds: xr.Dataset) -> np.ndarray:
 
 
 def fit_scaling(ds: xr.Dataset, covariates: Sequence[str]) -> Scaling:
-    """For place and time, then for each covariate."""
+    """The scales of place and time, then of each covariate."""
     maps = {name: _covariate(ds, name) for name in dict.fromkeys(["x", "y", "time", *covariates])}
-    return {
-        name: [float(v.mean()), float(v.std()) or 1.0, float(v.min()), float(v.max())]
-        for name, v in maps.items()
-    }
+    return {name: Scale(v.mean(), v.std() or 1.0, v.min(), v.max()) for name, v in maps.items()}
 
 
 def hide_values(records: xr.Dataset, years: Sequence[int], *, seed: int = 0) -> xr.Dataset:
@@ -93,7 +102,7 @@ def hide_values(records: xr.Dataset, years: Sequence[int], *, seed: int = 0) -> 
 
 
 def _covariate(ds: xr.Dataset, name: str) -> np.ndarray:
-    """Its values as (time, cell of the region)."""
+    """A covariate's values as (time, cell of the region)."""
     if name not in ds.variables:
         raise CubeError(f"The records lack the covariate {name}, which the model reads.")
     variable = xr.Variable("time", months_of(ds)) if name == "time" else ds[name].variable

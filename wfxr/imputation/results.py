@@ -43,18 +43,14 @@ def as_table(result: xr.Dataset) -> pd.DataFrame:
     """A row for each cell and month, in the order of the table that was read."""
     names = [name + ending for name in VARIABLES for ending in ("", "_median", "_low", "_high")]
     rows = result[names].to_dataframe().query("row >= 0").sort_values("row").reset_index()
-    key = {
-        "lon": rows["x"],
-        "lat": rows["y"],
-        "year": rows["time"].dt.year,
-        "month": rows["time"].dt.month,
-    }
-    return pd.DataFrame(key).join(rows[names])
+    key = {"lon": rows["x"], "lat": rows["y"]}
+    date = {"year": rows["time"].dt.year, "month": rows["time"].dt.month}
+    return pd.DataFrame(key | date).join(rows[names])
 
 
 def quantile(cdf: np.ndarray, thresholds: np.ndarray, level: float, largest: float) -> np.ndarray:
-    """From (time, threshold, y, x). The CDF is taken as straight in log(1 + value) between
-    thresholds, and from the last of them to the `largest` value on record.
+    """A quantile of a CDF, (time, threshold, y, x). That is taken as straight in log(1 + value)
+    between thresholds, and from the last of them to the `largest` value on record.
     """
     edges = np.log1p(np.append(thresholds, max(largest, thresholds[-1])))
     cdf = np.concatenate([cdf, np.ones_like(cdf[:, :1])], 1)
@@ -74,17 +70,13 @@ def _labelled(ds: xr.Dataset, cdfs: np.ndarray, thresholds: np.ndarray, model: s
         step = np.where(inside, values[:, None] <= edges[:, None, None], np.float32("nan"))
         dim = f"{name}_threshold"
         result.coords[dim] = (dim, edges, {"long_name": what})
-        result[f"{name}_cdf"] = (
-            ("time", dim, "y", "x"),
-            np.where(missing[:, None], cdf, step),
-            {"long_name": f"probability that the {what} is at most the threshold", "units": "1"},
-        )
+        whole = np.where(missing[:, None], cdf, step)
+        about = {"long_name": f"probability that the {what} is at most the threshold", "units": "1"}
+        result[f"{name}_cdf"] = ("time", dim, "y", "x"), whole, about
         for label, level in QUANTILES.items():
             guess = quantile(cdf, edges, level, np.nan_to_num(values).max())
             guess = np.ceil(guess - 1e-6) + 0 if name == "cnt" else guess
-            result[f"{name}_{label}"] = (
-                ("time", "y", "x"),
-                np.where(missing, guess, values).astype("float32"),
-                {"long_name": f"{what}: as seen, or else its {level:.0%} quantile"},
-            )
+            filled = np.where(missing, guess, values).astype("float32")
+            about = {"long_name": f"{what}: as seen, or else its {level:.0%} quantile"}
+            result[f"{name}_{label}"] = ("time", "y", "x"), filled, about
     return result.assign_attrs(model=model, wfxr_version=__version__)

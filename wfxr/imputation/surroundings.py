@@ -10,7 +10,7 @@ import numpy as np
 
 from wfxr.imputation.record import Record
 
-SEASON = 6  # months either side that count as this season, and never towards its normals
+SEASON_MONTHS = 6  # either side, that count as this season and never towards its normals
 FLOOR = np.array([[0.1, 0.1, 0.2, 0.03], [0.1, 0.2, 0.03, 0.01]], "float32")[..., None, None]
 CHANNELS = 172
 
@@ -18,13 +18,13 @@ CHANNELS = 172
 def surroundings(
     record: Record, step: int, visible: np.ndarray, rng: np.random.Generator | None = None
 ) -> np.ndarray:
-    """As (channel, y, x). Of the month itself, only `visible` is read.
+    """The evidence, as (channel, y, x). Of the month itself, only `visible` is read.
 
     In training, `rng` leaves years and cells out. A mean of all other years would otherwise
     give the year that it lacks away.
     """
     history, lag = _history(record), record.months - record.months[step]
-    season, others = np.flatnonzero(np.abs(lag) <= SEASON), np.abs(lag) > SEASON
+    season, others = np.flatnonzero(np.abs(lag) <= SEASON_MONTHS), np.abs(lag) > SEASON_MONTHS
     now, own = history[season], lag[season] == 0
     now[own] = _summaries(visible)
     known = np.ones(record.region.shape, "float32")

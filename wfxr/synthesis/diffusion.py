@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
+from PIL.Image import Resampling
 
 from wfxr.errors import InputError, needing
-from wfxr.synthesis.imagery import TILE
+from wfxr.synthesis.imagery import TILE_PIXELS
 from wfxr.synthesis.painting import by_blocks
 from wfxr.synthesis.prompts import P2, Prompt
 from wfxr.synthesis.weights import loading, placement
@@ -50,13 +51,11 @@ class Diffusion:
         settings, (device, dtype) = settings or DiffusionSettings(), placement()
         options: Any = {"dtype": dtype, "use_safetensors": True}  # never pickle
         with loading(settings.controlnet, "--controlnet"):
-            load = partial(
-                diffusers.ControlNetModel.from_pretrained, settings.controlnet, **options
-            )
+            load = partial(diffusers.ControlNetModel.from_pretrained, **options)
             try:
-                controlnet = load()
+                controlnet = load(settings.controlnet)
             except OSError:  # EarthSynth is reported in both places
-                controlnet = load(subfolder="controlnet")
+                controlnet = load(settings.controlnet, subfolder="controlnet")
         with loading(settings.base, "--base"):
             # The checker answers a false alarm with a black image, which the metrics would reward.
             options |= {"safety_checker": None, "requires_safety_checker": False}
@@ -80,22 +79,20 @@ class Diffusion:
 
     def paint(self, pre: np.ndarray, mask: np.ndarray, seed: int = 0) -> np.ndarray:
         if not self.inpaint:
-            if max(mask.shape) > max(self.settings.size, TILE):
+            if max(mask.shape) > max(self.settings.size, TILE_PIXELS):
                 raise InputError("Generation from the mask alone is for tiles. Inpaint a scene.")
             return self._generate(pre, mask, seed)
-        size, halo = (TILE, 0) if max(mask.shape) <= TILE else (TILE - 64, 32)
+        size, halo = (TILE_PIXELS, 0) if max(mask.shape) <= TILE_PIXELS else (TILE_PIXELS - 64, 32)
         return by_blocks(partial(self._generate, seed=seed), pre, mask, size, halo)
 
     def _generate(self, pre: np.ndarray, mask: np.ndarray, seed: int) -> np.ndarray:
         settings, prompt = self.settings, self.prompt.fitted(self.tokenizer)
         square = settings.size, settings.size
-        scar = Image.fromarray(mask).resize(square, Image.Resampling.NEAREST).convert("L")
+        scar = Image.fromarray(mask).resize(square, Resampling.NEAREST).convert("L")
         control = scar.point(lambda value: settings.foreground * (value > 0)).convert("RGB")
         images = {"image": control}
         if self.inpaint:
-            before = Image.fromarray(np.moveaxis(pre, 0, -1)).resize(
-                square, Image.Resampling.LANCZOS
-            )
+            before = Image.fromarray(np.moveaxis(pre, 0, -1)).resize(square, Resampling.LANCZOS)
             images = {"image": before, "mask_image": scar, "control_image": control}
         (image,) = self.pipelines[self.inpaint](
             prompt=prompt.text,
@@ -107,6 +104,4 @@ class Diffusion:
             generator=torch.Generator().manual_seed(seed),
             **images,
         ).images
-        return np.moveaxis(
-            np.array(image.resize(mask.shape[::-1], Image.Resampling.LANCZOS)), -1, 0
-        )
+        return np.moveaxis(np.array(image.resize(mask.shape[::-1], Resampling.LANCZOS)), -1, 0)

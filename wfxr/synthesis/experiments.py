@@ -4,8 +4,8 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from wfxr.io.paths import fingerprint
 from wfxr.io.sheets import write_csv
 from wfxr.io.staging import staged
 from wfxr.scheduling import Progress
-from wfxr.synthesis import figures, metrics, prompts
+from wfxr.synthesis import metrics, plot, prompts
 from wfxr.synthesis.colour import Palette
 from wfxr.synthesis.diffusion import Diffusion
 from wfxr.synthesis.imagery import Imagery
@@ -25,14 +25,21 @@ from wfxr.synthesis.images import open_image, write_image
 from wfxr.synthesis.writer import WRITER, ask, from_reply, panel
 
 PALETTE_TILES = 40
-BY_HAND = ("P1", "P2", "P3")
-EXPERIMENTS = {  # whether it inpaints; whether it matches colours; its prompts
-    "E1": (False, False, BY_HAND),
-    "E2": (True, False, BY_HAND),
-    "E3": (True, True, BY_HAND),
-    "E4": (False, True, BY_HAND),
-    "E5": (True, False, ("VLM",)),
-    "E6": (False, False, ("VLM",)),
+
+
+class Experiment(NamedTuple):
+    inpaints: bool
+    matches_colours: bool
+    prompts: tuple[str, ...] = ("P1", "P2", "P3")
+
+
+EXPERIMENTS = {
+    "E1": Experiment(inpaints=False, matches_colours=False),
+    "E2": Experiment(inpaints=True, matches_colours=False),
+    "E3": Experiment(inpaints=True, matches_colours=True),
+    "E4": Experiment(inpaints=False, matches_colours=True),
+    "E5": Experiment(inpaints=True, matches_colours=False, prompts=("VLM",)),
+    "E6": Experiment(inpaints=False, matches_colours=False, prompts=("VLM",)),
 }
 
 
@@ -74,7 +81,8 @@ def run_experiments(
     except ModelError as error:
         notes.append(f"E5 and E6 were not run. {error}")
     wordings = {name: prompt.fitted(diffusion.tokenizer) for name, prompt in wordings.items()}
-    generate = partial(_generated, out / "cache", _stamp(diffusion))
+    settings = diffusion.settings
+    stamp = tokenize(asdict(settings), _version(settings.controlnet), _version(settings.base))
     scores = []
     for number, tile in enumerate(test):
         if progress:
@@ -83,15 +91,15 @@ def run_experiments(
         for experiment, (inpaint, match, names) in EXPERIMENTS.items():
             for name in filter(wordings.__contains__, names):
                 generator = replace(diffusion, prompt=wordings[name], inpaint=inpaint)
-                image = generate(generator, tile, seed + number)
+                image = _generated(out / "cache", stamp, generator, tile, seed + number)
                 image = palette.match(image, tile["mask"].values) if match else image
                 images[f"{experiment} {name}"] = image
         scores.append(metrics.measure(tile, images, palette))
-        shown = figures.experiment_panel(tile, metrics.references(tile, palette), images)
+        shown = plot.experiment_panel(tile, metrics.references(tile, palette), images)
         shown.savefig(out / f"panel_S{number:02}.png")
     record = {
         "notes": notes,
-        "settings": asdict(diffusion.settings),
+        "settings": asdict(settings),
         "prompts": {name: asdict(prompt) for name, prompt in wordings.items()},
         "writer": {"model": writer, "reply": reply},
         "palette_fires": examples.fires,
@@ -104,8 +112,8 @@ def _report(scores: pd.DataFrame, record: dict, out: Path) -> pd.DataFrame:
     table = metrics.means(scores)
     write_csv(scores, out / "scores.csv", overwrite=True)
     write_csv(table.reset_index(), out / "table2.csv", overwrite=True)
-    figures.distributions(scores).savefig(out / "figure1.png")
-    figures.heatmap(table).savefig(out / "figure2.png")
+    plot.distributions(scores).savefig(out / "figure1.png")
+    plot.heatmap(table).savefig(out / "figure2.png")
     (out / "run.json").write_text(json.dumps(record, indent=1), encoding="utf-8")
     table.attrs["notes"] = record["notes"] + [
         f"{name}: {note}" for name, prompt in record["prompts"].items() for note in prompt["notes"]
@@ -135,11 +143,6 @@ def _generated(
     return open_image(path)["pre"].values
 
 
-def _stamp(diffusion: Diffusion) -> str:
-    settings = diffusion.settings
-    return tokenize(asdict(settings), _version(settings.controlnet), _version(settings.base))
-
-
 def _version(weights: str) -> str | None:
-    """Changes when a folder of weights does."""
+    """A name for the weights, which changes when a folder of weights does."""
     return fingerprint(weights) if Path(weights).is_dir() else weights

@@ -51,7 +51,7 @@ def open_scenes(
 
 
 def write_scene(scene: xr.Dataset, folder: Path) -> None:
-    """As `open_scenes` reads it: GeoTIFF if it has a CRS, or else PNG."""
+    """Write a scene as `open_scenes` reads it: GeoTIFF if it has a CRS, or else PNG."""
     suffix = ".tif" if scene.rio.crs else ".png"
     for name in ("pre", "mask", "post"):
         tags = scene.attrs if name == "post" else None
@@ -117,10 +117,8 @@ def _check_fit(part: Grid, whole: Grid, subject: str, other: str) -> None:
             f"{subject} {part.width} x {part.height} pixels, but {other} is {whole.width} x "
             f"{whole.height}. A scene's images and mask must be of one size."
         )
-    apart = (
-        part.crs and whole.crs and not np.allclose(part.lonlat_bounds, whole.lonlat_bounds, 0, 2e-5)
-    )
-    if apart:
+    is_placed = part.crs and whole.crs
+    if is_placed and not np.allclose(part.lonlat_bounds, whole.lonlat_bounds, 0, 2e-5):
         raise InputError(f"{subject} on other ground than {other}. Warp them to one grid.")
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import UserList
+from collections.abc import Iterable, Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,23 +14,17 @@ import xarray as xr
 from wfxr.cube.space.grid import refresh_transform
 from wfxr.errors import InputError
 
-TILE = 224
-LEAST, MOST = 0.01, 0.95  # the share of a tile that may be burned
+TILE_PIXELS = 224  # a side
+LEAST_BURNED, MOST_BURNED = 0.01, 0.95  # shares of a tile
 BINS = ("under 20%", "20 to 40%", "40 to 60%", "60 to 80%", "over 80%")
 
 
-class Imagery(Sequence[xr.Dataset]):
+class Imagery(UserList[xr.Dataset]):
     """Each item's attributes give its `name`, and its `fire`: fires that share ground are one."""
 
     def __init__(self, items: Iterable[xr.Dataset], notes: Iterable[str] = ()) -> None:
-        self._items, self.notes = list(items), list(notes)
-
-    def __getitem__(self, index: Any) -> Any:
-        found = self._items[index]
-        return Imagery(found) if isinstance(index, slice) else found
-
-    def __len__(self) -> int:
-        return len(self._items)
+        super().__init__(items)
+        self.notes = list(notes)
 
     def __repr__(self) -> str:
         if not self:
@@ -56,30 +52,28 @@ class Imagery(Sequence[xr.Dataset]):
         return Imagery(item for item in self if "post" in item)
 
     def split(self, fires: Iterable[str]) -> tuple[Imagery, Imagery]:
-        """Those of the other fires, and those of these."""
+        """The images of the other fires, and the images of these."""
         if unknown := (named := set(fires)) - set(self.fires):
             raise InputError(f"There is no fire {min(unknown)}; there are {', '.join(self.fires)}.")
         ours = [item for item in self if item.attrs["fire"] in named]
         return Imagery(item for item in self if item.attrs["fire"] not in named), Imagery(ours)
 
-    def tiles(self, stride: int = TILE // 2) -> Imagery:
+    def tiles(self, stride: int = TILE_PIXELS // 2) -> Imagery:
         """The 224-pixel tiles that are wholly valid and 1 to 95% burned. They may overlap."""
-        tiles = [tile for tile in self.windows(stride) if LEAST <= burn_ratio(tile) <= MOST]
+        tiles = [t for t in self.windows(stride) if LEAST_BURNED <= burn_ratio(t) <= MOST_BURNED]
         if not tiles:
-            raise InputError(f"No valid tile of {TILE} x {TILE} pixels is 1 to 95% burned.")
+            raise InputError(f"No valid tile of {TILE_PIXELS} pixels a side is 1 to 95% burned.")
         return Imagery(tiles)
 
     def windows(self, stride: int) -> Iterator[xr.Dataset]:
+        """Every tile that is wholly valid, burned or not."""
         for scene in self:
-            valid = scene["valid"].values
-            for top in range(0, len(valid) - TILE + 1, stride):
-                for left in range(0, valid.shape[1] - TILE + 1, stride):
-                    y, x = slice(top, top + TILE), slice(left, left + TILE)
-                    if valid[y, x].all():
-                        name = scene.attrs["name"]
-                        if valid.size > TILE**2:
-                            name += f"_{top}_{left}"
-                        yield refresh_transform(scene.isel(y=y, x=x)).assign_attrs(name=name)
+            valid, name = scene["valid"].values, scene.attrs["name"]
+            for top, left in product(*(range(0, n - TILE_PIXELS + 1, stride) for n in valid.shape)):
+                y, x = slice(top, top + TILE_PIXELS), slice(left, left + TILE_PIXELS)
+                if valid[y, x].all():
+                    own = f"{name}_{top}_{left}" if valid.size > TILE_PIXELS**2 else name
+                    yield refresh_transform(scene.isel(y=y, x=x)).assign_attrs(name=own)
 
     def sample(self, count: int, *, seed: int = 0) -> Imagery:
         order = np.random.default_rng(seed).permutation(len(self))[:count]
@@ -89,7 +83,7 @@ class Imagery(Sequence[xr.Dataset]):
         return Imagery((self[number] for number in order), notes)
 
     def stratified(self, per_bin: int = 2, *, seed: int = 0) -> Imagery:
-        """So many from each fifth of the burn ratio. `notes` names the bins that are short."""
+        """So many tiles from each fifth of the burn ratio. `notes` names bins that are short."""
         bins, notes = _bins(self.table["burn_ratio"]), []
         chosen: list[xr.Dataset] = []
         for number, name in enumerate(BINS):
@@ -114,7 +108,7 @@ def burn_ratio(item: xr.Dataset) -> float:
 
 def moved_scars(ground: Imagery, scars: Imagery, count: int, *, seed: int = 0) -> Imagery:
     """New tiles to paint: pre-fire ground from anywhere, under another tile's mask, turned."""
-    rng, places = np.random.default_rng(seed), list(ground.windows(TILE // 2))
+    rng, places = np.random.default_rng(seed), list(ground.windows(TILE_PIXELS // 2))
     tiles = []
     for number in range(count):
         place, donor = places[rng.integers(len(places))], scars[rng.integers(len(scars))]

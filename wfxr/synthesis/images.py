@@ -65,7 +65,7 @@ def open_mask(source: Source) -> xr.Dataset:
 
 
 def _check_is_mask(values: np.ndarray) -> None:
-    """Given as (band, pixel)."""
+    """Refuse values, given as (band, pixel), that are an index or a map of classes."""
     sample = values[:, :: values.shape[1] // 100_000 + 1]
     if ((sample < 0) & (sample % 1 > 0)).any():
         raise InputError("it is an index such as dNBR, not a mask. Threshold it first.")
@@ -114,7 +114,7 @@ def as_bytes(values: np.ndarray) -> np.ndarray:
 
 
 def _red_first(file: rasterio.DatasetReader, bands: list[int]) -> list[int]:
-    """By the bands' names, or else by the colours that the file gives them."""
+    """The bands in the order red, green, blue: by their names, or else by their colours."""
     names = [(file.descriptions[band - 1] or "").lower().removeprefix("sr_") for band in bands]
     for given in (names, [file.colorinterp[band - 1].name for band in bands]):
         if set(colours := [COLOURS.get(name, name) for name in given]) == set(BANDS):

@@ -5,13 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import pandas as pd
-
 from wfxr.errors import InputError, OutputError
 from wfxr.io.sheets import write_csv
 from wfxr.io.staging import check_free, staged
 from wfxr.scheduling import Progress
-from wfxr.synthesis import figures, metrics, painter, prompts
+from wfxr.synthesis import metrics, painter, plot, prompts
 from wfxr.synthesis.colour import ColourTransfer, Palette
 from wfxr.synthesis.diffusion import Diffusion, DiffusionSettings
 from wfxr.synthesis.folders import INDEX, write_scene
@@ -22,8 +20,8 @@ from wfxr.synthesis.writer import WRITER, ask, from_reply, panel
 
 Maker = Callable[[Imagery], Generator]
 OUTPUTS = {INDEX, "tiles", "synthetic.png", "painter.safetensors", "scores.csv", "held_out.png"}
-SHOWN = 6  # tiles in the picture
-SCORED = 200  # tiles at most
+TILES_SHOWN = 6  # in the picture
+TILES_SCORED = 200  # at most
 
 
 @dataclass(frozen=True)
@@ -100,10 +98,10 @@ def synthesize(
                 progress(number, len(wanted))
             painted = paint(tile, generator, seed=choice.seed + number)
             write_scene(painted, folder / "tiles" / tile.attrs["name"])
-            if number % -(-len(wanted) // SHOWN) == 0:
+            if number % -(-len(wanted) // TILES_SHOWN) == 0:
                 names = {"pre": "pre-fire", "mask": "mask", "post": "synthetic"}
                 rows.append({title: painted[name].values for name, title in names.items()})
-        figures.gallery(rows, f"Painted by {generator.name}").savefig(folder / "synthetic.png")
+        plot.gallery(rows, f"Painted by {generator.name}").savefig(folder / "synthetic.png")
         index = wanted.table.drop(columns="has_post").assign(generator=generator.name)
         write_csv(index, folder / INDEX, overwrite=False)
     return [*lines, f"Wrote {len(wanted)} synthetic tiles, painted by {generator.name}, to {out}."]
@@ -113,23 +111,19 @@ def _test(real: Imagery, make: Maker, folder: Path) -> list[str]:
     if len(real.fires) < 2:
         return ["Not scored: that needs post-fire images of two fires on different ground."]
     others, test = real.hold_out()
-    generator, palette, test = make(others), Palette.of(others), test.sample(SCORED)
+    generator, palette, test = make(others), Palette.of(others), test.sample(TILES_SCORED)
     known = generator.trained_on.get("fires", ()) if isinstance(generator, Painter) else ()
-    if seen := {p for f in known for p in f.split("+")} & {
-        p for f in test.fires for p in f.split("+")
-    }:
+    # Fires that share ground have one name, which joins theirs with "+".
+    if seen := set("+".join(known).split("+")) & set("+".join(test.fires).split("+")):
         return [f"Not scored: the painter was trained on {', '.join(sorted(seen))}."]
-    table: pd.DataFrame = metrics.score(test, [generator], palette)
+    table = metrics.score(test, [generator], palette)
     write_csv(table.reset_index(), folder / "scores.csv", overwrite=False)
-    rows = [
-        {
-            "mask": tile["mask"].values,
-            **metrics.references(tile, palette),
-            generator.name: generator.paint(tile["pre"].values, tile["mask"].values),
-        }
-        for tile in test.stratified(1)
-    ]
-    figures.gallery(rows, "Fires that the generator did not see").savefig(folder / "held_out.png")
+    rows = []
+    for tile in test.stratified(1):
+        mask = tile["mask"].values
+        painted = generator.paint(tile["pre"].values, mask)
+        rows.append({"mask": mask, **metrics.references(tile, palette), generator.name: painted})
+    plot.gallery(rows, "Fires that the generator did not see").savefig(folder / "held_out.png")
     tiles = "simulated tiles" if real.simulated else "tiles"
     title = f"On {len(test)} {tiles} of {', '.join(test.fires)}, held out:"
     lines = [title, table.round(2).rename_axis(None).to_string()]

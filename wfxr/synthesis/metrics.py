@@ -63,19 +63,16 @@ def references(tile: xr.Dataset, palette: Palette) -> dict[str, np.ndarray]:
 def measure(tile: xr.Dataset, images: Mapping[str, np.ndarray], palette: Palette) -> pd.DataFrame:
     """A row for each reference image, then for each of `images`."""
     real, mask = tile["post"].values, tile["mask"].values
-    rows = [
-        (
-            name,
-            tile.attrs["name"],
-            burn_iou(image, mask),
-            colour_distance(image, real, mask),
-            darkness_contrast(image, mask),
-            spectral_plausibility(image, mask, palette),
-            scar_mae(image, real, mask),
-        )
-        for name, image in {**references(tile, palette), **images}.items()
-    ]
-    return pd.DataFrame(rows, columns=["method", "tile", *METRICS])
+    rows = {}
+    for name, image in {**references(tile, palette), **images}.items():
+        rows[name] = {
+            "burn_iou": burn_iou(image, mask),
+            "colour_distance": colour_distance(image, real, mask),
+            "darkness_contrast": darkness_contrast(image, mask),
+            "spectral_plausibility": spectral_plausibility(image, mask, palette),
+            "scar_mae": scar_mae(image, real, mask),
+        }
+    return pd.DataFrame({"method": k, "tile": tile.attrs["name"], **row} for k, row in rows.items())
 
 
 def score(tiles: Imagery, generators: Iterable[Generator], palette: Palette) -> pd.DataFrame:

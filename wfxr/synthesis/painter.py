@@ -42,7 +42,7 @@ class Painter:
     name: str = "the small painter"
 
     def paint(self, pre: np.ndarray, mask: np.ndarray, seed: int = 0) -> np.ndarray:
-        return by_blocks(self._paint_block, pre, mask, 1024, unet.HALO)
+        return by_blocks(self._paint_block, pre, mask, 1024, unet.HALO_PIXELS)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a safetensors model file."""
@@ -91,17 +91,13 @@ def train(
         for fire in real.fires
     ]
     torch.manual_seed(recipe.seed)
-    network, crops = Recolouring(), unet.Crops(pools, _arrange, recipe.window, recipe.seed, 1.0)
+    network, crops = Recolouring(), unet.Crops(pools, recipe.window, recipe.seed, on_scar=1.0)
     unet.fit_network(network, _loss, crops, recipe, run_dir)
     kind = "simulated tiles" if real.simulated else "tiles"
     summary = f"{len(real)} {kind} of {', '.join(real.fires)}"
     return Painter(network, {"summary": summary, "fires": real.fires})
 
 
-def _arrange(pre: np.ndarray, post: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.concatenate([pre, mask]), post
-
-
-def _loss(network: nn.Module, x: Tensor, post: Tensor) -> Tensor:
-    mask = x[:, 3:]
-    return ((network(x) - post).abs() * mask).sum() / mask.sum().clamp(min=1)
+def _loss(network: nn.Module, pre: Tensor, post: Tensor, mask: Tensor) -> Tensor:
+    painted = network(torch.cat([pre, mask], dim=1))
+    return ((painted - post).abs() * mask).sum() / mask.sum().clamp(min=1)

@@ -1,13 +1,16 @@
 """Paint a scar onto labelled imagery, with any generator."""
 
 from collections.abc import Callable
-from itertools import product
 from typing import Protocol
 
 import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
+
+from wfxr.cube.space.box import Box
+
+Paint = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from an image and its mask to an image
 
 
 class Generator(Protocol):
@@ -31,19 +34,13 @@ def paint(image: xr.Dataset, generator: Generator, *, seed: int = 0) -> xr.Datas
 
 
 def by_blocks(
-    paint_block: Callable[[np.ndarray, np.ndarray], np.ndarray],
-    pre: np.ndarray,
-    mask: np.ndarray,
-    size: int,
-    halo: int,
+    paint_block: Paint, pre: np.ndarray, mask: np.ndarray, size: int, halo: int
 ) -> np.ndarray:
     """Paint only the blocks that hold scar. Outside the mask, every pixel stays as it was."""
-    out = pre.copy()
-    for top, left in product(*(range(0, length, size) for length in mask.shape)):
-        rows = slice(max(top - halo, 0), top + size + halo)
-        cols = slice(max(left - halo, 0), left + size + halo)
-        own = np.zeros_like(mask[rows, cols])
-        own[top - rows.start :, left - cols.start :][:size, :size] = True
-        if (own := own & mask[rows, cols]).any():
-            out[:, rows, cols][:, own] = paint_block(pre[:, rows, cols], mask[rows, cols])[:, own]
+    out, scene = pre.copy(), Box(0, 0, *mask.shape)
+    for block in scene.blocks(size):
+        if (scar := mask[block.within(scene)]).any():
+            padded = block.pad(halo) & scene
+            painted = paint_block(pre[:, *padded.within(scene)], mask[padded.within(scene)])
+            np.copyto(out[:, *block.within(scene)], painted[:, *block.within(padded)], where=scar)
     return out

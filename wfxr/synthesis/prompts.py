@@ -8,7 +8,7 @@ import numpy as np
 
 from wfxr.synthesis.colour import Palette
 
-BUDGET = 75  # CLIP reads 77 tokens, two of which mark the ends
+TOKENS = 75  # CLIP reads 77 tokens, two of which mark the ends
 NEGATIVE = (
     "ground level view, eye level, forest interior, tree trunks, clouds, smoke, flames, buildings, "
     "cartoon, blurry, watermark, low resolution, artifacts, perspective distortion"
@@ -23,10 +23,10 @@ class Prompt:
     notes: tuple[str, ...] = ()  # whatever did not go as the paper has it
 
     def fitted(self, tokenizer: Any) -> "Prompt":
-        """Within the budget, and saying so if words were dropped."""
-        text, negative = (within(t, tokenizer, BUDGET) for t in (self.text, self.negative))
+        """The prompt within the budget, with a note if words were dropped."""
+        text, negative = (within(t, tokenizer, TOKENS) for t in (self.text, self.negative))
         pairs = (self.text, text), (self.negative, negative)
-        cuts = [f"Past {BUDGET} tokens, and dropped: {a[len(b) :]!r}." for a, b in pairs if a != b]
+        cuts = [f"Past {TOKENS} tokens, and dropped: {a[len(b) :]!r}." for a, b in pairs if a != b]
         return replace(self, text=text, negative=negative, notes=(*self.notes, *cuts))
 
 
@@ -41,7 +41,7 @@ P2 = Prompt(
 
 
 def from_palette(palette: Palette) -> Prompt:
-    """P3."""
+    """The paper's prompt P3, which names the palette's colours."""
     return Prompt(
         "optical satellite RGB image, nadir view, wildfire burn scar aftermath, burned region: "
         f"{colour_name(palette.burned.mean)}, ash deposits, charcoal texture, intact region: "

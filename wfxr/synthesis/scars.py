@@ -12,6 +12,7 @@ from wfxr.sources.ground.rasters import open_raster
 from wfxr.synthesis.painter import BUNDLED, Painter
 from wfxr.synthesis.painting import Generator, paint
 
+SCAR_VARIABLES = ("fire_probability", "burn_probability", "mask", "active_fire")
 Scar = xr.Dataset | xr.DataArray | Source
 
 
@@ -38,11 +39,7 @@ def _with_scar(image: xr.Dataset, scar: Scar | None, threshold: float) -> xr.Dat
             raise CubeError("The image has no mask, so give the scar to paint.")
         return image.assign(mask=image["mask"].astype(bool))
     if isinstance(scar, xr.Dataset):
-        names = [
-            name
-            for name in ("fire_probability", "burn_probability", "mask", "active_fire")
-            if name in scar
-        ]
+        names = [name for name in SCAR_VARIABLES if name in scar]
         if not names:
             raise CubeError(f"A scar is a forecast, a fire cube or a mask; this has {list(scar)}.")
         scar = scar[names[0]]
@@ -63,6 +60,5 @@ def _with_scar(image: xr.Dataset, scar: Scar | None, threshold: float) -> xr.Dat
             f"The scar is under the threshold of {threshold:g} all over the image. "
             f"Near it, it reaches {scar.fillna(0).max().item():.2g}."
         )
-    return image.assign(mask=(("y", "x"), mask)).assign_attrs(
-        scar=f"{scar.name or 'a raster'} >= {threshold:g}"
-    )
+    rule = f"{scar.name or 'a raster'} >= {threshold:g}"
+    return image.assign(mask=(("y", "x"), mask)).assign_attrs(scar=rule)

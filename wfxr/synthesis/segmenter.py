@@ -64,17 +64,14 @@ def usefulness(
         others, test = scenes.split([fire])
         few = others.with_post().tiles().sample(real, seed=seed)
         own, folder = replace(recipe, seed=seed), run_dir and Path(run_dir, str(fires.index(fire)))
+        made: dict[str, Generator] = {name: make(few) for name, make in (generators or {}).items()}
         if generators is None:
-            small = painter.train(few, recipe=own, run_dir=folder)
-            made: dict[str, Generator] = {
-                g.name: g for g in (ColourTransfer(Palette.of(few)), small)
-            }
-        else:
-            made = {name: make(few) for name, make in generators.items()}
+            made[ColourTransfer.name] = ColourTransfer(Palette.of(few))
+            made[painter.Painter.name] = painter.train(few, recipe=own, run_dir=folder)
         for name, pools in _arms(few, moved_scars(others, few, synthetic, seed=seed), made):
             torch.manual_seed(seed)
             network = unet.UNet(3, 1)
-            crops = unet.Crops(pools, _arrange, own.window, seed, on_scar=0.5)
+            crops = unet.Crops(pools, own.window, seed, on_scar=0.5)
             unet.fit_network(network, _loss, crops, own, folder)
             rows.append((fire, seed, name, iou(network, test.with_post())))
     return pd.DataFrame(rows, columns=["fire", "seed", "training", "iou"])
@@ -84,20 +81,19 @@ def summarise_trials(trials: pd.DataFrame) -> pd.DataFrame:
     """The mean IoU, its deviation between seeds and between fires, and the gain on real tiles."""
     wide = trials.pivot_table("iou", ["fire", "seed"], "training", sort=False)
     gain = wide.sub(wide[REAL_ONLY], axis=0)
-    return pd.DataFrame(
-        {
-            "iou": wide.mean(),
-            "sd_seeds": wide.groupby("seed").mean().std(),
-            "sd_fires": wide.groupby("fire").mean().std(),
-            "gain": gain.mean(),
-            "gain_standard_error": gain.groupby("fire").mean().sem(),
-            "share_of_trials_better": (gain > 0).mean(),
-        }
-    )
+    columns = {
+        "iou": wide.mean(),
+        "sd_seeds": wide.groupby("seed").mean().std(),
+        "sd_fires": wide.groupby("fire").mean().std(),
+        "gain": gain.mean(),
+        "gain_standard_error": gain.groupby("fire").mean().sem(),
+        "share_of_trials_better": (gain > 0).mean(),
+    }
+    return pd.DataFrame(columns)
 
 
 def iou(network: nn.Module, scenes: Imagery) -> float:
-    """Pooled over the valid pixels of the scenes' real post-fire images."""
+    """The IoU, pooled over the valid pixels of the scenes' real post-fire images."""
     both = either = 0
     for scene in scenes:
         found = unet.apply(network, unet.scaled(scene["post"].values))[0] > 0
@@ -113,10 +109,6 @@ def _arms(few: Imagery, ground: Imagery, generators: Mapping[str, Generator]) ->
     for name, generator in generators.items():
         tiles = [paint(tile, generator, seed=number) for number, tile in enumerate(ground)]
         yield f"real + {name}", [real, [(t["post"].values, t["mask"].values) for t in tiles]]
-
-
-def _arrange(post: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return post, mask
 
 
 def _loss(network: nn.Module, x: Tensor, mask: Tensor) -> Tensor:

@@ -13,12 +13,12 @@ FOREST, FIELD, CHAR = np.array([[38, 62, 36], [140, 118, 86], [58, 40, 36]])[...
 
 def simulate_scenes(count: int = 4, *, seed: int = 0, size: int = 336) -> Imagery:
     """Georeferenced scenes of forest and fields with one scar each, labelled as simulated."""
-    return Imagery(
-        _scene(number, np.random.default_rng([seed, number]), size) for number in range(count)
-    )
+    return Imagery(_scene(number, seed, size) for number in range(count))
 
 
-def _scene(number: int, rng: np.random.Generator, size: int) -> xr.Dataset:
+def _scene(number: int, seed: int, size: int) -> xr.Dataset:
+    rng = np.random.default_rng([seed, number])
+
     def field(sigma: float) -> np.ndarray:
         smooth = gaussian_filter(rng.normal(size=(size, size)), sigma)
         return smooth / smooth.std()

@@ -16,7 +16,8 @@ from wfxr.synthesis.imagery import turned
 from wfxr.training.recipe import Recipe
 from wfxr.training.task import TrainingTask
 
-CELL, HALO = 16, 128  # pixels: the coarsest level's stride, and more than the network can see
+CELL_PIXELS = 16  # the coarsest level's stride
+HALO_PIXELS = 128  # more than the network can see
 RECIPE = Recipe("muon", 1e-2, epochs=1, max_steps=400, warmup_steps=20, window=96, workers=0)
 
 
@@ -41,7 +42,7 @@ class UNet(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         height, width = x.shape[-2:]
-        x = F.pad(x, (0, -width % CELL, 0, -height % CELL), mode="replicate")
+        x = F.pad(x, (0, -width % CELL_PIXELS, 0, -height % CELL_PIXELS), mode="replicate")
         skips = [x := level(x) for level in self.down]
         for level, skip in zip(self.up, skips[-2::-1], strict=True):
             x = level(torch.cat([F.interpolate(x, scale_factor=2), skip], 1))
@@ -59,15 +60,14 @@ def unscaled(values: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Crops:
-    """Random crops, turned and with the light changed, as (inputs, target)."""
+    """Random crops, turned and with the light changed, as (*images, mask)."""
 
     pools: Sequence[Sequence[tuple[np.ndarray, ...]]]  # of (*images, mask); drawn from in turn
-    arrange: Callable[..., tuple[np.ndarray, np.ndarray]]
     size: int
     seed: int
     on_scar: float  # the share of crops that are made to hold some
 
-    def __getitem__(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+    def __getitem__(self, number: int) -> tuple[np.ndarray, ...]:
         rng, pool = np.random.default_rng([self.seed, number]), self.pools[number % len(self.pools)]
         *images, mask = pool[int(rng.integers(len(pool)))]
         places = np.flatnonzero(mask) if rng.random() < self.on_scar else ()
@@ -75,11 +75,9 @@ class Crops:
         corner = np.subtract(centre, rng.integers(self.size, size=2))
         top, left = corner.clip(0, np.subtract(mask.shape, self.size))
         way, light = rng.integers(8), rng.lognormal(0, 0.12) * rng.lognormal(0, 0.03, (3, 1, 1))
-        parts = [
-            turned(a[..., top : top + self.size, left : left + self.size], way)
-            for a in (*images, mask)
-        ]
-        return self.arrange(*(scaled(a * light) for a in parts[:-1]), parts[-1][None].astype("f4"))
+        crop = np.s_[..., top : top + self.size, left : left + self.size]
+        lit = [scaled(turned(image[crop], way) * light) for image in images]
+        return *lit, turned(mask[crop], way)[None].astype("float32")
 
 
 def fit_network(
@@ -89,7 +87,7 @@ def fit_network(
     recipe: Recipe,
     run_dir: str | os.PathLike[str] | None = None,
 ) -> None:
-    """For a fixed number of steps: a few fires leave none to spare for stopping early."""
+    """Train for a fixed number of steps: a few fires leave none to spare for stopping early."""
     from wfxr.training.loop import run  # Lightning takes seconds to import
 
     of_batch, tiles = partial(loss, network), sum(map(len, crops.pools))

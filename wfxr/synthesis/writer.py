@@ -14,7 +14,7 @@ from wfxr.synthesis.weights import loading, placement
 
 WRITER = "AdaptLLM/remote-sensing-Qwen2-VL-2B-Instruct"
 PREFIX = "optical satellite RGB image, nadir view, Sentinel-2-like"
-BODY_BUDGET = 50  # tokens
+BODY_TOKENS = 50
 ROWS = 3
 MUST_AVOID = (
     "ground level view, eye level, forest interior, tree trunks, perspective distortion, clouds, "
@@ -54,9 +54,8 @@ def ask(picture: Image.Image, writer: str = WRITER) -> str:
             writer, dtype=dtype, use_safetensors=True, trust_remote_code=False
         )
     content = [{"type": "image"}, {"type": "text", "text": INSTRUCTION}]
-    chat = processor.apply_chat_template(
-        [{"role": "user", "content": content}], add_generation_prompt=True
-    )
+    messages = [{"role": "user", "content": content}]
+    chat = processor.apply_chat_template(messages, add_generation_prompt=True)
     inputs = processor(text=[chat], images=[picture], return_tensors="pt").to(device, dtype=dtype)
     tokens = model.to(device).generate(**inputs, max_new_tokens=160, do_sample=False)
     return processor.decode(tokens[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
@@ -78,24 +77,18 @@ def _processor(writer: str) -> Any:
 
 def from_reply(reply: str, tokenizer: Any) -> Prompt:
     """A reply that is not the JSON asked for is used as plain words, and the notes say so."""
+    reply = reply.strip()
     try:
         answer = json.loads(reply[reply.index("{") : reply.rindex("}") + 1])
         body, negative, notes = answer["prompt_body"].strip(), answer.get("neg_prompt"), []
     except (ValueError, LookupError, AttributeError):
         body, negative = re.sub(r'prompt_body|neg_prompt.*|[{}"`]', " ", reply, flags=re.S), None
-        notes = [
-            f"The reply was not the JSON asked for, so its words were used: {reply.strip()!r}."
-        ]
+        notes = [f"The reply was not the JSON asked for, so its words were used: {reply!r}."]
     body = " ".join(body.split()).strip(":,. ")
     if not re.search(r"\w{3}", body):
-        raise ModelError(
-            f"The prompt writer described nothing. It replied {reply.strip()[:200]!r}."
-        )
-    if (short := within(body, tokenizer, BODY_BUDGET)) != body:
-        notes.append(f"The description was cut to {BODY_BUDGET} tokens.")
-    phrases = re.split(
-        r",\s*", f"{MUST_AVOID}, {negative if isinstance(negative, str) else NEGATIVE}"
-    )
-    return Prompt(
-        f"{PREFIX}, {short}", ", ".join(dict.fromkeys(filter(None, phrases))), tuple(notes)
-    )
+        raise ModelError(f"The prompt writer described nothing. It replied {reply[:200]!r}.")
+    if (short := within(body, tokenizer, BODY_TOKENS)) != body:
+        notes.append(f"The description was cut to {BODY_TOKENS} tokens.")
+    avoided = f"{MUST_AVOID}, {negative if isinstance(negative, str) else NEGATIVE}"
+    phrases = dict.fromkeys(filter(None, re.split(r",\s*", avoided)))
+    return Prompt(f"{PREFIX}, {short}", ", ".join(phrases), tuple(notes))
