@@ -14,7 +14,7 @@ from scipy.special import expit
 import wfxr
 from wfxr.training import calibration
 from wfxr.training.fit import training_windows
-from wfxr.training.module import TrainingModule
+from wfxr.training.loop import TrainingModule
 from wfxr.training.optimisers import optimise
 from wfxr.training.samples import Samples
 from wfxr.training.splits import split_by_ground

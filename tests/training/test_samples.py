@@ -21,8 +21,8 @@ from wfxr.models import outlook_inputs
 from wfxr.models.joint_inputs import CHANNELS
 from wfxr.models.registry import architecture
 from wfxr.training import augment, occlusion
+from wfxr.training.loop import EpochSampler
 from wfxr.training.losses import pixel_losses
-from wfxr.training.module import EpochSampler
 from wfxr.training.outlook_samples import burned_within
 from wfxr.training.samples import Samples
 from wfxr.training.windows import Windows

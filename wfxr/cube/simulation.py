@@ -15,7 +15,7 @@ from wfxr.errors import InputError
 
 STEPS = 6  # of spread, each day
 NEIGHBOURS = [(dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dy or dx]
-NIGHT, AFTERNOON = 9.5, 21.0  # UTC hours of the overpasses in California
+NIGHT_UTC, AFTERNOON_UTC = 9.5, 21.0  # hours of the overpasses in California
 # From bare to lush: barren, grassland, open shrubland, woody savanna, needleleaf forest.
 COVER, COVER_EDGES, FUEL = [16, 10, 7, 8, 1], [-0.9, -0.45, 0.0, 0.45], [0.02, 1.3, 0.6, 1.0, 0.8]
 
@@ -71,7 +71,7 @@ def simulate(
     heading = np.radians(wind_from + 180)
     maps = {
         "active_fire": burning,
-        "detection_time": np.where(burning, np.where(age < 0.6, AFTERNOON, NIGHT), np.nan),
+        "detection_time": np.where(burning, np.where(age < 0.6, AFTERNOON_UTC, NIGHT_UTC), np.nan),
         "reflectance_m11": 2200 - 0.2 * ndvi + 6000 * burning,
         "reflectance_i2": 1500 + 0.2 * ndvi,
         "reflectance_i1": 1400 - 0.12 * ndvi,

@@ -1,7 +1,6 @@
 """A batch of windows, its masks, and each window's share of each score."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -21,13 +20,11 @@ from wfxr.models.stage import Stage
 NEW_AFTER_DAYS = 10  # without a detection, which make ground new
 
 
-@dataclass
 class Batch:
-    windows: list[Window]
-    days: int  # of history
-    keys: tuple[int, int]
+    """Windows of `days` of history and then their target days. `keys` seed their masks."""
 
-    def __post_init__(self) -> None:
+    def __init__(self, windows: list[Window], days: int, keys: tuple[int, int]) -> None:
+        self.windows, self.days, self.keys = windows, days, keys
         fire = np.stack([window["active_fire"] for window in self.windows])
         self.burning = fire == 1
         whole = [np.broadcast_to(w["trusted_until"] == 24, w.shape) for w in self.windows]
@@ -64,10 +61,8 @@ class Remembered:
 
     def __init__(self, stage: Predictor) -> None:
         self.stage, self.reads, self.gives = stage, stage.reads, stage.gives
+        self.receptive_field = stage.receptive_field
         self.answers: dict[float, np.ndarray] = {}  # by issue time
-
-    def receptive_field(self, outputs: Sequence[Output]) -> int:
-        return self.stage.receptive_field(outputs)
 
     def predict(self, windows: Sequence[Window], request: Request) -> np.ndarray:
         if (issued := windows[0].issued) not in self.answers:

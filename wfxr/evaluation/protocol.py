@@ -229,7 +229,5 @@ def _example(
     model = next(model for model in models if model.forecaster)
     own = [method for method in forecasts if method.partition(", ")[0] == model.name][:2]
     panels |= {f"forecast: {method}": forecasts[method] for method in own}
-    return panels | {
-        f"forecast: {model.name}, clean": _forecast(model.predictor(), [batch.past[n]])[0, 0],
-        "next day": batch.windows[n]["active_fire"][batch.days],
-    }
+    panels[f"forecast: {model.name}, clean"] = _forecast(model.predictor(), [batch.past[n]])[0, 0]
+    return panels | {"next day": batch.windows[n]["active_fire"][batch.days]}

@@ -123,13 +123,10 @@ def _tables(table: pd.DataFrame) -> Iterator[dict]:
         if rows.empty:
             continue
         digits = 4 if metric.endswith("fpr") else 3
-        cells = {
-            (row.kind, row.eta, row.model): (
-                f"{row.value:.{digits}f}",
-                f"{row.low:.{digits}f} to {row.high:.{digits}f}" if np.isfinite(row.low) else "",
-            )
-            for row in rows.itertuples()
-        }
+        cells = {}
+        for row in rows.itertuples():
+            span = f"{row.low:.{digits}f} to {row.high:.{digits}f}" if np.isfinite(row.low) else ""
+            cells[row.kind, row.eta, row.model] = f"{row.value:.{digits}f}", span
         yield {
             "title": title,
             "caption": f"{subset.replace('_', ' ').capitalize()}: {METRICS[metric]}.",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import dask
@@ -81,8 +81,8 @@ def tally(probability: xr.DataArray, past: xr.DataArray, then: xr.DataArray) -> 
     for box in scene.blocks(CHUNK):
         halo = box.pad(BLUR_RADIUS) & scene
         parts = _part(before, halo.within(scene)), _part(after, box.within(scene))
-        block = _Block(grid, box, halo)
-        tasks.append(dask.delayed(block.count)(chunks[box.top // CHUNK, box.left // CHUNK], *parts))
+        count = dask.delayed(partial(_count, grid, box, halo))
+        tasks.append(count(chunks[box.top // CHUNK, box.left // CHUNK], *parts))
     total = Tally.empty()
     run_all(tasks, receive=lambda _, part: total.add(part))
     return total
@@ -95,46 +95,45 @@ def _part(fire: Any, spans: tuple[slice, slice]) -> Any:
     return part if isinstance(part, da.Array) else dask.delayed(part, traverse=False)
 
 
-@dataclass(frozen=True)
-class _Block:
-    grid: Grid
-    box: Box  # from the scene's corner
-    halo: Box
+def _count(
+    grid: Grid, box: Box, halo: Box, probability: np.ndarray, past: FireMaps, then: FireMaps
+) -> Tally:
+    """The tally of one block, whose box and halo are counted from the scene's corner.
 
-    def count(self, probability: np.ndarray, past: FireMaps, then: FireMaps) -> Tally:
-        """Only pixels that burned or were thought to are looked at one by one."""
-        core, days = self.box.within(self.halo), len(past)
-        day, row, col = burning(past)
-        recent = sparse.csr_array((blur_weights()[0][day - days], (row, col)), self.halo.shape)
-        down, across = (_blurring(n)[span] for n, span in zip(self.halo.shape, core, strict=True))
-        blurred = (down @ recent @ across.T).toarray()
-        last, truth = past[days - 1, *core], then[0, :, :]
-        at = np.flatnonzero((probability > NEGLIGIBLE) | (blurred > NEGLIGIBLE) | (truth == 1))
-        tally, views = Tally.empty(), np.array([np.take(maps, at) for maps in (truth, last)])
-        weight = np.fmax(np.take(probability, at), 0)
-        tally.weight, tally.unseen = (views != 1) @ weight, np.isnan(views) @ weight
-        tally.last_day_burned = int((views[1] == 1).sum())
+    Only pixels that burned or were thought to are looked at one by one.
+    """
+    core, days = box.within(halo), len(past)
+    day, row, col = burning(past)
+    recent = sparse.csr_array((blur_weights()[0][day - days], (row, col)), halo.shape)
+    down, across = (_blurring(n)[span] for n, span in zip(halo.shape, core, strict=True))
+    blurred = (down @ recent @ across.T).toarray()
+    last, truth = past[days - 1, *core], then[0, :, :]
+    at = np.flatnonzero((probability > NEGLIGIBLE) | (blurred > NEGLIGIBLE) | (truth == 1))
+    tally, views = Tally.empty(), np.array([np.take(maps, at) for maps in (truth, last)])
+    weight = np.fmax(np.take(probability, at), 0)
+    tally.weight, tally.unseen = (views != 1) @ weight, np.isnan(views) @ weight
+    tally.last_day_burned = int((views[1] == 1).sum())
 
-        at = at[np.isfinite(views[0])]
-        burned, old = np.take(truth, at) == 1, recent[core].astype(bool).toarray().take(at)
-        row, col = np.divmod(at, self.box.width)
-        places = row + self.box.top, col + self.box.left
-        km2 = self.grid.pixel_km2(*places) if self.grid.crs else np.full(len(at), np.nan)
-        tally.detected_km2, kinds = float(km2[burned].sum()), 2 * old + burned
-        for method, maps in enumerate((probability, blurred, last)):
-            own = np.flatnonzero((guess := np.take(maps, at)) > NEGLIGIBLE)
-            guess = guess[own].clip(max=1)
-            # (bin, new or old ground, unburned or burned)
-            keys = 4 * ScoreHistogram.bins_of(guess) + kinds[own]
-            counts = np.bincount(keys, minlength=4 * ScoreHistogram.BINS).reshape(-1, 2, 2)
-            counts[0] += np.bincount(kinds, minlength=4).reshape(2, 2) - counts.sum(axis=0)
-            by_ground = np.array([counts.sum(axis=1), counts[:, 0]])
-            tally.pixels[method], tally.burned[method] = by_ground.sum(axis=2), by_ground[..., 1]
-            tally.expected_km2[method] = (guess * km2[own]).sum()
-            tally.likely[method] = (guess >= LIKELY).sum()
-            tally.caught[method] = (guess[burned[own]] >= LIKELY).sum()
-        tally.pixels[..., 0] += np.count_nonzero(truth == 0) - np.count_nonzero(~burned)
-        return tally
+    at = at[np.isfinite(views[0])]
+    burned, old = np.take(truth, at) == 1, recent[core].astype(bool).toarray().take(at)
+    row, col = np.divmod(at, box.width)
+    places = row + box.top, col + box.left
+    km2 = grid.pixel_km2(*places) if grid.crs else np.full(len(at), np.nan)
+    tally.detected_km2, kinds = float(km2[burned].sum()), 2 * old + burned
+    for method, maps in enumerate((probability, blurred, last)):
+        own = np.flatnonzero((guess := np.take(maps, at)) > NEGLIGIBLE)
+        guess = guess[own].clip(max=1)
+        # (bin, new or old ground, unburned or burned)
+        keys = 4 * ScoreHistogram.bins_of(guess) + kinds[own]
+        counts = np.bincount(keys, minlength=4 * ScoreHistogram.BINS).reshape(-1, 2, 2)
+        counts[0] += np.bincount(kinds, minlength=4).reshape(2, 2) - counts.sum(axis=0)
+        by_ground = np.array([counts.sum(axis=1), counts[:, 0]])
+        tally.pixels[method], tally.burned[method] = by_ground.sum(axis=2), by_ground[..., 1]
+        tally.expected_km2[method] = (guess * km2[own]).sum()
+        tally.likely[method] = (guess >= LIKELY).sum()
+        tally.caught[method] = (guess[burned[own]] >= LIKELY).sum()
+    tally.pixels[..., 0] += np.count_nonzero(truth == 0) - np.count_nonzero(~burned)
+    return tally
 
 
 @lru_cache(maxsize=16)

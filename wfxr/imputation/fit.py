@@ -1,8 +1,5 @@
 """Train an ensemble over splits of the years."""
 
-from __future__ import annotations
-
-import copy
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -109,7 +106,7 @@ class Months:
 
     record: Record
     steps: np.ndarray
-    network: Any
+    network: Any  # its class, which says what it reads
     seed: int
     training: bool
 
@@ -125,9 +122,8 @@ class Months:
 
 def _task(network: Any, record: Record, years: list[int], seed: int, settings: Any) -> TrainingTask:
     seen, held_out = ~np.isnan(record.values).all((1, 2, 3)), np.isin(record.years, years)
-    encoder = copy.deepcopy(network)  # it stays on the CPU, for the loader's workers
-    training = Months(record, np.flatnonzero(seen & ~held_out), encoder, seed, True)
-    validation = Months(record, np.flatnonzero(seen & held_out), encoder, seed, False)
+    training = Months(record, np.flatnonzero(seen & ~held_out), type(network), seed, True)
+    validation = Months(record, np.flatnonzero(seen & held_out), type(network), seed, False)
     data = tokenize(record.values, record.covariates)
     return TrainingTask(
         network,

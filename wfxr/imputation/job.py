@@ -38,7 +38,6 @@ def run_imputation(
 ) -> list[str]:
     """Train if `model` names an architecture, impute, write, and return a summary."""
     _refuse_ignored(model, training)
-    check_free(out, overwrite=overwrite)
     if out.suffix.lower() in (".csv", ".xlsx", ".nc", ".tif", ".png", ".safetensors"):
         raise InputError(
             f"{out}: --out is a Zarr store, such as filled.zarr. For CSV, add --table."

@@ -32,13 +32,10 @@ def as_records(ds: xr.Dataset) -> xr.Dataset:
 
 
 def record_covariates(ds: xr.Dataset) -> list[str]:
-    return [
-        str(name)
-        for name, variable in ds.data_vars.items()
-        if name not in (*VARIABLES, *RESERVED)
-        and variable.dtype.kind in "biuf"
-        and set() < set(variable.dims) <= {"time", "y", "x"}
-    ]
+    """The variables that hold numbers and vary with time or place."""
+    names = [str(name) for name in ds.data_vars if name not in (*VARIABLES, *RESERVED)]
+    numeric = [name for name in names if ds[name].dtype.kind in "biuf"]
+    return [name for name in numeric if ds[name].dims and set(ds[name].dims) <= {"time", "y", "x"}]
 
 
 def simulate_records(seed: int = 0, *, years: int = 12, size: int = 16) -> xr.Dataset:

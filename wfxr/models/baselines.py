@@ -11,12 +11,11 @@ from wfxr.models.registry import register
 BASELINES = ("random", "dilation", "persistence", "blur")
 
 
-class Baseline(nn.Module):
+class Baseline(nn.Identity):
+    """A network with no weights, which takes any number of channels."""
+
     takes_unseen = True  # as not burning
     halo = 0
-
-    def __init__(self, channels: int) -> None:
-        super().__init__()
 
 
 @register("random", role="reconstructor")

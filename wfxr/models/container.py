@@ -43,7 +43,7 @@ def write(
         for number, network in enumerate(networks)
         for name, weights in network.state_dict().items()
     }
-    header = {"format_version": FORMAT_VERSION, "sha256": _checksum(tensors), kind: description}
+    header = {"format_version": FORMAT_VERSION, "sha256": checksum(tensors), kind: description}
     with staged(path, overwrite=overwrite) as draft:
         draft.write_bytes(save(tensors, {"wfxr": json.dumps(header, separators=(",", ":"))}))
 
@@ -56,7 +56,7 @@ def read(path: str | os.PathLike[str], kind: str) -> Iterator[tuple[Any, dict[in
     with _opened(path) as (file, header):
         weights: dict[int, Weights] = defaultdict(dict)
         tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-        if header["format_version"] > 1 and header["sha256"] != _checksum(tensors):
+        if header["format_version"] > 1 and header["sha256"] != checksum(tensors):
             raise ModelError("it is damaged: its weights do not match their checksum.")
         for key, tensor in tensors.items():
             number, _, name = key.partition(".")
@@ -92,7 +92,7 @@ def local(source: object) -> str:
     return str(source)
 
 
-def _checksum(tensors: Weights) -> str:
+def checksum(tensors: Weights) -> str:
     digest = hashlib.sha256()
     for _, tensor in sorted(tensors.items()):
         digest.update(tensor.flatten().view(torch.uint8).numpy().tobytes())

@@ -4,7 +4,7 @@ import os
 import traceback
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from operator import add
 from pathlib import Path
 from typing import Any
@@ -81,10 +81,9 @@ def _stage(entry: dict[str, Any], weights: container.Weights) -> Stage:
         name = "daily-joint" if name == "joint" else name
         settings = FORMAT_1_DEFAULTS.get(name, {}) | settings
     spec = architecture(name)
+    build = partial(spec.build, settings, features)
     try:
-        network = container.restore(
-            lambda: spec.build(settings, features).network, settings, weights
-        )
+        network = container.restore(lambda: build().network, settings, weights)
     except Exception as error:
         if isinstance(error, ModelError) or is_built_in(spec.network):
             raise

@@ -20,7 +20,7 @@ VARIABLES = (
     *WIND,
 )
 SPANS = len(HORIZONS)
-STEADY = 2.0  # m/s, from which the wind's direction is given at full strength
+STEADY_M_S = 2.0  # from which the wind's direction is given at full strength
 _SIZES = {
     "speed": SPANS,  # m/s; only the physics reads it
     "fire": 11,  # each of the last ten steps, then all earlier ones
@@ -124,8 +124,8 @@ def _add_wind(x: np.ndarray, history: Window) -> None:
     speed = np.hypot(u, v)
     maps = {
         "speed": speed,
-        "east": (u * np.cos(north) + v * np.sin(north)) / np.maximum(speed, STEADY),
-        "south": (u * np.sin(north) - v * np.cos(north)) / np.maximum(speed, STEADY),
+        "east": (u * np.cos(north) + v * np.sin(north)) / np.maximum(speed, STEADY_M_S),
+        "south": (u * np.sin(north) - v * np.cos(north)) / np.maximum(speed, STEADY_M_S),
         "has_wind": np.isfinite(speed),
     }
     for name, values in maps.items():

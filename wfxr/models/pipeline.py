@@ -1,7 +1,5 @@
 """The paper's two stages as one predictor: fill the holes, then forecast."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -38,9 +36,8 @@ class Pipeline:
         return self.reconstructor.receptive_field(fills) + self.forecaster.receptive_field(outputs)
 
     def predict(self, windows: Sequence[Window], request: Request) -> np.ndarray:
-        return self.forecaster.predict(
-            self.recovered(windows, request), replace(request, member=None)
-        )
+        recovered = self.recovered(windows, request)
+        return self.forecaster.predict(recovered, replace(request, member=None))
 
     def recovered(self, windows: Sequence[Window], request: Request) -> list[Window]:
         """The days and pixels that the forecaster reads, with their holes filled."""

@@ -51,9 +51,8 @@ class Traits:
 
     @classmethod
     def of(cls, network: nn.Module) -> Traits:
-        return cls(
-            **{f.name: getattr(network, f.name) for f in fields(cls) if hasattr(network, f.name)}
-        )
+        stated = [f.name for f in fields(cls) if hasattr(network, f.name)]
+        return cls(**{name: getattr(network, name) for name in stated})
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,12 +97,12 @@ class Stage(ABC):
 
     @property
     def channels(self) -> int:
-        """That its network is built with."""
+        """The number of channels that its network is built with."""
         return sum(len(feature.channels) for feature in self.features) + self.fire_channels
 
     @property
     def input_shape(self) -> tuple[int, ...]:
-        """Of what `encode` gives, before y and x."""
+        """The shape of what `encode` gives, before y and x."""
         return (self.channels,)
 
     def longest_run(self, outputs: Sequence[Output]) -> int:
@@ -124,7 +123,7 @@ class Stage(ABC):
     def probabilities(
         self, x: np.ndarray, outputs: Sequence[Output], noise: np.ndarray | None = None
     ) -> np.ndarray:
-        """Of a batch that is encoded already."""
+        """The calibrated probabilities of a batch that is encoded already."""
         with self.running() as (stage, device):
             draws = None if noise is None else torch.as_tensor(noise, device=device)
             logits = stage.logits(channels_last(torch.as_tensor(x, device=device)), draws)

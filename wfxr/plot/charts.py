@@ -7,8 +7,7 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from wfxr import palette
-from wfxr.plot.canvas import canvas, plain
+from wfxr.plot.canvas import canvas, panel, plain
 from wfxr.plot.maps import PROBABILITY_COLOURS, STEPS, draw_states
 
 # Okabe and Ito's colours, which colour-blind eyes can tell apart.
@@ -75,9 +74,8 @@ def examples(results: xr.Dataset) -> Figure | None:
         values, name = maps.values[row, column], str(maps["panel"].values[column])
         draw_states(axes, np.floor(values))
         axes.imshow(np.where(values < 1, values, np.nan), cmap=PROBABILITY_COLOURS, norm=STEPS)
-        axes.set(xticks=[], yticks=[], facecolor=palette.GROUND)
-        title = plain(name).replace(": ", ":\n").replace(" by ", "\nby ")
-        axes.set_title(title if row == 0 else "", fontsize=9)
+        title = name.replace(": ", ":\n").replace(" by ", "\nby ")
+        panel(axes, title if row == 0 else "").title.set_fontsize(9)
         axes.set_ylabel(str(maps["example"].values[row]) * (column == 0))
     figure.colorbar(axes.images[1], ax=figure.axes, label="probability of fire", fraction=0.03)
     return figure

@@ -5,8 +5,6 @@ uncompressed, so that they can be memory-mapped and only the window is touched. 
 `tables` hold its detections as rows. If all its maps are views of those, it needs no stack.
 """
 
-from __future__ import annotations
-
 import json
 import mmap
 import os
@@ -108,8 +106,8 @@ def _write_stack(fire: LazyCube, group: zarr.Group) -> None:
 def _open_fire(group: zarr.Group, folder: Path) -> LazyCube:
     facts: dict = group.attrs.asdict()
     unseen, variables = facts.get("unseen"), dict(facts["bands"])
-    stack = None if unseen else zarr.open_array(folder / "stack", mode="r")
-    length = len(unseen) if unseen else stack.shape[0]  # type: ignore[union-attr]
+    stack: Any = None if unseen else zarr.open_array(folder / "stack", mode="r")
+    length = len(unseen) if unseen else stack.shape[0]
     days = pd.date_range(facts["first_day"], periods=length, unit="ns")
     coverage = facts.get("coverage", {})
     if until := facts.get("observed_until"):  # format 1 lists the days that stop early

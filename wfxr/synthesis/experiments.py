@@ -105,19 +105,15 @@ def run_experiments(
         "palette_fires": examples.fires,
         "test_tiles": test.table.to_dict("records"),
     }
-    return _report(pd.concat(scores), record, out)
-
-
-def _report(scores: pd.DataFrame, record: dict, out: Path) -> pd.DataFrame:
-    table = metrics.means(scores)
-    write_csv(scores, out / "scores.csv", overwrite=True)
+    by_tile = pd.concat(scores)
+    table = metrics.means(by_tile)
+    write_csv(by_tile, out / "scores.csv", overwrite=True)
     write_csv(table.reset_index(), out / "table2.csv", overwrite=True)
-    plot.distributions(scores).savefig(out / "figure1.png")
+    plot.distributions(by_tile).savefig(out / "figure1.png")
     plot.heatmap(table).savefig(out / "figure2.png")
     (out / "run.json").write_text(json.dumps(record, indent=1), encoding="utf-8")
-    table.attrs["notes"] = record["notes"] + [
-        f"{name}: {note}" for name, prompt in record["prompts"].items() for note in prompt["notes"]
-    ]
+    cuts = [f"{name}: {note}" for name, prompt in wordings.items() for note in prompt.notes]
+    table.attrs["notes"] = notes + cuts
     return table
 
 

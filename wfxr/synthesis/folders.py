@@ -103,7 +103,7 @@ def _read(files: Mapping[str, Path], white: float | None) -> xr.Dataset:
     grid = Grid.of(scene)
     for role in [role for role in ("mask", "post", "valid") if role in files]:
         part = open_image(files[role], white=white) if role == "post" else open_mask(files[role])
-        _check_fit(Grid.of(part), grid, f"{files[role]} is", str(files["pre"]))
+        _check_fit(Grid.of(part), grid, files[role], files["pre"])
         scene["valid"].values &= part["mask" if role == "valid" else "valid"].values
         if role != "valid":
             scene[role] = part["pre" if role == "post" else role].variable
@@ -111,15 +111,15 @@ def _read(files: Mapping[str, Path], white: float | None) -> xr.Dataset:
     return scene
 
 
-def _check_fit(part: Grid, whole: Grid, subject: str, other: str) -> None:
+def _check_fit(part: Grid, whole: Grid, path: Path, other: Path) -> None:
     if part.shape != whole.shape:
         raise InputError(
-            f"{subject} {part.width} x {part.height} pixels, but {other} is {whole.width} x "
+            f"{path} is {part.width} x {part.height} pixels, but {other} is {whole.width} x "
             f"{whole.height}. A scene's images and mask must be of one size."
         )
     is_placed = part.crs and whole.crs
     if is_placed and not np.allclose(part.lonlat_bounds, whole.lonlat_bounds, 0, 2e-5):
-        raise InputError(f"{subject} on other ground than {other}. Warp them to one grid.")
+        raise InputError(f"{path} is on other ground than {other}. Warp them to one grid.")
 
 
 def _joined(scenes: list[xr.Dataset], same_ground: Iterable[Sequence[str]]) -> list[xr.Dataset]:

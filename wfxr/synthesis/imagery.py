@@ -77,10 +77,8 @@ class Imagery(UserList[xr.Dataset]):
 
     def sample(self, count: int, *, seed: int = 0) -> Imagery:
         order = np.random.default_rng(seed).permutation(len(self))[:count]
-        notes = []
-        if len(self) < count:
-            notes.append(f"{count} tiles were asked for, but there are {len(self)}.")
-        return Imagery((self[number] for number in order), notes)
+        note = f"{count} tiles were asked for, but there are {len(self)}."
+        return Imagery((self[number] for number in order), [note] if len(self) < count else [])
 
     def stratified(self, per_bin: int = 2, *, seed: int = 0) -> Imagery:
         """So many tiles from each fifth of the burn ratio. `notes` names bins that are short."""

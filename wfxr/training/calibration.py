@@ -13,7 +13,7 @@ from wfxr.models.stage import Stage
 
 THRESHOLDS = np.arange(0.05, 0.6, 0.0125).round(4)
 BINS = np.linspace(-16, 12, 1401)  # of logits; counts in these stand in for the pixels
-BATCH = 32
+BATCH = 32  # windows
 
 
 def calibrated(stage: Stage, samples: Subset) -> Stage:

@@ -1,7 +1,5 @@
 """Windows of any fires as a torch Dataset, for `wfxr.train` and for a loop of one's own."""
 
-from __future__ import annotations
-
 import copy
 import json
 import os

@@ -1,7 +1,5 @@
 """Train a model from fires to a calibrated result."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -33,7 +31,7 @@ from wfxr.training.task import TrainingTask
 from wfxr.training.windows import Windows
 
 # The architectures that `default` is made of, and the settings that each is always trained with.
-# Learning the outlook too would cost `joint` skill by the day.
+# Their names are also their roles. Learning the outlook too would cost `joint` skill by the day.
 HALVES_OF_DEFAULT: dict[str, dict[str, Any]] = {
     "joint": {"outlook": False, "knows_water": True},
     "outlook": {},

@@ -21,7 +21,7 @@ print(min(map(cuda.get_device_capability, range(cuda.device_count())))[0])"""
 
 
 def device_count(recipe: Recipe) -> int:
-    """Every GPU, unless the recipe names one or gives a number."""
+    """The devices that train: every GPU, unless the recipe names one or gives a number."""
     return recipe.devices or (torch.cuda.device_count() if resolve(recipe.device) == "cuda" else 1)
 
 

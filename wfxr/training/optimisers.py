@@ -18,9 +18,8 @@ def optimise(
     peak, decay = recipe.learning_rate, recipe.weight_decay
     if recipe.optimiser == "one-cycle":  # CMIWAE's: from 1/25 of the rate, up, and down to 1/100
         adam = torch.optim.AdamW(weights, peak, betas=(0.95, 0.99), eps=1e-5, weight_decay=decay)
-        return adam, OneCycleLR(
-            adam, peak, max(steps, 8), pct_start=0.25, div_factor=25, final_div_factor=4
-        )
+        cycle: Any = {"pct_start": 0.25, "div_factor": 25, "final_div_factor": 4}
+        return adam, OneCycleLR(adam, peak, max(steps, 8), **cycle)
     if recipe.optimiser == "muon":
         hidden = [w for w in weights if w.ndim > 1 and min(len(w), w[0].numel()) >= 16]
         rest = [w for w in weights if not any(w is other for other in hidden)]

@@ -116,9 +116,8 @@ class OutlookSamples(StageSamples):
             fire, rows = self.anchors.fires[number], self.anchors.fires[number].detections
             if _may_be_scored(fire, issued := _issue_time(fire, detected, rng)):
                 break
-        corner = np.array([y, x]) + self.size * (
-            rng.uniform(-MOST_SHIFT_SHARE, MOST_SHIFT_SHARE, 2) - 0.5
-        )
+        shift = rng.uniform(-MOST_SHIFT_SHARE, MOST_SHIFT_SHARE, 2)
+        corner = np.array([y, x]) + self.size * (shift - 0.5)
         box = Box(int(corner[0]), int(corner[1]), self.size, self.size)
         redraw = augment.Redrawing.random(box, rng, fire)
         last = int(np.ceil(issued / 24)) - 1
@@ -155,7 +154,7 @@ def _marked(window: Window, rows: Detections) -> np.ndarray:
 
 
 def _issue_time(fire: LazyCube, detected: float, rng: np.random.Generator) -> float:
-    """Mostly within a day and a half of the detection, and most often near 06:00 or 18:00."""
+    """An issue time: mostly within 36 hours of the detection, and often near 06:00 or 18:00."""
     issued = detected + (rng.uniform(0, 36) if rng.random() < 0.85 else rng.uniform(36, 120))
     if not fire.detections.every_overpass:  # within a day, an earlier detection could be missed
         return 24 * np.ceil(issued / 24)
@@ -220,7 +219,7 @@ def _weights(rows: Detections) -> np.ndarray:
 
 
 def _interest(window: Window) -> float:
-    """About the sum of its rows' weights, up to that of a going fire."""
+    """About the sum of a window's rows' weights, up to that of a going fire."""
     viirs, scans = front_rows(window)
     count = len(viirs.since(window.issued - 72)) + len(scans) / 4 + 1
     return min(count / GOING_DETECTIONS, 1) ** 1.7

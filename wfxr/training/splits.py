@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, permutations
+from itertools import compress, permutations
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from wfxr.errors import InputError
 
 @dataclass(frozen=True)
 class Fold:
-    """Years. With no validation years, validation fires are set aside from the training years."""
+    """The years of one fold. With none for validation, some training fires are set aside."""
 
     train: tuple[int, ...]
     validation: tuple[int, ...]
@@ -32,8 +32,8 @@ def leave_one_year_out(years: Sequence[int]) -> Iterator[Fold]:
     """The two-stage paper's folds."""
     if len(years) < 2:
         raise InputError(f"Leaving a year out needs two years or more; there is only {years}.")
-    for rest in reversed(list(combinations(years, len(years) - 1))):
-        yield Fold(rest, (), tuple(set(years) - set(rest)))
+    for test in years:
+        yield Fold(tuple(year for year in years if year != test), (), (test,))
 
 
 def wsts_folds(years: Sequence[int]) -> Iterator[Fold]:
@@ -82,8 +82,7 @@ def split_by_ground(
         if sizes[[*chosen, candidate]].sum() <= share * len(fires):
             chosen.append(candidate)
     held_out = np.isin(group, chosen or [sizes.argmin()])
-    sides = list(zip(fires, held_out, strict=True))
-    return Fires([f for f, out in sides if not out]), Fires([f for f, out in sides if out])
+    return Fires(compress(fires, ~held_out)), Fires(compress(fires, held_out))
 
 
 def _split_by_time(fires: Sequence[LazyCube]) -> tuple[Fires, Fires]:

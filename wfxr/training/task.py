@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import default_collate
 
+from wfxr.models.container import checksum
 from wfxr.models.devices import torch_threads
 from wfxr.models.stage import layer_settings
 from wfxr.training.recipe import Recipe, deciding
@@ -32,9 +33,7 @@ class TrainingTask:
     def digest(self, recipe: Recipe) -> str:
         """A digest of the recipe, the data, and the layers with their starting weights."""
         facts = self.facts, deciding(recipe), layer_settings(self.network), __version__
-        digest = hashlib.sha256(repr(facts).encode())
-        for weights in self.network.state_dict().values():
-            digest.update(weights.cpu().numpy().tobytes())
+        digest = hashlib.sha256(repr((facts, checksum(self.network.state_dict()))).encode())
         for samples in (self.training, self.validation):
             for number in range(16):
                 digest.update(b"".join(part.tobytes() for part in samples[number]))
@@ -53,4 +52,4 @@ class TrainingTask:
             loss = self.loss(*default_collate([self.training[number] for number in range(2)]))
             slopes = torch.autograd.grad(loss, weights, materialize_grads=True)
         self.network.load_state_dict(before)
-        return np.array([loss.item(), *(slope.norm().item() for slope in slopes)])
+        return np.nan_to_num([loss.item(), *(slope.norm().item() for slope in slopes)])

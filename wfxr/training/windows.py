@@ -78,7 +78,7 @@ class Windows:
         return chosen
 
     def joined(self, other: Windows) -> Windows:
-        """These and those of other fires, at this size."""
+        """These windows and those of other fires, at this size."""
         theirs = other.index.assign(fire=other.index["fire"] + len(self.fires))
         both = self.subset(pd.concat([self.index, theirs]))
         both.fires = self.fires + other.fires
@@ -111,7 +111,7 @@ class Windows:
 
 @cache
 def _starts(extent: int, size: int, overlap: int) -> np.ndarray:
-    """Of xbatcher's tiles along one axis. A scene that is too small for any has one."""
+    """The starts of xbatcher's tiles along one axis. A scene too small for any has one."""
     axis = xr.DataArray(np.zeros(max(extent, size)), dims="axis")
     tiles = BatchSchema(axis, {"axis": size}, {"axis": overlap}, concat_input_bins=False).selectors
     return np.array([tile["axis"].start for (tile,) in tiles.values()])
@@ -123,7 +123,8 @@ def _places(
     """Each window's target day, centre, and the pixel-days that burned in the fire just before."""
     rng = np.random.default_rng(list(fire.name.encode()))
     height, width = fire.grid.shape
-    recent: list[np.ndarray] = []
+    middle_rows, middle_cols = middles
+    recent: list[np.ndarray] = []  # the burning pixels of each of the last days, as flat indices
     for day in range(len(fire.days)):
         fire_map = fire.day_maps(["active_fire"], day)["active_fire"]
         if day and usable[day] and not np.isnan(fire_map).all():
@@ -134,24 +135,24 @@ def _places(
                 sums = np.bincount(rows, minlength=height), np.bincount(cols, minlength=width)
                 yield day, *centroid(sums[0][None], sums[1][None]), len(burned)
             elif placement == "tiles":
-                down, across = (
-                    np.abs(at[:, None] + 0.5 - (own - size // 2 + size / 2)) < size / 2
-                    for at, own in zip(np.divmod(burned, width), middles, strict=True)
-                )
-                counts = down.T.astype("float32") @ across
+                down = _in_tiles(burned // width, middle_rows, size)
+                counts = down.T.astype("float32") @ _in_tiles(burned % width, middle_cols, size)
                 for row, col in np.argwhere(counts):
-                    yield day, middles[0][row], middles[1][col], counts[row, col]
+                    yield day, middle_rows[row], middle_cols[col], counts[row, col]
             else:
                 front = _burning_on(recent, width)
                 for _ in range(int(np.clip((len(front) / 12) ** 0.8, 0.2, 20) + rng.random())):
                     pool = front if len(front) and rng.random() < 0.7 else burned
                     pixel = rng.choice(pool) if len(pool) else rng.integers(height * width)
-                    row, col = (
-                        own[np.abs(own - at).argmin()]
-                        for at, own in zip(divmod(int(pixel), width), middles, strict=True)
-                    )
+                    row = middle_rows[np.abs(middle_rows - pixel // width).argmin()]
+                    col = middle_cols[np.abs(middle_cols - pixel % width).argmin()]
                     yield day, row, col, len(burned)
         recent = [*recent[1 - HISTORY :], np.flatnonzero(fire_map == 1)]
+
+
+def _in_tiles(pixels: np.ndarray, middles: np.ndarray, size: int) -> np.ndarray:
+    """(pixel, tile): whether each pixel lies in each tile, along one axis."""
+    return (pixels[:, None] - (middles - size // 2)) // size == 0
 
 
 def _burning_on(days: list[np.ndarray], width: int) -> np.ndarray:

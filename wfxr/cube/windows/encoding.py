@@ -18,6 +18,8 @@ from wfxr.cube.windows.features import Feature, encode_frames, fit, frame_channe
 from wfxr.cube.windows.window import Window
 from wfxr.errors import CubeError
 
+Table = dict[str, Variable]
+
 
 def encode_cube(
     ds: xr.Dataset,
@@ -50,12 +52,9 @@ def encode_cube(
 
 
 def _encode(
-    features: list[Feature],
-    table: dict[str, Variable],
-    grid: Grid,
-    *layers: np.ndarray,
-    block_info: Any = None,
+    features: list[Feature], table: Table, grid: Grid, *layers: np.ndarray, block_info: Any = None
 ) -> np.ndarray:
+    """Encode one Dask block, or the whole cube, given a layer for each variable of the table."""
     if block_info:
         _, rows, cols = (slice(*span) for span in block_info[0]["array-location"])
         grid = grid.over(grid.box.part(rows, cols))

@@ -132,9 +132,8 @@ def fit(
 ) -> tuple[Feature, ...]:
     """Learn means, deviations and any unlisted classes, in one pass over the samples."""
     sums = {feature: np.zeros(3) for feature in features if feature.kind in STANDARDISED}
-    found: dict[Feature, set[int]] = {
-        feature: set() for feature in features if feature.kind == "classes" and not feature.classes
-    }
+    unlisted = [f for f in features if f.kind == "classes" and not f.classes]
+    found: dict[Feature, set[int]] = {feature: set() for feature in unlisted}
     for arrays in samples if sums or found else ():
         for feature in (*sums, *found):
             values = arrays.get(feature.name, np.zeros(0))

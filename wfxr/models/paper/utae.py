@@ -48,10 +48,8 @@ class UTAE(nn.Module):
     ) -> None:
         super().__init__()
         levels = [widths[0], *widths]  # at 64, 32, 16 and 8 pixels
-        self.encoder = nn.ModuleList(
-            [_convs(channels, levels[0], depth)]
-            + [_convs(a, b, depth, stride=2) for a, b in pairwise(levels)]
-        )
+        self.encoder = nn.ModuleList([_convs(channels, levels[0], depth)])
+        self.encoder.extend(_convs(a, b, depth, stride=2) for a, b in pairwise(levels))
         self.attention = LTAE(levels[-1], heads, dropout)
         rising = list(pairwise(levels[::-1]))
         self.doublings = nn.ModuleList(nn.ConvTranspose2d(a, b, 2, 2) for a, b in rising)
