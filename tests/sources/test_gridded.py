@@ -12,8 +12,8 @@ import xarray as xr
 from affine import Affine
 
 import wfxr
+from wfxr.io.dates import day_in
 from wfxr.io.gridded import open_gridded
-from wfxr.sources.ground.masks import day_in
 from wfxr.sources.inputs import Inputs
 
 

@@ -13,17 +13,18 @@ import pandas as pd
 
 from wfxr.errors import InputError, needing
 from wfxr.io import tables
-from wfxr.io.paths import read_limited
+from wfxr.io.paths import Source, read_bytes, read_limited, suffix_of
 from wfxr.io.staging import staged
 
 SUFFIXES = (".rdata", ".rda", ".rds")
 PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
 
 
-def read_records(content: bytes, suffix: str) -> pd.DataFrame:
+def read_records(source: Source) -> pd.DataFrame:
     """The data frame of monthly records, among whatever else the file holds."""
     with needing("rdata"):
         import rdata
+    content, suffix = read_bytes(source), suffix_of(source)
     for magic, packing in PACKINGS.items():  # here, since rdata would unpack without a limit
         if content.startswith(magic):
             content = read_limited(packing.open(io.BytesIO(content)))

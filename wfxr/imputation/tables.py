@@ -15,7 +15,8 @@ from wfxr.imputation import r_files
 from wfxr.imputation.lattice import KEY, gridded
 from wfxr.imputation.monthly import RESERVED, VARIABLES
 from wfxr.io import columns, tables
-from wfxr.io.paths import Source, public_name, read_bytes, reading, suffix_of
+from wfxr.io.paths import Source, public_name, reading, suffix_of
+from wfxr.sources.reader import read_table
 
 LAYOUT = tables.Layout((*KEY, *VARIABLES))
 MONTHS = {
@@ -64,17 +65,15 @@ def open_records(
 def has_header(source: Source) -> bool:
     """Whether a table has the columns of counts and burnt areas, whatever else is wrong with it."""
     with reading(source):
-        layout = tables.Layout(VARIABLES, ())
-        return not tables.read(read_bytes(source), suffix_of(source), layout).columns.empty
+        return not read_table(source, tables.Layout(VARIABLES, ())).columns.empty
 
 
 def _read(source: Source, covariates: Sequence[str] | None) -> pd.DataFrame:
     with reading(source):
-        content, suffix = read_bytes(source), suffix_of(source)
-        if suffix in r_files.SUFFIXES:
-            table = tables.from_records(r_files.read_records(content, suffix), LAYOUT)
+        if suffix_of(source) in r_files.SUFFIXES:
+            table = tables.from_records(r_files.read_records(source), LAYOUT)
         else:
-            table = tables.read(content, suffix, LAYOUT)
+            table = read_table(source, LAYOUT)
         if table.empty:
             raise InputError("the table has no rows.")
         return _typed(table, covariates)

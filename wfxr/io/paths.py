@@ -1,6 +1,5 @@
 """Paths and URLs: fetching their bytes, and naming them without their secrets."""
 
-import hashlib
 import io
 import os
 import re
@@ -22,13 +21,8 @@ from wfxr.io.http import Client
 from wfxr.io.staging import ZARR_MARKERS
 
 Source = str | os.PathLike[str]
-VECTORS = (".shp", ".gpkg", ".geojson", ".json", ".kml", ".kmz", ".fgb", ".gml", ".gpx", ".parquet")
-OUR_PRODUCTS = re.compile(
-    r"(^|/)(\.?(forecast|outlook)(\.zarr|\.lock\.|\.ready/)|forecast_\d{4}-\d\d-\d\d\."
-    r"|outlook(_\w+)?\.(tif|qml|gpkg|json)$|(incidents|exposure)\.csv$|briefing\.html$)"
-)
 WRITERS = ("aiohttp", "botocore", "pyogrio", "rasterio", "tifffile")  # with errors of their own
-MAX_BYTES = 2 * 1024**3  # unpacked; a year of VIIRS over the whole world is 1.7 GB
+MAX_BYTES = 2 * 1024**3  # of one file, unpacked
 
 
 def public_name(source: Source) -> str:
@@ -39,9 +33,8 @@ def public_name(source: Source) -> str:
         return text
     scheme, rest = url[1] or url[3], url[2] or url[4] or ""  # `Path` merges the slashes
     # A user's name may hold an @, and a password an @ or a slash.
-    rest = re.sub(r"^([^/?]*@)?([^/:]*:(?!\d+([/?]|$))[^@]*@([^/?]*@)?)?", "", rest).partition("?")[
-        0
-    ]
+    rest = re.sub(r"^([^/?]*@)?([^/:]*:(?!\d+([/?]|$))[^@]*@([^/?]*@)?)?", "", rest)
+    rest = rest.partition("?")[0]
     if scheme.lower().startswith("http"):
         rest = re.sub(r"(/api/\w+/\w+/)[^/]+", r"\1***", rest.partition("#")[0])
         rest = re.sub(r"(?<=/)(?=[^/]*\d)[\w-]{20,}(?=/|$)", "***", rest)
@@ -114,24 +107,6 @@ def is_zarr(source: Source) -> bool:
     with reading(source):
         filesystem, path = fsspec.url_to_fs(os.fspath(source))
         return any(filesystem.exists(f"{path}/{marker}") for marker in ZARR_MARKERS)
-
-
-def fingerprint(source: Source) -> str | None:
-    """A digest of the sizes and times or checksums of all files under a path or URL, bar a
-    forecast's products. None if they cannot be listed.
-    """
-    with reading(source):
-        filesystem, path = fsspec.url_to_fs(os.fspath(source))
-        filesystem.invalidate_cache()
-        files = filesystem.find(path, detail=True)
-    stamps = ("size", "mtime", "created", "ETag", "etag", "LastModified", "updated")
-    facts = sorted(
-        (name, [info.get(key) for key in stamps])
-        for name, info in files.items()
-        if not OUR_PRODUCTS.search(name.removeprefix(path))
-    )
-    dated = facts and all(any(values[1:]) for _, values in facts)
-    return hashlib.sha256(repr(facts).encode()).hexdigest() if dated else None
 
 
 def locate(target: Source) -> tuple[Any, str]:

@@ -1,4 +1,4 @@
-"""Replies of feature services: ArcGIS's, such as NIFC's, and those of WFS and OGC API."""
+"""JSON, and the replies of feature services: ArcGIS's, and those of WFS and OGC API."""
 
 import json
 import os
@@ -8,67 +8,60 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from wfxr.errors import InputError, LateFeedError
 from wfxr.io import http, tables
-from wfxr.io.paths import Source, is_http, read_bytes
+from wfxr.io.paths import Source, is_http
 
 MORE = "exceededTransferLimit"
-CUT_SHORT = "the service sent only its first rows. Ask for the rest, or for less."
+CUT_SHORT = (
+    "the service sent only its first rows, and gives no next page here. Ask for the rest, or for "
+    "less. An ArcGIS query is followed to its end if you give its URL."
+)
+MAX_PAGED_ROWS = 200_000
 
 
-def check_whole(suffix: str, content: bytes) -> None:
-    """Refuse a saved reply that says that there is more, and JSON that holds no features."""
-    if suffix == ".gml":
-        counts = dict(re.findall(rb'number(Matched|Returned)="(\d+)"', content[:5000]))
-        if len(counts) == 2 and int(counts[b"Matched"]) > int(counts[b"Returned"]):
-            raise InputError(CUT_SHORT)
-    if suffix not in (".json", ".geojson"):
-        return
+def read_json(content: bytes, source: Source) -> dict[str, Any] | list[dict[str, Any]]:
+    """A list of records, or all the features of a reply. A URL's further pages are fetched."""
     reply = _parsed(content)
-    if "type" not in reply and "features" not in reply:
-        raise InputError(
-            f"it is JSON with {', '.join(list(reply)[:5])}, but not GeoJSON: it has no features. "
-            "Export it as GeoJSON."
-        )
+    if isinstance(reply, list) and all(isinstance(record, dict) for record in reply):
+        return reply
+    if not isinstance(reply, dict) or not reply.keys() & {"type", "features"}:
+        raise InputError(f"it is JSON, but not GeoJSON or a list of rows. {tables.quoted(content)}")
+    page, features = reply, reply.get("features") or []
+    with http.Client() as client:
+        while _take_flag(page):
+            if not (is_http(source) and features):
+                raise InputError(CUT_SHORT)
+            if len(features) > MAX_PAGED_ROWS:
+                raise InputError(f"it is past the limit of {MAX_PAGED_ROWS:,} rows. Ask for less.")
+            previous, page = page, _parsed(client.get(_page_after(source, len(features))))
+            if not isinstance(page, dict) or page.get("features") == previous.get("features"):
+                raise InputError(CUT_SHORT)
+            features = features + page.get("features", [])
     totals = (reply.get(key) for key in ("numberMatched", "totalFeatures"))
-    is_short = any(isinstance(n, int) and n > len(reply.get("features") or ()) for n in totals)
-    has_next = any(link.get("rel") == "next" for link in reply.get("links") or ())
-    if is_short or has_next or _take_flag(reply):
+    is_short = any(isinstance(total, int) and total > len(features) for total in totals)
+    if is_short or any(link.get("rel") == "next" for link in reply.get("links") or ()):
+        raise InputError(CUT_SHORT)
+    return reply | {"features": features} if features else reply
+
+
+def check_gml(content: bytes) -> None:
+    """Refuse a reply of a WFS that says that there is more."""
+    counts = dict(re.findall(rb'number(Matched|Returned)="(\d+)"', content[:5000]))
+    if len(counts) == 2 and int(counts[b"Matched"]) > int(counts[b"Returned"]):
         raise InputError(CUT_SHORT)
 
 
-def read_reply(source: Source, max_features: int) -> dict[str, Any]:
-    """The JSON at a path or URL. A URL's further pages are fetched and joined to it."""
-    reply = page = _parsed(read_bytes(source))
-    with http.Client() as client:
-        while _take_flag(page):
-            if not is_http(source):
-                raise InputError(
-                    "the service sent only its first rows. Give the query's URL, so that the rest "
-                    "can be fetched, or ask for less."
-                )
-            features = reply.get("features", [])
-            if len(features) > max_features:
-                raise InputError(f"it is past the limit of {max_features:,} shapes. Ask for less.")
-            previous, page = page, _parsed(client.get(_page_after(source, len(features))))
-            if not features or page.get("features") == previous["features"]:
-                raise InputError("the service sent only its first rows, and gives no next page.")
-            reply = reply | {"features": features + page.get("features", [])}
-    return reply
-
-
-def _parsed(content: bytes) -> dict[str, Any]:
-    text = tables.as_text(content)
+def _parsed(content: bytes) -> Any:
     try:
-        reply = json.loads(text)
-    except json.JSONDecodeError:
-        reply = None
-    if not isinstance(reply, dict):
-        raise InputError(f"it is not features in JSON, or it is cut off. {tables.quoted(text)}")
-    if error := reply.get("error"):  # it comes as HTTP 200
-        error = error if isinstance(error, dict) else {"message": error}
-        code = str(error.get("code", ""))
-        words = " ".join(map(str, [error.get("message", ""), *(error.get("details") or [])]))
+        reply = json.loads(tables.as_text(content))
+    except json.JSONDecodeError as error:
+        cause = f"it is not JSON, or is cut off or damaged at line {error.lineno}"
+        raise InputError(f"{cause}. {tables.quoted(content)}") from None
+    if isinstance(reply, dict) and (refusal := reply.get("error")):  # it comes as HTTP 200
+        refusal = refusal if isinstance(refusal, dict) else {"message": refusal}
+        code = str(refusal.get("code", ""))
+        words = " ".join(map(str, [refusal.get("message", ""), *(refusal.get("details") or [])]))
         kind = LateFeedError if code == "429" or code.startswith("5") else InputError
-        raise kind(f"the service answered with error {code}. {tables.quoted(words)}")
+        raise kind(f"the service answered with error {code}. {tables.quoted(words.encode())}")
     return reply
 
 

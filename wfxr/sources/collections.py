@@ -16,11 +16,12 @@ from wfxr.io.paths import Source, public_name, reading, suffix_of
 from wfxr.io.staging import check_free
 from wfxr.scheduling import Progress
 from wfxr.sources import fire_store
-from wfxr.sources.detections import formats
 from wfxr.sources.detections.cubes import open_firms
 from wfxr.sources.detections.wildfires import BRIEF_BURNS, find_wildfires
 from wfxr.sources.environment import ScansLike, fires_with
+from wfxr.sources.folders import data_files
 from wfxr.sources.ground.rasters import Covariates, OwnRasters, RasterLike
+from wfxr.sources.reader import DATABASE, TABLES, VECTORS
 from wfxr.sources.stores import is_stored_cube, open_stored_cube
 from wfxr.sources.weather.cubes import clip
 from wfxr.sources.weather.files import open_weather
@@ -188,20 +189,13 @@ def convert(
 
 def is_gridded(source: Source) -> bool:
     path = Path(source)
-    if is_stored_cube(source) or wsts.is_fire(path):
-        return True
-    nested = (p for pattern in ("*", "*/*") for p in path.glob(pattern)) if path.is_dir() else ()
-    return any(map(wsts.is_fire, nested))
+    return is_stored_cube(source) or wsts.is_fire(path) or any(wsts.fires_below(path))
 
 
 def firms_files_in(source: Source) -> list[Source]:
-    if not (folder := Path(source)).is_dir():
+    """The files of detections in a folder, or else the source itself."""
+    if not (folder := Path(source)).is_dir() or suffix_of(source) == DATABASE:
         return [source]
-    files = sorted(
-        path
-        for path in folder.iterdir()
-        if suffix_of(path) in formats.SUFFIXES and formats.is_data(path.name)
-    )
-    if not files:
+    if not (files := data_files(folder, (*TABLES, *VECTORS, ".zip"))):
         raise InputError(f"{folder}: it holds no FIRMS file, WSTS fire or Zarr store.")
     return list(files)

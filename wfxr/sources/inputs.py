@@ -10,12 +10,13 @@ from wfxr.cube.clock import Day, Time
 from wfxr.cube.hiding import occlusion
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds
-from wfxr.io.paths import Source, fingerprint
+from wfxr.io.paths import Source
 from wfxr.sources.collections import firms_files_in, is_gridded, open_cube
 from wfxr.sources.detections import regions
 from wfxr.sources.detections.cubes import on_grid
 from wfxr.sources.detections.files import FirmsFile
 from wfxr.sources.detections.selection import Selection
+from wfxr.sources.folders import fingerprint
 from wfxr.sources.ground.masks import read_masks
 from wfxr.sources.ground.rasters import OwnRasters
 

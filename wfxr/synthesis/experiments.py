@@ -13,10 +13,10 @@ import xarray as xr
 from dask.base import tokenize
 
 from wfxr.errors import ModelError
-from wfxr.io.paths import fingerprint
 from wfxr.io.sheets import write_csv
 from wfxr.io.staging import staged
 from wfxr.scheduling import Progress
+from wfxr.sources.folders import fingerprint
 from wfxr.synthesis import metrics, plot, prompts
 from wfxr.synthesis.colour import Palette
 from wfxr.synthesis.diffusion import Diffusion

@@ -11,17 +11,18 @@ import shapely
 from wfxr.cube.clock import HOUR, hours_of, is_known, now
 from wfxr.cube.space.projection import Bounds, box_around, outline
 from wfxr.errors import InputError
-from wfxr.io import columns
+from wfxr.io import columns, dates
 from wfxr.io.paths import Source, public_name, reading
 from wfxr.sources.detections.formats import read_rows
 
-SATELLITES = {  # those that carry VIIRS, as FIRMS's products, NOAA and others spell them
+VIIRS_SATELLITES = {  # as FIRMS's products, NOAA and others spell them
     r"n|(s|suomi)?npp(375d?)?|sv|suomi": "N",
     r"1|j0?1|vj1|jpss1|n(oaa)?20": "N20",
     r"2|j0?2|vj2|jpss2|n(oaa)?21": "N21",
     r"j0?4|jpss4|n(oaa)?22": "N22",
 }
-WIDEST_SCAN = 0.9  # km; VIIRS's pixels are at most 0.8, and MODIS's at least 1
+WIDEST_SCAN_KM = 0.9  # VIIRS's pixels are at most 0.8, and MODIS's at least 1
+LABELS = ["satellite", "instrument", "confidence", "scan", "type"]
 CONFIDENCES = ("l", "n", "h", "low", "nominal", "high")
 HOLDS_A_DATE = r"\d{4}[-/.]\w+[-/.]|[-/.]\w+[-/.]\d{4}|\d{9}"
 LOW = ("l", "low", "baja", "baixa", "faible", "niedrig")
@@ -29,7 +30,8 @@ NOT_LOW = (
     *("n", "nominal", "normal", "m", "medium", "media", "moderate", "h", "high", "alta"),
     *("", "na", "n/a", "nan", "none", "null", "unknown", "-"),
 )
-CODES = ((0, 1, 2), (7, 8, 9))  # for low, nominal and high: Earth Engine's, and NASA's fire mask's
+# For low, nominal and high: Earth Engine's, and those of NASA's fire mask.
+CONFIDENCE_CODES = ((0, 1, 2), (7, 8, 9))
 LOW_PERCENT = 30
 FILL_MW = 9999  # from which a power is taken for a mark that none was measured
 FIRST_VIIRS_DAY = pd.Timestamp("2012-01-01")
@@ -95,84 +97,86 @@ def read_detections(
     """Every row: `lon`, `lat`, `day`, `hour`, `frp`, `satellite`, and what decides its use."""
     with reading(source):
         parts = [typed_rows(part, date_format, allow_future) for part in read_rows(source)]
-        return pd.concat(parts, ignore_index=True)
+        return pd.concat(parts or [pd.DataFrame()], ignore_index=True)
 
 
 def typed_rows(
     table: pd.DataFrame, date_format: str | None, allow_future: bool = False
 ) -> pd.DataFrame:
-    def words(name: str) -> pd.Series:
-        if name not in table:
-            return pd.Series("", index=table.index, name=name)
-        codes, texts = pd.factorize(table[name].fillna("").astype(str))
-        plain = texts.str.normalize("NFKC").str.strip().str.lower()
-        return pd.Series(plain[codes], table.index, name=name)
-
+    """The rows of one part of a file, under the names that `read_detections` gives."""
     if table.empty:
         return pd.DataFrame()
-    day, hour = _when(table, date_format)
-    satellite, instrument, confidence = map(words, ("satellite", "instrument", "confidence"))
+    when = _when(table, date_format)
+    labels = _labels(table.reindex(columns=LABELS))
+    is_future = when["day"] > now() + pd.Timedelta(days=366)
+    impossible = (when["day"] < FIRST_VIIRS_DAY) | (is_future & (not allow_future))
+    written = table.get("acq_epoch", table.get("acq_date", table.get("acq_time")))
+    columns.refuse(written, labels["viirs"] & impossible, "a day on which VIIRS has flown")
+    place = {
+        "lon": columns.numbers(table["longitude"], -180, 180),
+        "lat": columns.numbers(table["latitude"], -90, 90),
+    }
+    power = _power(table["frp"]) if "frp" in table else np.nan
+    return pd.DataFrame({**place, **when, "frp": power, **labels})
+
+
+@columns.once_for_each_value
+def _labels(table: pd.DataFrame) -> pd.DataFrame:
+    """Each row's `satellite`, `viirs`, `low_confidence` and `type`, from its `LABELS`."""
+    words = table.astype("string").fillna("").astype(str)
+    words = words.apply(lambda cells: cells.str.normalize("NFKC").str.strip().str.lower())
+    instrument, confidence = words["instrument"], words["confidence"]
     shifted = confidence.str.contains(r"viirs|modis|\d[nu]?rt") | instrument.isin(CONFIDENCES)
     columns.refuse(confidence, shifted, "a confidence. Was a file with other columns joined on?")
-    by_instrument = {name: _satellite(name) for name in instrument.unique()}  # "Suomi NPP VIIRS"
-    by_instrument = {k: v if v in SATELLITES.values() else "" for k, v in by_instrument.items()}
-    satellite = satellite.map({name: _satellite(name) for name in satellite.unique()})
-    if any(by_instrument.values()):
-        satellite = satellite.where(satellite != "", instrument.map(by_instrument))
-        instrument = instrument.mask(instrument.map(by_instrument) != "", "viirs")
-    viirs = _is_viirs(instrument, satellite, words("scan").str.removesuffix("km"))
-    impossible = (day < FIRST_VIIRS_DAY) | (
-        (day > now() + pd.Timedelta(days=366)) & (not allow_future)
-    )
-    dates = table.get("acq_epoch", table.get("acq_date", table.get("acq_time")))
-    columns.refuse(dates, viirs & impossible, "a day on which VIIRS has flown")
+    satellite, carrier = words["satellite"].map(_satellite), instrument.map(_satellite)
+    names_carrier = carrier.isin(VIIRS_SATELLITES.values())  # as in "Suomi NPP VIIRS"
+    satellite = satellite.mask(names_carrier & (satellite == ""), carrier)
+    viirs = names_carrier | _is_viirs(instrument, satellite, words["scan"].str.removesuffix("km"))
     return pd.DataFrame(
         {
-            "lon": columns.numbers(table["longitude"], -180, 180),
-            "lat": columns.numbers(table["latitude"], -90, 90),
-            "day": day,
-            "hour": hour,
-            "frp": _power(table["frp"]) if "frp" in table else np.nan,
             "satellite": satellite,
             "viirs": viirs,
             "low_confidence": confidence.isin(LOW) | _has_low_code(confidence.where(viirs, "")),
-            "type": columns.numbers_or_nan(words("type")),
+            "type": columns.numbers_or_nan(words["type"]),
         }
     )
 
 
-def _when(table: pd.DataFrame, date_format: str | None) -> tuple[pd.Series, pd.Series]:
-    """The UTC day and hour, from a column for each or from one for both."""
+def _when(table: pd.DataFrame, date_format: str | None) -> dict[str, pd.Series]:
+    """The UTC `day` and `hour`, from a column for each or from one for both."""
     names = ["acq_epoch"] if "acq_epoch" in table else ["acq_date", "acq_time"]
     given = [table[name] for name in names if name in table]
     if not given:
         raise InputError("the column acq_date is missing, and no other gives the date.")
     if len(given) == 2 and not given[1][:1].str.contains(HOLDS_A_DATE).any():
-        return columns.dates(given[0], date_format), columns.hours(given[1])
-    times = columns.times(given[-1], date_format)
+        return {"day": dates.days(given[0], date_format), "hour": dates.hours(given[1])}
+    times = dates.times(given[-1], date_format)
     if (times == (days := times.dt.normalize())).all():
         raise InputError(f"the column acq_time is missing, and {given[-1].name} has only dates.")
-    return days, (times - days) / HOUR
+    return {"day": days, "hour": (times - days) / HOUR}
 
 
 def _is_viirs(instrument: pd.Series, satellite: pd.Series, scan: pd.Series) -> pd.Series:
-    """By the instrument; or else by the satellite; or else by the pixel's size, if that is known.
+    """Whether a row is VIIRS's: by its instrument; or else by its satellite; or else by the
+    pixel's size, if that is known.
 
     Column names do not tell the sensor: VIIRS files may carry MODIS's.
     """
     unnamed = satellite == ""
     size = columns.numbers_or_nan(scan.where(unnamed & (instrument == ""), ""))
-    fits = satellite.isin(SATELLITES.values()) | (unnamed & ~(size > WIDEST_SCAN) & (size != 0))
+    fits = satellite.isin(VIIRS_SATELLITES.values()) | (
+        unnamed & ~(size > WIDEST_SCAN_KM) & (size != 0)
+    )
     return instrument.str.contains("viirs") | ((instrument == "") & fits)
 
 
 def _has_low_code(confidence: pd.Series) -> pd.Series:
-    """In codes or in percent. A negative number is a mark that there is none."""
+    """Whether a confidence in codes or percent is low. A negative one marks that there is none."""
     number = columns.numbers_or_nan(confidence)
     is_known = confidence.isin([*LOW, *NOT_LOW]) | (number <= 100)
     columns.refuse(confidence, ~is_known, "low, nominal or high, or a code or percentage for those")
     used = set(number[number >= 0].unique())
-    for codes in CODES:
+    for codes in CONFIDENCE_CODES:
         if used <= set(codes):
             return number == codes[0]
     if max(used) < 10:
@@ -183,8 +187,9 @@ def _has_low_code(confidence: pd.Series) -> pd.Series:
     return number.between(0, LOW_PERCENT, "left")
 
 
+@columns.once_for_each_value
 def _power(column: pd.Series) -> pd.Series:
-    """In MW. NOAA marks one that was not measured with -999."""
+    """The power in MW. NOAA marks one that was not measured with -999."""
     given = column[column.str.contains(r"\d", na=False)].str.removesuffix("MW")
     comma = given[:100].str.contains(r",\d\d?$").any()
     power = columns.numbers(given, decimal_comma=comma).reindex(column.index)
@@ -193,5 +198,5 @@ def _power(column: pd.Series) -> pd.Series:
 
 def _satellite(name: str) -> str:
     word = re.sub(r"[\s_/-]|\.0$|viirs|[nu]rt$|_sp$", "", name)
-    known = (ours for spelling, ours in SATELLITES.items() if re.fullmatch(spelling, word))
+    known = (ours for spelling, ours in VIIRS_SATELLITES.items() if re.fullmatch(spelling, word))
     return next(known, name.upper() if word else "")

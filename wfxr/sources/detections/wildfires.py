@@ -17,11 +17,12 @@ from wfxr.cube.schema import DAY
 from wfxr.cube.space import projection
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.fires import heat
-from wfxr.io import columns, tables
-from wfxr.io.paths import Source, read_bytes, reading, suffix_of
+from wfxr.io import columns, dates, tables
+from wfxr.io.paths import Source, reading
 from wfxr.sources.detections.coverage import Coverage
 from wfxr.sources.detections.files import FirmsFile
 from wfxr.sources.detections.selection import Selection
+from wfxr.sources.reader import read_table
 
 ROOM_PIXELS = 48  # pixels round a fire, so that a shifted window still fits
 DAYS_BEFORE, DAYS_AFTER = 10, 5
@@ -149,8 +150,8 @@ class _Series:
 
 def _read_gaps(source: Source) -> pd.DataFrame:
     with reading(source):
-        table = tables.read(read_bytes(source), suffix_of(source), GAPS)
+        table = read_table(source, GAPS)
         names = table["file"].str.strip().str.replace(r".*[/\\]", "", regex=True)
         given = table.get("until", pd.Series(dtype=str)).dropna()
         until = columns.numbers(given[given.str.strip() != ""], 0, 24).reindex(table.index)
-        return pd.DataFrame({"file": names, "day": columns.dates(table["date"]), "until": until})
+        return pd.DataFrame({"file": names, "day": dates.days(table["date"]), "until": until})

@@ -13,22 +13,17 @@ from wfxr.cube.clock import Day, parse_day
 from wfxr.cube.hiding.occlusion import OcclusionMask, Polygons
 from wfxr.cube.space.grid import LONLAT
 from wfxr.errors import InputError
-from wfxr.io import columns, tables
-from wfxr.io.paths import VECTORS, Source, public_name, reading, suffix_of
+from wfxr.io import tables
+from wfxr.io.dates import day_in, not_understood
+from wfxr.io.paths import Source, public_name, reading, suffix_of
 from wfxr.sources.ground.rasters import RasterLike, open_raster
+from wfxr.sources.reader import VECTORS, read_shapes
 
 MaskLike: TypeAlias = RasterLike | shapely.Geometry
 FIRE_MASK = re.compile(r"(?<![a-z])FireMask|(?i:vnp|vj1|mod|myd)14")
 # NOAA's smoke plumes have their day in `Start`, and KML in `begin` or `timestamp`.
 DATE_FIELDS = ("date", "start", "start_time", "time", "datetime", "day", "begin", "timestamp")
-MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
-YEAR_FIRST = {  # each may be followed by a time of day
-    r"(20\d\d[-_./]?[01]\d[-_./]?[0-3]\d)(?:\d\d){0,3}": "%Y%m%d",
-    r"(20\d\d[-_.]?[0-3]\d\d)(?:\d\d){0,3}": "%Y%j",
-}
-YEAR_LAST = rf"(\d\d?|{MONTH})[-_./ ]*(\d\d?|{MONTH})[-_./, ]*(20\d\d)"
 TIME_ALONE = r"(\d\d?:?\d\d(:\d\d)? ?[A-Za-z]*)?"
-LIKE_A_DATE = rf"\d{{1,4}}[-_./]\d\d?[-_./]\d{{2,4}}|20[0-3]\d{{3,}}|\d\d[-_ ]?{MONTH}|\d{{6}}"
 
 
 def read_masks(
@@ -37,30 +32,6 @@ def read_masks(
     """The day is `day`, or else in the data, or else in the file's name."""
     given = None if day is None else parse_day(day)
     return [mask for source in sources for mask in _masks(source, given, fire_mask)]
-
-
-def day_in(text: str) -> pd.Timestamp | None:
-    """None only if it holds nothing like a date."""
-    for pattern, spelling in YEAR_FIRST.items():
-        for found in re.findall(rf"(?<!\d){pattern}(?!\d)", text):
-            day = pd.to_datetime(re.sub(r"\D", "", found), format=spelling, errors="coerce")
-            if pd.notna(day):
-                return day
-    if parts := re.search(rf"(?<!\d){YEAR_LAST}(?!\d)", text):
-        try:
-            return columns.dates(pd.Series(["-".join(parts.groups())])).iloc[0]
-        except InputError:
-            raise _not_understood(parts[0]) from None
-    if like := re.search(rf"(?<!\d)({LIKE_A_DATE})(?!\d)", text):
-        raise _not_understood(like[0])
-    return None
-
-
-def _not_understood(text: str) -> InputError:
-    return InputError(
-        f"the date {text[:40]!r} is not understood, or could be day-first or month-first. "
-        "Write it as YYYY-MM-DD, or in Python pass day=."
-    )
 
 
 def _masks(
@@ -94,9 +65,7 @@ def _with_all_classes(raster: xr.DataArray) -> xr.DataArray:
 
 
 def _polygons(source: Source, day: pd.Timestamp | None) -> Iterator[OcclusionMask]:
-    from wfxr.io.vectors import read_vectors
-
-    table, name = read_vectors(source), Path(public_name(source)).name
+    table, name = read_shapes(source), Path(public_name(source)).name
     table = table[table.geometry.notna()]
     areas = table[shapely.get_dimensions(table.geometry.to_numpy()) == 2]
     if len(table) and areas.empty:
@@ -112,10 +81,10 @@ def _polygons(source: Source, day: pd.Timestamp | None) -> Iterator[OcclusionMas
 
 
 def _day_among(fields: dict[str, str]) -> pd.Timestamp | None:
-    """From the first field that gives one. Only a time of day may stand in for none."""
+    """The day in the first field that gives one. Only a time of day may stand in for none."""
     if found := next(filter(None, map(day_in, fields.values())), None):
         return found
     for key, text in fields.items():
         if text and (re.search("date$|^day$", key) or not re.fullmatch(TIME_ALONE, text)):
-            raise _not_understood(text)
+            raise not_understood(text)
     return None

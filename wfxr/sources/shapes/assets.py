@@ -1,8 +1,5 @@
 """What a user wants kept from fire: points, lines and polygons, from a file or a table."""
 
-import io
-from contextlib import suppress
-
 import geopandas as gpd
 import pandas as pd
 import shapely
@@ -10,13 +7,14 @@ import shapely
 from wfxr.cube.space.grid import LONLAT
 from wfxr.errors import InputError
 from wfxr.io import antimeridian, columns, tables, vectors
-from wfxr.io.paths import Source, read_bytes, reading, suffix_of
+from wfxr.io.paths import Source, reading, suffix_of
+from wfxr.sources.reader import TABLES, as_one_layer, is_mapped, read_parts
 
-LAYOUT = tables.Layout(("latitude", "longitude"), None, tables.PLACE_NAMES, as_written=True)
-SHAPE_NAMES = {"wkt": ("geometry", "geom", "the_geom", "wkt_geom", "shape")}
-SHAPES_LAYOUT = tables.Layout(("wkt",), None, SHAPE_NAMES, as_written=True)
+WKT_COLUMNS = ("wkt", "geometry", "geom", "the_geom", "wkt_geom", "shape")
+LAYOUT = tables.Layout(
+    ("latitude", "longitude"), other_names=tables.PLACE_NAMES, as_written=True, instead=WKT_COLUMNS
+)
 WKT = r"(?i)\s*((multi)?(point|linestring|polygon)[ zm]*\(\s*[-(\d]|geometrycollection[ zm]*\()"
-TABLES = (".csv", ".tsv", ".txt", ".xlsx")
 MAX_ASSETS = 2_000_000
 
 
@@ -38,31 +36,12 @@ def read_assets(source: Source | gpd.GeoDataFrame) -> gpd.GeoDataFrame:
 
 
 def _read(source: Source) -> gpd.GeoDataFrame:
-    if (suffix := suffix_of(source)) in TABLES:
-        return _placed(_read_table(read_bytes(source), suffix))
-    if suffix == ".json" and (content := read_bytes(source)).lstrip().startswith(b"["):
-        return _placed(pd.read_json(io.BytesIO(content), dtype=False, convert_dates=False))
-    if suffix == ".parquet":
-        return _placed(next(vectors.layers_in(vectors.files_of(source))))
-    return vectors.read_vectors(source)
-
-
-def _read_table(content: bytes, suffix: str) -> pd.DataFrame:
-    """A workbook's sheets may each have either layout."""
-    shaped = []
-    with suppress(InputError):
-        shaped = tables.read_parts(content, suffix, SHAPES_LAYOUT)
-    shaped = [part for part in shaped if LAYOUT.matches(part.columns) < len(LAYOUT.required)]
-    try:
-        return pd.concat([*tables.read_parts(content, suffix, LAYOUT), *shaped])
-    except InputError:
-        if not shaped:
-            raise
-        return pd.concat(shaped)
+    parts = read_parts(source, LAYOUT if suffix_of(source) in TABLES else None)
+    return as_one_layer(parts) if any(map(is_mapped, parts)) else _placed(pd.concat(parts))
 
 
 def _placed(table: pd.DataFrame) -> gpd.GeoDataFrame:
-    """By its shapes in WKT, where it has any, and else by its latitudes and longitudes."""
+    """The table with a geometry: each row's WKT, or else its latitude and longitude."""
     if isinstance(table, gpd.GeoDataFrame):
         return table
     table = table.set_axis(LAYOUT.names(table.columns), axis=1)

@@ -1,8 +1,6 @@
 """What the analyst knows: perimeters that have burned, and barriers that are taken to hold."""
 
-import json
 import re
-from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
@@ -11,10 +9,10 @@ import shapely
 
 from wfxr.cube.space.grid import LONLAT
 from wfxr.errors import InputError
-from wfxr.io import columns, replies, vectors
+from wfxr.io import dates, vectors
 from wfxr.io.antimeridian import wrapped
-from wfxr.io.paths import VECTORS, Source, reading, suffix_of
-from wfxr.sources.detections.formats import is_data
+from wfxr.io.paths import Source, reading
+from wfxr.sources.reader import read_shapes
 
 MAX_SHAPES, MAX_VERTICES = 200_000, 50_000_000
 LINE, POLYGON = 1, 2  # dimensions
@@ -25,11 +23,6 @@ NAME_COLUMNS = (
 )
 DATE_COLUMN = r"(?i)date|time|utc|_dt$|_at$|creat|modif|edit|publish|mapped|seen"
 PLAN_COLUMN = r"(?i)estimat|expect|anticipat|planned|expir|periodto"  # of what has not happened
-WRITTEN_DATE = (
-    r"(?i)(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
-    r"|\d\d?[- ][a-z]{3,9}[- ]\d{4}|[a-z]{3,9}\.? \d\d?,? \d{4})([ T,]+\d\d?:\d\d.*)?"
-)
-DATE_IN_DIGITS = r"1\d{9}|1\d{12}|20\d\d[01]\d[0-3]\d([T_ ]\d{4,6}Z?)?"  # since 1970, or compact
 REAL_YEARS = (1900, 2200)  # databases write "none" as 1899-12-30 or 9999-12-31
 
 
@@ -58,8 +51,8 @@ def read_barriers(source: Source | gpd.GeoDataFrame) -> gpd.GeoDataFrame:
 
 
 def _shapes(source: Source | gpd.GeoDataFrame, least_dimension: int) -> gpd.GeoDataFrame:
-    """Valid, in degrees, and numbered from 1 as in the file."""
-    found = source if isinstance(source, pd.DataFrame) else _read(source)
+    """The shapes, valid, in degrees, and numbered from 1 as in the file."""
+    found = source if isinstance(source, pd.DataFrame) else read_shapes(source)
     if not isinstance(found, gpd.GeoDataFrame):
         raise InputError("it has no geometry.")
     if len(found) > MAX_SHAPES or found.count_coordinates().sum() > MAX_VERTICES:
@@ -77,28 +70,6 @@ def _shapes(source: Source | gpd.GeoDataFrame, least_dimension: int) -> gpd.GeoD
         needed = "polygons" if least_dimension == POLYGON else "lines or polygons"
         raise InputError(f"expected {needed}, but its shapes are all {kinds}.")
     return table[~table.geometry.isna()]
-
-
-def _read(source: Source) -> gpd.GeoDataFrame:
-    if Path(source).is_dir() and suffix_of(source) != vectors.DATABASE:
-        paths = [path for path in sorted(Path(source).iterdir()) if is_data(path.name)]
-        suffixes = *VECTORS, vectors.DATABASE, ".zip"
-        if not (paths := [path for path in paths if suffix_of(path) in suffixes]):
-            raise InputError("the folder holds no vector file.")
-        return pd.concat([_read_member(path) for path in paths], ignore_index=True)
-    if suffix_of(source) not in ("", ".json", ".geojson"):
-        return vectors.read_vectors(source)
-    reply = replies.read_reply(source, MAX_SHAPES)
-    if reply.get("features") == []:  # no fire in the box
-        return gpd.GeoDataFrame(geometry=[], crs=LONLAT)
-    return vectors.joined(vectors.layers_in({".json": json.dumps(reply).encode()}))
-
-
-def _read_member(path: Path) -> gpd.GeoDataFrame:
-    try:
-        return _read(path).to_crs(LONLAT)
-    except InputError as error:
-        raise InputError(f"{path.name}: {error}") from None
 
 
 def _sound(shape: shapely.Geometry | None, least_dimension: int) -> shapely.Geometry | None:
@@ -127,31 +98,31 @@ def _names(table: pd.DataFrame) -> pd.Series:
 
 
 def _latest_dates(table: pd.DataFrame, date_format: str | None) -> pd.Series:
-    """The latest, since a shape may hold what was known at any of them."""
+    """Each row's latest date, since a shape may hold what was known at any of them."""
     latest = pd.Series(pd.NaT, table.index, "M8[ns]")
     for name in table:
         if not re.search(PLAN_COLUMN, str(name)):
-            dates = _dates(table[name].dropna(), date_format).reindex(table.index)
-            latest = latest.where(dates.isna() | (latest >= dates), dates)
+            times = _dates(table[name].dropna(), date_format).reindex(table.index)
+            latest = latest.where(times.isna() | (latest >= times), times)
     return latest
 
 
 def _dates(column: pd.Series, date_format: str | None) -> pd.Series:
-    """In UTC. Empty if the column holds something else."""
+    """A column's dates in UTC. Empty if it holds something else."""
     nothing = pd.Series([], dtype="M8[ns]")
     if column.dtype.kind == "M":
-        dates = pd.to_datetime(column, utc=True).dt.tz_localize(None)
-        return dates[dates.dt.year.between(*REAL_YEARS)].dt.as_unit("ns")
+        times = pd.to_datetime(column, utc=True).dt.tz_localize(None)
+        return times[times.dt.year.between(*REAL_YEARS)].dt.as_unit("ns")
     text = column.astype(str).str.strip().str.removesuffix(".0")
     text = text[~text.str.fullmatch(r"(?i)|0|-.*|n/?a|none|<?null>?|unknown|(1899|9999)[-/].*")]
     if text.empty:
         return nothing
-    written, name = text.str.fullmatch(WRITTEN_DATE), str(column.name)
-    in_digits = text.str.fullmatch(DATE_IN_DIGITS)
+    written, name = text.str.fullmatch(dates.WRITTEN_OUT), str(column.name)
+    in_digits = text.str.fullmatch(dates.IN_DIGITS)
     is_dates = written.all() or (re.search(DATE_COLUMN, name) and (written | in_digits).any())
     # An undated perimeter always counts, so a date that cannot be read must not pass for none.
     if not (is_dates or name.lower() in ("date", "datetime")):
         return nothing
     return pd.concat(
-        [columns.times(part, date_format) for _, part in text.groupby(in_digits)]  # joined files
+        [dates.times(part, date_format) for _, part in text.groupby(in_digits)]  # joined files
     )

@@ -10,20 +10,20 @@ from wfxr.cube.variables import WIND, Variable
 from wfxr.errors import InputError
 from wfxr.io.gridded import by_step, is_lonlat, open_gridded, renamed
 from wfxr.io.paths import Source, public_name, reading, suffix_of
+from wfxr.sources.reader import TABLES
 from wfxr.sources.weather.fields import speed_factor, with_fire_weather
 
 ALIASES = {
     "u10": ("10u", "u10m", "ugrd10m", "ugrd_10maboveground", "wind_u_10m", "eastward_wind", "uas"),
     "v10": ("10v", "v10m", "vgrd10m", "vgrd_10maboveground", "wind_v_10m", "northward_wind", "vas"),
 }
-TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".json")
 
 
 def open_weather(source: Source | xr.Dataset) -> xr.Dataset:
     """Its fields over (step, latitude, longitude), still lazy if the file is."""
     name = "a dataset" if isinstance(source, xr.Dataset) else public_name(source)
     with reading(name if isinstance(source, xr.Dataset) else source):
-        if suffix_of(name) in TABLES:
+        if suffix_of(name) in (*TABLES, ".json"):
             raise InputError(
                 "it is a table, but weather is read from NetCDF, GRIB or Zarr with u10 and v10. "
                 "For one steady wind, use --wind or ds.fire.assume_wind."

@@ -6,7 +6,7 @@ import os
 import re
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -65,11 +65,14 @@ def is_fire(path: Path) -> bool:
     return path.suffix.lower() in HDF5
 
 
-def open_root(root: Path) -> Fires:
+def fires_below(root: Path) -> Iterator[Path]:
     """The fires one or two levels below a folder. An HDF5 copy beside its folder is left out."""
     paths = sorted(p for pattern in ("[!.]*", "[!.]*/[!.]*") for p in root.glob(pattern))
-    originals = (p for p in paths if is_fire(p) and (p.is_dir() or not p.with_suffix("").is_dir()))
-    return Fires(map(open_fire, originals))
+    return (p for p in paths if is_fire(p) and (p.is_dir() or not p.with_suffix("").is_dir()))
+
+
+def open_root(root: Path) -> Fires:
+    return Fires(map(open_fire, fires_below(root)))
 
 
 def open_fire(path: Path) -> LazyCube:

@@ -8,14 +8,17 @@ import shapely
 
 from wfxr.cube.space.projection import box_around, outline
 from wfxr.errors import InputError
-from wfxr.io import columns, tables
-from wfxr.io.paths import Source, public_name, read_bytes, reading, suffix_of
+from wfxr.io import dates, tables
+from wfxr.io.paths import Source, public_name, reading
+from wfxr.sources import reader
 from wfxr.sources.detections.files import typed_rows
 from wfxr.sources.detections.formats import read_rows
 from wfxr.sources.detections.goes.scans import JITTER, SCAN, Scans, in_order, spans
 
-SATELLITES = r"G(OES)?[-_ ]?\d\d|GOES|MET(EOSAT)?[-_ ]?\d|MSG|MTG|HIM|H0?[89]$|GK[-_ ]?2|FY[-_ ]?4"
-INSTRUMENTS = r"(?i)\s*(abi|ahi|ami|agri|fci|seviri)\b"
+SATELLITE_NAME = (
+    r"G(OES)?[-_ ]?\d\d|GOES|MET(EOSAT)?[-_ ]?\d|MSG|MTG|HIM|H0?[89]$|GK[-_ ]?2|FY[-_ ]?4"
+)
+INSTRUMENT_NAME = r"(?i)\s*(abi|ahi|ami|agri|fci|seviri)\b"
 SCAN_LIST = tables.Layout(("scan_utc",), ())
 MARGIN_DEGREES = 0.1
 # Rows in a scan. In a summer over North America, a silence after so many was a lost scan more
@@ -61,9 +64,9 @@ def read_table(
 def _rows(part: pd.DataFrame, date_format: str | None) -> pd.DataFrame:
     table = typed_rows(part, date_format)
     codes, names = pd.factorize(table["satellite"])
-    ours = np.array([bool(re.match(SATELLITES, name)) for name in names])[codes]
+    ours = np.array([bool(re.match(SATELLITE_NAME, name)) for name in names])[codes]
     if "instrument" in part and not ours.all():
-        ours |= part["instrument"].fillna("").astype(str).str.match(INSTRUMENTS).to_numpy(bool)
+        ours |= part["instrument"].fillna("").astype(str).str.match(INSTRUMENT_NAME).to_numpy(bool)
     names = names.str.replace(r"^G(?:OES)?[-_ ]?(\d\d).*", r"G\1", regex=True)
     minutes = (60 * table["hour"].to_numpy()).round().astype("m8[m]")
     placed = (table["lon"] != 0) | (table["lat"] != 0)
@@ -87,7 +90,7 @@ def _unless_lost(row_times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _scan_times(source: Source, date_format: str | None) -> np.ndarray:
     with reading(source):
-        listed = tables.read(read_bytes(source), suffix_of(source), SCAN_LIST)["scan_utc"]
+        listed = reader.read_table(source, SCAN_LIST)["scan_utc"]
         if listed.empty:
             raise InputError("it lists no scans.")
-        return np.unique(columns.times(listed, date_format).to_numpy("M8[ns]"))
+        return np.unique(dates.times(listed, date_format).to_numpy("M8[ns]"))
