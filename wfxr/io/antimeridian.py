@@ -21,7 +21,7 @@ def the_short_way(shapes: np.ndarray) -> np.ndarray:
 
 
 def wrapped(shape: shapely.Geometry, middle: float) -> shapely.Geometry:
-    """Valid and within -180 to 180, cut in two if need be. It lies within 180 of `middle`."""
+    """A shape that lies within 180 of `middle`, made valid and cut to fit -180 to 180."""
 
     def unbroken(points: np.ndarray) -> np.ndarray:
         return np.column_stack([(points[:, 0] - middle + 180) % 360 - 180 + middle, points[:, 1]])

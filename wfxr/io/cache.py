@@ -8,7 +8,6 @@ from typing import TypeVar
 
 import pandas as pd
 
-from wfxr.errors import InputError
 from wfxr.io.paths import writing
 from wfxr.io.staging import staged
 
@@ -23,9 +22,9 @@ def cached(
 ) -> T:
     """Parse the file at `path`. If it is missing or damaged, parse and keep what `fetch` gives.
 
-    `parse` raises an `InputError` for damaged content. What may yet change is not kept.
+    `parse` raises for damaged content. What may yet change is not kept.
     """
-    with suppress(OSError, InputError):
+    with suppress(Exception):  # whatever is wrong with the copy, there is the original
         return parse(path.read_bytes())
     parsed = parse(content := fetch())
     if is_final(parsed):

@@ -21,7 +21,7 @@ def once_for_each_value(parse: Callable[..., Any]) -> Callable[..., Any]:
         table = pd.DataFrame(cells)
         groups = table.groupby(list(table), sort=False, dropna=False).ngroup()
         is_first = ~groups.duplicated().to_numpy()
-        places = np.argsort(groups.to_numpy()[is_first])[groups.to_numpy()]
+        places = np.argsort(groups.to_numpy()[is_first])[groups]
         return parse(cells[is_first], *options).take(places).set_axis(cells.index)
 
     return parse_distinct
@@ -62,7 +62,7 @@ def refuse(column: pd.Series, bad: pd.Series | np.ndarray, expected: str) -> Non
     """Raise for the first bad value, if there is one."""
     if bad.any():
         line, value = next(iter(column[bad].items()))
-        found = "empty" if pd.isna(value) else repr(str(value)[:40])
+        found = "empty" if pd.isna(value) or value == "" else repr(str(value)[:40])
         also = f" See also {name_rows(column.index[bad][1:])}." if bad.sum() > 1 else ""
         raise InputError(f"row {line}: {column.name} is {found}, not {expected}.{also}")
 

@@ -15,16 +15,15 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from wfxr.cube.space.grid import Grid
-from wfxr.cube.variables import WIND
 from wfxr.errors import InputError
 
 SUFFIXES = (".grib", ".grib1", ".grib2", ".grb", ".grb1", ".grb2")
 FLAG_OCTETS = {1: 55, 10: 47, 20: 47, 30: 47}  # by template: rotated, Mercator, polar, Lambert
-NAMES = {"ugrd_10_htgl": "u10", "vgrd_10_htgl": "v10", "10u_0_sfc": "u10", "10v_0_sfc": "v10"}
+WIND_NAMES = {"ugrd_10_htgl": "u10", "vgrd_10_htgl": "v10", "10u_0_sfc": "u10", "10v_0_sfc": "v10"}
 
 
 def open_grib(source: str | bytes) -> xr.Dataset:
-    """Over (message, y, x), with each message's `run` and `valid_time`. Units stay as stored."""
+    """Maps over (message, y, x), with each one's `run` and `valid_time`, in the stored units."""
     bands: dict[str, dict[tuple[int, ...], int]] = {}
     attrs, along_grid = {}, int(_winds_follow_grid(source))
     with _opened(source) as file:
@@ -33,10 +32,11 @@ def open_grib(source: str | bytes) -> xr.Dataset:
         for band in file.indexes:
             tags = file.tags(band)
             name = f"{tags['GRIB_ELEMENT']}_{tags['GRIB_SHORT_NAME']}".lower().replace("-", "_")
-            name = NAMES.get(name, name)
+            name = WIND_NAMES.get(name, name)
             times = tuple(int(tags[f"GRIB_{which}_TIME"].split()[0]) for which in ("REF", "VALID"))
             other = bands.setdefault(name, {}).setdefault(times, band)
-            if other != band and name in WIND and not np.array_equal(*file.read([other, band])):
+            is_second_wind = other != band and name in WIND_NAMES.values()
+            if is_second_wind and not np.array_equal(*file.read([other, band])):
                 raise InputError(
                     "it has several winds for one time, as the members of an ensemble are. "
                     "Select one member, or take their mean."
@@ -89,18 +89,13 @@ class _Messages(BackendArray):
         out = np.empty((steps.size, *blank[key[1:]].shape), "float32")
         with _opened(self.source) as file:
             for place, band in enumerate(self.bands[step] for step in steps.ravel()):
-                out[place] = (file.read(band, masked=True).filled(np.nan) if band else blank)[
-                    key[1:]
-                ]
+                values = file.read(band, masked=True).filled(np.nan) if band else blank
+                out[place] = values[key[1:]]
         return out.reshape(*steps.shape, *out.shape[1:])
 
 
 @contextmanager
 def _opened(source: str | bytes) -> Iterator[rasterio.DatasetReader]:
-    with rasterio.Env(GRIB_NORMALIZE_UNITS="NO"):
-        if isinstance(source, bytes):
-            with rasterio.MemoryFile(source) as memory, memory.open() as file:
-                yield file
-        else:
-            with rasterio.open(source) as file:
-                yield file
+    file = io.BytesIO(source) if isinstance(source, bytes) else source
+    with rasterio.Env(GRIB_NORMALIZE_UNITS="NO"), rasterio.open(file) as opened:
+        yield opened

@@ -13,7 +13,6 @@ import rioxarray
 import xarray as xr
 from rasterio.vrt import WarpedVRT
 
-from wfxr.cube.environment.forcing import AVAILABLE, STEP, VALID
 from wfxr.cube.space.grid import LONLAT, holds_crs
 from wfxr.errors import InputError
 from wfxr.io import grib
@@ -31,7 +30,7 @@ OTHER_NAMES = {
 
 
 def open_gridded(source: Source | xr.Dataset) -> xr.Dataset:
-    """Lazily, with the axes `y` and `x` in the units of its CRS, which is `spatial_ref`."""
+    """A lazy dataset with the axes `y` and `x` in the units of its CRS, which is `spatial_ref`."""
     ds = source if isinstance(source, xr.Dataset) else _open(source)
     return _placed(renamed(ds, OTHER_NAMES))
 
@@ -41,52 +40,6 @@ def renamed(ds: xr.Dataset, other_names: Mapping[str, Sequence[str]]) -> xr.Data
     ours = {other: name for name, others in other_names.items() for other in (name, *others)}
     found = {ours[key]: name for name in ds.variables if (key := str(name).lower()) in ours}
     return ds.rename({old: new for new, old in found.items() if new not in ds.variables})
-
-
-def by_step(ds: xr.Dataset) -> xr.Dataset | None:
-    """Runs and their steps along one dimension, with when each is valid and when it was run.
-    None if it has no dates.
-    """
-    run, valid = ds.get("run"), ds.get("valid_time")
-    if run is None and (valid is not None or "step" in ds.variables):
-        run = ds.get("time")
-    if valid is None:
-        valid = run + ds["step"] if run is not None and "step" in ds.variables else ds.get("time")
-    if valid is None or valid.dtype.kind != "M":
-        return None
-    if run is None or (run == valid).all():  # an analysis
-        run = xr.DataArray(np.datetime64("NaT", "ns"))
-    run, valid = xr.broadcast(run.reset_coords(drop=True), valid.reset_coords(drop=True))
-    if not valid.dims:
-        return ds.assign_coords({VALID: valid.variable, AVAILABLE: run.variable})
-    places = np.nonzero(valid.notnull().values)
-    coords = {
-        k: (STEP, v.values[places].astype("M8[ns]"))
-        for k, v in {VALID: valid, AVAILABLE: run}.items()
-    }
-    if valid.ndim == 1:  # a plain selection stays lazy
-        dim = str(valid.dims[0])
-        return (
-            ds.isel({dim: places[0]})
-            .drop_vars(dim, errors="ignore")
-            .rename_dims({dim: STEP})
-            .assign_coords(coords)
-        )
-    steps = {dim: xr.Variable(STEP, at) for dim, at in zip(valid.dims, places, strict=True)}
-    return ds.isel(steps).assign_coords(coords)
-
-
-def by_time(ds: xr.Dataset) -> xr.Dataset:
-    """With `time` as when each step is valid. Of several runs, the newest counts."""
-    if not ds.variables.keys() & {"valid_time", "step"} or (steps := by_step(ds)) is None:
-        return ds
-    steps = steps.drop_vars(["time", "valid_time", "run", "step"], errors="ignore")
-    if STEP in steps.dims:
-        order = np.lexsort([steps[AVAILABLE].values, steps[VALID].values])
-        times = steps[VALID].values[order]
-        steps = steps.isel({STEP: order[np.append(times[1:] != times[:-1], True)]})
-        steps = steps.swap_dims({STEP: VALID})
-    return steps.rename({VALID: "time"}).drop_vars(AVAILABLE)
 
 
 def is_lonlat(crs: Any) -> bool:
@@ -100,13 +53,12 @@ def _open(source: Source) -> xr.Dataset:
     if suffix in grib.SUFFIXES or ".pgrb2" in path:
         return grib.open_grib(path if is_on_disk else read_bytes(source))
     if suffix in (*NETCDF, ".zip") or "wrfout" in path.rpartition("/")[2]:
-        files = [path if is_on_disk else io.BytesIO(read_bytes(source))]
-        if zipfile.is_zipfile(files[0]):  # as the Climate Data Store sends it, under any name
-            archive = open_zip(read_bytes(source))
-            names = [name for name in archive.namelist() if suffix_of(name) in NETCDF]
-            files = [io.BytesIO(archive.read(name)) for name in names]
+        files: list[Any] = [path if is_on_disk else read_bytes(source)]
+        if zipfile.is_zipfile(path if is_on_disk else io.BytesIO(files[0])):
+            archive = open_zip(read_bytes(source))  # the Climate Data Store sends one by any name
+            files = [archive.read(name) for name in archive.namelist() if suffix_of(name) in NETCDF]
         if files:
-            parts = [_open_netcdf(file) for file in files]
+            parts = [_decoded(xr.open_dataset(file, decode_cf=False)) for file in files]
             return xr.merge(parts, "no_conflicts", "outer") if parts[1:] else parts[0]
     if is_zarr(source):
         ds = xr.open_zarr(path, chunks=None, decode_cf=False)
@@ -115,12 +67,6 @@ def _open(source: Source) -> xr.Dataset:
                 del variable.attrs["_FillValue"]
         return _decoded(ds)
     return _open_with_gdal(path)
-
-
-def _open_netcdf(file: str | io.BytesIO) -> xr.Dataset:
-    return _decoded(
-        xr.open_dataset(file if isinstance(file, str) else file.getvalue(), decode_cf=False)
-    )
 
 
 def _decoded(ds: xr.Dataset) -> xr.Dataset:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Iterator
-from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from time import monotonic, sleep
+from typing import TypeVar
 
 import requests
 from urllib3.exceptions import HTTPError, ReadTimeoutError
@@ -23,18 +23,17 @@ BUCKET_SILENCE_S = 10.0  # a store of files answers at once, so a silent request
 LEAST_BYTES_A_SECOND = 32_000
 ANSWER_S = 0.1  # what any whole answer earns, since many small files come at a low rate
 TRIES, BACKOFF_S, LONGEST_WAIT_S = 4, 0.25, 600.0
+PASSING_STATUSES = (408, 429, *range(500, 600))
 WORKERS = 8  # requests at a time to one server
 FAILURES_IN_A_ROW = 3 * WORKERS  # files, after which the server is taken to be down
 MAX_BYTES = 2**28
 REASON_CHARACTERS = 200  # of a server's own words
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
 class MissingError(InputError):
     """HTTP 404, or the 403 with which a bucket answers for a file that it lacks."""
-
-
-class _BusyError(LateFeedError):
-    retry_after_s = 0.0
 
 
 class _Deadline:
@@ -55,12 +54,13 @@ class _Deadline:
                 self.in_hand_s = min(self.in_hand_s + earned_s, self.patience_s)
             return min(self.in_hand_s, self.total_s - self.spent_s)
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        """The caller's own work between requests is not held against the server."""
-        self.update(waiters=1)
+    def wait_for(self, thread: threading.Thread) -> None:
+        """Only this counts as waiting, so the caller's own work is not held against the server."""
         try:
-            yield
+            left_s = self.update(waiters=1)
+            while thread.is_alive() and left_s > 0:
+                thread.join(left_s)
+                left_s = self.update()
         finally:
             self.update(waiters=-1)
 
@@ -73,6 +73,9 @@ class _Download:
     max_bytes: int
     content: bytearray = field(default_factory=bytearray)
     file_size: int = 0
+    is_whole: bool = False
+    failure: Exception | None = None  # of the latest try
+    retry_after_s: float | None = None  # as the latest answer asked
 
 
 class Client:
@@ -97,13 +100,8 @@ class Client:
     ) -> None:
         self._deadline = _Deadline(patience_s or PATIENCE_S, total_s or TOTAL_S)
         self._silence_s = silence_s or self._deadline.patience_s
-        self._retry = Retry(
-            tries,
-            backoff_factor=BACKOFF_S,
-            backoff_max=LONGEST_WAIT_S,
-            status_forcelist=[408, 429, *range(500, 600)],
-        )
-        self._tries, self._failures, self._last_failure = tries, 0, ""
+        self._retry = Retry(tries - 1, backoff_factor=BACKOFF_S, status_forcelist=PASSING_STATUSES)
+        self._failures, self._last_failure = 0, ""
         self._session = requests.Session()  # it reads HTTP_PROXY, HTTPS_PROXY and NO_PROXY
         self._session.headers["User-Agent"] = f"wfxr/{__version__}"  # Zenodo throttles others
 
@@ -130,54 +128,39 @@ class Client:
     def _fetch(self, download: _Download) -> _Download:
         if self._failures >= FAILURES_IN_A_ROW or self._deadline.update() <= 0:
             raise LateFeedError(self._last_failure or self._overdue(download))
-        try:
-            with self._deadline.running():
-                self._try_repeatedly(download)
-        except LateFeedError as error:
-            self._failures, self._last_failure = self._failures + 1, str(error)
-            raise
-        self._failures = 0
-        return download
+        # In a thread that can be left behind, as no timeout stops headers that trickle.
+        worker = threading.Thread(target=self._try_repeatedly, args=[download], daemon=True)
+        worker.start()
+        self._deadline.wait_for(worker)
+        if download.is_whole:
+            self._failures = 0
+            return download
+        failure = download.failure or LateFeedError(self._overdue(download))
+        if isinstance(failure, LateFeedError):
+            self._failures, self._last_failure = self._failures + 1, str(failure)
+        raise failure
 
     def _try_repeatedly(self, download: _Download) -> None:
-        """`Retry` only sets the waits: mounted, it would see neither bodies nor the deadline."""
-        retry, failure = self._retry, None
-        while True:
+        """`Retry` counts the tries and sets the waits. Mounted on the session, it would see neither
+        a body that is cut off nor the deadline.
+        """
+        retry = self._retry
+        while self._deadline.update() > 0:
             if download.start is None:  # FIRMS's API serves no ranges, so it starts again
                 download.content.clear()
-            held = len(download.content)
+            held, download.retry_after_s = len(download.content), None
             try:
-                return self._try_until_deadline(download)
-            except TimeoutError:
-                raise failure or LateFeedError(self._overdue(download)) from None
-            except LateFeedError as error:
-                failure = error
-            if download.start is not None and len(download.content) > held:
-                retry = self._retry
-                continue
-            retry = retry.increment()
-            asked_s = failure.retry_after_s if isinstance(failure, _BusyError) else 0
-            pause_s = min(asked_s, LONGEST_WAIT_S) or retry.get_backoff_time()
-            if len(retry.history) == self._tries or pause_s >= self._deadline.update():
-                raise failure
-            sleep(pause_s)
-
-    def _try_until_deadline(self, download: _Download) -> None:
-        """In a thread that can be left behind, as no timeout stops headers that trickle."""
-        outcome: Future[None] = Future()
-
-        def work() -> None:
-            try:
-                self._request(download)
+                return self._request(download)
             except Exception as error:
-                outcome.set_exception(_in_our_words(error, self._silence_s))
-            else:
-                outcome.set_result(None)
-
-        threading.Thread(target=work, daemon=True).start()
-        while not outcome.done() and (left_s := self._deadline.update()) > 0:
-            wait([outcome], left_s)
-        outcome.result(timeout=0)
+                download.failure = _in_our_words(error, self._silence_s)
+            has_gained = download.start is not None and len(download.content) > held
+            if not isinstance(download.failure, LateFeedError) or not (has_gained or retry.total):
+                return
+            retry = self._retry if has_gained else retry.increment()
+            pause_s = min(download.retry_after_s or retry.get_backoff_time(), LONGEST_WAIT_S)
+            if pause_s >= self._deadline.update():
+                return
+            sleep(pause_s)
 
     def _request(self, download: _Download) -> None:
         headers, first = {}, (download.start or 0) + len(download.content)
@@ -188,7 +171,7 @@ class Client:
             download.url, headers=headers, stream=True, timeout=self._silence_s
         ) as response:
             if not response.ok:
-                raise self._refusal(response)
+                raise self._refusal(response, download)
             if headers:
                 served = response.headers.get("Content-Range", "")
                 if not (match := re.fullmatch(rf"bytes {first}-\d+/(\d+)", served)):
@@ -199,10 +182,11 @@ class Client:
                 if len(download.content) > download.max_bytes:
                     raise InputError(f"it is past the limit of {download.max_bytes >> 20:,} MiB.")
                 if self._deadline.update(len(piece) / LEAST_BYTES_A_SECOND) <= 0:
-                    raise TimeoutError
+                    return
+        download.is_whole = True
         self._deadline.update(ANSWER_S)
 
-    def _refusal(self, response: requests.Response) -> InputError:
+    def _refusal(self, response: requests.Response, download: _Download) -> InputError:
         status = response.status_code
         text = next(response.iter_content(4096), b"").decode(errors="replace")
         words = " ".join(re.sub(r"<[^>]*>", " ", text).split())[:REASON_CHARACTERS]
@@ -213,11 +197,10 @@ class Client:
             return MissingError(message if status == 403 else "it does not exist (HTTP 404).")
         if not self._retry.is_retry("GET", status):
             return InputError(message)
-        if not (seconds := response.headers.get("Retry-After", "")).isdecimal():
-            return LateFeedError(message)
-        busy = _BusyError(f"{message} Try again in {seconds} seconds.")
-        busy.retry_after_s = float(seconds)
-        return busy
+        if (seconds := response.headers.get("Retry-After", "")).isdecimal():
+            download.retry_after_s = float(seconds)
+            message += f" Try again in {seconds} seconds."
+        return LateFeedError(message)
 
     def _overdue(self, download: _Download) -> str:
         if self._deadline.spent_s >= self._deadline.total_s:
@@ -225,6 +208,21 @@ class Client:
         if download.content:
             return f"the server is too slow: under {LEAST_BYTES_A_SECOND // 1000} kB a second."
         return f"the server sent nothing for {self._deadline.patience_s:g} seconds."
+
+
+def gather(
+    fetch: Callable[[Key], Value], keys: Iterable[Key], failures: list[InputError]
+) -> dict[Key, Value]:
+    """What can be had of each key, fetched side by side. The errors are added to `failures`."""
+    with ThreadPoolExecutor(WORKERS) as pool:
+        answers = {key: pool.submit(fetch, key) for key in keys}
+    values = {}
+    for key, answer in answers.items():
+        try:
+            values[key] = answer.result()
+        except InputError as error:
+            failures.append(error)
+    return values
 
 
 def _in_our_words(error: Exception, silence_s: float) -> Exception:

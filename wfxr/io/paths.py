@@ -52,6 +52,11 @@ def scrub(text: str, source: Source) -> str:
     return text
 
 
+def blame(source: Source, cause: object) -> str:
+    """A message that names the source and a cause, without the source's secrets."""
+    return scrub(f"{public_name(source)}: {cause}", source)
+
+
 @contextmanager
 def reading(source: Source) -> Iterator[None]:
     """Turn a failure to read into one message that names the source and the cause."""
@@ -60,7 +65,7 @@ def reading(source: Source) -> Iterator[None]:
         yield
     except WfxrError as error:
         kind = LateFeedError if isinstance(error, LateFeedError) else InputError
-        raise kind(scrub(f"{name}: {error}", source)) from None
+        raise kind(blame(source, error)) from None
     except FileNotFoundError:
         cause = (
             "cannot be reached, or does not exist" if "://" in name else "no such file or folder"
@@ -73,7 +78,7 @@ def reading(source: Source) -> Iterator[None]:
     except TimeoutError:
         raise LateFeedError(f"{name}: the server did not answer in time.") from None
     except (OSError, ValueError, ImportError, aiohttp.ClientError) as error:
-        raise InputError(scrub(f"{name}: cannot be read: {error}", source)) from None
+        raise InputError(blame(source, f"cannot be read: {error}")) from None
 
 
 @contextmanager

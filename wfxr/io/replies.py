@@ -24,7 +24,8 @@ def read_json(content: bytes, source: Source) -> dict[str, Any] | list[dict[str,
     if isinstance(reply, list) and all(isinstance(record, dict) for record in reply):
         return reply
     if not isinstance(reply, dict) or not reply.keys() & {"type", "features"}:
-        raise InputError(f"it is JSON, but not GeoJSON or a list of rows. {tables.quoted(content)}")
+        cause = "it is JSON, but not GeoJSON or a list of rows. Export it as GeoJSON"
+        raise InputError(f"{cause}. {tables.quoted(content)}")
     page, features = reply, reply.get("features") or []
     with http.Client() as client:
         while _take_flag(page):

@@ -95,7 +95,8 @@ def from_text(content: bytes, layout: Layout) -> list[pd.DataFrame]:
     """A table for each header, since files that were joined may each have had their own."""
     if content.count(b"\n") > MAX_ROWS:
         raise InputError(f"it is past the limit of {MAX_ROWS:,} rows. Split it by area.")
-    content = as_text(content).encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    content = content if content.isascii() else as_text(content).encode()
+    content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     line, parts = 1, []
     for start, stop in pairwise([0, *_header_offsets(content, layout)[1:], len(content)]):
         parts.append(_read_part(content[start:stop], line, layout))
@@ -186,7 +187,7 @@ def _cells(
     uneven length, and lets a quote that is never closed swallow the rest of the file.
     """
     if b'"' not in content:
-        types = {f"f{place}": pa.string() for place in wanted}
+        types = {f"f{place}": pa.large_string() for place in wanted}
         with suppress(pa.ArrowInvalid):
             return pyarrow.csv.read_csv(
                 pa.BufferReader(content),

@@ -10,8 +10,9 @@ from dask.base import tokenize
 
 from wfxr.cube.schema import standardise, with_followed
 from wfxr.cube.space.grid import CHUNK
-from wfxr.io.gridded import NETCDF, by_time, open_gridded
+from wfxr.io.gridded import NETCDF, open_gridded
 from wfxr.io.paths import Source, is_zarr, public_name, reading, suffix_of
+from wfxr.sources.weather.steps import by_time
 
 ZLIB: dict[str, Any] = {"id": "zlib", "level": 1}  # some builds of GDAL lack blosc
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import shapely
 
 from wfxr.cube.clock import HOUR, hours_of, is_known, now
@@ -97,7 +98,8 @@ def read_detections(
     """Every row: `lon`, `lat`, `day`, `hour`, `frp`, `satellite`, and what decides its use."""
     with reading(source):
         parts = [typed_rows(part, date_format, allow_future) for part in read_rows(source)]
-        return pd.concat(parts or [pd.DataFrame()], ignore_index=True)
+    pa.default_memory_pool().release_unused()  # Arrow would keep the room that the text took
+    return pd.concat(parts or [pd.DataFrame()], ignore_index=True)
 
 
 def typed_rows(
@@ -117,7 +119,7 @@ def typed_rows(
         "lat": columns.numbers(table["latitude"], -90, 90),
     }
     power = _power(table["frp"]) if "frp" in table else np.nan
-    return pd.DataFrame({**place, **when, "frp": power, **labels})
+    return pd.DataFrame({**place, **when, "frp": power, **labels}, copy=False)
 
 
 @columns.once_for_each_value

@@ -15,8 +15,9 @@ from wfxr.cube import covariates
 from wfxr.cube.fire import LazyCube
 from wfxr.cube.space.grid import Grid
 from wfxr.errors import InputError, NoOverlapError
-from wfxr.io.gridded import by_time, open_gridded
+from wfxr.io.gridded import open_gridded
 from wfxr.io.paths import Source, public_name, reading, scrub, suffix_of
+from wfxr.sources.weather.steps import by_time
 
 RasterLike = Source | xr.DataArray | xr.Dataset
 Covariates = Mapping[str, RasterLike] | Sequence[str]  # by NAME or NAME:KIND; or NAME[:KIND]=FILE
@@ -88,7 +89,7 @@ def with_terrain(ds: xr.Dataset, source: RasterLike) -> xr.Dataset:
 
 
 def open_raster(source: RasterLike, *likely_names: str) -> xr.DataArray:
-    """Over (y, x), and `time` if it has several dates."""
+    """One variable over (y, x), and `time` if it has several dates."""
     given = isinstance(source, xr.DataArray | xr.Dataset)
     with reading("the raster" if given else source):
         if isinstance(source, xr.DataArray):
@@ -132,7 +133,7 @@ def _with_extent(raster: xr.DataArray) -> xr.DataArray:
 
 
 def _open_nasa_tile(source: Source) -> xr.Dataset:
-    """VNP14A1 or VJ114A1, as NASA sends them."""
+    """The fire mask of VNP14A1 or VJ114A1, as NASA sends them."""
     if suffix_of(source) == ".hdf":
         name = Path(public_name(source)).name
         raise InputError(

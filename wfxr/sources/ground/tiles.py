@@ -3,7 +3,6 @@
 import io
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from PIL import Image
 from wfxr.errors import InputError
 from wfxr.io import http
 from wfxr.io.cache import cached
-from wfxr.io.paths import Source, cache_folder, public_name, scrub
+from wfxr.io.paths import Source, blame, cache_folder, public_name
 
 CREDIT = "Imagery: Blue Marble, from NASA's Global Imagery Browse Services (GIBS)"
 GIBS = "https://gibs.earthdata.nasa.gov"
@@ -20,7 +19,7 @@ GIBS_LAYER = (
     "wmts/epsg3857/best/BlueMarble_ShadedRelief_Bathymetry/default/GoogleMapsCompatible_Level8"
 )
 ZOOM, TILE_PIXELS = 8, 256
-FORMAT = "tiles-1"  # the cache's folder, with the version of its layout
+CACHE_FOLDER = "tiles-1"  # the cache's folder, with the version of its layout
 
 Key = tuple[int, int]  # x, and y from the top
 
@@ -44,18 +43,11 @@ def read_tiles(source: Source, keys: Iterable[Key]) -> tuple[dict[Key, bytes], l
 def _read_all(
     read: Callable[[Key], bytes | None], keys: list[Key], source: Source
 ) -> tuple[dict[Key, bytes], list[str]]:
-    with ThreadPoolExecutor(http.WORKERS) as pool:
-        answers = {key: pool.submit(read, key) for key in keys}
-    tiles, failures = {}, []
-    for key, answer in answers.items():
-        try:
-            if tile := answer.result():
-                tiles[key] = tile
-        except InputError as error:
-            failures.append(error)
+    failures: list[InputError] = []
+    tiles = {key: tile for key, tile in http.gather(read, keys, failures).items() if tile}
     if not failures:
         return tiles, []
-    cause = scrub(f"{public_name(source)}: {failures[0]}", source)
+    cause = blame(source, failures[0])
     return tiles, [f"DEGRADED: no imagery for {len(failures)} of {len(keys)} tiles. {cause}"]
 
 
@@ -64,7 +56,7 @@ def _from_server(client: http.Client, mirror: str, key: Key) -> bytes | None:
     name = f"imagery/{ZOOM}/{x}/{y}.jpeg"
     url = f"{mirror}/{name}" if mirror else f"{GIBS}/{GIBS_LAYER}/{ZOOM}/{y}/{x}.jpeg"
     try:
-        return cached(Path(cache_folder(), FORMAT, name), partial(client.get, url), _checked)
+        return cached(Path(cache_folder(), CACHE_FOLDER, name), partial(client.get, url), _checked)
     except http.MissingError:
         if mirror:
             return None

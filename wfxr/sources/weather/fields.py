@@ -53,7 +53,7 @@ PER_HOUR = {r"/s|s-1|s": 3600, r"/h(r|our)?|h(r|our)?-1": 1, r"/d(ay)?|d(ay)?-1"
 AIR_KELVIN = (170, 345)  # no air has such values in Celsius or Fahrenheit
 RESTART_HOURS = (24, 6)  # of running totals: ERA5-Land's, and GFS's
 ROUNDING_MM = 0.07  # by which a packed running total can seem to fall
-SAMPLED = 64  # rows and columns that are read to tell what a field holds
+SAMPLED_CELLS = 64  # rows and columns that are read to tell what a field holds
 
 
 def with_fire_weather(ds: xr.Dataset) -> xr.Dataset:
@@ -74,7 +74,7 @@ def with_fire_weather(ds: xr.Dataset) -> xr.Dataset:
 
 
 def speed_factor(field: xr.DataArray) -> float | None:
-    """To metres a second, which is what no unit at all is taken for."""
+    """The factor to metres a second, which is what no unit at all is taken for."""
     return _factor(METRES_A_SECOND, _units(field) or "m/s")
 
 
@@ -101,7 +101,7 @@ def _humidity(ds: xr.Dataset, kelvin: xr.DataArray | None) -> Iterator[xr.DataAr
 
 
 def _vapour_pressure(kelvin: xr.DataArray) -> xr.DataArray:
-    """At saturation over water, in hPa, by the Magnus formula."""
+    """The pressure at saturation over water, in hPa, by the Magnus formula."""
     celsius = _lazy(kelvin) - ZERO_CELSIUS
     return 6.1094 * xr.ufuncs.exp(17.625 * celsius / (celsius + 243.04))
 
@@ -181,9 +181,9 @@ def _scaled(field: xr.DataArray, factor: float, offset: float = 0) -> xr.DataArr
 
 
 def _sample(field: xr.DataArray) -> np.ndarray:
-    strides = {dim: slice(None, None, field.sizes[dim] // SAMPLED + 1) for dim in (LAT, LON)}
+    strides = {dim: slice(None, None, field.sizes[dim] // SAMPLED_CELLS + 1) for dim in (LAT, LON)}
     return field.isel(strides).values
 
 
 def _greatest(field: xr.DataArray) -> float:
-    return float(np.nanmax(_sample(field[:SAMPLED]), initial=0))
+    return float(np.nanmax(_sample(field[:SAMPLED_CELLS]), initial=0))

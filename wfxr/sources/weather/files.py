@@ -8,10 +8,11 @@ from wfxr.cube.space.grid import LONLAT, Grid, north_up
 from wfxr.cube.space.regrid import warp
 from wfxr.cube.variables import WIND, Variable
 from wfxr.errors import InputError
-from wfxr.io.gridded import by_step, is_lonlat, open_gridded, renamed
+from wfxr.io.gridded import is_lonlat, open_gridded, renamed
 from wfxr.io.paths import Source, public_name, reading, suffix_of
 from wfxr.sources.reader import TABLES
 from wfxr.sources.weather.fields import speed_factor, with_fire_weather
+from wfxr.sources.weather.steps import by_step
 
 ALIASES = {
     "u10": ("10u", "u10m", "ugrd10m", "ugrd_10maboveground", "wind_u_10m", "eastward_wind", "uas"),
@@ -20,7 +21,7 @@ ALIASES = {
 
 
 def open_weather(source: Source | xr.Dataset) -> xr.Dataset:
-    """Its fields over (step, latitude, longitude), still lazy if the file is."""
+    """A source's fields over (step, latitude, longitude), still lazy if the file is."""
     name = "a dataset" if isinstance(source, xr.Dataset) else public_name(source)
     with reading(name if isinstance(source, xr.Dataset) else source):
         if suffix_of(name) in (*TABLES, ".json"):

@@ -19,11 +19,11 @@ from wfxr.cube.space.projection import Bounds
 from wfxr.cube.variables import WIND
 from wfxr.errors import InputError
 from wfxr.io import http
-from wfxr.io.paths import cache_folder, public_name, reading, scrub
+from wfxr.io.paths import blame, cache_folder, reading
 from wfxr.sources.weather.fire_weather import FIELDS
 from wfxr.sources.weather.gfs_files import STEP_HOURS, Files, NoFieldError
 
-URL = "https://noaa-gfs-bdp-pds.s3.amazonaws.com"
+GFS_URL = "https://noaa-gfs-bdp-pds.s3.amazonaws.com"
 PATTERN = "gfs.{run:%Y%m%d/%H}/atmos/gfs.t{run:%H}z.pgrb2.{resolution}.f{hour:03}"
 CREDIT = "Weather: NOAA's Global Forecast System (GFS)"
 WIND_LABELS = {"u10": "UGRD:10 m above ground", "v10": "VGRD:10 m above ground"}
@@ -33,7 +33,7 @@ FIRE_WEATHER_LABELS = {
     "gust": "GUST:surface",
     "rain_rate": "APCP:surface",
 }
-CYCLE, STEPS = 6 * HOUR, STEP_HOURS * HOUR
+RUN_INTERVAL, STEP_LENGTH = 6 * HOUR, STEP_HOURS * HOUR
 FIRST_FILES, LAST_FILES = 3.5 * HOUR, 5.5 * HOUR  # after a run's time, until they appear
 RUNS_TRIED = 4
 ATMOS_SINCE = pd.Timestamp("2021-03-23")  # older runs have no folder `atmos`
@@ -74,13 +74,13 @@ class GFS:
 
     fields: Mapping[str, str] = field(default_factory=dict)
     resolution: str = "0p25"
-    url: str = field(default_factory=lambda: os.environ.get("WFXR_GFS_URL") or URL, repr=False)
+    url: str = field(default_factory=lambda: os.environ.get("WFXR_GFS_URL") or GFS_URL, repr=False)
     cache: str | os.PathLike[str] = field(default_factory=cache_folder)
     pattern: str = field(default_factory=lambda: os.environ.get("WFXR_GFS_PATTERN") or PATTERN)
     fire_weather: bool = True
 
     def __post_init__(self) -> None:
-        files = [(ATMOS_SINCE, 0), (ATMOS_SINCE, 3), (ATMOS_SINCE + CYCLE, 0)]
+        files = [(ATMOS_SINCE, 0), (ATMOS_SINCE, 3), (ATMOS_SINCE + RUN_INTERVAL, 0)]
         try:
             usable = len({self.address(*file) for file in files}) == len(files)
         except (LookupError, ValueError, AttributeError, TypeError):
@@ -168,9 +168,9 @@ class GFS:
             for name, label in self.fields.items():
                 mistyped = isinstance(error, NoFieldError) and error.label == label
                 if mistyped and weather[name].isnull().all():
-                    raise InputError(f"{public_name(self.url)}: {error}")
+                    raise InputError(blame(self.url, error))
         lost = [step.valid for step, ds in steps.items() if ds is None]
-        after_gap = weather[VALID].isin(np.array([time + STEPS for time in lost], "M8[ns]"))
+        after_gap = weather[VALID].isin(np.array([time + STEP_LENGTH for time in lost], "M8[ns]"))
         if "rain_rate" in weather:  # it would be taken to hold through the gap
             weather["rain_rate"].values[after_gap.values] = np.nan
         name = f"NOAA GFS, run of {pd.Timestamp(weather['run'].values.max()):%Y-%m-%d %H:%M} UTC"
@@ -181,8 +181,8 @@ class GFS:
         if not lacking:
             return weather
         note = f"DEGRADED: GFS lacks {', '.join(lacking)}."
-        cause = f" {public_name(self.url)}: {failures[0]}" if failures else ""
-        return weather.assign_attrs(notes=scrub(note + cause, self.url))
+        cause = f" {blame(self.url, failures[0])}" if failures else ""
+        return weather.assign_attrs(notes=note + cause)
 
 
 def clip_to(*boxes: Bounds) -> Clip:
@@ -209,16 +209,16 @@ def _wanted(issued: pd.Timestamp) -> list[_Step]:
     """
     live = now() - issued < HOUR / 4
     delay = FIRST_FILES if live else LAST_FILES
-    run, first = (issued - delay).floor(CYCLE), (issued - LAG * HOUR).floor(STEPS)
+    run, first = (issued - delay).floor(RUN_INTERVAL), (issued - LAG * HOUR).floor(STEP_LENGTH)
     # A forecast of whole days starts at the next midnight.
     last = issued.ceil("D") + HORIZONS[-1] * HOUR
-    return [_Step(run, valid, delay) for valid in pd.date_range(first, last, freq=STEPS)]
+    return [_Step(run, valid, delay) for valid in pd.date_range(first, last, freq=STEP_LENGTH)]
 
 
 def _fetch_wind(files: Files, newest: _Step, failures: list[InputError]) -> _Step | None:
-    """Into the cache, from the newest run that gives it."""
+    """Fetch a step's wind into the cache, from the newest run that gives it."""
     for age in range(RUNS_TRIED):
-        step = newest._replace(run=newest.run - age * CYCLE)
+        step = newest._replace(run=newest.run - age * RUN_INTERVAL)
         try:
             for label in WIND_LABELS.values():
                 files.prefetch(step.run, step.hour, label)
@@ -232,7 +232,7 @@ def _fetch_wind(files: Files, newest: _Step, failures: list[InputError]) -> _Ste
 
 
 def _no_run(newest: pd.Timestamp) -> InputError:
-    oldest = newest - (RUNS_TRIED - 1) * CYCLE
+    oldest = newest - (RUNS_TRIED - 1) * RUN_INTERVAL
     return InputError(
         f"it has no GFS run from {oldest:%Y-%m-%d %H:%M} to {newest:%Y-%m-%d %H:%M} UTC. "
         "Its archive starts in 2021. If its files have been renamed, set WFXR_GFS_PATTERN."

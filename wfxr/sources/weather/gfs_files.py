@@ -55,7 +55,7 @@ class Files:
         self._content(self._messages(run, hour, label)[0], _whole_message)
 
     def field(self, run: pd.Timestamp, hour: int, label: str) -> xr.DataArray:
-        """Over (y, x). Of an accumulated field, the amount in the last `STEP_HOURS`."""
+        """A field over (y, x). Of an accumulated field, the amount in the last `STEP_HOURS`."""
         messages = self._messages(run, hour, label)
         if not messages[0].accumulated or messages[0].since_hour == hour - STEP_HOURS:
             return self._content(messages[0], _decoded)
@@ -66,7 +66,7 @@ class Files:
         return (total - earlier.values).clip(min=0)  # each is rounded on its own
 
     def _messages(self, run: pd.Timestamp, hour: int, label: str) -> list[_Message]:
-        """Those of one name and level: the instantaneous first, then the shortest period."""
+        """The messages of one name and level: the instantaneous first, then the shortest period."""
         lines = self._cached(run, f"{self.address(run, hour)}.idx", None, None, _index_lines)
         found = []
         for _, offset, _, name, level, step, *_ in lines:

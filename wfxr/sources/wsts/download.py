@@ -20,8 +20,8 @@ from wfxr.scheduling import Progress
 WSTS_URL = "https://zenodo.org/records/8006177/files/WildfireSpreadTS.zip"
 # Only such names are taken, and paths are built from their parts, so none can leave the folder.
 MEMBER = re.compile(r"(?:\w+/)?(\d{4})/(fire_\w+)/(\d{4}-\d\d-\d\d\.tif)", re.ASCII)
-MAX_IMAGE = 2**28  # bytes; WSTS's are about 3 MB
-REQUEST, HEADER = 2**26, 1024  # bytes: the most that one request brings; before an image, at most
+MAX_IMAGE_BYTES = 2**28  # WSTS's are about 3 MB
+REQUEST_BYTES, HEADER_BYTES = 2**26, 1024  # the most in one request, and before an image
 TRIES, PATIENCE_S, SILENCE_S = 8, 900, 60  # long enough to wait out a rate limit
 
 
@@ -95,8 +95,8 @@ def _neighbours(members: list[zipfile.ZipInfo]) -> list[list[zipfile.ZipInfo]]:
     """Images that follow each other in the zip, in groups that one request can bring."""
     groups: list[list[zipfile.ZipInfo]] = []
     for member in sorted(members, key=lambda member: member.header_offset):
-        follows = groups and member.header_offset <= _end(groups[-1][-1]) + HEADER
-        if follows and _end(member) - groups[-1][0].header_offset <= REQUEST:
+        follows = groups and member.header_offset <= _end(groups[-1][-1]) + HEADER_BYTES
+        if follows and _end(member) - groups[-1][0].header_offset <= REQUEST_BYTES:
             groups[-1].append(member)
         else:
             groups.append([member])
@@ -104,7 +104,7 @@ def _neighbours(members: list[zipfile.ZipInfo]) -> list[list[zipfile.ZipInfo]]:
 
 
 def _end(member: zipfile.ZipInfo) -> int:
-    return member.header_offset + HEADER + member.compress_size
+    return member.header_offset + HEADER_BYTES + member.compress_size
 
 
 def _choose(
@@ -119,8 +119,10 @@ def _choose(
     found = {m: parts for m, parts in found.items() if not years or int(parts[0]) in years}
     if absent := sorted(set(fires) - {fire for _, fire, _ in found.values()}):
         raise InputError(f"The zip has no {', '.join(absent)} in {list(years or known)}.")
-    if huge := [m.filename for m in found if max(m.file_size, m.compress_size) > MAX_IMAGE]:
-        raise InputError(f"{huge[0]} is over the limit of {MAX_IMAGE >> 20} MiB for one image.")
+    if huge := [m.filename for m in found if max(m.file_size, m.compress_size) > MAX_IMAGE_BYTES]:
+        raise InputError(
+            f"{huge[0]} is over the limit of {MAX_IMAGE_BYTES >> 20} MiB for one image."
+        )
     return {m: Path(*parts) for m, parts in found.items() if not fires or parts[1] in fires}
 
 

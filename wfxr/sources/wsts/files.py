@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import h5py
 import numpy as np
@@ -34,6 +34,7 @@ BANDS = 23
 BAND_OF = dict.fromkeys(FIRE_ATTRS, BANDS - 1) | {name: n for n, name in enumerate(WSTS_COVARIATES)}
 DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d\.tiff?", re.IGNORECASE)
 KEPT_BYTES = 2**30  # of decoded images, in each process that cuts windows: about ten fires
+SMALL_IMAGE_PIXELS = 2**18  # up to which a window costs about what its image does, which is kept
 HDF5 = (".hdf5", ".h5")
 
 
@@ -78,7 +79,8 @@ def open_root(root: Path) -> Fires:
 def open_fire(path: Path) -> LazyCube:
     if not path.exists():
         _refuse(path, "no such file or folder.")
-    read, grid, days, attrs = _open_folder(path) if path.is_dir() else _open_hdf5(path)
+    stack = _open_folder(path) if path.is_dir() else _open_hdf5(path)
+    days, attrs = stack.days, stack.attrs
     if (days[-1] - days[0]).days > MAX_DAYS:
         _refuse(path, f"its days run from {days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}.")
     every_day = pd.date_range(days[0], days[-1], unit="ns")
@@ -88,8 +90,10 @@ def open_fire(path: Path) -> LazyCube:
     folder = path.absolute().parent.name  # a fire may start in the December before its year
     year = int(folder if re.fullmatch(r"\d{4}", folder) else attrs.pop("year", days[-1].year))
     attrs |= {"source": str(path)} | ({"notes": "\n".join(notes)} if notes else {})
-    reader = _Reader(read, days.get_indexer(every_day))
-    return LazyCube(path.absolute().stem, year, grid, every_day, VARIABLES, reader, attrs=attrs)
+    reader = _Reader(stack.images, days.get_indexer(every_day))
+    return LazyCube(
+        path.absolute().stem, year, stack.grid, every_day, VARIABLES, reader, attrs=attrs
+    )
 
 
 def write_wsts(ds: xr.Dataset, folder: str | os.PathLike[str]) -> None:
@@ -127,6 +131,15 @@ def write_wsts(ds: xr.Dataset, folder: str | os.PathLike[str]) -> None:
                 tif.update_tags(**{key: cube.attrs[key] for key in {"simulated"} & {*cube.attrs}})
 
 
+class _Stack(NamedTuple):
+    """One fire's daily images. Each kind gives its last band in hours, as NaN or 0 for no fire."""
+
+    images: _GeoTiffs | _Hdf5
+    grid: Grid
+    days: pd.DatetimeIndex
+    attrs: dict[str, Any]
+
+
 @dataclass(frozen=True, eq=False)
 class _Reader:
     images: _GeoTiffs | _Hdf5
@@ -141,15 +154,12 @@ class _Reader:
         for day, image in zip(out, self.image_of_day[days], strict=True):
             if image < 0:
                 continue
-            values, in_hours = self.images.read(image, bands, rows, cols)
+            values = self.images.read(image, bands, rows, cols)
             for band, name in zip(day, names, strict=True):
                 raw = values[bands.index(BAND_OF[name])]
-                if name not in FIRE_ATTRS:
-                    band[...] = raw
-                    continue
-                burning = raw > 0
-                hour = raw if in_hours else raw // 100 + raw % 100 / 60
-                band[...] = burning if name == "active_fire" else np.where(burning, hour, np.nan)
+                if name in FIRE_ATTRS:
+                    raw = raw > 0 if name == "active_fire" else np.where(raw > 0, raw, np.nan)
+                band[...] = raw
         return dict(zip(names, out.swapaxes(0, 1), strict=True))
 
 
@@ -159,22 +169,19 @@ class _GeoTiffs:
     modified: float  # so that Dask tells a changed file from the one it has seen
     shape: tuple[int, int]
 
-    @property
-    def is_small(self) -> bool:
-        """Whether a window costs about what its whole image does, which is then kept."""
-        return self.shape[0] * self.shape[1] <= 2**18
-
-    def read(self, image: int, bands: list[int], rows: slice, cols: slice) -> tuple[Any, bool]:
+    def read(self, image: int, bands: list[int], rows: slice, cols: slice) -> np.ndarray:
         path, window = self.paths[image], ((rows.start, rows.stop), (cols.start, cols.stop))
-        if (rows.stop - rows.start, cols.stop - cols.start) != self.shape and self.is_small:
+        is_part = (rows.stop - rows.start, cols.stop - cols.start) != self.shape
+        if is_part and self.shape[0] * self.shape[1] <= SMALL_IMAGE_PIXELS:
             values = _decoded(path, self.modified)[bands, rows, cols]
         else:
             values = _read_tiff(path, [band + 1 for band in bands], window)
-        if bands[-1] != BANDS - 1:
-            return values, False
         # WSTS gives HHMM, and NaN for no fire. WSTS+ gives hours, and 0 for no fire.
+        values = values.astype("float32", copy=False)
         fire = values[-1]
-        return values, bool((fire == 0).any() and not (fire > 24).any())
+        if bands[-1] == BANDS - 1 and ((fire > 24).any() or not (fire == 0).any()):
+            values[-1] = np.where(fire > 0, fire // 100 + fire % 100 / 60, np.nan)
+        return values
 
 
 @cached(LRUCache(KEPT_BYTES, lambda values: values.nbytes), lock=threading.Lock())
@@ -198,12 +205,12 @@ class _Hdf5:
     path: Path
     modified: float
 
-    def read(self, image: int, bands: list[int], rows: slice, cols: slice) -> tuple[Any, bool]:
+    def read(self, image: int, bands: list[int], rows: slice, cols: slice) -> np.ndarray:
         with reading(self.path), h5py.File(self.path) as file:
-            return file["data"][image, bands, rows, cols], True
+            return file["data"][image, bands, rows, cols]
 
 
-def _open_folder(folder: Path) -> tuple[Any, Grid, pd.DatetimeIndex, dict[str, Any]]:
+def _open_folder(folder: Path) -> _Stack:
     paths = sorted(p.absolute() for p in folder.iterdir() if DAY_FILE.fullmatch(p.name))
     if not paths:
         _refuse(folder, "it holds no GeoTIFF named like 2021-09-07.tif.")
@@ -226,10 +233,10 @@ def _open_folder(folder: Path) -> tuple[Any, Grid, pd.DatetimeIndex, dict[str, A
         _refuse(folder, f"it has two images of {list_days(days[days.duplicated()])}.")
     attrs = {"simulated": tags["simulated"]} if "simulated" in tags else {}
     modified = max(path.stat().st_mtime for path in paths)
-    return _GeoTiffs(tuple(paths), modified, grids[0].shape), grids[0], days, attrs
+    return _Stack(_GeoTiffs(tuple(paths), modified, grids[0].shape), grids[0], days, attrs)
 
 
-def _open_hdf5(path: Path) -> tuple[Any, Grid, pd.DatetimeIndex, dict[str, Any]]:
+def _open_hdf5(path: Path) -> _Stack:
     with reading(path), h5py.File(path) as file:
         data = file.get("data")
         if not isinstance(data, h5py.Dataset) or data.ndim != 4 or data.shape[1] != BANDS:
@@ -245,7 +252,7 @@ def _open_hdf5(path: Path) -> tuple[Any, Grid, pd.DatetimeIndex, dict[str, Any]]
         west, north = round(x / PIXEL - width / 2) * PIXEL, round(y / PIXEL + height / 2) * PIXEL
         grid = Grid("EPSG:32610", west, north, height, width)
         attrs["notes"] = ["The position is inferred from the file's centre point, in EPSG:32610."]
-    return _Hdf5(path.absolute(), path.stat().st_mtime), grid, days, attrs
+    return _Stack(_Hdf5(path.absolute(), path.stat().st_mtime), grid, days, attrs)
 
 
 def _open_tiff(path: Path) -> Any:

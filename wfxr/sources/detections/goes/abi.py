@@ -3,7 +3,6 @@
 import io
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import h5py
 import numpy as np
@@ -19,21 +18,18 @@ NO_DATA_CODES = (-99, 0, 120, 121)  # fill, not processed, and either band missi
 MOST_NO_DATA, SAMPLE_STEP = 0.25, 101  # the share of a scan; found from every so many pixels
 STEEPEST_VIEW_DEGREES = 80  # from the zenith
 PIXEL_RADIANS = 56e-6
+HEIGHT_M, RADIUS_M = 35_786_023, 6_378_137  # of ABI's fixed grid, and of its ellipsoid, GRS80
 FULL_DISK_PIXELS = 5424**2
 SEGMENT_M, TOLERANCE_DEGREES = 10_000, 0.01  # of a footprint's outline
 
 
 @dataclass(frozen=True)
 class Sector:
-    """The scan angles of the first and last pixels, in radians, and their projection."""
+    """The scan angles of the first and last pixels, in radians, from above a longitude."""
 
     longitude: float
     x: tuple[float, float]
     y: tuple[float, float]
-    height_m: float = 35_786_023
-    semi_major_m: float = 6_378_137
-    semi_minor_m: float = 6_356_752.31414
-    sweep: str = "x"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,21 +41,23 @@ class Scan:
 
 
 def read_scan(content: bytes) -> Scan:
-    """With h5py, since xarray takes several times as long to open one, and a day has 576."""
+    """A file's fires. It is read with h5py: xarray is several times as slow, and a day has 576."""
     try:
         with h5py.File(io.BytesIO(content)) as file:
             x, y = (_unpacked(file[axis], file[axis][:]) for axis in "xy")
             if file["Mask"].shape != (len(y), len(x)) or file["Mask"].size > FULL_DISK_PIXELS:
                 raise ValueError
-            sector, mask = _sector(file["goes_imager_projection"], x, y), file["Mask"][:].ravel()
+            below = file["goes_imager_projection"].attrs["longitude_of_projection_origin"]
+            sector = Sector(np.asarray(below).item(), (x[0], x[-1]), (y[0], y[-1]))
+            mask = file["Mask"][:].ravel()
             if np.isin(mask[::SAMPLE_STEP], NO_DATA_CODES).mean() > MOST_NO_DATA:
                 raise ValueError
             hot = np.flatnonzero((mask >= min(FIRE_CODES)) & (mask <= max(FIRE_CODES)))
             rows, cols = np.divmod(hot[np.isin(mask[hot], FIRE_CODES)], len(x))
             power = file["Power"]  # only the chunks that hold fire are unpacked
             frp = _unpacked(power, np.array([power[at] for at in zip(rows, cols, strict=True)]))
-        lon, lat = _projection(sector)(
-            x[cols] * sector.height_m, y[rows] * sector.height_m, inverse=True
+        lon, lat = _projection(sector.longitude)(
+            x[cols] * HEIGHT_M, y[rows] * HEIGHT_M, inverse=True
         )
         area = footprint(sector)
     except (OSError, LookupError, ValueError, TypeError, RuntimeError):
@@ -73,16 +71,15 @@ def read_scan(content: bytes) -> Scan:
 @lru_cache
 def footprint(sector: Sector) -> shapely.Geometry:
     """The sector's ground that is seen steeply enough, in degrees."""
-    project, zenith = _projection(sector), np.radians(STEEPEST_VIEW_DEGREES)
-    radius = sector.semi_major_m
-    reach_m = radius * (zenith - np.arcsin(np.sin(zenith) * radius / (radius + sector.height_m)))
+    project, zenith = _projection(sector.longitude), np.radians(STEEPEST_VIEW_DEGREES)
+    reach_m = RADIUS_M * (zenith - np.arcsin(np.sin(zenith) * RADIUS_M / (RADIUS_M + HEIGHT_M)))
     bearings = np.arange(360.0)
     below, distances = np.full(360, sector.longitude), np.full(360, reach_m)
     lon, lat, _ = pyproj.Geod(ellps="GRS80").fwd(below, np.zeros(360), bearings, distances)
     in_view = shapely.Polygon(np.column_stack(project(lon, lat)))
     corners = np.array([min(sector.x), min(sector.y), max(sector.x), max(sector.y)])
     corners += np.array([-1, -1, 1, 1]) * PIXEL_RADIANS / 2
-    seen = shapely.box(*corners * sector.height_m).intersection(in_view).segmentize(SEGMENT_M)
+    seen = shapely.box(*corners * HEIGHT_M).intersection(in_view).segmentize(SEGMENT_M)
     degrees = shapely.transform(
         seen, lambda xy: np.column_stack(project(xy[:, 0], xy[:, 1], inverse=True))
     )
@@ -90,36 +87,11 @@ def footprint(sector: Sector) -> shapely.Geometry:
 
 
 @lru_cache
-def _projection(sector: Sector) -> pyproj.Proj:
-    return pyproj.Proj(
-        proj="geos",
-        lon_0=sector.longitude,
-        h=sector.height_m,
-        a=sector.semi_major_m,
-        b=sector.semi_minor_m,
-        sweep=sector.sweep,
-    )
-
-
-def _sector(projection: h5py.Dataset, x: np.ndarray, y: np.ndarray) -> Sector:
-    return Sector(
-        _attribute(projection, "longitude_of_projection_origin"),
-        (x[0], x[-1]),
-        (y[0], y[-1]),
-        _attribute(projection, "perspective_point_height"),
-        _attribute(projection, "semi_major_axis"),
-        _attribute(projection, "semi_minor_axis"),
-        _attribute(projection, "sweep_angle_axis"),
-    )
-
-
-def _attribute(variable: h5py.Dataset, name: str, default: float | None = None) -> Any:
-    value = variable.attrs[name] if default is None else variable.attrs.get(name, default)
-    value = np.asarray(value).item()
-    return value.decode() if isinstance(value, bytes) else value
+def _projection(longitude: float) -> pyproj.Proj:
+    return pyproj.Proj(proj="geos", lon_0=longitude, h=HEIGHT_M, ellps="GRS80", sweep="x")
 
 
 def _unpacked(variable: h5py.Dataset, stored: np.ndarray) -> np.ndarray:
-    values = np.where(stored == _attribute(variable, "_FillValue", np.nan), np.nan, stored)
-    scale, offset = _attribute(variable, "scale_factor", 1), _attribute(variable, "add_offset", 0)
-    return values.astype("float64") * scale + offset
+    attrs = variable.attrs
+    values = np.where(stored == attrs.get("_FillValue", np.nan), np.nan, stored).astype("float64")
+    return values * attrs.get("scale_factor", 1) + attrs.get("add_offset", 0)

@@ -8,6 +8,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlencode
@@ -21,14 +22,14 @@ from wfxr.cube.clock import HOUR, now
 from wfxr.cube.space.projection import Bounds, outline
 from wfxr.errors import InputError
 from wfxr.io import cache, http
-from wfxr.io.paths import cache_folder, public_name, scrub
+from wfxr.io.paths import blame, cache_folder
 from wfxr.sources.detections.goes.abi import Scan, Sector, footprint, read_scan
 from wfxr.sources.detections.goes.scans import SCAN, Scans, in_order, spans
 
 CREDIT = "Geostationary fire detections: NOAA's GOES-East and GOES-West (ABI)"
 PRODUCT = "ABI-L2-FDCC"
 FILE_NAME = re.compile(rf"OR_{PRODUCT}-M\d_G\d\d_s(\d{{13}})\d_e\d{{14}}_c(\d{{13}})\d\.nc")
-FORMAT = "goes-1"  # the cache's folder, with the version of its layout
+CACHE_FOLDER = "goes-1"  # the cache's folder, with the version of its layout
 HISTORY, KEPT = 24.5 * HOUR, 72 * HOUR
 OVERDUE = pd.Timedelta(minutes=20)  # a scan starts every 5 minutes, and is out within 12
 CELL_DEGREES = 0.02  # within which two satellites' detections are one fire
@@ -42,13 +43,10 @@ class Satellite(NamedTuple):
     sector: Sector  # as planned; each file states its own
 
 
-SATELLITES = (
-    Satellite(
-        "GOES-East", "G19", "noaa-goes19", Sector(-75, (-0.101332, 0.038612), (0.128212, 0.044268))
-    ),
-    Satellite(
-        "GOES-West", "G18", "noaa-goes18", Sector(-137, (-0.069972, 0.069972), (0.128212, 0.044268))
-    ),
+CONUS_Y = (0.128212, 0.044268)  # both sectors' scan angles from north to south
+GOES_SATELLITES = (
+    Satellite("GOES-East", "G19", "noaa-goes19", Sector(-75, (-0.101332, 0.038612), CONUS_Y)),
+    Satellite("GOES-West", "G18", "noaa-goes18", Sector(-137, (-0.069972, 0.069972), CONUS_Y)),
 )
 
 
@@ -67,7 +65,7 @@ def fetch_scans(bounds: Bounds | None, issued: pd.Timestamp) -> Scans:
     Returns:
         What could be had. Any failure is a note, and leaves those scans not covered.
     """
-    root = Path(cache_folder(), FORMAT)
+    root = Path(cache_folder(), CACHE_FOLDER)
     cache.prune(root, min(issued, now()) - KEPT)
     buckets = [_Bucket(satellite, root, issued) for satellite in _satellites_over(bounds)]
     with ThreadPoolExecutor() as pool:
@@ -87,7 +85,9 @@ def fetch_scans(bounds: Bounds | None, issued: pd.Timestamp) -> Scans:
 
 def _satellites_over(bounds: Bounds | None) -> list[Satellite]:
     box = outline(bounds or (-180, -90, 180, 90))
-    return [satellite for satellite in SATELLITES if footprint(satellite.sector).intersects(box)]
+    return [
+        satellite for satellite in GOES_SATELLITES if footprint(satellite.sector).intersects(box)
+    ]
 
 
 def _merged(rows: pd.DataFrame) -> pd.DataFrame:
@@ -116,22 +116,16 @@ class _Bucket:
 
     def fetch(self) -> None:
         hours = pd.date_range((self.issued - HISTORY).floor("h"), self.issued, freq="h")[::-1]
-        answers = {}
-        with (
-            http.Client(silence_s=http.BUCKET_SILENCE_S) as client,
-            ThreadPoolExecutor(http.WORKERS) as pool,
-        ):
-            for names in pool.map(partial(self._names, client), hours):
-                for name in sorted(names, reverse=True):  # of a scan made twice, the later first
-                    start, created = _times_of(name)
-                    due = start >= self.issued - HISTORY and created <= self.issued
-                    if due and start not in answers:
-                        answers[start] = pool.submit(self._scan, client, start, name)
-        for start, answer in sorted(answers.items()):
-            try:
-                self.scans[start] = answer.result()
-            except InputError as error:
-                self.failures.append(error)
+        names: dict[pd.Timestamp, str] = {}  # by their scans' starts
+        with http.Client(silence_s=http.BUCKET_SILENCE_S) as client:
+            listings = http.gather(partial(self._names, client), hours, self.failures)
+            # The newest come first; so does the later file of a scan that was made twice.
+            for name in sorted(chain(*listings.values()), reverse=True):
+                start, created = _times_of(name)
+                if start >= self.issued - HISTORY and created <= self.issued:
+                    names.setdefault(start, name)
+            scans = http.gather(lambda at: self._scan(client, at, names[at]), names, self.failures)
+        self.scans = dict(sorted(scans.items()))
         # A bucket that has fallen behind may yet fill the hours since its last scan.
         for hour in hours[hours + HOUR > max(self.scans, default=hours[-1])]:
             (self._folder(hour) / "listing.json").unlink(missing_ok=True)
@@ -153,9 +147,7 @@ class _Bucket:
 
     def trouble(self) -> str | None:
         newest, name = max(self.scans, default=None), self.satellite.name
-        cause = ""
-        if self.failures:
-            cause = scrub(f" {public_name(self.url)}: {self.failures[0]}", self.url)
+        cause = f" {blame(self.url, self.failures[0])}" if self.failures else ""
         if newest is None:
             return f"No scans from {name}.{cause}"
         if newest < min(self.issued, now()) - OVERDUE:
@@ -172,7 +164,7 @@ class _Bucket:
             return cache.cached(
                 self._folder(hour) / "listing.json",
                 lambda: json.dumps(self._list(client, hour)).encode(),
-                _parse_names,
+                lambda content: list(filter(FILE_NAME.fullmatch, json.loads(content))),
                 is_final=lambda names: is_over or len(names) >= HOUR / SCAN,
             )
         except InputError as error:
@@ -218,22 +210,12 @@ def _is_scan(name: str) -> bool:
     return not _times_of(name).hasnans
 
 
-def _parse_names(content: bytes) -> list[str]:
-    try:
-        return [name for name in json.loads(content) if FILE_NAME.fullmatch(name)]
-    except (ValueError, TypeError):
-        raise InputError("a listing in the cache is damaged.") from None
-
-
 def _as_json(scan: Scan) -> bytes:
     pixels = np.column_stack([scan.lon, scan.lat, scan.frp]).round(5)
     return json.dumps({"pixels": pixels.tolist(), "area": scan.area.wkb_hex}).encode()
 
 
 def _parse_scan(content: bytes) -> Scan:
-    try:
-        stored = json.loads(content)
-        lon, lat, frp = np.array(stored["pixels"], float).reshape(-1, 3).T
-        return Scan(lon, lat, frp, shapely.from_wkb(stored["area"]))
-    except (ValueError, TypeError, KeyError, shapely.errors.GEOSException):
-        raise InputError("a scan in the cache is damaged.") from None
+    stored = json.loads(content)
+    lon, lat, frp = np.array(stored["pixels"], float).reshape(-1, 3).T
+    return Scan(lon, lat, frp, shapely.from_wkb(stored["area"]))
