@@ -4,7 +4,6 @@ import shutil
 import zipfile
 
 import geopandas as gpd
-import numpy as np
 import pandas as pd
 import pytest
 import shapely
@@ -25,13 +24,10 @@ RIDGE = gpd.GeoDataFrame(
 
 @pytest.fixture
 def weather():
-    coords = {
-        "time": pd.date_range("2021-08-17", periods=24, freq="6h"),
-        "latitude": np.arange(35.5, 39),
-        "longitude": np.arange(-121.5, -118),
-    }
-    steady = xr.DataArray(np.ones((24, 4, 4)), coords)
-    return xr.Dataset({"u10": 5 * steady, "v10": steady, "t2m": 300 * steady, "r2": 20 * steady})
+    """With temperature and humidity, so that a run writes fire_weather.csv."""
+    steady = xr.Dataset({"u10": 5.0, "v10": 1.0, "t2m": 300.0, "r2": 20.0})
+    times = pd.date_range("2021-08-17", "2021-08-23", freq="6h")
+    return steady.expand_dims(time=times, latitude=[36.0, 38.0], longitude=[-121.0, -119.0])
 
 
 def test_no_product_in_an_input_folder_is_read_as_input(firms_csv, weather, tmp_path):

@@ -86,8 +86,8 @@ def as_text(content: bytes) -> str:
 
 def quoted(content: bytes) -> str:
     """What stands in place of a table is often a service's error, as text, JSON or a web page."""
-    text = re.sub(r"(?s)<(style|script).*?(</\1>|$)|<[^<>]*>", " ", as_text(content[:20_000]))
-    words = " ".join(text.split())
+    text = content[:20_000].decode("utf-8-sig", "replace")
+    words = " ".join(re.sub(r"(?s)<(style|script).*?(</\1>|$)|<[^<>]*>", " ", text).split())
     return f"It says: {words[:200]!r}" if words.isprintable() else "It is not text."
 
 
@@ -183,7 +183,7 @@ def _read_part(content: bytes, first_line: int, layout: Layout) -> pd.DataFrame:
 def _cells(
     content: bytes, header: _Header, wanted: list[int], no_value: Sequence[str]
 ) -> pd.DataFrame:
-    """The rows below a header. Arrow is ten times as quick as pandas, but it takes no rows of
+    """The rows below a header. Arrow is many times as quick as pandas, but it takes no rows of
     uneven length, and lets a quote that is never closed swallow the rest of the file.
     """
     if b'"' not in content:

@@ -1,4 +1,4 @@
-"""The one reader of tables and vectors. It alone knows which format goes to which parser.
+"""The one reader of tables and vectors. It hands each format to its parser in `wfxr.io`.
 
 Call it within `paths.reading`, which names the source in any error.
 """
