@@ -14,15 +14,14 @@ import pandas as pd
 import pytest
 import rasterio
 import xarray as xr
-from fsspec.implementations.local import LocalFileSystem
 from hypothesis import given
 from hypothesis import strategies as st
 
 import wfxr
 from wfxr.io import lock
+from wfxr.io.object_store import place_at
 from wfxr.io.paths import public_name
 from wfxr.products.cog import Cog
-from wfxr.products.folder import Folder
 
 BOX = ["--bbox", -120.2, 36.9, -119.7, 37.2]
 
@@ -82,19 +81,19 @@ def test_no_item_lists_another_runs_files(forecast, tmp_path):
     assert not list(out.glob("*.html")) and not list(out.glob("*-19.*"))
 
 
-@pytest.mark.parametrize("renames", [3, 13])
+@pytest.mark.parametrize("renames", [2, 7, 11])
 def test_a_kill_between_renames_mixes_no_runs(forecast, tmp_path, monkeypatch, renames):
-    out, move, moves = tmp_path / "out", Folder._move, iter(range(renames))
+    out, move, moves = tmp_path / "out", Path.replace, iter(range(renames))
     forecast("--model", "persistence")
     old = {path: content for path, content in contents(out).items() if path.parent == out}
 
-    def dying(*arguments):
-        if next(moves, None) is None:
+    def dying(source, target):
+        if out in (source.parent, Path(target).parent) and next(moves, None) is None:
             raise SystemExit(9)
-        move(*arguments)
+        move(source, target)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Folder, "_move", dying)
+        patch.setattr(Path, "replace", dying)
         assert forecast("--model", "blur", "--overwrite")[0] == 9
     there = [path for path in old if path.exists() and path.suffix in (".tif", ".csv", ".json")]
     assert len({path.read_bytes() == old[path] for path in there}) <= 1
@@ -159,21 +158,26 @@ def test_an_archive_holds_several_issues_a_day(firms_csv, tmp_path):
 
 
 def test_a_killed_writer_does_not_block_the_next(simulated, tmp_path, monkeypatch):
-    monkeypatch.setattr(lock, "STALE", 0.3)
+    monkeypatch.setattr(lock, "LAPSE_S", 0.3)
     (tmp_path / ".all.zarr.lock.elsewhere.1.a").touch()
-    script = f"import os, fsspec; from wfxr.products.lock import locked; held = locked(fsspec.filesystem('file'), r'{tmp_path}/.all.zarr.lock', ''); held.__enter__(); os._exit(9)"  # noqa: E501
+    script = f"""
+import os
+from wfxr.io import lock, object_store
+with lock.locked(object_store.place_at(r"{tmp_path}"), "all.zarr", ""):
+    os._exit(9)
+"""
     simulated.fire.forecast("blur").fire.to_archive(tmp_path / "all.zarr")
     assert subprocess.run([sys.executable, "-c", script]).returncode == 9
-    monkeypatch.setattr(lock, "STALE", 1e6)  # on this machine, a dead process is known at once
+    monkeypatch.setattr(lock, "LAPSE_S", 1e6)  # on this machine, a dead process is known at once
     simulated.fire.forecast("blur").fire.to_archive(tmp_path / "all.zarr")
     assert [path.name for path in tmp_path.iterdir()] == ["all.zarr"]
 
 
 def test_a_living_writer_is_waited_for_and_then_named(forecast, tmp_path, monkeypatch):
-    for name, seconds in {"PATIENCE": 1.5, "BEAT": 0.05, "STALE": 1}.items():
+    for name, seconds in {"PATIENCE_S": 1.5, "BEAT_S": 0.05, "LAPSE_S": 1}.items():
         monkeypatch.setattr(lock, name, seconds)
     (tmp_path / "out").mkdir()
-    with lock.locked(LocalFileSystem(), f"{tmp_path}/out/.forecast.lock", "out"):
+    with lock.locked(place_at(tmp_path / "out"), "forecast", "out"):
         status, _, error = forecast()
     assert status == 5 and "another job" in error
 

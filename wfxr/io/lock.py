@@ -14,81 +14,81 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 import psutil
 
 from wfxr.errors import BusyError
+from wfxr.io.staging import Place
 
-BEAT, STALE, PATIENCE = 3.0, 30.0, 900.0  # seconds
+BEAT_S = 3.0  # between a writer's changes to its file
+LAPSE_S = 30.0  # for which a file may stay the same
+PATIENCE_S = 900.0  # for which a writer waits for another
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def locked(filesystem: Any, stem: str, label: str) -> Iterator[Callable[[], None]]:
-    """Wait for the lock whose files start with `stem`. Yields a check that it is still held."""
-    path = f"{stem}.{_machine()}.{os.getpid()}.{uuid.uuid4().hex[:8]}"
-    _acquire(filesystem, stem, path, label)
+def locked(folder: Place, name: str, label: str) -> Iterator[Callable[[], None]]:
+    """Wait for the folder's lock of that name. Yields a check that it is still held."""
+    prefix = f".{name}.lock."
+    own = folder / f"{prefix}{_machine()}.{os.getpid()}.{uuid.uuid4().hex[:8]}"
+    _acquire(own, prefix, label)
     done = threading.Event()
 
-    def is_held() -> bool:
-        filesystem.invalidate_cache()
-        return filesystem.exists(path)
-
     def beat() -> None:
-        while not done.wait(BEAT):
+        while not done.wait(BEAT_S):
             with suppress(OSError):  # the next may get through
-                if not is_held():
+                if not own.exists():
                     return
-                filesystem.pipe_file(path, uuid.uuid4().bytes)
+                own.write(uuid.uuid4().bytes)
 
     def check() -> None:
-        if not is_held():
+        if not own.exists():
             raise BusyError(f"{label}: this job stalled, and another took over. Run it again.")
 
-    (heart := threading.Thread(target=beat, daemon=True)).start()
+    heart = threading.Thread(target=beat, daemon=True)
+    heart.start()
     try:
         yield check
     finally:
         done.set()
         heart.join()
-        _remove(filesystem, path)
+        own.remove()
 
 
-def _acquire(filesystem: Any, stem: str, path: str, label: str) -> None:
-    first_seen: dict[tuple[str, bytes], float] = {}
+def _acquire(own: Place, prefix: str, label: str) -> None:
+    first_seen: dict[tuple[Place, bytes], float] = {}
 
-    def rivals() -> list[str]:
-        filesystem.invalidate_cache()
-        folder, alive = stem.rpartition("/")[0], []
+    def is_alive(other: Place) -> bool:
+        """Whether another writer's file still counts. One that does not is removed."""
         with suppress(FileNotFoundError):
-            for other in filesystem.ls(folder, detail=False):
-                if other.startswith(f"{stem}.") and other != path:
-                    with suppress(FileNotFoundError):
-                        state = other, filesystem.cat_file(other)
-                        still = time.monotonic() - first_seen.setdefault(state, time.monotonic())
-                        if still > STALE or _has_died(other):
-                            _remove(filesystem, other)
-                        else:
-                            alive.append(other)
-        return alive
+            since = first_seen.setdefault((other, other.read()), time.monotonic())
+            if time.monotonic() - since <= LAPSE_S and not _has_died(other.name):
+                return True
+            other.remove()
+        return False
 
-    deadline, told = time.monotonic() + PATIENCE, False
+    def rivals() -> list[Place]:
+        others = (name for name in own.parent.names() - {own.name} if name.startswith(prefix))
+        return [own.parent / name for name in others if is_alive(own.parent / name)]
+
+    deadline, told = time.monotonic() + PATIENCE_S, False
     while time.monotonic() < deadline:
         if not rivals():
-            filesystem.pipe_file(path, b"")
+            own.write(b"")
             if not rivals():
                 return
-            _remove(filesystem, path)
+            own.remove()
         if not told:
             log.warning("%s is being written by another job; waiting for it.", label)
         told = True
         time.sleep(random.SystemRandom().uniform(0.1, 1))
-    raise BusyError(f"{label}: another job has been writing to it for {PATIENCE / 60:.0f} minutes.")
+    raise BusyError(
+        f"{label}: another job has been writing to it for {PATIENCE_S // 60:g} minutes."
+    )
 
 
 def _machine() -> str:
-    """Names the processes that share this one's numbering, which containers do not."""
+    """A name for the processes that share this one's numbering, which containers do not."""
     namespace = ""
     with suppress(OSError):
         namespace = os.readlink("/proc/self/ns/pid")  # noqa: PTH115
@@ -96,11 +96,6 @@ def _machine() -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
 
 
-def _has_died(path: str) -> bool:
-    machine, pid, _ = path.rsplit(".", 3)[1:]
+def _has_died(name: str) -> bool:
+    machine, pid, _ = name.rsplit(".", 3)[1:]
     return machine == _machine() and pid.isdigit() and not psutil.pid_exists(int(pid))
-
-
-def _remove(filesystem: Any, path: str) -> None:
-    with suppress(FileNotFoundError):
-        filesystem.rm_file(path)

@@ -29,21 +29,21 @@ from wfxr.cube.results import (
     OF_DETECTIONS,
     OUTLOOK,
     WHAT_IF,
-    ResultKind,
     require_kind,
 )
 from wfxr.cube.schema import DAY, FOLLOWED, follows_detections, with_followed
 from wfxr.cube.space.grid import CHUNK, Grid, north_up
 from wfxr.errors import OutputError
 from wfxr.io.lock import locked
-from wfxr.io.paths import Source, locate, make_folder, public_name, writing
+from wfxr.io.object_store import place_at
+from wfxr.io.paths import Source, public_name, writing
+from wfxr.io.staging import Place, check_replaceable, replacing
 from wfxr.products.chunks import StoredArray, write_arrays
 from wfxr.products.mosaic import pixels_under
 from wfxr.products.parts import new_part, parts_of
-from wfxr.products.zarr_store import ENTRIES, Draft, open_store, storable, to_zarr
+from wfxr.products.zarr_store import STORE_MARKERS, open_store, skeleton, storable, to_zarr
 from wfxr.scheduling import Progress
 from wfxr.sources.detections.regions import WHOLE
-from wfxr.sources.stores import ZLIB
 
 FORMAT_VERSION = 3
 NOT_A_TIME = np.iinfo("int64").min  # marks an entry that is being replaced
@@ -51,8 +51,8 @@ TEXTS = ("model_sha256", "wfxr_version", "satellites")
 EARLIER = "earlier"
 KEPT_ATTRS = ("simulated", "region")
 ROOM_PIXELS = 256  # that a further part leaves round the fires, for those of the next days
-
-SAME_GROUND = 0.9  # the share of an entry's box that another must cover to replace it
+SAME_GROUND_SHARE = 0.9  # of an entry's box that another must cover to replace it
+ISSUED = 0  # the rank of an entry that is neither a hindcast nor a what-if
 
 
 @dataclass(frozen=True)
@@ -70,13 +70,11 @@ def to_archive(
     kind, outcome = require_kind(results), Archived()
     results = north_up(as_entries(results))
     with writing(store):
-        filesystem, path = locate(store)
-        folder, _, name = path.rstrip("/").rpartition("/")
-        make_folder(filesystem, folder or "/")
-        with locked(filesystem, f"{folder}/.{name}.lock", public_name(store)) as check_lock:
+        place = place_at(store)
+        with locked(place.parent, place.name, place.label) as check_lock:
+            writer = _Writer(store, overwrite, check_lock)
             for number, time in enumerate(results.indexes[kind.issued]):
-                one = results.isel({kind.issued: [number]})
-                added = _add(one, store, overwrite, check_lock)
+                added = writer.add(results.isel({kind.issued: [number]}))
                 (outcome.added if added else outcome.kept).append(time)
                 if progress:
                     progress(number + 1, results.sizes[kind.issued])
@@ -84,7 +82,7 @@ def to_archive(
 
 
 def as_entries(results: xr.Dataset) -> xr.Dataset:
-    """With the archive's dimensions, and each entry's provenance as coordinates."""
+    """Results with an archive's dimensions, and each entry's provenance as coordinates."""
     entries = with_entries(require_kind(results).as_archive(results))
     label = {key: results.attrs[key] for key in KEPT_ATTRS if key in results.attrs}
     entries = entries.assign_coords({key: entries[key].astype("U64") for key in TEXTS})
@@ -103,73 +101,134 @@ def with_entries(archive: xr.Dataset) -> xr.Dataset:
         facts[OF_DETECTIONS] = none + (FIRE_ID not in archive)
         if FIRE_ID not in archive:
             maps = archive[kind.variable].isel(horizon=0, drop=True)
-            archive = archive.assign({FIRE_ID: xr.zeros_like(maps, "int64").drop_attrs(deep=False)})
+            ids = xr.zeros_like(maps, "int64").drop_attrs(deep=False).assign_attrs(FIRE_ID_ATTRS)
+            archive = archive.assign({FIRE_ID: ids})
     lacking = {key: (kind.issued, facts[key]) for key in facts if key not in archive.coords}
     return archive.assign_coords(lacking)
 
 
-def _add(one: xr.Dataset, store: Source, overwrite: bool, check_lock: Callable[[], None]) -> bool:
-    """Of two entries for one time, an issued one comes before a hindcast, and either before a
-    what-if. The lesser never joins or replaces the other, and gives way to it.
-    """
-    dim, parts = require_kind(one).issued, _parts_for(one, store)
-    same_time = {name: part.isel({dim: _slots(part, one, dim)}) for name, part in parts.items()}
-    rivals = {name: e for name, e in same_time.items() if e.sizes[dim] and _are_rivals(one, e)}
-    if rivals:
-        rival = max(rivals, key=lambda name: rivals[name][ISSUE_TIME].values[0])
-        held = rivals[rival]
-        ours, theirs = (entry[ISSUE_TIME].values[0] for entry in (one, held))
-        rank, held_rank = _rank(one), _rank(held)
-        if rank != held_rank:
-            if rank > held_rank:
+@dataclass(frozen=True)
+class _Writer:
+    """Adds entries to an archive whose lock is held."""
+
+    store: Source
+    overwrite: bool
+    check_lock: Callable[[], None]
+
+    def add(self, entry: xr.Dataset) -> bool:
+        """Add an entry, unless the archive's own for that time stays. Returns whether it did.
+
+        An issued entry outranks a hindcast, and either outranks a what-if. The lesser never joins
+        or replaces the other, and gives way to it. Of two issues of one day, the later stands for
+        the day and the other goes to the group of earlier issues.
+        """
+        dim, parts = require_kind(entry).issued, _parts_for(entry, self.store)
+        rivals = _rivals(entry, parts)
+        if rivals:
+            home = max(rivals, key=lambda part: _issued(rivals[part]))
+            held = rivals[home]
+            are_issues = _rank(entry) == _rank(held) == ISSUED
+            if are_issues and _issued(entry) < _issued(held):
+                return self._add_earlier(entry, parts)
+            if are_issues and _issued(entry) > _issued(held):
+                with dask.config.set(scheduler="threads"):  # a cluster may not see the archive
+                    self._put(as_entries(held), f"{home}/{EARLIER}", ISSUE_TIME)
+            elif _rank(entry) > _rank(held) or (_rank(entry) == _rank(held) and not self.overwrite):
                 return False
-        elif rank or ours == theirs:
-            if not overwrite:
-                return False
-        elif ours < theirs:
-            name, one = _placed(one, parts, store)
-            if name not in parts:  # a group of earlier issues needs a part to lie in
-                to_zarr(one.isel({dim: slice(0)}), name)
-            return _put(one, f"{name}/{EARLIER}", ISSUE_TIME, overwrite, check_lock)
-        else:
-            with dask.config.set(scheduler="threads"):  # a cluster may not see the archive
-                _put(as_entries(held), f"{rival}/{EARLIER}", ISSUE_TIME, True, check_lock)
-    name, one = _placed(one, parts, store)
-    _put(one, name, dim, True, check_lock, parts.get(name))
-    for rival in rivals.keys() - {name}:
-        _group(rival)[dim][_slots(parts[rival], one, dim)[0]] = NOT_A_TIME
-    return True
+        part, entry = _placed(entry, parts, self.store)
+        self._put(entry, part, dim, parts.get(part))
+        for other in rivals.keys() - {part}:
+            _group(place_at(other))[dim][_slots(parts[other], entry, dim)[0]] = NOT_A_TIME
+        return True
+
+    def _add_earlier(self, entry: xr.Dataset, parts: Mapping[str, xr.Dataset]) -> bool:
+        part, entry = _placed(entry, parts, self.store)
+        if part not in parts:  # a group of earlier issues needs a part to lie in
+            to_zarr(entry.isel({require_kind(entry).issued: slice(0)}), part)
+        group = f"{part}/{EARLIER}"
+        is_held = group in parts_of(group) and _slots(_opened(group, entry), entry, ISSUE_TIME)
+        if is_held and not self.overwrite:
+            return False
+        self._put(entry, group, ISSUE_TIME)
+        return True
+
+    def _put(
+        self, entry: xr.Dataset, part: str, label: str, held: xr.Dataset | None = None
+    ) -> None:
+        """Write an entry over the one with the same `label`; or in a free slot, or at the end.
+
+        `held` is the part's content, if it is open already.
+        """
+        if held is None and part not in parts_of(part):
+            to_zarr(entry, part, overwrite=True)  # a job may have been killed as it made this one
+            return
+        held = _opened(part, entry) if held is None else held
+        place, dim = place_at(part), require_kind(entry).issued
+        if held.attrs.get("wfxr_format_version") != FORMAT_VERSION:
+            _migrate(held, place)
+        free = np.flatnonzero(held.indexes[dim].isna()).tolist()
+        slot = [*_slots(held, entry, label), *free, held.sizes[dim]][0]
+
+        group = _group(place)
+        facts = [name for name in FACTS if name in entry.coords and name != dim]
+        arrays = {name: group[name] for name in (dim, *facts, *entry.data_vars)}
+        for array in arrays.values():
+            array.resize((max(slot + 1, held.sizes[dim]), *array.shape[1:]))
+        arrays[dim][slot] = NOT_A_TIME
+        maps, _ = storable(entry)
+        chunks = {
+            StoredArray.open(place.filesystem, f"{place.path}/{k}"): maps[k].data for k in maps
+        }
+        write_arrays(chunks, first_step=slot)
+        self.check_lock()
+        for name in (*facts, dim):
+            arrays[name][slot] = _encoded(entry[name].values, arrays[name].attrs.get("units"))[0]
+        zarr.consolidate_metadata(group.store, zarr_format=2)
 
 
 def _rank(entry: xr.Dataset) -> int:
+    """An entry's place in the order of precedence, in which the lowest comes first."""
     return int(entry["hindcast"][0] + 2 * entry[WHAT_IF][0])
 
 
-def _are_rivals(one: xr.Dataset, held: xr.Dataset) -> bool:
+def _issued(entry: xr.Dataset) -> np.datetime64:
+    return entry[ISSUE_TIME].values[0]
+
+
+def _rivals(entry: xr.Dataset, parts: Mapping[str, xr.Dataset]) -> dict[str, xr.Dataset]:
+    """The entries of the same time that cannot stand beside this one, by their parts."""
+    dim = require_kind(entry).issued
+    same_time = {name: part.isel({dim: _slots(part, entry, dim)}) for name, part in parts.items()}
+    return {name: held for name, held in same_time.items() if held.sizes[dim] and _vie(entry, held)}
+
+
+def _vie(entry: xr.Dataset, held: xr.Dataset) -> bool:
     """An entry for a box stands beside one of its rank that speaks for other ground."""
-    if follows_detections(one) or _rank(one) != _rank(held):
+    if follows_detections(entry) or _rank(entry) != _rank(held):
         return True
-    box = pixels_under(Grid.of(held), grid := Grid.of(one))
-    return bool(box and np.prod((box & grid.box).shape) >= SAME_GROUND * np.prod(box.shape))
+    grid = Grid.of(entry)
+    box = pixels_under(Grid.of(held), grid)
+    return bool(box and np.prod((box & grid.box).shape) >= SAME_GROUND_SHARE * np.prod(box.shape))
 
 
-def _parts_for(one: xr.Dataset, store: Source) -> dict[str, xr.Dataset]:
-    """Those of its region. Any other is opened only to see that this is the right archive."""
+def _parts_for(entry: xr.Dataset, store: Source) -> dict[str, xr.Dataset]:
+    """The parts of an entry's region. Another is opened only to see that the archive is right."""
     if not (regions := parts_of(store)):
-        Draft.beside(store, "").check_target(overwrite=False)
-    own = [name for name, region in regions.items() if region == one.attrs.get("region", WHOLE)]
-    opened = {name: _opened(name, one) for name in own or list(regions)[:1]}
+        check_replaceable(place_at(store), overwrite=False, markers=STORE_MARKERS)
+    own = [name for name, region in regions.items() if region == entry.attrs.get("region", WHOLE)]
+    opened = {name: _opened(name, entry) for name in own or list(regions)[:1]}
     return {name: opened[name] for name in own}
 
 
-def _opened(store: str, one: xr.Dataset) -> xr.Dataset:
-    archive = xr.open_zarr(open_store(*locate(store)), decode_coords="all", consolidated=True)
-    name, kind = public_name(store), require_kind(one)
+def _opened(store: str, entry: xr.Dataset) -> xr.Dataset:
+    """A part with all that its entries record, if it can take this entry."""
+    archive = xr.open_zarr(open_store(place_at(store)), decode_coords="all", consolidated=True)
+    name, kind = public_name(store), require_kind(entry)
     if kind.variable not in archive or kind.issued not in archive.dims:
         raise OutputError(f"{name} is a Zarr store, but not an archive of {kind.name}s.")
     if archive.attrs.get("wfxr_format_version", 1) > FORMAT_VERSION:
         raise OutputError(f"{name} has a format that needs a newer wfxr.")
-    if not one[kind.period].variable.equals(archive[kind.period].variable):
+    if not entry[kind.period].variable.equals(archive[kind.period].variable):
         steps = archive.sizes[kind.period]
         advice = f"Pass --days {steps}." if kind is FORECAST else "Select the same."
         raise OutputError(f"{name} holds {kind.name}s of {steps} step(s). {advice}")
@@ -177,104 +236,55 @@ def _opened(store: str, one: xr.Dataset) -> xr.Dataset:
 
 
 def _placed(
-    one: xr.Dataset, parts: Mapping[str, xr.Dataset], store: Source
+    entry: xr.Dataset, parts: Mapping[str, xr.Dataset], store: Source
 ) -> tuple[str, xr.Dataset]:
     """The smallest part that can hold an entry, or a new one; and the entry on that part's grid.
 
     A grid that follows the detections has no fire beyond it, so it alone can be widened.
     """
-    grid, follows, wider = Grid.of(one), follows_detections(one), {}
+    grid, follows, wider = Grid.of(entry), follows_detections(entry), {}
     for name, part in parts.items():
-        if part.rio.crs == one.rio.crs and grid.over((own := Grid.of(part)).box).matches(own):
+        if part.rio.crs == entry.rio.crs and grid.over((own := Grid.of(part)).box).matches(own):
             if own.box == grid.box and follows == follows_detections(part):
-                return name, one
+                return name, entry
             if follows and follows_detections(part):
                 wider[name] = own.box
     holding = [name for name, box in wider.items() if box | grid.box == box]
     if holding:
-        box = wider[name := min(holding, key=lambda name: np.prod(wider[name].shape))]
+        name = min(holding, key=lambda name: np.prod(wider[name].shape))
+        box = wider[name]
     else:
-        name = new_part(store, one.attrs.get("region", WHOLE))
+        name = new_part(store, entry.attrs.get("region", WHOLE))
         box = reduce(or_, wider.values(), grid.box.pad(ROOM_PIXELS * bool(wider)))
     if box == grid.box:
-        return name, one
+        return name, entry
     rows, cols = grid.box.within(box)
     padding = {"y": (rows.start, box.height - rows.stop), "x": (cols.start, box.width - cols.stop)}
-    one = one.drop_vars(["y", "x"]).chunk(dict.fromkeys(padding, CHUNK))
-    one = grid.over(box).label(one.pad(padding, constant_values=0, keep_attrs=True))
-    return name, one.assign_coords({FOLLOWED: grid.over(box).extent})
+    entry = entry.drop_vars(["y", "x"]).chunk(dict.fromkeys(padding, CHUNK))
+    entry = grid.over(box).label(entry.pad(padding, constant_values=0, keep_attrs=True))
+    return name, entry.assign_coords({FOLLOWED: grid.over(box).extent})
 
 
-def _slots(archive: xr.Dataset, one: xr.Dataset, label: str) -> list[int]:
-    return np.flatnonzero(archive[label].values == one[label].values).tolist()
+def _slots(archive: xr.Dataset, entry: xr.Dataset, label: str) -> list[int]:
+    return np.flatnonzero(archive[label].values == entry[label].values).tolist()
 
 
-def _put(
-    one: xr.Dataset,
-    store: str,
-    label: str,
-    overwrite: bool,
-    check_lock: Callable[[], None],
-    archive: xr.Dataset | None = None,
-) -> bool:
-    """In place of the entry with the same `label`; or else in a free slot, or at the end."""
-    if archive is None and store not in parts_of(store):
-        to_zarr(one, store, overwrite=True)  # a job may have been killed as it made this one
-        return True
-    archive = _opened(store, one) if archive is None else archive
-    if (same := _slots(archive, one, label)) and not overwrite:
-        return False
-    free = np.isnat(archive[require_kind(one).issued].values)
-    _write(one, archive, store, int([*same, *np.flatnonzero(free), len(free)][0]), check_lock)
-    return True
+def _group(place: Place) -> Any:
+    return zarr.open_group(open_store(place), zarr_format=2, mode="r+", use_consolidated=False)
 
 
-def _group(store: Source) -> Any:
-    target = open_store(*locate(store))
-    return zarr.open_group(target, zarr_format=2, mode="r+", use_consolidated=False)
+def _migrate(held: xr.Dataset, place: Place) -> None:
+    """Store what `with_entries` filled in, and the attributes that tell of it.
 
-
-def _write(
-    one: xr.Dataset, archive: xr.Dataset, store: Source, slot: int, check_lock: Callable[[], None]
-) -> None:
-    filesystem, path = locate(store)
-    kind, group = require_kind(one), _group(store)
-    facts = [name for name in FACTS if name in one.coords and name != kind.issued]
-    if archive.attrs.get("wfxr_format_version") != FORMAT_VERSION:
-        _migrate(group, kind, archive, facts)
-    arrays: dict[str, Any] = {name: group[name] for name in (kind.issued, *facts, *one.data_vars)}
-    for array in arrays.values():
-        array.resize((max(slot + 1, archive.sizes[kind.issued]), *array.shape[1:]))
-    arrays[kind.issued][slot] = NOT_A_TIME
-    maps = storable(one)[0].data_vars.items()
-    write_arrays(
-        {StoredArray.open(filesystem, f"{path}/{k}"): v.data for k, v in maps}, first_step=slot
-    )
-    check_lock()
-    for name in (*facts, kind.issued):
-        arrays[name][slot] = _encoded(one[name].values, arrays[name].attrs.get("units"))[0]
-    zarr.consolidate_metadata(group.store, zarr_format=2)
-
-
-def _migrate(group: Any, kind: ResultKind, archive: xr.Dataset, facts: list[str]) -> None:
-    """Store what `with_entries` filled in. A killed migration may have left part of it."""
-    layout = {"compressors": ZLIB, "fill_value": None, "overwrite": True}
-    for name in (name for name in facts if not archive[name].encoding):
-        attrs: dict[str, Any] = {"_ARRAY_DIMENSIONS": [kind.issued]}
-        if name == ISSUE_TIME:
-            attrs["units"] = "seconds since 1970-01-01"
-        values = _encoded(archive[name].values, attrs.get("units"))
-        group.create_array(name, data=values, chunks=(ENTRIES,), attributes=attrs, **layout)
-    maps = group[kind.variable]
-    listed = maps.attrs.get("coordinates", "").split()
-    maps.attrs["coordinates"] = " ".join(dict.fromkeys(listed + facts))
-    if kind is OUTLOOK:
-        attrs = {**maps.attrs, **FIRE_ID_ATTRS, "_ARRAY_DIMENSIONS": list(archive[FIRE_ID].dims)}
-        shape, chunks = archive[FIRE_ID].shape, (1, *maps.chunks[-2:])
-        group.create_array(
-            FIRE_ID, shape=shape, dtype="int64", chunks=chunks, attributes=attrs, **layout
-        )
-    group.attrs.update({"wfxr_format_version": FORMAT_VERSION, "Conventions": "CF-1.10"})
+    Readers see none of it until the metadata are consolidated, so a killed job's is done again.
+    """
+    filled_in = {name for name, variable in held.variables.items() if not variable.encoding}
+    attributes = ".zattrs", f"{require_kind(held).variable}/.zattrs"
+    migrated, encoding = storable(held.assign_attrs(wfxr_format_version=FORMAT_VERSION))
+    for name, content in skeleton(migrated, encoding).items():
+        if name in attributes or name.partition("/")[0] in filled_in:
+            with replacing(place / name) as draft:
+                draft.write(content)
 
 
 def _encoded(values: np.ndarray, units: str | None) -> np.ndarray:

@@ -1,189 +1,151 @@
 """A folder of forecasts or outlooks, which never holds parts of two runs under the names of one.
 
-A run's files are made ready in a hidden folder, with a plan. Then all that they replace is taken
-away, before any of them is put in place; its STAC item, which lists them, comes last. If the job is
-killed on the way, the next one carries out the rest of the plan. If an old file cannot be taken
-away, as when QGIS holds it on Windows, the others are put back.
+Each run is one `Transaction`. Its STAC item, which lists its files, is taken away first and put in
+place last. If a job is killed on the way, the next one finishes the transaction.
 """
 
 from __future__ import annotations
 
+import errno
 import json
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fsspec.implementations.local import LocalFileSystem
-
 from wfxr.cube.results import ResultKind
-from wfxr.errors import OutputError
-from wfxr.io.paths import Source, locate, public_name
-from wfxr.products.zarr_store import Draft
+from wfxr.errors import WfxrError
+from wfxr.io.lock import locked
+from wfxr.io.object_store import place_at
+from wfxr.io.paths import Source
+from wfxr.io.staging import DRAFT, Place, Transaction, check_replaceable
+from wfxr.products.zarr_store import STORE_MARKERS, Draft
 
-Item = dict[str, Any]
+Item = dict[str, Any]  # a STAC item
 
 
 @dataclass(frozen=True)
 class Folder:
-    filesystem: Any
-    path: str
-    label: str
+    place: Place
     stem: str  # `forecast` or `outlook`; the two kinds can share a folder
 
     @classmethod
     def at(cls, target: Source, kind: ResultKind) -> Folder:
-        filesystem, path = locate(target)
-        return cls(filesystem, path.rstrip("/"), public_name(target).rstrip("/"), kind.name)
+        return cls(place_at(target), kind.name)
 
     @property
-    def is_local(self) -> bool:
-        return isinstance(self.filesystem, LocalFileSystem)
+    def store(self) -> Place:
+        return self.place / f"{self.stem}.zarr"
 
     @property
-    def ready(self) -> str:
-        return f"{self.path}/.{self.stem}.ready"
-
-    @property
-    def lock(self) -> str:
-        return f"{self.path}/.{self.stem}.lock"
-
-    @property
-    def store(self) -> str:
-        return f"{self.stem}.zarr"
+    def transaction(self) -> Transaction:
+        return Transaction(self.place, self.place / f".{self.stem}.ready")
 
     def draft(self, key: str) -> Draft:
-        path = f"{self.path}/.{self.store}.{key}.partial"
-        return Draft(
-            self.filesystem, path, f"{self.path}/{self.store}", f"{self.label}/{self.store}"
-        )
-
-    def sizes(self) -> dict[str, int]:
-        self.filesystem.invalidate_cache()
-        with suppress(FileNotFoundError):
-            entries = self.filesystem.ls(self.path, detail=True)
-            return {entry["name"].rpartition("/")[2]: entry["size"] for entry in entries}
-        return {}
+        return Draft(self.place / f".{self.store.name}.{key}{DRAFT}", self.store.label)
 
     def items(self) -> dict[str, Item]:
         """The STAC items of earlier runs, by their files' names, which sort by date."""
-        pattern = re.compile(rf"{self.stem}(_\d{{4}}-\d\d-\d\d)?\.json")
-        paths = [f"{self.path}/{name}" for name in self.sizes() if pattern.fullmatch(name)]
-        items = {}
-        for path in paths:
+        pattern, items = re.compile(rf"{self.stem}(_\d{{4}}-\d\d-\d\d)?\.json"), {}
+        for name in filter(pattern.fullmatch, sorted(self.place.names())):
             with suppress(ValueError, LookupError, TypeError):  # it is not ours
-                if (
-                    "wfxr:model"
-                    in (item := json.loads(self.filesystem.cat_file(path)))["properties"]
-                ):
-                    items[path.rpartition("/")[2]] = item
+                item = json.loads((self.place / name).read())
+                if "wfxr:model" in item["properties"]:
+                    items[name] = item
         return items
 
-    def finished_run(self, key: str) -> tuple[str, Item] | None:
+    def finished_run(self, key: str) -> Item | None:
         """The item of the run with this key, if its store and all its files are still there."""
-        sizes = self.sizes()
-        for name, item in self.items().items():
+        for item in self.items().values():
             assets = item["assets"]
-            if item["properties"].get("wfxr:job") == key and self.store in assets:
-                files = (
-                    sizes.get(file) == assets[file]["wfxr:bytes"]
-                    for file in assets.keys() - {self.store}
-                )
-                if (
-                    all(files)
-                    and self.draft(key).count(f"{self.path}/{self.store}")
-                    == assets[self.store]["wfxr:files"]
-                ):
-                    return name, item
+            is_same = item["properties"].get("wfxr:job") == key and self.store.name in assets
+            if is_same and all(self._is_whole(name, assets[name]) for name in assets):
+                return item
         return None
 
     def of_later_runs(self, item_name: str) -> set[str]:
-        """Files that belong to runs for later days, which an earlier day's run leaves alone."""
+        """The files of runs for later days, which an earlier day's run leaves alone."""
         later = (item for name, item in self.items().items() if name > item_name)
-        return {file for item in later for file in item["assets"]} - {self.store}
+        return {file for item in later for file in item["assets"]} - {self.store.name}
 
     def check_free(self, names: Sequence[str], *, overwrite: bool) -> None:
-        self.draft("").check_target(overwrite=overwrite)
-        for name in () if overwrite else sorted(self.sizes().keys() & names):
-            raise OutputError(f"{self.label}/{name} exists. To replace it, pass --overwrite.")
+        check_replaceable(self.store, overwrite=overwrite, markers=STORE_MARKERS)
+        for name in sorted(self.place.names().intersection(names)):
+            check_replaceable(self.place / name, overwrite=overwrite)
 
-    def publish(self, files: Mapping[str, Path], item_name: str, key: str) -> None:
-        """`files` hold the item too. On a disk they lie in `ready` already."""
-        items = self.items()
-        own = items.pop(item_name, {"assets": {}})["assets"].keys() - self.of_later_runs(item_name)
-        amended = []
-        for name, item in items.items():
-            if replaced := item["assets"].keys() & {self.store, *files}:
-                item["assets"] = {k: v for k, v in item["assets"].items() if k not in replaced}
-                self.filesystem.pipe_file(
-                    f"{self.ready}/{name}", json.dumps(item, indent=2).encode()
-                )
-                amended.append(name)
-        for name, file in () if self.is_local else files.items():
-            self.filesystem.put_file(str(file), f"{self.ready}/{name}")
-        new = sorted(files, key=item_name.__eq__)
-        old = [item_name, *sorted({*own, *files} & self.sizes().keys() - {item_name}), self.store]
-        self._keep_plan({"key": key, "amend": amended, "remove": old, "add": new})
-        self.finish_publishing()
+    @contextmanager
+    def turn(self) -> Iterator[Callable[[], None]]:
+        """Hold the lock, and finish what a killed job was publishing. Yields the lock's check.
 
-    def finish_publishing(self) -> None:
-        """Carry out what is left of a plan, and clear away a run that never got as far as one."""
-        filesystem = self.filesystem
-        filesystem.invalidate_cache()
-        with suppress(FileNotFoundError, json.JSONDecodeError):
-            plan = json.loads(filesystem.cat_file(f"{self.ready}/plan.json"))
-            self._carry_out(plan)
-        if filesystem.exists(self.ready):
-            filesystem.rm(self.ready, recursive=True)
+        A folder that this made is removed if nothing comes of the job.
+        """
+        is_new = self.place.is_local and not self.place.exists()
+        try:
+            with locked(self.place, self.stem, self.place.label) as check_lock:
+                plan = self.transaction.plan()
+                if "key" in plan:  # the format of release 0.4.0
+                    self._commit(plan["key"], plan["remove"], plan["amend"], plan["add"])
+                elif plan:
+                    self.transaction.commit(**plan)
+                self.transaction.discard()
+                yield check_lock
+        finally:
+            if is_new:
+                with suppress(OSError):
+                    Path(self.place.path).rmdir()
 
-    def _carry_out(self, plan: dict[str, Any]) -> None:
-        for name in plan["remove"]:
-            if name in self.sizes():
-                try:
-                    self._take_away(name)
-                except PermissionError:
-                    if not self.is_local:  # nothing can be put back, so the plan must stay
-                        raise
-                    self._give_up(plan["remove"])
-                    raise OutputError(
-                        f"{self.label}/{name} cannot be replaced, so the folder still holds the "
-                        "last run. Close the program that has it open, and run this again."
-                    ) from None
-        for name in plan["amend"]:
-            self._put_in_place(name)
-        self._keep_plan(plan | {"remove": []})
-        if self.filesystem.exists((draft := self.draft(plan["key"])).path):
-            draft.publish()
-        for name in plan["add"]:
-            self._put_in_place(name)
+    @contextmanager
+    def drafting(self, key: str) -> Iterator[None]:
+        """Remove the drafts that killed jobs left for other keys, and clear up after a failure.
 
-    def _give_up(self, names: Sequence[str]) -> None:
-        """Put back what was taken away, with the item last."""
-        for name in reversed(names):
-            if self.filesystem.exists(f"{self.ready}/old-{name}"):
-                self._move(f"{self.ready}/old-{name}", f"{self.path}/{name}")
-        self.filesystem.rm(self.ready, recursive=True)
+        Bad input or a full disk leaves nothing behind. Any other end keeps the draft to resume.
+        """
+        draft = self.draft(key).place
+        for name in self.place.names() - {draft.name}:
+            if name.startswith(f".{self.store.name}.") and name.endswith(DRAFT):
+                (self.place / name).remove()
+        try:
+            yield
+        except Exception as error:
+            if not self.transaction.plan():
+                self.transaction.discard()
+                if isinstance(error, WfxrError) or getattr(error, "errno", None) == errno.ENOSPC:
+                    draft.remove()
+            raise
 
-    def _keep_plan(self, plan: dict[str, Any]) -> None:
-        self.filesystem.pipe_file(f"{self.ready}/plan.next", json.dumps(plan).encode())
-        self._move(f"{self.ready}/plan.next", f"{self.ready}/plan.json")
+    def publish(self, key: str, item: Item) -> None:
+        """Put a run in place of what it replaces. Its files lie in the staging folder.
 
-    def _take_away(self, name: str) -> None:
-        if self.is_local:
-            self._move(f"{self.path}/{name}", f"{self.ready}/old-{name}")
-        elif name == self.store:
-            self.draft("").withdraw()
-        else:
-            self.filesystem.rm_file(f"{self.path}/{name}")
+        The items of other runs lose their links to what is replaced.
+        """
+        name, others = file_of(item), self.items()
+        replaced = others.pop(name, item)["assets"].keys() - self.of_later_runs(name)
+        amended = {}
+        for file, other in others.items():
+            kept = {k: asset for k, asset in other["assets"].items() if k not in item["assets"]}
+            if kept != other["assets"]:
+                amended[file] = other | {"assets": kept}
+        for file, content in (amended | {name: item}).items():
+            (self.transaction.staging / file).write(json.dumps(content, indent=2).encode())
+        files = [file for file in item["assets"] if file != self.store.name]
+        remove = [name, *sorted({*replaced, *files} - {self.store.name}), self.store.name]
+        self._commit(key, remove, list(amended), [*files, name])
 
-    def _put_in_place(self, name: str) -> None:
-        if self.filesystem.exists(f"{self.ready}/{name}"):
-            self._move(f"{self.ready}/{name}", f"{self.path}/{name}")
+    def _commit(self, key: str, remove: list[str], amended: list[str], files: list[str]) -> None:
+        staging = self.transaction.staging.name
+        add = {name: f"{staging}/{name}" for name in amended}
+        add[self.store.name] = self.draft(key).place.name
+        self.transaction.commit(remove, add | {name: f"{staging}/{name}" for name in files})
 
-    def _move(self, source: str, target: str) -> None:
-        if self.is_local:
-            Path(source).replace(target)
-        else:
-            self.filesystem.mv(source, target)
+    def _is_whole(self, name: str, asset: dict[str, Any]) -> bool:
+        """Whether a store still has its number of files, or a file its size."""
+        place = self.place / name
+        if place == self.store:
+            return Draft(place, place.label).count() == asset["wfxr:files"]
+        return place.exists() and place.filesystem.size(place.path) == asset["wfxr:bytes"]
+
+
+def file_of(item: Item) -> str:
+    return f"{item['id']}.json"

@@ -1,6 +1,5 @@
 """A STAC item that describes a forecast or an outlook, and its files."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -38,13 +37,13 @@ PROVENANCE = (
 )
 
 
-def write_item(
-    regions: Sequence[xr.Dataset],
-    path: Path,
-    assets: Mapping[str, dict[str, Any]],
-    facts: Mapping[str, Any],
-) -> None:
-    """`assets` holds each file's name and further fields, and `facts` further properties."""
+def item_of(
+    regions: Sequence[xr.Dataset], name: str, assets: Mapping[str, dict], facts: dict[str, Any]
+) -> dict[str, Any]:
+    """The item for the file `name`.
+
+    `assets` holds each file's name and further fields, and `facts` further properties.
+    """
     result, grids = regions[0], [Grid.of(region) for region in regions]
     footprint = shapely.union_all([outline(grid.lonlat_bounds) for grid in grids])
     start, end = (pd.Timestamp(result.attrs[key]) for key in ("valid_from", "valid_until"))
@@ -61,7 +60,7 @@ def write_item(
         if key in result.attrs
     }
     item = pystac.Item(
-        path.stem,
+        Path(name).stem,
         shapely.geometry.mapping(shapely.orient_polygons(footprint)),
         list(footprint.bounds if grids[1:] else grids[0].lonlat_bounds),
         start,
@@ -77,7 +76,7 @@ def write_item(
             shape=list(grids[0].shape),
             transform=list(grids[0].transform)[:6],
         )
-    for name, fields in assets.items():
-        media_type, role = ASSETS[Path(name).suffix]
-        item.add_asset(name, pystac.Asset(f"./{name}", None, None, media_type, [role], fields))
-    path.write_text(json.dumps(item.to_dict(include_self_link=False), indent=2))
+    for file, fields in assets.items():
+        media_type, role = ASSETS[Path(file).suffix]
+        item.add_asset(file, pystac.Asset(f"./{file}", None, None, media_type, [role], fields))
+    return item.to_dict(include_self_link=False)

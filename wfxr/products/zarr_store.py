@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import re
-import uuid
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import dask
@@ -13,14 +10,14 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 import zarr
-from fsspec.implementations.local import LocalFileSystem
 
 from wfxr.cube.results import FORECAST, ISSUE_TIME, OUTLOOK, kind_of
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK, Grid, north_up, refresh_transform
 from wfxr.errors import OutputError
-from wfxr.io.paths import Source, locate, make_folder, public_name, writing
-from wfxr.io.staging import ZARR_MARKERS
+from wfxr.io.object_store import place_at
+from wfxr.io.paths import Source, writing
+from wfxr.io.staging import DRAFT, HELD, ZARR_MARKERS, Place, check_replaceable, replacing
 from wfxr.products.chunks import ChunkWriter, StoredArray, write_arrays
 from wfxr.scan import Product, scan
 from wfxr.scheduling import Progress
@@ -28,23 +25,18 @@ from wfxr.sources.stores import ZLIB
 
 FORMAT_VERSION, OUTLOOK_VERSION = 1, 2  # an outlook of version 1 is one of detections
 ROOT_FILES = (".zgroup", ".zmetadata")  # a store without these does not open
-DRAFT = r"/\.[^/]+\.partial$"
-HELD = ".held"
-ENTRIES = 1024  # of an archive, whose times and facts share a chunk: a season opens in one read
+STORE_MARKERS = (*ZARR_MARKERS, ".zattrs", ".zarray")  # also of one that is being refilled
+ENTRIES_PER_CHUNK = 1024  # of an archive's times and facts, so that a season opens in one read
 BOUNDS = "time_bounds"
 TIME_ENCODINGS = {"M": {"units": "days since 1970-01-01"}, "m": {"units": "days"}}
 
 
 def to_zarr(ds: xr.Dataset, store: Source, *, overwrite: bool = False) -> None:
     with writing(store):
-        draft = Draft.beside(store, uuid.uuid4().hex[:12])
-        draft.check_target(overwrite=overwrite)
-        try:
-            draft.write(ds)
-        except BaseException:
-            draft.discard()
-            raise
-        draft.publish()  # if this fails, the draft may be the only copy
+        target = place_at(store)
+        check_replaceable(target, overwrite=overwrite, markers=STORE_MARKERS)
+        with replacing(target) as draft:
+            Draft(draft, target.label).write(ds)
 
 
 @dataclass(frozen=True)
@@ -53,47 +45,18 @@ class Draft:
     that it holds from an earlier try with the same key are not computed again.
     """
 
-    filesystem: Any
-    path: str
-    target: str
-    label: str
+    place: Place
+    label: str  # of the store that it will be
     held: str = HELD  # ends the names of the files without which it does not open
-
-    @classmethod
-    def beside(cls, store: Source, key: str) -> Draft:
-        filesystem, target = locate(store)
-        folder, _, name = target.rstrip("/").rpartition("/")
-        return cls(
-            filesystem, f"{folder}/.{name}.{key}.partial", f"{folder}/{name}", public_name(store)
-        )
-
-    @property
-    def is_local(self) -> bool:
-        return isinstance(self.filesystem, LocalFileSystem)
-
-    def check_target(self, *, overwrite: bool) -> None:
-        filesystem = self.filesystem
-        if not filesystem.exists(self.target):
-            return
-        markers = [*ZARR_MARKERS, ".zattrs", ".zarray"]
-        found = {name for name in markers if filesystem.exists(f"{self.target}/{name}")}
-        others = [path for path in filesystem.ls(self.target, False) if not re.search(DRAFT, path)]
-        if not found and others:
-            raise OutputError(f"{self.label} is not a Zarr store, so it will not be replaced.")
-        if found and not overwrite:
-            raise OutputError(
-                f"{self.label} exists. To replace it, pass --overwrite (overwrite=True)."
-            )
 
     def group(self, name: str) -> Draft:
         """A store within this one, which is published with it."""
-        return replace(self, path=f"{self.path}/{name}", held="")
+        return replace(self, place=self.place / name, held="")
 
     def write(self, ds: xr.Dataset) -> None:
         ds, encoding = storable(ds)
-        files = write_arrays(
-            {array: ds[name].data for name, array in self._begin(ds, encoding).items()}
-        )
+        arrays = self._begin(ds, encoding)
+        files = write_arrays({array: ds[name].data for name, array in arrays.items()})
         self._check_whole(self.files() >= set(files))
 
     def fill(self, result: xr.Dataset, products: list[Product], progress: Progress | None) -> None:
@@ -123,7 +86,7 @@ class Draft:
 
     def stored(self, result: xr.Dataset) -> xr.Dataset:
         """The result as the draft holds it."""
-        store, lazy = open_store(self.filesystem, self.path), {}
+        store, lazy = open_store(self.place), {}
         for name in result.data_vars:
             array = zarr.open_array(store, path=str(name), zarr_format=2, mode="r")
             lazy[name] = da.from_array(array, array.chunks, name=False, inline_array=True)
@@ -131,27 +94,17 @@ class Draft:
 
     def _begin(self, ds: xr.Dataset, encoding: dict) -> dict[str, StoredArray]:
         """Write all but the chunks of the maps, and give the arrays that wait for those."""
-        filesystem = self.filesystem
-        if not filesystem.exists(f"{self.path}/.zmetadata{self.held}"):
-            skeleton: dict[str, Any] = {}
-            store = zarr.storage.MemoryStore(skeleton)
-            ds.to_zarr(store, compute=False, zarr_format=2, consolidated=True, encoding=encoding)
-            for key in sorted(skeleton, key=lambda key: key == ".zmetadata"):
-                make_folder(filesystem, f"{self.path}/{key}".rpartition("/")[0])
-                held = self.held if key in ROOT_FILES else ""
-                filesystem.pipe_file(f"{self.path}/{key}{held}", skeleton[key].to_bytes())
+        for name, content in skeleton(ds, encoding).items():
+            (self.place / (name + self.held if name in ROOT_FILES else name)).write(content)
         maps = [str(name) for name, variable in ds.variables.items() if variable.chunks]
-        return {name: StoredArray.open(filesystem, f"{self.path}/{name}") for name in maps}
+        return {k: StoredArray.open(self.place.filesystem, f"{self.place.path}/{k}") for k in maps}
 
     def files(self) -> set[str]:
-        self.filesystem.invalidate_cache()
-        return set(self.filesystem.find(self.path))
+        return self.place.files()
 
-    def count(self, path: str | None = None) -> int:
-        """Of its chunks and metadata, or of those of the store at `path`."""
-        return sum(
-            not file.endswith(".partial") for file in self.filesystem.find(path or self.path)
-        )
+    def count(self) -> int:
+        """The number of its files of chunks and metadata."""
+        return sum(not file.endswith(DRAFT) for file in self.files())
 
     def _check_whole(self, is_whole: bool) -> None:
         if not is_whole:
@@ -159,68 +112,19 @@ class Draft:
                 f"{self.label}: another job removed part of the draft. Run this again."
             )
 
-    def publish(self) -> None:
-        filesystem = self.filesystem
-        if self.is_local:
-            draft, target, old = (
-                Path(self.path),
-                Path(self.target),
-                Path(f"{self.path}.old.partial"),
-            )
-            for held in draft.glob(f".*{HELD}"):
-                held.rename(held.with_suffix(""))
-            if target.exists():
-                target.rename(old)
-            draft.rename(target)
-            if old.exists():
-                filesystem.rm(str(old), recursive=True)
-            return
-        # An object store cannot rename. The target is closed, refilled, and opened again.
-        if filesystem.exists(f"{self.path}/.zmetadata{HELD}"):  # else it has been already
-            self.withdraw()
-            self._copy_to_target()
-        self.discard()
 
-    def withdraw(self) -> None:
-        """Empty the target on an object store. Its attributes stay, to mark it as a store."""
-        filesystem = self.filesystem
-        for name in (".zmetadata", *ZARR_MARKERS):
-            if filesystem.exists(f"{self.target}/{name}"):
-                filesystem.rm_file(f"{self.target}/{name}")
-        if old := [p for p in filesystem.find(self.target) if p != f"{self.target}/.zattrs"]:
-            filesystem.rm(old)
-
-    def _copy_to_target(self) -> None:
-        filesystem = self.filesystem
-        new = [path for path in filesystem.find(self.path) if not path.endswith(HELD)]
-        filesystem.copy(new, [self.target + path.removeprefix(self.path) for path in new])
-        for name in ROOT_FILES:
-            filesystem.copy(f"{self.path}/{name}{HELD}", f"{self.target}/{name}")
-        filesystem.rm_file(f"{self.path}/.zmetadata{HELD}")
-
-    def discard(self) -> None:
-        self.filesystem.invalidate_cache()
-        if self.filesystem.exists(self.path):
-            self.filesystem.rm(self.path, recursive=True)
-
-    def discard_others(self) -> None:
-        """Remove the drafts that killed jobs left for other inputs or another model."""
-        folder, _, name = self.target.rpartition("/")
-        for path in (
-            self.filesystem.ls(folder, detail=False) if self.filesystem.exists(folder) else ()
-        ):
-            if (
-                path.startswith(f"{folder}/.{name}.")
-                and path.endswith(".partial")
-                and path != self.path
-            ):
-                self.filesystem.rm(path, recursive=True)
+def open_store(place: Place) -> Any:
+    if place.is_local:
+        return zarr.storage.LocalStore(place.path)  # writes each chunk whole or not at all
+    return zarr.storage.FsspecStore.from_mapper(place.filesystem.get_mapper(place.path))
 
 
-def open_store(filesystem: Any, path: str) -> Any:
-    if isinstance(filesystem, LocalFileSystem):
-        return zarr.storage.LocalStore(path)  # writes each chunk whole or not at all
-    return zarr.storage.FsspecStore.from_mapper(filesystem.get_mapper(path))
+def skeleton(ds: xr.Dataset, encoding: dict) -> dict[str, bytes]:
+    """The files of a storable dataset's store, but for the chunks of its maps."""
+    files: dict[str, Any] = {}
+    store = zarr.storage.MemoryStore(files)
+    ds.to_zarr(store, compute=False, zarr_format=2, consolidated=True, encoding=encoding)
+    return {name: content.to_bytes() for name, content in files.items()}
 
 
 def storable(ds: xr.Dataset) -> tuple[xr.Dataset, dict[Any, dict[str, Any]]]:
@@ -241,7 +145,7 @@ def storable(ds: xr.Dataset) -> tuple[xr.Dataset, dict[Any, dict[str, Any]]]:
         if name == ISSUE_TIME:  # an archive takes further ones, at any time of day
             encoding[name]["units"] = "seconds since 1970-01-01"
         if variable.dims in ((ISSUE_TIME,), (FORECAST.issued,)):
-            encoding[name]["chunks"] = (ENTRIES,)
+            encoding[name]["chunks"] = (ENTRIES_PER_CHUNK,)
         if name in ("y", "x"):
             encoding[name]["_FillValue"] = None
     version = OUTLOOK_VERSION if kind_of(ds) is OUTLOOK else FORMAT_VERSION

@@ -17,10 +17,10 @@ from wfxr.io.paths import Source, public_name, writing
 from wfxr.products.folder import Folder
 from wfxr.scheduling import Progress
 from wfxr.workflows.job import Data, Job, Outcome, as_inputs, staleness
+from wfxr.workflows.run import Run
 
 if TYPE_CHECKING:
     from wfxr.models.files import ModelLike
-    from wfxr.workflows.run import Run
 
 
 def run_forecast(
@@ -68,7 +68,7 @@ def run_forecast(
     if since and not archive:
         raise InputError("--since hindcasts into an archive, so it needs --archive.")
     data = as_inputs(data, bbox=bbox)
-    job = Job.of(Folder.at(out, FORECAST), data, archive)
+    job = Job(Folder.at(out, FORECAST), data, archive, overwrite)
     cube = standardise(data if isinstance(data, xr.Dataset) else data.open())
     Grid.of(cube).require_crs()
     key = job.key(model, cube, days, members, html, since, archive and public_name(archive))
@@ -78,13 +78,15 @@ def run_forecast(
         from wfxr.models.files import load_model
         from wfxr.workflows.forecast_files import ForecastRun, hindcasts
 
-        loaded, lazy = (
-            load_model(model).on(device),
-            cube if cube.active_fire.chunks else cube.chunk(),
-        )
+        if html:
+            import wfxr.plot.web  # noqa: F401  (a missing extra should stop the job now)
+        loaded = load_model(model).on(device)
+        lazy = cube if cube.active_fire.chunks else cube.chunk()
         result = forecast(lazy, loaded, days=days, members=members)
         earlier = hindcasts(lazy, loaded, since, days) if since else None
-        return ForecastRun(job, key, {"": result}, overwrite, progress, lazy, loaded, earlier, html)
+        return ForecastRun(
+            job.folder, key, {"": result}, progress, lazy, loaded, html, hindcasts=earlier
+        )
 
     dated = job.inputs and job.inputs.date
     with writing(out):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -28,7 +28,6 @@ from wfxr.models.model import Model
 from wfxr.plot.canvas import save
 from wfxr.plot.maps import plot_days
 from wfxr.products import qgis
-from wfxr.products.archive import Archived, to_archive
 from wfxr.products.cog import Cog, bands_of, tags_of
 from wfxr.products.contours import LEVELS, outliner, write_contours
 from wfxr.scan import Collected, Maps
@@ -43,7 +42,6 @@ log = logging.getLogger(__name__)
 class ForecastRun(Run):
     cube: xr.Dataset
     model: Model
-    earlier: xr.Dataset | None  # hindcasts for the archive
     html: bool
 
     @property
@@ -54,7 +52,7 @@ class ForecastRun(Run):
     def rasters(self) -> dict[int, str]:
         """The days that get a COG, and its stem. A later run's COG of the same day stays."""
         stems = enumerate(f"forecast_{day:%Y-%m-%d}" for day in self.first.indexes["time"])
-        taken = self.job.folder.of_later_runs(f"{self.stem}.json")
+        taken = self.folder.of_later_runs(f"{self.stem}.json")
         return {step: stem for step, stem in stems if f"{stem}.tif" not in taken}
 
     @property
@@ -62,11 +60,6 @@ class ForecastRun(Run):
         names = [stem + suffix for stem in self.rasters.values() for suffix in (".tif", ".qml")]
         suffixes = (".gpkg", ".csv", ".png", ".html") if self.html else (".gpkg", ".csv", ".png")
         return [*names, *(self.stem + suffix for suffix in suffixes), f"{self.stem}.json"]
-
-    def check(self, *, is_repeat: bool) -> None:
-        if self.html:
-            import wfxr.plot.web  # noqa: F401  (a missing extra should stop the job now)
-        super().check(is_repeat=is_repeat)
 
     def make(self, files: Mapping[str, Path]) -> Report:
         result, grid = self.first, Grid.of(self.first)
@@ -97,13 +90,6 @@ class ForecastRun(Run):
         if left:
             result = with_notes(result, f"A later run's COG stays for {', '.join(left)}.")
         return Report(summary.of_forecast(result, days), notes_of(result))
-
-    def archive(self, done: Sequence[Archived] = ()) -> list[str]:
-        if self.earlier is not None and (store := self.job.archive):
-            done = [
-                to_archive(self.earlier, store, overwrite=self.overwrite, progress=self.progress)
-            ]
-        return super().archive(done)
 
     def _cog(self, step: int, path: Path) -> Cog:
         one = self.first.isel(time=[step])

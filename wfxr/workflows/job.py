@@ -2,38 +2,37 @@
 
 from __future__ import annotations
 
-import errno
 import hashlib
 import json
 import logging
 import os
-import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import dask
 import pandas as pd
 import xarray as xr
 from dask.base import tokenize
 
-from wfxr.cube.clock import now
+from wfxr.cube.clock import list_days, now
 from wfxr.cube.schema import standardise, with_box
 from wfxr.cube.space.projection import Bounds
 from wfxr.errors import InputError, OutputError, WfxrError
-from wfxr.io.lock import locked
-from wfxr.io.paths import Source, make_folder, scrub, writing
-from wfxr.products.folder import Folder, Item
+from wfxr.io.paths import Source, scrub, writing
+from wfxr.products.archive import to_archive
+from wfxr.products.folder import Folder, Item, file_of
 from wfxr.products.parts import parts_of
 from wfxr.sources.inputs import Inputs
 from wfxr.sources.outlook_cubes import STALE
 from wfxr.version import __version__
+from wfxr.workflows.run import Run
 
 if TYPE_CHECKING:
     from wfxr.models.files import ModelLike
-    from wfxr.workflows.run import Run
 
 Data = Source | Sequence[Source] | xr.Dataset | Inputs
 BUNDLED = Path(__file__).parents[1] / "models/weights"
@@ -50,53 +49,67 @@ class Outcome:
     stale: bool  # whether the data are too old to say what is burning
 
 
-@dataclass(frozen=True)
 class Job:
-    folder: Folder
-    inputs: Inputs | None  # None for a cube that was open already
-    state: str | None  # of those files, before they were opened
-    archive: Source | None
+    """A job's inputs and outputs, and the steps by which it publishes a `Run`."""
 
-    @classmethod
-    def of(cls, folder: Folder, data: Inputs | xr.Dataset, archive: Source | None) -> Job:
-        inputs = data if isinstance(data, Inputs) else None
-        return cls(folder, inputs, inputs.stamp() if inputs else None, archive)
+    def __init__(
+        self, folder: Folder, data: Inputs | xr.Dataset, archive: Source | None, overwrite: bool
+    ) -> None:
+        """Make the job before its files are opened, so that it knows if they change."""
+        self.folder, self.archive, self.overwrite = folder, archive, overwrite
+        self.inputs = data if isinstance(data, Inputs) else None  # None for a cube that is open
+        self.state = self.inputs.stamp() if self.inputs else None
 
     def key(self, model: ModelLike | Sequence[ModelLike] | None, *facts: object) -> str:
-        """The same for two runs only if they give the same products."""
+        """A name that is the same for two runs only if they give the same products."""
         return tokenize(self.state or uuid.uuid4().hex, _stamp(model), facts, __version__)[:16]
 
     def run(self, key: str, prepare: Callable[[], Run], stale: Sequence[str]) -> Outcome:
-        """`prepare` is not called if this run is published, and has not since grown stale."""
-        folder, notes = self.folder, list(stale)
-        with _turn_at(folder) as check_lock:
-            folder.finish_publishing()
-            found = folder.finished_run(key)
-            has_aged = found and stale and not found[1]["properties"].get("wfxr:stale")
-            if found and self._is_archived(found[1]) and not has_aged:
-                return _outcome(*found, notes, unchanged=True)
-            (run := prepare()).check(is_repeat=bool(found))
-            with _workplace(folder, key) as scratch:
-                files = run.write(scratch, stale=bool(stale))
-                for path in files.values():  # some disks report that they are full only now
-                    with path.open("rb+") as file:
-                        os.fsync(file.fileno())
+        """Publish the run that `prepare` makes, unless it is there and has not since grown stale.
+
+        `stale` holds the note that the data are too old, if they are.
+        """
+        with self.folder.turn() as check_lock:
+            found = self.folder.finished_run(key)
+            has_aged = found and stale and not found["properties"].get("wfxr:stale")
+            if found and self._is_archived(found) and not has_aged:
+                return _outcome(found, stale, unchanged=True)
+            run = prepare()
+            # A run may always replace its own products.
+            self.folder.check_free(run.names, overwrite=self.overwrite or bool(found))
+            with self.folder.drafting(key):
+                item = run.write(stale=bool(stale))
                 if self.inputs and self.inputs.stamp() != self.state:
                     raise InputError("The input changed while the job ran. Run it again.")
-                item, fault = json.loads(files[name := run.names[-1]].read_text()), None
                 try:
-                    notes += run.archive()
+                    notes, fault = self._add_to_archive(run), None
                 except Exception as error:  # nothing that is wrong there may cost the products
-                    fault, item["properties"][ARCHIVED] = error, False
-                    files[name].write_text(json.dumps(item, indent=2))
+                    notes, fault = [], error
+                    item["properties"][ARCHIVED] = False
                 check_lock()
-                folder.publish(files, name, key)
-            log.info("Published to %s.", folder.label)
+                self.folder.publish(key, item)
+        log.info("Published to %s.", self.folder.place.label)
         if fault:
             kind = type(fault) if isinstance(fault, WfxrError) else OutputError
-            text = f"All is published to {folder.label}, but it is NOT ARCHIVED: {fault}"
+            text = f"All is published to {self.folder.place.label}, but it is NOT ARCHIVED: {fault}"
             raise kind(scrub(text, self.archive or ""))
-        return _outcome(name, item, notes, unchanged=False)
+        return _outcome(item, [*stale, *notes], unchanged=False)
+
+    def _add_to_archive(self, run: Run) -> list[str]:
+        """Add a run's hindcasts and its drafts to the archive, if there is one. Returns notes."""
+        if not self.archive:
+            return []
+        add = partial(to_archive, store=self.archive, overwrite=self.overwrite)
+        done = [] if run.hindcasts is None else [add(run.hindcasts, progress=run.progress)]
+        with dask.config.set(scheduler="threads"):  # a cluster may not see the draft
+            done += [add(run.draft(name).stored(result)) for name, result in run.results.items()]
+        added = pd.DatetimeIndex([time for one in done for time in one.added])
+        kept = pd.DatetimeIndex([time for one in done for time in one.kept])
+        notes = {
+            f"Archived: the {self.folder.stem}s from": added.normalize().unique(),
+            "Already in the archive, and kept:": kept.normalize().unique(),
+        }
+        return [f"{text} {list_days(days)}." for text, days in notes.items() if len(days)]
 
     def _is_archived(self, item: Item) -> bool:
         if not self.archive:
@@ -129,15 +142,15 @@ def holds_only_simulation(out: Path) -> bool:
     return bool(found) and all("simulated" in attrs for attrs in found)
 
 
-def _outcome(name: str, item: Item, notes: list[str], *, unchanged: bool) -> Outcome:
+def _outcome(item: Item, notes: Sequence[str], *, unchanged: bool) -> Outcome:
     facts = item["properties"]
     notes = list(dict.fromkeys([*facts.get("wfxr:notes", "").splitlines(), *notes]))
-    files = [*item["assets"], name]
+    files = [*item["assets"], file_of(item)]
     return Outcome(facts["wfxr:summary"], notes, files, unchanged, facts.get("wfxr:stale", False))
 
 
 def _stamp(model: ModelLike | Sequence[ModelLike] | None) -> object:
-    """Tells one model from another without importing torch."""
+    """What tells one model from another, found without importing torch."""
     if isinstance(model, list | tuple):
         return [_stamp(one) for one in model]
     if model is not None and not isinstance(model, str | os.PathLike):
@@ -145,37 +158,3 @@ def _stamp(model: ModelLike | Sequence[ModelLike] | None) -> object:
     bundled = BUNDLED / f"{model or 'default'}.safetensors"
     files = (path for path in (bundled, Path(model or bundled)) if path.is_file())
     return model, [hashlib.sha256(path.read_bytes()).hexdigest() for path in files]
-
-
-@contextmanager
-def _turn_at(folder: Folder) -> Iterator[Callable[[], None]]:
-    """Hold the folder's lock. A folder that this made is removed if nothing comes of the job."""
-    new = folder.is_local and not Path(folder.path).exists()
-    make_folder(folder.filesystem, folder.path)
-    try:
-        with locked(folder.filesystem, folder.lock, folder.label) as check:
-            yield check
-    finally:
-        if new:
-            with suppress(OSError):
-                Path(folder.path).rmdir()
-
-
-@contextmanager
-def _workplace(folder: Folder, key: str) -> Iterator[Path]:
-    """Bad input or a full disk leaves nothing behind. Any other end keeps the draft to resume."""
-    draft = folder.draft(key)
-    draft.discard_others()
-    try:
-        make_folder(folder.filesystem, folder.ready)
-        if folder.is_local:
-            yield Path(folder.ready)
-        else:
-            with tempfile.TemporaryDirectory() as scratch:
-                yield Path(scratch)
-    except Exception as error:
-        if not folder.filesystem.exists(f"{folder.ready}/plan.json"):
-            folder.finish_publishing()
-            if isinstance(error, WfxrError) or getattr(error, "errno", None) == errno.ENOSPC:
-                draft.discard()
-        raise

@@ -85,7 +85,7 @@ def run_outlook(
 
     places = None if assets is None else read_assets(assets)
     data = as_inputs(data, bbox=bbox)
-    job = Job.of(Folder.at(out, OUTLOOK), data, archive)
+    job = Job(Folder.at(out, OUTLOOK), data, archive, overwrite)
     date_format = job.inputs.date_format if job.inputs else None
     environment = EnvironmentSources(
         weather,
@@ -129,7 +129,7 @@ def run_outlook(
             results[name] = result.assign_attrs(region=name) if len(cubes) > 1 else result
         end = min(pd.Timestamp(first.attrs.get(LAST_ROW, issued)), issued)
         age = DataState(present, end, bool(stale), bool(first.attrs.get(COVERED, True)))
-        shared = job, key, results, overwrite, progress
+        shared = job.folder, key, results, progress
         return OutlookRun(*shared, lazy, fires, places, age, stale, earlier)
 
     with writing(out):
