@@ -1,13 +1,14 @@
 """The analyst's commands."""
 
 import json
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from wfxr_cli.options import (
     BBox,
@@ -19,16 +20,19 @@ from wfxr_cli.options import (
     Overwrite,
     Plugins,
     Terrain,
-    import_plugins,
+    call,
     progress_bar,
 )
 
-LostDays = Annotated[list[str] | None, Option(help="A day that was not seen. Repeatable.")]
+LostDays = Annotated[
+    list[str] | None, Option("--lost-day", help="A day that was not seen. Repeatable.")
+]
 FireMasks = Annotated[
-    list[str] | None, Option(help="A VNP14A1 or MOD14A1 FireMask raster. Repeatable.")
+    list[str] | None,
+    Option("--fire-mask", help="A VNP14A1 or MOD14A1 FireMask raster. Repeatable."),
 ]
 Masks = Annotated[
-    list[str] | None, Option(help="A raster or polygons of what was unseen. Repeatable.")
+    list[str] | None, Option("--mask", help="A raster or polygons of what was unseen. Repeatable.")
 ]
 Out = Annotated[str, Option(help="Folder, or object-store URL, for the products.")]
 Crs = Annotated[str | None, Option(help="A projected CRS for FIRMS detections.")]
@@ -53,6 +57,7 @@ def demo(
 
 
 def outlook(
+    context: Context,
     out: Out,
     inputs: Annotated[
         list[str] | None,
@@ -90,10 +95,10 @@ def outlook(
     archive: Annotated[str | None, Option(help="A Zarr store to add the outlook to.")] = None,
     crs: Crs = None,
     model: Annotated[str | None, Option(help="A model file or name.")] = None,
-    mask: Masks = None,
-    fire_mask: FireMasks = None,
-    lost_day: LostDays = None,
-    covariate: Covariates = None,
+    masks: Masks = None,
+    fire_masks: FireMasks = None,
+    lost_days: LostDays = None,
+    covariates: Covariates = None,
     terrain: Terrain = None,
     date_format: DateFormat = None,
     scheduler: Scheduler = None,
@@ -103,45 +108,13 @@ def outlook(
     as_json: Json = False,
 ) -> None:
     """The morning briefing: which fires will grow within 72 hours, and what lies in reach."""
-    from wfxr.scheduling import cluster
-    from wfxr.sources.inputs import Inputs
     from wfxr.workflows.outlook import run_outlook
 
-    given = Inputs(
-        inputs or (),
-        bbox=bbox,
-        crs=crs,
-        date_format=date_format,
-        masks=mask or (),
-        fire_masks=fire_mask or (),
-        lost_days=lost_day or (),
-        covariates=covariate or (),
-        terrain=terrain,
-    )
-    import_plugins(plugin)
-    with cluster(scheduler) if scheduler else nullcontext(), progress_bar("Outlook") as progress:
-        outcome = run_outlook(
-            given,
-            out,
-            live=live,
-            as_of=as_of,
-            weather=weather,
-            wind=wind,
-            ground=ground,
-            geostationary=geostationary,
-            perimeters=perimeters,
-            barriers=barriers,
-            assets=assets,
-            model=model,
-            archive=archive,
-            device=device,
-            overwrite=overwrite,
-            progress=progress,
-        )
-    _show(outcome, out, as_json)
+    _show(_run_job(run_outlook, context, "Outlook"), out, as_json)
 
 
 def forecast(
+    context: Context,
     inputs: Annotated[
         list[str], Argument(help="FIRMS files or URLs, a WSTS fire, or a Zarr cube.")
     ],
@@ -154,10 +127,10 @@ def forecast(
     ] = None,
     days: Annotated[int, Option(min=1, help="Days ahead, up to 3.")] = 1,
     members: Annotated[int | None, Option(min=1, help="Forecast so many drawn histories.")] = None,
-    mask: Masks = None,
-    fire_mask: FireMasks = None,
-    lost_day: LostDays = None,
-    covariate: Covariates = None,
+    masks: Masks = None,
+    fire_masks: FireMasks = None,
+    lost_days: LostDays = None,
+    covariates: Covariates = None,
     terrain: Terrain = None,
     reflectance: Annotated[bool, Option(help="Find cloud in WSTS's reflectance bands.")] = True,
     date_format: DateFormat = None,
@@ -173,45 +146,13 @@ def forecast(
     as_json: Json = False,
 ) -> None:
     """Forecast tomorrow's fire, as Zarr, COG, contours and a picture."""
-    from wfxr.scheduling import cluster
-    from wfxr.sources.inputs import Inputs
     from wfxr.workflows.forecast import run_forecast
 
-    given = Inputs(
-        inputs,
-        date,
-        bbox,
-        crs,
-        date_format,
-        mask or (),
-        fire_mask or (),
-        lost_day or (),
-        reflectance,
-        covariate or (),
-        terrain,
-    )
-    import_plugins(plugin)
-    with (
-        cluster(scheduler) if scheduler else nullcontext(),
-        progress_bar("Forecasting") as progress,
-    ):
-        outcome = run_forecast(
-            given,
-            out,
-            model=model,
-            days=days,
-            members=members,
-            archive=archive,
-            device=device,
-            since=since,
-            html=html,
-            overwrite=overwrite,
-            progress=progress,
-        )
-    _show(outcome, out, as_json)
+    _show(_run_job(run_forecast, context, "Forecasting"), out, as_json)
 
 
 def info(
+    context: Context,
     inputs: Annotated[list[str], Argument(help="Any file, folder or store that wfxr reads.")],
     date: LastDay = None,
     bbox: BBox = None,
@@ -223,11 +164,11 @@ def info(
     from wfxr.sources.inputs import Inputs
     from wfxr.workflows.describe import describe
 
-    import_plugins(plugin)
-    typer.echo("\n".join(describe(Inputs(inputs, date, bbox, None, date_format), model or ())))
+    typer.echo("\n".join(describe(call(Inputs, context, sources=inputs), model or ())))
 
 
 def verify(
+    context: Context,
     forecast: Annotated[
         str, Argument(help="A forecast's or outlook's folder, Zarr store or COG; or an archive.")
     ],
@@ -239,9 +180,9 @@ def verify(
         Option(help="Up to when the FIRMS files are complete. By default, their last row."),
     ] = None,
     picture: Annotated[Path | None, Option(help="A PNG of the forecast and what burned.")] = None,
-    mask: Masks = None,
-    fire_mask: FireMasks = None,
-    lost_day: LostDays = None,
+    masks: Masks = None,
+    fire_masks: FireMasks = None,
+    lost_days: LostDays = None,
     allow_incomplete: Annotated[
         bool, Option("--allow-incomplete", help="Also score days that look incomplete.")
     ] = False,
@@ -253,25 +194,20 @@ def verify(
     from wfxr.sources.inputs import Inputs
     from wfxr.workflows.verify import as_record, run_verification, summarise
 
-    truth = Inputs(
-        inputs,
-        date_format=date_format,
-        masks=mask or (),
-        fire_masks=fire_mask or (),
-        lost_days=lost_day or (),
-        as_of=as_of,
-    )
+    later = call(Inputs, context, sources=inputs, bbox=None)  # the box cuts the forecast
     with progress_bar("Scoring"):
-        scores = run_verification(
-            forecast,
-            truth,
-            bbox=bbox,
-            table=out,
-            picture=picture,
-            allow_incomplete=allow_incomplete,
-            overwrite=overwrite,
-        )
+        scores = call(run_verification, context, later=later, table=out, picture=picture)
     typer.echo(json.dumps(as_record(scores, [out, picture])) if as_json else summarise(scores))
+
+
+def _run_job(job: Callable[..., Any], context: Context, title: str) -> Any:
+    from wfxr.scheduling import cluster
+    from wfxr.sources.inputs import Inputs
+
+    sources, scheduler = context.params["inputs"] or (), context.params["scheduler"]
+    data = call(Inputs, context, sources=sources, as_of=None)  # the issue time is the job's
+    with cluster(scheduler) if scheduler else nullcontext(), progress_bar(title) as progress:
+        return call(job, context, data=data, progress=progress)
 
 
 def _show(outcome: Any, out: str | Path, as_json: bool = False) -> None:

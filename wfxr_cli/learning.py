@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from wfxr_cli.options import (
     Covariates,
@@ -17,7 +17,7 @@ from wfxr_cli.options import (
     Seed,
     Size,
     Terrain,
-    import_plugins,
+    call,
     progress_bar,
 )
 
@@ -31,32 +31,31 @@ Dataset = StrEnum("Dataset", ["wsts"])
 
 
 def fetch(
+    context: Context,
     dataset: Annotated[Dataset, Argument(help="What to download.")],
     folder: Annotated[Path, Argument(help="Where to put it.")],
-    year: Years = None,
-    fire: Annotated[
-        list[str] | None, Option(help="Only this fire, such as 25547912. Repeatable.")
+    years: Years = None,
+    fires: Annotated[
+        list[str] | None, Option("--fire", help="Only this fire, such as 25547912. Repeatable.")
     ] = None,
     url: Annotated[str | None, Option(help="A mirror of the zip.")] = None,
 ) -> None:
     """Download WildfireSpreadTS (48 GB, CC-BY-4.0), or part of it. Run it again to resume."""
-    from wfxr.sources.wsts.download import WSTS_URL, fetch_wsts
+    from wfxr.sources.wsts.download import fetch_wsts
 
     with progress_bar("Downloading") as progress:
-        fires = fetch_wsts(
-            folder, years=year or (), fires=fire or (), url=url or WSTS_URL, progress=progress
-        )
-    typer.echo(
-        f"{len(fires)} fire(s) in {folder}. Credit: Gerard, Zhao and Sullivan (2023), CC-BY-4.0."
-    )
+        found = call(fetch_wsts, context, folder=folder, progress=progress)
+    credit = "Gerard, Zhao and Sullivan (2023), CC-BY-4.0"
+    typer.echo(f"{len(found)} fire(s) in {folder}. Credit: {credit}.")
 
 
 def convert(
+    context: Context,
     inputs: Data,
     out: Annotated[Path, Option(help="The store to write.")],
     gaps: Gaps = None,
     terrain: Terrain = None,
-    covariate: Covariates = None,
+    covariates: Covariates = None,
     date_format: DateFormat = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -65,19 +64,13 @@ def convert(
     from wfxr.sources.detections.wildfires import BRIEF_BURNS
 
     with progress_bar("Converting") as progress:
-        fires = wfxr.open_fires(
-            inputs,
-            gaps=gaps,
-            brief_burns=BRIEF_BURNS,
-            date_format=date_format,
-            terrain=terrain,
-            covariates=covariate or (),
-        )
+        fires = call(wfxr.open_fires, context, data=inputs, brief_burns=BRIEF_BURNS)
         wfxr.convert(fires, out, overwrite=overwrite, progress=progress)
     typer.echo(f"Wrote {len(fires)} fire(s) to {out}.")
 
 
 def train(
+    context: Context,
     data: Data,
     model: Annotated[
         str,
@@ -89,12 +82,13 @@ def train(
     out: Annotated[Path, Option(help="The model file to write.")],
     size: Annotated[Size, Option(help="The network's and the run's size.")] = Size.small,
     max_steps: MaxSteps = None,
-    year: Years = None,
+    years: Years = None,
     validation_year: Annotated[
         list[int] | None, Option(help="Validate on this year. Repeatable.")
     ] = None,
-    variable: Annotated[
-        list[str] | None, Option(help="A covariate to read; active_fire for none. Repeatable.")
+    variables: Annotated[
+        list[str] | None,
+        Option("--variable", help="A covariate to read; active_fire for none. Repeatable."),
     ] = None,
     start_from: Annotated[
         str | None, Option(help="A model to start from, such as default.")
@@ -114,7 +108,7 @@ def train(
     workers: Annotated[int | None, Option(min=0, help="Processes that load windows.")] = None,
     gaps: Gaps = None,
     terrain: Terrain = None,
-    covariate: Covariates = None,
+    covariates: Covariates = None,
     date_format: DateFormat = None,
     overwrite: Overwrite = False,
     plugin: Plugins = None,
@@ -124,44 +118,21 @@ def train(
     from wfxr.io.staging import check_free
     from wfxr.sources.detections.wildfires import BRIEF_BURNS
 
-    import_plugins(plugin)
     check_free(out, overwrite=overwrite)
     run_dir = out.with_suffix(".run")
-    everything = wfxr.open_fires(
-        data,
-        gaps=gaps,
-        brief_burns=BRIEF_BURNS,
-        date_format=date_format,
-        weather=weather,
-        ground=ground,
-        geostationary=geostationary or (),
-        by_tile=model == "outlook",
-        terrain=terrain,
-        covariates=covariate or (),
-    )
-    fires = _of_years(everything, year).filter(
-        lambda fire: fire.year not in (validation_year or ())
-    )
-    validation = _of_years(everything, validation_year) if validation_year else None
-    trained = wfxr.train(
-        fires,
-        model,
-        size=size.value,
-        validation=validation,
-        variables=variable,
-        start_from=start_from,
-        max_steps=max_steps,
-        reconstructor=reconstructor,
-        seed=seed,
-        device=device,
-        workers=workers,
-        run_dir=run_dir,
+    everything = call(wfxr.open_fires, context, brief_burns=BRIEF_BURNS, by_tile=model == "outlook")
+    held_out = validation_year or []
+    fires = _of_years(everything, years).filter(lambda fire: fire.year not in held_out)
+    validation = _of_years(everything, held_out) if held_out else None
+    trained = call(
+        wfxr.train, context, data=fires, size=size.value, validation=validation, run_dir=run_dir
     )
     trained.save(out, overwrite=overwrite)
     typer.echo(f"{trained}\nWrote {out}; logs and loss curves are in {run_dir}.")
 
 
 def evaluate(
+    context: Context,
     data: Data,
     out: Annotated[Path, Option(help="Folder for the results and the report.")],
     model: Annotated[
@@ -171,7 +142,7 @@ def evaluate(
             "by default, utae-resnet18 and joint."
         ),
     ] = None,
-    year: Years = None,
+    years: Years = None,
     folds: Annotated[
         Folds | None, Option(help="Train on each fold: leave a year out, or WSTS's 12.")
     ] = None,
@@ -184,7 +155,7 @@ def evaluate(
     device: Device = None,
     gaps: Gaps = None,
     terrain: Terrain = None,
-    covariate: Covariates = None,
+    covariates: Covariates = None,
     date_format: DateFormat = None,
     overwrite: Overwrite = False,
     plugin: Plugins = None,
@@ -194,18 +165,11 @@ def evaluate(
     from wfxr.evaluation import report
     from wfxr.models.files import is_model
 
-    import_plugins(plugin)
     report.check_report_free(out, overwrite=overwrite)
     # As in --model a.safetensors b.safetensors
     model = [*(model or ()), *(name for name in data if is_model(name))]
-    fires = wfxr.open_fires(
-        [name for name in data if name not in model],
-        gaps=gaps,
-        date_format=date_format,
-        terrain=terrain,
-        covariates=covariate or (),
-    )
-    fires = _of_years(fires, year)
+    sources = [name for name in data if name not in model]
+    fires = _of_years(call(wfxr.open_fires, context, data=sources), years)
     if folds:
         from wfxr.evaluation import experiment  # Lightning is slow to import
 
@@ -221,14 +185,8 @@ def evaluate(
         )
     else:
         with progress_bar("Scoring") as progress:
-            results = wfxr.evaluate(
-                fires,
-                model or "default",
-                device=device,
-                max_windows=max_windows,
-                allow_trained=allow_trained,
-                progress=progress,
-            )
+            models = model or "default"
+            results = call(wfxr.evaluate, context, data=fires, models=models, progress=progress)
     report.write_report(results, out, overwrite=overwrite)
     typer.echo(f"{report.headline(results)}\nWrote {', '.join(report.FILES)} to {out}.")
 

@@ -1,28 +1,48 @@
-"""What several commands share."""
+"""What several commands share.
 
+A command's options have the names of the Python arguments that they stand for, and `call` hands
+them over.
+"""
+
+import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 import rich.console
 import rich.progress
-from typer import Option
+from typer import Context, Option
+
+Result = TypeVar("Result")
+
+
+def _import_plugins(modules: list[str] | None) -> None:
+    from wfxr.io.paths import reading
+
+    for name in modules or ():
+        sys.path.append(str(Path.cwd()))
+        with reading(name):
+            import_module(name.removesuffix(".py"))
+
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")]
 DateFormat = Annotated[str | None, Option(help="How FIRMS files spell dates, as in %d/%m/%Y.")]
 Plugins = Annotated[
-    list[str] | None, Option("--import", help="A module that registers an architecture.")
+    list[str] | None,
+    Option("--import", callback=_import_plugins, help="A module that registers an architecture."),
 ]
 MaxSteps = Annotated[int | None, Option(min=1, help="Optimiser steps, in place of the size's own.")]
 Size = StrEnum("Size", ["small", "paper"])
 Seed = Annotated[int, Option(min=0, help="On a CPU, the same seed gives the same result.")]
 Covariates = Annotated[
     list[str] | None,
-    Option(metavar="NAME[:KIND]=FILE", help="A raster that the model reads. Repeatable."),
+    Option(
+        "--covariate", metavar="NAME[:KIND]=FILE", help="A raster that the model reads. Repeatable."
+    ),
 ]
 Terrain = Annotated[str | None, Option(help="A raster of heights, for a model that reads them.")]
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps. By default, CUDA if any.")]
@@ -34,13 +54,16 @@ BBox = Annotated[
 ]
 
 
-def import_plugins(modules: list[str] | None) -> None:
-    from wfxr.io.paths import reading
+def call(function: Callable[..., Result], context: Context, /, **others: Any) -> Result:
+    """Call a function with the command's options that have the names of its arguments.
 
-    for name in modules or ():
-        sys.path.append(str(Path.cwd()))
-        with reading(name):
-            import_module(name.removesuffix(".py"))
+    An option that was not given leaves the function's own default. `others` add to the options,
+    or take their place. Paths and choices go among them, since their types in `context` depend
+    on Typer's version.
+    """
+    arguments = inspect.signature(function).parameters
+    given = {name: value for name, value in context.params.items() if value not in (None, ())}
+    return function(**{name: given[name] for name in arguments if name in given} | others)
 
 
 @contextmanager

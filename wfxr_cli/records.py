@@ -1,15 +1,16 @@
 """The command for monthly records."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from wfxr_cli.options import Device, MaxSteps, Overwrite, Seed, Size, progress_bar
 
 
 def impute(
+    context: Context,
     tables: Annotated[list[str], Argument(help="Monthly records, as CSV, xlsx or RData.")],
     out: Annotated[Path, Option(help="The store to write. A picture and the model go beside it.")],
     model: Annotated[
@@ -17,8 +18,9 @@ def impute(
     ] = "neighbours",
     size: Annotated[Size, Option(help="For cmiwae: the network's size.")] = Size.small,
     members: Annotated[int | None, Option(min=1, help="Networks in the ensemble.")] = None,
-    covariate: Annotated[
-        list[str] | None, Option(help="A column to read, in place of all. Repeatable.")
+    covariates: Annotated[
+        list[str] | None,
+        Option("--covariate", help="A column to read, in place of all. Repeatable."),
     ] = None,
     max_steps: MaxSteps = None,
     seed: Seed = 0,
@@ -37,21 +39,8 @@ def impute(
     """Fill the gaps in monthly fire counts and burnt areas. Run it again to resume."""
     from wfxr.imputation.job import run_imputation
 
+    options: dict[str, Any] = context.params | {"size": size.value, "covariates": covariates}
+    options.update(out=out, table=table, submission=submission)
     with progress_bar("Training") as progress:
-        lines = run_imputation(
-            tables,
-            out,
-            model,
-            size=size.value,
-            members=members,
-            covariates=covariate,
-            max_steps=max_steps,
-            seed=seed,
-            device=device,
-            truth=truth or (),
-            table=table,
-            submission=submission,
-            overwrite=overwrite,
-            progress=progress,
-        )
+        lines = run_imputation(**options, progress=progress)
     typer.echo("\n".join(lines))
