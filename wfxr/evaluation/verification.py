@@ -1,6 +1,8 @@
 """Score past forecasts or outlooks against what was then detected."""
 
 from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,15 +16,44 @@ from wfxr.evaluation.outlooks import Horizons
 from wfxr.evaluation.truth import Pending, Truth, Unfit, doubts, truth_for
 
 SCORERS: dict[ResultKind, type[Days | Horizons]] = {FORECAST: Days, OUTLOOK: Horizons}
-NAMED = 4  # of the steps that were not scored for one reason
+NAMED_STEPS = 4  # of those that were not scored for one reason
 
 
 def verify(result: xr.Dataset, truth: Truth, *, allow_incomplete: bool = False) -> pd.DataFrame:
     """See `ds.fire.verify`."""
-    kind = require_kind(result)
-    archive, notes = _without_what_ifs(north_up(kind.as_archive(result)), kind.issued)
-    cube = truth_for(archive, truth)
-    issued, tables, notes = archive.indexes[kind.issued], [], notes + doubts(archive, cube)
+    return verify_parts([result], partial(truth_for, truth=truth), allow_incomplete)
+
+
+def verify_parts(
+    parts: Sequence[xr.Dataset],
+    truth_of: Callable[[xr.Dataset], xr.Dataset],
+    allow_incomplete: bool,
+) -> pd.DataFrame:
+    """Score a store's parts, each against the truth on its own grid.
+
+    A part whose overpasses are still to come does not hold up the others.
+    """
+    kind = require_kind(parts[0])
+    archives, notes = _without_what_ifs([north_up(kind.as_archive(part)) for part in parts], kind)
+    tables, errors = [], []
+    for archive in archives:
+        try:
+            tables += _scores(archive, truth_of(archive), allow_incomplete, notes)
+        except CubeError as error:
+            errors.append(error)
+    if not tables:
+        raise errors[0]
+    table = pd.concat(tables)
+    table.attrs["notes"] = list(dict.fromkeys([*notes, *(f"In one part: {e}" for e in errors)]))
+    return table
+
+
+def _scores(
+    archive: xr.Dataset, cube: xr.Dataset, allow_incomplete: bool, all_notes: list[str]
+) -> list[pd.DataFrame]:
+    """A table for each step of each entry that can be scored. Adds to `all_notes`."""
+    kind, notes = require_kind(archive), doubts(archive, cube)
+    issued, tables = archive.indexes[kind.issued], []
     extents = np.broadcast_to(archive.coords.get(EXTENT, ""), len(issued))
     scorers = {
         extent: SCORERS[kind](_within(archive, extent), cube, allow_incomplete)
@@ -39,14 +70,13 @@ def verify(result: xr.Dataset, truth: Truth, *, allow_incomplete: bool = False) 
     refusals = []
     for (_, why), labels in skipped.items():
         which = list(dict.fromkeys(labels))
-        more = " and others" if which[NAMED:] else ""
-        refusals.append(f"Not scored: {', '.join(which[-NAMED:])}{more}, as {why}.")
+        more = " and others" if which[NAMED_STEPS:] else ""
+        refusals.append(f"Not scored: {', '.join(which[-NAMED_STEPS:])}{more}, as {why}.")
     if not tables:
         early = any(cause is Pending for cause, _ in skipped)
         raise (NotYetError if early else CubeError)(" ".join(refusals[-3:]))
-    table = pd.concat(tables)
-    table.attrs["notes"] = list(dict.fromkeys([*refusals, *notes]))
-    return table
+    all_notes += [*refusals, *notes]
+    return tables
 
 
 def _within(archive: xr.Dataset, extent: str) -> xr.Dataset:
@@ -57,11 +87,17 @@ def _within(archive: xr.Dataset, extent: str) -> xr.Dataset:
     return archive.sel(x=slice(west, east), y=slice(north, south))
 
 
-def _without_what_ifs(archive: xr.Dataset, dim: str) -> tuple[xr.Dataset, list[str]]:
-    """They are scored only if there is nothing else."""
-    assumed = np.atleast_1d(archive.coords.get(WHAT_IF, 0)) > 0
-    if assumed.all():
-        return archive, ["This is a WHAT-IF: it assumed a wind or barriers."]
-    if assumed.any():
-        return archive.isel({dim: ~assumed}), [f"Left out: {assumed.sum():,} what-if run(s)."]
-    return archive, []
+def _without_what_ifs(
+    archives: list[xr.Dataset], kind: ResultKind
+) -> tuple[list[xr.Dataset], list[str]]:
+    """The real entries, and a note on the what-ifs. Those are scored only if there is no other."""
+    real, left_out = [], set()
+    for archive in archives:
+        issued = archive.indexes[kind.issued]
+        is_assumed = np.broadcast_to(archive.coords.get(WHAT_IF, 0), len(issued)) > 0
+        left_out.update(issued[is_assumed])
+        if not is_assumed.all():
+            real.append(archive.isel({kind.issued: ~is_assumed}) if is_assumed.any() else archive)
+    if not real:
+        return archives, ["This is a WHAT-IF: it assumed a wind or barriers."]
+    return real, [f"Left out: {len(left_out):,} what-if run(s)."] if left_out else []

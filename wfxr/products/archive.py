@@ -9,7 +9,7 @@ to the part's group `earlier`, which is laid out in the same way.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -40,7 +40,7 @@ from wfxr.io.paths import Source, public_name, writing
 from wfxr.io.staging import Place, check_replaceable, replacing
 from wfxr.products.chunks import StoredArray, write_arrays
 from wfxr.products.mosaic import pixels_under
-from wfxr.products.parts import new_part, parts_of
+from wfxr.products.parts import is_part, new_part, parts_of
 from wfxr.products.zarr_store import STORE_MARKERS, open_store, skeleton, storable, to_zarr
 from wfxr.scheduling import Progress
 from wfxr.sources.detections.regions import WHOLE
@@ -55,30 +55,24 @@ SAME_GROUND_SHARE = 0.9  # of an entry's box that another must cover to replace 
 ISSUED = 0  # the rank of an entry that is neither a hindcast nor a what-if
 
 
-@dataclass(frozen=True)
-class Archived:
-    """The reference times of what was offered."""
-
-    added: list[pd.Timestamp] = field(default_factory=list)
-    kept: list[pd.Timestamp] = field(default_factory=list)  # the archive's own entry stays
-
-
 def to_archive(
     results: xr.Dataset, store: Source, *, overwrite: bool = False, progress: Progress | None = None
-) -> Archived:
-    """Add results one by one. A second writer waits for the first."""
-    kind, outcome = require_kind(results), Archived()
-    results = north_up(as_entries(results))
+) -> pd.Series:
+    """Add results one by one. A second writer waits for the first.
+
+    Returns, by their reference times, whether each was added. If not, the archive's own stays.
+    """
+    entries, dim = north_up(as_entries(results)), require_kind(results).issued
+    added = pd.Series(False, entries.indexes[dim])
     with writing(store):
         place = place_at(store)
         with locked(place.parent, place.name, place.label) as check_lock:
             writer = _Writer(store, overwrite, check_lock)
-            for number, time in enumerate(results.indexes[kind.issued]):
-                added = writer.add(results.isel({kind.issued: [number]}))
-                (outcome.added if added else outcome.kept).append(time)
+            for number in range(len(added)):
+                added.iloc[number] = writer.add(entries.isel({dim: [number]}))
                 if progress:
-                    progress(number + 1, results.sizes[kind.issued])
-    return outcome
+                    progress(number + 1, len(added))
+    return added
 
 
 def as_entries(results: xr.Dataset) -> xr.Dataset:
@@ -146,7 +140,7 @@ class _Writer:
         if part not in parts:  # a group of earlier issues needs a part to lie in
             to_zarr(entry.isel({require_kind(entry).issued: slice(0)}), part)
         group = f"{part}/{EARLIER}"
-        is_held = group in parts_of(group) and _slots(_opened(group, entry), entry, ISSUE_TIME)
+        is_held = is_part(group) and _slots(_opened(group, entry), entry, ISSUE_TIME)
         if is_held and not self.overwrite:
             return False
         self._put(entry, group, ISSUE_TIME)
@@ -159,7 +153,7 @@ class _Writer:
 
         `held` is the part's content, if it is open already.
         """
-        if held is None and part not in parts_of(part):
+        if held is None and not is_part(part):
             to_zarr(entry, part, overwrite=True)  # a job may have been killed as it made this one
             return
         held = _opened(part, entry) if held is None else held
@@ -199,10 +193,12 @@ def _rivals(entry: xr.Dataset, parts: Mapping[str, xr.Dataset]) -> dict[str, xr.
     """The entries of the same time that cannot stand beside this one, by their parts."""
     dim = require_kind(entry).issued
     same_time = {name: part.isel({dim: _slots(part, entry, dim)}) for name, part in parts.items()}
-    return {name: held for name, held in same_time.items() if held.sizes[dim] and _vie(entry, held)}
+    return {
+        name: held for name, held in same_time.items() if held.sizes[dim] and _competes(entry, held)
+    }
 
 
-def _vie(entry: xr.Dataset, held: xr.Dataset) -> bool:
+def _competes(entry: xr.Dataset, held: xr.Dataset) -> bool:
     """An entry for a box stands beside one of its rank that speaks for other ground."""
     if follows_detections(entry) or _rank(entry) != _rank(held):
         return True

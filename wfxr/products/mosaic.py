@@ -40,13 +40,13 @@ def mosaic(parts: Sequence[xr.Dataset], dim: str) -> xr.Dataset:
     for part in (*left_out, *(part for part in shown if not follows_detections(part))):
         is_whole &= ~times.isin(part.indexes[dim])
 
-    source = dask.delayed(_Source(shown, dim, times.values, is_whole, grid), traverse=False)
+    source = dask.delayed(_Mosaic(shown, dim, times.values, is_whole, grid), traverse=False)
     for name in lead.data_vars.keys() & {require_kind(lead).variable, FIRE_ID}:
         layer = lead[name]
         shape = len(times), *layer.shape[1:-2], *grid.shape
         chunks = da.core.normalize_chunks((1, *shape[1:-2], CHUNK, CHUNK), shape)
         meta = np.empty((0,) * len(shape), layer.dtype)
-        data = da.map_blocks(_Source.block, source, name, chunks=chunks, meta=meta)
+        data = da.map_blocks(_Mosaic.block, source, name, chunks=chunks, meta=meta)
         entries[name] = layer.dims, data, layer.attrs
     notes = [RESAMPLED] * any(part.rio.crs != lead.rio.crs for part in shown)
     if left_out:
@@ -58,7 +58,7 @@ def mosaic(parts: Sequence[xr.Dataset], dim: str) -> xr.Dataset:
 
 
 def _facts(part: xr.Dataset, dim: str, grid: Grid) -> xr.Dataset:
-    """The coordinates of its entries, with the bounds of the ground that they speak for."""
+    """The coordinates of a part's entries, with the bounds of the ground that they speak for."""
     box = None if follows_detections(part) else pixels_under(Grid.of(part), grid)
     extent = grid.over(box or grid.box).extent
     facts = part.drop_dims(["y", "x"]).drop_vars([FOLLOWED, part.rio.grid_mapping], errors="ignore")
@@ -79,7 +79,7 @@ def pixels_under(own: Grid, grid: Grid) -> Box | None:
 
 
 @dataclass(frozen=True, eq=False)
-class _Source:
+class _Mosaic:
     parts: Sequence[xr.Dataset]
     dim: str
     times: np.ndarray
@@ -87,7 +87,7 @@ class _Source:
     grid: Grid
 
     def block(self, name: str, block_info: dict) -> np.ndarray:
-        """Where regions overlap, each pixel takes the highest of their values."""
+        """One block of one entry. Where regions overlap, a pixel takes their highest value."""
         info = block_info[None]
         (entry, _), *_, rows, cols = info["array-location"]
         tile = self.grid.over(self.grid.box.part(slice(*rows), slice(*cols)))
@@ -102,7 +102,8 @@ class _Source:
                 x, y = transformer(tile.require_crs(), own.require_crs()).transform(x, y)
             row, col = own.index(x, y)
             if (inside := Box(0, 0, *own.shape).holds(row, col)).any():
-                box = Box.around(row := row[inside], col := col[inside])
+                row, col = row[inside], col[inside]
+                box = Box.around(row, col)
                 layer = part[name].sel({self.dim: self.times[entry]}).data
                 values = layer[..., *box.within(Box(0, 0, 0, 0))].compute(scheduler="synchronous")
                 found = values[..., row - box.top, col - box.left]

@@ -15,22 +15,18 @@ from wfxr.io.paths import Source, is_http
 from wfxr.sources.detections.regions import REGIONS, WHOLE
 
 GRID = "grid"
-MOST_GROUPS = 1000  # for one region; some servers answer to any name
+MAX_GROUPS = 1000  # for one region; some servers answer to any name
 
 
 def parts_of(store: Source) -> dict[str, str]:
-    """The region of each, by its path or URL. The root comes first, if it holds anything."""
+    """The region of each part, by its path or URL. The root comes first, if it holds anything."""
     root = os.fspath(store).rstrip("/")
-    filesystem, path = fsspec.url_to_fs(root)
-    filesystem.invalidate_cache()
-    parts = {root: WHOLE} if filesystem.exists(f"{path}/.zmetadata") else {}
-
-    def exists(group: str) -> bool:
-        return filesystem.exists(f"{path}/{group}/.zmetadata")
-
+    parts = {root: WHOLE} if is_part(root) else {}
     if is_http(store):  # which cannot be listed
-        names = [name for stem in (GRID, *REGIONS) for name in takewhile(exists, _names(stem))]
+        tried = (_names(stem) for stem in (GRID, *REGIONS))
+        names = [name for own in tried for name in takewhile(lambda n: is_part(f"{root}/{n}"), own)]
     else:
+        filesystem, path = fsspec.url_to_fs(root)
         files = filesystem.glob(f"{glob.escape(path)}/*/.zmetadata")
         names = [file.split("/")[-2] for file in files]
     for name in sorted(names):
@@ -39,7 +35,15 @@ def parts_of(store: Source) -> dict[str, str]:
     return parts
 
 
+def is_part(url: str) -> bool:
+    """Whether a root or a group is there and whole: its consolidated metadata are written last."""
+    filesystem, path = fsspec.url_to_fs(url)
+    filesystem.invalidate_cache()
+    return filesystem.exists(f"{path}/.zmetadata")
+
+
 def new_part(store: Source, region: str) -> str:
+    """The path or URL for a region's next part."""
     root, taken = os.fspath(store).rstrip("/"), parts_of(store)
     if region == WHOLE and not taken:
         return root
@@ -47,4 +51,4 @@ def new_part(store: Source, region: str) -> str:
 
 
 def _names(stem: str) -> Iterator[str]:
-    return chain([stem], (f"{stem}-{number}" for number in range(2, MOST_GROUPS)))
+    return chain([stem], (f"{stem}-{number}" for number in range(2, MAX_GROUPS)))

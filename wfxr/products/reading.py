@@ -18,7 +18,7 @@ from wfxr.io.paths import Source, reading, suffix_of
 from wfxr.products.archive import EARLIER, with_entries
 from wfxr.products.cog import TAGGED
 from wfxr.products.mosaic import mosaic
-from wfxr.products.parts import parts_of
+from wfxr.products.parts import is_part, parts_of
 from wfxr.products.zarr_store import BOUNDS
 from wfxr.sources.detections.regions import WHOLE
 
@@ -56,7 +56,7 @@ def open_forecast(source: Source, *, every_issue: bool = False) -> xr.Dataset:
 
 
 def open_parts(source: Source, *, every_issue: bool = False) -> list[xr.Dataset]:
-    """Each on its own grid, as it is stored."""
+    """The parts of what `open_forecast` opens, each on its own grid, as it is stored."""
     with reading(source):
         if suffix_of(source) in (".tif", ".tiff"):
             return [_from_cog(source)]
@@ -67,12 +67,13 @@ def open_parts(source: Source, *, every_issue: bool = False) -> list[xr.Dataset]
 
 
 def _open_part(store: str, region: str, every_issue: bool) -> xr.Dataset:
-    if (kind := kind_of(ds := open_product(store))) is None:
+    ds = open_product(store)
+    if (kind := kind_of(ds)) is None:
         raise InputError("it is not a forecast, as it has no fire_probability.")
     if kind.issued not in ds.dims:
         return ds
     ds = with_entries(ds.assign_attrs(region=region) if region else ds)
-    if every_issue and _exists(f"{store}/{EARLIER}/.zmetadata"):
+    if every_issue and is_part(f"{store}/{EARLIER}"):
         both = [ds, with_entries(open_product(f"{store}/{EARLIER}"))]
         ds = xr.concat(both, kind.issued, "minimal", "minimal", compat="override")
     ds = ds.sortby(kind.issued).isel({kind.issued: slice(ds.indexes[kind.issued].notna().sum())})
@@ -83,11 +84,13 @@ def _open_part(store: str, region: str, every_issue: bool) -> xr.Dataset:
 
 
 def store_in(folder: Source) -> Path | None:
+    """The store in a local folder of products: the forecast's, or else the outlook's."""
     stores = (Path(folder, f"{kind.name}.zarr") for kind in (FORECAST, OUTLOOK))
     return next(filter(Path.is_dir, stores), None)
 
 
 def open_product(source: Source) -> xr.Dataset:
+    """One Zarr group as a lazy dataset, without what is stored only for other programs."""
     if Path(source).is_file():
         raise InputError("expected a forecast: forecast.zarr, its folder, or a forecast_DAY.tif.")
     with warnings.catch_warnings():  # products are consolidated; callers tell other stores apart
@@ -103,13 +106,8 @@ def open_product(source: Source) -> xr.Dataset:
     return with_followed(ds.drop_vars(BOUNDS, errors="ignore"))
 
 
-def _exists(url: str) -> bool:
-    filesystem, path = fsspec.url_to_fs(url)
-    return filesystem.exists(path)
-
-
 def _check_chunks(ds: xr.Dataset, kind: ResultKind, source: Source) -> None:
-    """wfxr writes every chunk. Zarr would read a lost one as no fire."""
+    """Refuse a store that has lost a chunk, which Zarr would read as no fire."""
     filesystem, path = fsspec.url_to_fs(os.fspath(source))
     if "http" in filesystem.protocol or not filesystem.exists(f"{path}/.zgroup"):
         return

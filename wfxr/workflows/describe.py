@@ -1,6 +1,5 @@
 """What a file holds, which of its days look incomplete, and which model fits it."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -36,47 +35,45 @@ from wfxr.sources.inputs import Inputs
 from wfxr.workflows import summary
 from wfxr.workflows.loading import load_model
 
-ENTRIES = {
+ENTRIES = {  # what an archive's flags say of its entries
     "hindcast": "hindcasts",
     WHAT_IF: "what-ifs",
     OF_DETECTIONS: "of the old kind, of detections",
 }
-RECENT = 10  # days that are listed one by one
+UNSEEN_SHARE = 0.05  # of a day's pixels, from which it counts as incomplete
+RECENT_DAYS = 10  # that are listed one by one
 BRIEFING = ("briefing.html", "briefing.json", "outlook.gpkg", "outlook.json")
 BUNDLED = ("default", "two-stage")
 
 
 def describe(inputs: Inputs, models: Sequence[str] = ()) -> list[str]:
+    """The lines that `wfxr info` prints. The first source decides what the others are taken for."""
     first = inputs.sources[0]
-    suffix, folder = suffix_of(first), Path(first)
+    suffix, path = suffix_of(first), Path(first)
     if suffix == ".safetensors":
         return [repr(load_model(source)) for source in inputs.sources]
     if suffix in (".tif", ".tiff"):
-        return [
-            *_forecasts(open_forecast(first)),
-            "A GeoTIFF does not tell fires from static heat.",
-        ]
-    if folder.name in BRIEFING and (store := store_in(folder.parent)):
+        caution = "A GeoTIFF does not tell fires from static heat."
+        return [*_forecasts(open_forecast(first)), caution]
+    if store := store_in(path.parent if path.name in BRIEFING else path):
         return _forecasts(open_forecast(store))
-    if store_in(first) or (
-        folder.is_dir() and parts_of(first).keys() - {os.fspath(first).rstrip("/")}
-    ):
-        return _forecasts(open_forecast(first))
-    if is_zarr(first):
+    parts = list(parts_of(first)) if path.is_dir() else []  # an archive of regions has no root
+    if parts or is_zarr(first):
         with reading(first):
-            ds = open_product(first)
+            ds = open_product(parts[0] if parts else first)
         if kind_of(ds):
-            return _forecasts(ds)
+            return _forecasts(open_forecast(first))
         if "active_fire" not in ds and "cnt" in ds:
             return _records(ds)
     if is_gridded(first):
         if len(fires := open_fires(inputs.sources)) > 1:
             return [repr(fires), "For `wfxr train` and `wfxr evaluate`. Name one fire for more."]
-        return [*_cube(cube := inputs.open()), *_models(cube, models)]
-    if folder.is_dir() and any(p.stem.lower() == "pre" for p in folder.rglob("*.*")):
+        cube = inputs.open()
+        return [*_cube(cube, _burning_pixels(cube)), *_models(cube, models)]
+    if path.is_dir() and any(file.stem.lower() == "pre" for file in path.rglob("*.*")):
         from wfxr.synthesis import open_scenes
 
-        return [repr(open_scenes(folder)), "For `wfxr synthesize`."]
+        return [repr(open_scenes(path)), "For `wfxr synthesize`."]
     if suffix not in r_files.SUFFIXES:
         try:
             return list(_detections(inputs, models))
@@ -111,33 +108,34 @@ def _detections(inputs: Inputs, models: Sequence[str]) -> Iterator[str]:
         return
     maps = sparse_source(cube.active_fire.data)
     assert maps is not None
-    unseen = pd.Series(np.isnan(maps.background).all(axis=1), found.days, dtype=float)
-    yield from [*_cube(cube, counts, unseen), *_models(cube, models)]
+    days = pd.DataFrame({"detections": counts, "unseen": np.isnan(maps.background).all(axis=1)})
+    yield from [*_cube(cube, days), *_models(cube, models)]
 
 
-def _cube(
-    cube: xr.Dataset, counts: pd.Series | None = None, unseen: pd.Series | None = None
-) -> Iterator[str]:
-    """Pixels are read only for the last days, and only if `counts` are not known."""
+def _burning_pixels(cube: xr.Dataset) -> pd.DataFrame:
+    """The table that `_cube` takes, for the last days alone, since their pixels must be read."""
+    fire = cube.active_fire.isel(time=slice(-3 * RECENT_DAYS, None))
+    maps = xr.Dataset({"pixels burning": fire == 1, "unseen": fire.isnull()}).reset_coords(
+        drop=True
+    )
+    days = maps.sum([dim for dim in fire.dims if dim != "time"]).compute().to_dataframe()
+    return days.assign(unseen=days["unseen"] / fire[0].size)
+
+
+def _cube(cube: xr.Dataset, days: pd.DataFrame) -> Iterator[str]:
+    """Lines on a cube. The first column of `days` counts fire, and `unseen` is a share."""
     if "simulated" in cube.attrs:
         yield "This fire is SIMULATED."
     yield from [_span(cube.indexes["time"]), _place(Grid.of(without_margin(north_up(cube))))]
     yield f"Covariates: {', '.join(covariates_of(cube)) or 'none'}."
-    what = "detections"
-    if counts is None or unseen is None:
-        fire = cube.active_fire.isel(time=slice(-3 * RECENT, None))
-        maps = xr.Dataset({"burning": fire == 1, "unseen": fire.isnull()})
-        totals = maps.sum([dim for dim in fire.dims if dim != "time"]).compute()
-        counts, what = totals["burning"].to_series(), "pixels burning"
-        unseen = totals["unseen"].to_series() / fire[0].size
-    gaps = {day: f"{share:.0%} not seen" for day, share in unseen[unseen >= 0.05].items()}
+    counts, unseen = days.iloc[-RECENT_DAYS:, 0], days["unseen"].astype(float)
+    gaps = {day: f"{share:.0%} not seen" for day, share in unseen[unseen >= UNSEEN_SHARE].items()}
     gaps = dict(sorted((gaps | incomplete_days(cube)).items()))
-    yield f"The last days, with their {what}:"
-    for day, count in counts[-RECENT:].items():
+    yield f"The last days, with their {counts.name}:"
+    for day, count in counts.items():
         flag = f"  INCOMPLETE: {gaps[day]}" if day in gaps else ""
         yield f"  {day:%Y-%m-%d} {count:8,}{flag}"
-    earlier = [day for day in gaps if day < counts.index[-RECENT:][0]]
-    if earlier:
+    if earlier := [day for day in gaps if day < counts.index[0]]:
         yield f"Earlier days that look incomplete: {list_days(pd.DatetimeIndex(earlier), 12)}."
     if not gaps:
         yield "No day looks incomplete."

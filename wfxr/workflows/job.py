@@ -103,13 +103,13 @@ class Job:
         done = [] if run.hindcasts is None else [add(run.hindcasts, progress=run.progress)]
         with dask.config.set(scheduler="threads"):  # a cluster may not see the draft
             done += [add(run.draft(name).stored(result)) for name, result in run.results.items()]
-        added = pd.DatetimeIndex([time for one in done for time in one.added])
-        kept = pd.DatetimeIndex([time for one in done for time in one.kept])
+        added = pd.concat(done)
+        days = pd.DatetimeIndex(added.index).normalize()
         notes = {
-            f"Archived: the {self.folder.stem}s from": added.normalize().unique(),
-            "Already in the archive, and kept:": kept.normalize().unique(),
+            f"Archived: the {self.folder.stem}s from": days[added].unique(),
+            "Already in the archive, and kept:": days[~added].unique(),
         }
-        return [f"{text} {list_days(days)}." for text, days in notes.items() if len(days)]
+        return [f"{text} {list_days(which)}." for text, which in notes.items() if len(which)]
 
     def _is_archived(self, item: Item) -> bool:
         if not self.archive:

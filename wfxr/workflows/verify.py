@@ -13,20 +13,22 @@ import xarray as xr
 from rioxarray.exceptions import RioXarrayError
 
 from wfxr.cube.clock import HOUR
-from wfxr.cube.results import FORECAST, ISSUE_TIME, WHAT_IF, require_kind
+from wfxr.cube.results import FORECAST, ISSUE_TIME, require_kind
 from wfxr.cube.space.grid import LONLAT
 from wfxr.cube.space.projection import Bounds, check_box
-from wfxr.errors import CubeError, InputError
+from wfxr.errors import InputError
 from wfxr.evaluation.outlooks import SCENE
 from wfxr.evaluation.truth import truth_for
-from wfxr.evaluation.verification import verify
+from wfxr.evaluation.verification import verify_parts
 from wfxr.io.paths import Source
 from wfxr.io.sheets import write_csv
 from wfxr.io.staging import check_free
 from wfxr.products.reading import open_parts
 from wfxr.sources.inputs import Inputs
 
-COLUMNS = {
+LISTED_DAYS = 3  # more are averaged
+LISTED_FIRES = 10
+COLUMNS = {  # each one's format and meaning
     "ap": (".3f", "average precision: 1 if every pixel that burned outranks all that did not"),
     "ap_new_ground": (".3f", "the same where nothing burned in the five days before"),
     "expected_km2": (",.1f", ""),
@@ -40,42 +42,46 @@ def run_verification(
     forecast: Source,
     later: Inputs,
     *,
-    bbox: Bounds | None,
+    bbox: Bounds | None = None,
     table: Path | None,
     picture: Path | None,
     allow_incomplete: bool,
     overwrite: bool,
 ) -> pd.DataFrame:
+    """Score what a job wrote against later data, and write the `table` and the `picture`."""
+
+    def truth_of(part: xr.Dataset) -> xr.Dataset:
+        return truth_for(part, replace(later, region=part.attrs.get("region")))
+
     for path in filter(None, [table, picture]):
         check_free(path, overwrite=overwrite)
     parts = _within(bbox, open_parts(forecast))
-    results = [part for part in parts if not part.coords.get(WHAT_IF, np.False_).all()] or parts
-    result, kind = results[0], require_kind(results[0])
+    result, kind = parts[0], require_kind(parts[0])
     if picture and kind.issued in result.dims:
         raise InputError("--picture draws one forecast, and this is an archive of many.")
-    truths = [truth_for(part, replace(later, region=part.attrs.get("region"))) for part in results]
-    scores = _scores(results, truths, allow_incomplete)
-    if len(results) < len(parts):
-        scores.attrs["notes"].append("Left out: the what-if runs on other grids.")
+    scores = verify_parts(parts, truth_of, allow_incomplete)
+    scores = scores.iloc[np.argsort(scores.index.get_level_values(0), kind="stable")]
     if table:
         write_csv(scores.reset_index(), table, overwrite=overwrite)
     if picture:
         from wfxr.plot.canvas import save
         from wfxr.plot.maps import plot_days
 
-        steps = (
-            scores.index.unique("day") if kind is FORECAST else scores.index.unique("hours") * HOUR
-        )
+        index, truth = scores.index, truth_of(result)
+        steps = index.unique("day") if kind is FORECAST else index.unique("hours") * HOUR
         scored = result.sel({kind.step: steps.values})
-        save(plot_days(scored, truths[0], truth=truths[0], days=2), picture, overwrite=overwrite)
-    ours = [f"forecast_{day:%Y-%m-%d}.tif" for day in result.indexes.get("time", ())]
-    others = sorted(p.name for p in Path(forecast).glob("forecast_*.tif") if p.name not in ours)
-    if kind is FORECAST and (outlook := Path(forecast, "outlook.zarr")).is_dir():
-        scores.attrs["notes"].append(f"That was the forecast. For the outlook, name {outlook}.")
-    if others:
-        hint = f"That was the latest run. For another, name its file: {', '.join(others[-2:])}."
-        scores.attrs["notes"].append(hint)
+        save(plot_days(scored, truth, truth=truth, days=2), picture, overwrite=overwrite)
+    scores.attrs["notes"] += _hints(Path(forecast), result)
     return scores
+
+
+def _hints(folder: Path, result: xr.Dataset) -> Iterator[str]:
+    """Notes on what else the folder holds that could be scored."""
+    if require_kind(result) is FORECAST and (folder / "outlook.zarr").is_dir():
+        yield f"That was the forecast. For the outlook, name {folder / 'outlook.zarr'}."
+    ours = {f"forecast_{day:%Y-%m-%d}.tif" for day in result.indexes.get("time", ())}
+    if others := sorted({path.name for path in folder.glob("forecast_*.tif")} - ours):
+        yield f"That was the latest run. For another, name its file: {', '.join(others[-2:])}."
 
 
 def _within(bbox: Bounds | None, regions: list[xr.Dataset]) -> list[xr.Dataset]:
@@ -91,27 +97,8 @@ def _within(bbox: Bounds | None, regions: list[xr.Dataset]) -> list[xr.Dataset]:
     return parts
 
 
-def _scores(
-    regions: list[xr.Dataset], truths: list[xr.Dataset], allow_incomplete: bool
-) -> pd.DataFrame:
-    """A part whose overpasses are still to come does not hold up the others."""
-    tables, errors = [], []
-    for region, truth in zip(regions, truths, strict=True):
-        try:
-            tables.append(verify(region, truth, allow_incomplete=allow_incomplete))
-        except CubeError as error:
-            errors.append(error)
-    if not tables:
-        raise errors[0]
-    notes = [note for table in tables for note in table.attrs["notes"]]
-    notes += [f"In one part: {error}" for error in errors]
-    scores = pd.concat(tables)
-    scores = scores.iloc[np.argsort(scores.index.get_level_values(0), kind="stable")]
-    scores.attrs["notes"] = list(dict.fromkeys(notes))
-    return scores
-
-
 def as_record(scores: pd.DataFrame, files: list[Path | None]) -> dict[str, Any]:
+    """The object that `--json` prints."""
     table = scores.reset_index()
     when, spelling = ("day", "%Y-%m-%d") if "day" in table else (ISSUE_TIME, "%Y-%m-%dT%H:%MZ")
     rows = table.assign(**{when: table[when].dt.strftime(spelling)}).to_json(orient="records")
@@ -124,18 +111,16 @@ def as_record(scores: pd.DataFrame, files: list[Path | None]) -> dict[str, Any]:
 
 
 def summarise(scores: pd.DataFrame) -> str:
-    """For a terminal. Many days are averaged."""
+    """The scores as text for a terminal. Many days are averaged."""
     if ISSUE_TIME in scores.index.names:
         return "\n".join([*_outlook_lines(scores.reset_index()), *scores.attrs["notes"]])
     table, days = scores.drop(columns="complete").reset_index(), scores.index.unique("day")
-    if len(days) > 3:
+    if len(days) > LISTED_DAYS:
         title = f"Means over {len(days)} days, {days.min():%Y-%m-%d} to {days.max():%Y-%m-%d}"
         table = table.drop(columns="day").groupby(["days_ahead", "method"], sort=False).mean()
     else:
-        title, table = (
-            "Scores",
-            table.assign(day=table["day"].dt.date).set_index(scores.index.names),
-        )
+        title = "Scores"
+        table = table.assign(day=table["day"].dt.date).set_index(scores.index.names)
     formats = {name: f"{{:{spec}}}".format for name, (spec, _) in COLUMNS.items()}
     legend = [f"  {name}: {meaning}" for name, (_, meaning) in COLUMNS.items() if meaning]
     text = table.to_string(formatters=formats, na_rep="-")
@@ -143,7 +128,7 @@ def summarise(scores: pd.DataFrame) -> str:
 
 
 def _outlook_lines(table: pd.DataFrame) -> Iterator[str]:
-    """Each horizon over all issues, and then the largest fires of the last issue."""
+    """Lines on each horizon over all issues, and then on the largest fires of the last issue."""
     is_scene, last = table["fire"] == SCENE, table[ISSUE_TIME].max()
     issues = table[ISSUE_TIME].nunique()
     which = f"{issues} outlooks, to" if issues > 1 else "The outlook of"
@@ -166,7 +151,7 @@ def _outlook_lines(table: pd.DataFrame) -> Iterator[str]:
     if len(fires):
         yield f"The largest fires within {fires['hours'].max()} hours, in km²:"
     size = fires[["expected_km2", "detected_km2"]].max(axis=1)
-    for fire in fires.loc[size.nlargest(10).index].itertuples():
+    for fire in fires.loc[size.nlargest(LISTED_FIRES).index].itertuples():
         yield (
             f"  {fire.fire}: expected {fire.expected_km2:,.1f} ({fire.low_km2:,.1f} to "
             f"{fire.high_km2:,.1f}), detected {fire.detected_km2:,.1f}. It {fire.verdict}."
