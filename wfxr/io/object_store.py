@@ -33,10 +33,8 @@ class ObjectPlace(Place):
         return self.filesystem.isdir(self.path)
 
     def names(self) -> set[str]:
-        self.filesystem.invalidate_cache()
-        with suppress(FileNotFoundError):
-            return set(map(posixpath.basename, self.filesystem.ls(self.path, detail=False)))
-        return set()
+        entries = self.filesystem.ls(self.path, detail=False) if self.is_folder() else ()
+        return set(map(posixpath.basename, entries))
 
     def files(self) -> set[str]:
         self.filesystem.invalidate_cache()
@@ -64,7 +62,8 @@ class ObjectPlace(Place):
         """Copy and remove. A store gets its held files last, so it opens only once it is whole."""
         files = self.files()
         held = sorted(file for file in files if file.endswith(HELD))
-        for batch in filter(None, [sorted(files.difference(held)), *([file] for file in held)]):
+        batches = [sorted(files.difference(held)), *([file] for file in held)]
+        for batch in filter(None, batches):
             ends = [file.removeprefix(self.path).removesuffix(HELD) for file in batch]
             self.filesystem.copy(batch, [target.path + end for end in ends])
         self.remove()

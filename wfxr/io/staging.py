@@ -21,6 +21,7 @@ import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -60,7 +61,7 @@ class Place:
 
     def names(self) -> set[str]:
         """The names of what lies in this folder."""
-        return {path.name for path in Path(self.path).glob("*")}
+        return {path.name for path in Path(self.path).iterdir()} if self.is_folder() else set()
 
     def files(self) -> set[str]:
         """The paths of the files in this folder, at any depth."""
@@ -187,15 +188,12 @@ def check_replaceable(target: Place, *, overwrite: bool, markers: Collection[str
     With `markers`, the output is a folder that holds one of those files, and may take the place
     of an empty one.
     """
-    is_folder = target.is_folder()
-    names = {name for name in target.names() if not name.endswith(DRAFT)} if is_folder else set()
-    if not target.exists() or (markers and is_folder and not names):
+    names = {name for name in target.names() if not fnmatch(name, f".*{DRAFT}")}
+    if not target.exists() or (markers and target.is_folder() and not names):
         return
     if (names or markers) and names.isdisjoint(markers or ZARR_MARKERS):
-        is_store = not markers or ".zgroup" in markers
-        what = "a Zarr store" if is_store else "one that this command wrote"
-        found = f"a folder but not {what}" if is_folder else f"a file, not {what}"
-        raise OutputError(f"{target.label} is {found}, so it will not be replaced.")
+        what = "a Zarr store" if not markers or ".zgroup" in markers else "this command's folder"
+        raise OutputError(f"{target.label} is not {what}, so it will not be replaced.")
     if not overwrite:
         raise OutputError(
             f"{target.label} exists. To replace it, pass --overwrite (overwrite=True)."

@@ -121,9 +121,16 @@ def open_store(place: Place) -> Any:
 
 def skeleton(ds: xr.Dataset, encoding: dict) -> dict[str, bytes]:
     """The files of a storable dataset's store, but for the chunks of its maps."""
+    # xarray optimises the graphs of maps that it does not compute, so give it blanks of one block.
+    blanks, encoding = {}, dict(encoding)
+    for name, variable in ds.variables.items():
+        if variable.chunks:
+            blanks[name] = variable.copy(data=da.empty_like(variable.data, chunks=-1))
+            encoding[name] = encoding[name] | {"chunks": tuple(max(1, *n) for n in variable.chunks)}
     files: dict[str, Any] = {}
     store = zarr.storage.MemoryStore(files)
-    ds.to_zarr(store, compute=False, zarr_format=2, consolidated=True, encoding=encoding)
+    blank = ds.assign(blanks)
+    blank.to_zarr(store, compute=False, zarr_format=2, consolidated=True, encoding=encoding)
     return {name: content.to_bytes() for name, content in files.items()}
 
 
