@@ -1,5 +1,8 @@
+import ast
+import inspect
 import json
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +13,10 @@ import xarray as xr
 from rio_cogeo import cog_validate
 
 import wfxr
+from wfxr.sources.inputs import Inputs
+from wfxr.sources.wsts.download import fetch_wsts
+from wfxr.workflows.verify import run_verification
+from wfxr_cli import forecasts, learning
 
 
 def test_the_demo_says_that_it_is_simulated_and_can_be_run_again(run, tmp_path):
@@ -199,3 +206,34 @@ def test_yesterdays_item_does_not_point_at_todays_store(run, firms_csv, tmp_path
     old, new = (path.read_text() for path in sorted(tmp_path.glob("out/*.json")))
     assert "forecast.zarr" in new and "forecast.zarr" not in old
     assert "km² on 08-20" in text and "Archived: the forecasts from 2021-08-18" in text
+
+
+@pytest.mark.parametrize(
+    ("command", "functions"),
+    [
+        (forecasts.outlook, [Inputs, wfxr.run_outlook]),
+        (forecasts.forecast, [Inputs, wfxr.run_forecast]),
+        (forecasts.info, [Inputs]),
+        (forecasts.verify, [Inputs, run_verification]),
+        (learning.fetch, [fetch_wsts]),
+        (learning.convert, [wfxr.open_fires]),
+        (learning.train, [wfxr.open_fires, wfxr.train]),
+        (learning.evaluate, [wfxr.open_fires, wfxr.evaluate]),
+    ],
+)
+def test_no_option_is_lost_for_want_of_an_argument_of_its_name(command, functions):
+    body = ast.parse(inspect.getsource(command)).body[0].body
+    used = {node.id for line in body for node in ast.walk(line) if isinstance(node, ast.Name)}
+    taken = {name for function in functions for name in inspect.signature(function).parameters}
+    shared = {"inputs", "scheduler", "plugin", "dataset"}  # read by a helper, or by Typer alone
+    assert set(inspect.signature(command).parameters) <= used | taken | shared
+
+
+def test_a_plugin_is_imported_before_the_command_runs(run, firms_csv, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", [*sys.path])
+    (tmp_path / "my_networks.py").write_text("print('registered')")
+    status, said, _ = run("info", firms_csv, "--import", "my_networks.py")
+    assert status == 0 and said.startswith("registered")
+    status, _, error = run("info", firms_csv, "--import", "no_networks")
+    assert status == 1 and "no_networks: cannot be read" in error

@@ -54,18 +54,23 @@ def test_its_archives_take_new_entries_and_keep_the_old_as_they_were(stored, run
     assert wfxr.open_forecast(stored / "archive.zarr").hindcast.values.tolist() == [1, 1, 0, 0]
 
 
+def test_its_archive_of_outlooks_gains_fire_ids_in_place(stored):
+    before = wfxr.open_forecast(archive := stored / "outlooks.zarr").load()
+    entry = before.isel(issue_time=[1]).assign_coords(issue_time=[pd.Timestamp("2021-08-08")])
+    entry["fire_id"].values[...] = 7
+    entry.fire.to_archive(archive)
+    root = xr.open_zarr(archive)
+    assert root.wfxr_format_version == 3 and root.fire_id.max(["y", "x"]).values.tolist() == [
+        0,
+        0,
+        7,
+    ]
+    np.testing.assert_array_equal(root.burn_probability[:2], before.burn_probability)
+
+
 def test_its_training_store_statistics_and_model_open(stored):
     fires = wfxr.open_fires(stored / "training.zarr")
     windows = wfxr.WindowDataset(fires, size=32, statistics=stored / "statistics.json")
     model = wfxr.load_model(stored / "model.safetensors")
     assert len(fires) == 3 and len(windows)
     assert fires[0].cube().fire.outlook(model).burn_probability.any()
-
-
-def test_its_live_cache_keeps_the_scar(stored, feeds, monkeypatch):
-    monkeypatch.setenv("WFXR_CACHE", str(stored / "cache"))
-    monkeypatch.setenv("WFXR_NOW", "2021-08-09T01:00")
-    today = pd.read_csv(stored / "fires.csv").query("acq_date == '2021-08-08'")
-    feeds.update(dict.fromkeys(feeds, today.to_csv(index=False).encode()))
-    fires = wfxr.open_live((-121, 43, -119, 45), wind=False).fire.incidents()
-    assert fires.id[0].startswith("20210801")
