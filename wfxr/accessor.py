@@ -423,8 +423,9 @@ class FireAccessor:
         Returns:
             `burn_probability(horizon, y, x)`, which never falls with the horizon, and is 1
             inside the perimeter of a fire that is not out; `fire_id`, the fire that most threatens
-            each pixel; and the coordinate `issue_time`. The grid is widened by as far as a fire can
-            run, unless the cube was opened with a box.
+            each pixel; `unknown`, where nothing can be called safe; and the coordinate
+            `issue_time`. The grid is widened by as far as a fire can run, unless the cube was
+            opened with a box.
 
         Examples:
             >>> outlook = ds.fire.outlook(as_of="2021-08-05T06:00-07:00")
@@ -493,7 +494,7 @@ class FireAccessor:
             >>> ds.fire.forecast().fire.rank().kind[0]
             'fire'
         """
-        from wfxr.fires.census import rank
+        from wfxr.fires.ranking import rank
 
         return rank(self._ds)
 
@@ -513,7 +514,7 @@ class FireAccessor:
             >>> fires.id[0], bool(fires.low_24h_km2[0] < fires.high_24h_km2[0])
             ('20210801_47.299N_124.051W', True)
         """
-        from wfxr.briefing.incidents import incidents
+        from wfxr.workflows.incidents import incidents
 
         return incidents(self._ds, outlook)
 
@@ -528,7 +529,8 @@ class FireAccessor:
             The assets, with `distance_km` to the front, the `fire` that threatens each, and for
             each horizon the `probability_` that it is reached anywhere and the `share_` of it that
             is expected to burn. Beyond the model's range these are NaN, and `status` is
-            `not assessed`. It is `reached` for one that touches a perimeter.
+            `not assessed`. It is `reached` for one that touches a perimeter, and `unknown` for one
+            under 10% on the outlook's `unknown` ground.
 
         Examples:
             >>> with open("huts.csv", "w") as file:

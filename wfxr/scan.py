@@ -51,7 +51,9 @@ def scan(
     size: int = CHUNK,
     only: Collection[Box] | None = None,
     progress: Progress | None = None,
-) -> None:
+    further: Sequence[Delayed] = (),
+) -> list[Any]:
+    """Returns the results of any `further` tasks, which share the work behind the maps."""
     shape = next(iter(maps.values())).shape
     boxes = [box for box in Box(0, 0, *shape[-2:]).blocks(size) if only is None or box in only]
     arrays = [
@@ -70,11 +72,17 @@ def scan(
     layered = HighLevelGraph.from_collections(name, graph, dependencies=arrays)
     tasks = [Delayed((name, number), layered, layer=name) for number in range(len(boxes))]
 
-    def receive(number: int, shares: list[Any]) -> None:
+    results = {}
+
+    def receive(number: int, shares: Any) -> None:
+        if number >= len(boxes):
+            results[number] = shares
+            return
         for product, share in zip(products, shares, strict=True):
             product.receive(boxes[number], share)
 
-    run_all(tasks, progress, receive)
+    run_all([*tasks, *further], progress, receive)
+    return [results[number] for number in sorted(results)]
 
 
 def _shares(makers: Sequence[Callable], names: list[str], blocks: list, box: Box) -> list[Any]:

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from wfxr.briefing import words
+from wfxr.briefing.exposure import IN_REACH, LIKELY
 from wfxr.briefing.fire_map import FireMap
 from wfxr.briefing.incidents import winds
-from wfxr.briefing.region import IN_REACH, LIKELY, Region
+from wfxr.briefing.region import Region
 from wfxr.briefing.words import figure
 from wfxr.cube.clock import HOUR
 from wfxr.cube.environment.forcing import HORIZONS, has_wind
@@ -36,8 +37,9 @@ class Cards:
 
     def of(self, fire: Any) -> dict[str, Any]:
         places = self._places.get(fire.id)
+        now = [self._so_far(fire), self._dated(self._in_crs[fire.id]), self._burning_now(fire)]
         return {
-            "now": [self._so_far(fire), *filter(None, [self._burning_now(fire)])],
+            "now": list(filter(None, now)),
             "ahead": self._ahead(fire),
             "weather": self._weather[fire.id],
             "in_reach": [] if places is None else places_of(places),
@@ -47,7 +49,8 @@ class Cards:
     @cached_property
     def _in_crs(self) -> dict[str, Any]:
         """Each fire's row of the region's incidents."""
-        ids = self.region.fires.table.drop_duplicates("id").set_index("id")["fire_id"]
+        ids = self.region.fires.table.drop_duplicates("id").set_index("id")
+        ids = ids[["fire_id", "perimeter_time"]]
         own = self.region.incidents[self.region.incidents["id"].isin(self.fires["id"])]
         return {row.id: row for row in own.drop_duplicates("id").join(ids, on="id").itertuples()}
 
@@ -68,16 +71,14 @@ class Cards:
             columns["wind_m_s"], columns["wind_from"] = winds(cube, issued, *place)
         if has_fire_weather(cube):
             columns |= {str(k): v.values for k, v in fire_weather(cube, issued, *place).items()}
+        values = np.array(list(columns.values()), float).reshape(-1, len(SPANS), len(self.fires))
         return {
             fire: [
-                {
-                    "hours": hours,
-                    **{name: round(float(v[span, n]), 2) for name, v in columns.items()},
-                }
-                for span, hours in enumerate(SPANS)
-                if any(np.isfinite(values[span, n]) for values in columns.values())
+                {"hours": hours, **dict(zip(columns, known.round(2).tolist(), strict=True))}
+                for hours, known in zip(SPANS, spans, strict=True)
+                if np.isfinite(known).any()
             ]
-            for n, fire in enumerate(self.fires["id"])
+            for fire, spans in zip(self.fires["id"], values.T, strict=True)
         }
 
     def _so_far(self, fire: Any) -> str:
@@ -102,12 +103,17 @@ class Cards:
         added = f"{size}. In {day} it added {figure(fire.growth_km2)} km²"
         if np.isnan(fire.advance_km):
             return f"{added}."
-        way = (
-            "on several sides"
-            if np.isnan(fire.heading)
-            else f"to the {words.compass(fire.heading)}"
-        )
+        way = "on several sides"
+        if np.isfinite(fire.heading):
+            way = f"to the {words.compass(fire.heading)}"
         return f"{added}, {way}, and advanced by up to {figure(fire.advance_km)} km."
+
+    def _dated(self, fire: Any) -> str:
+        """When the latest detection or mapping that its perimeter holds was made."""
+        if pd.isna(time := fire.perimeter_time):
+            return "Its perimeter has no date." if fire.area_km2 else ""
+        age = words.duration(self.present - time)
+        return f"Its perimeter dates from {words.clock(time)}, {age} ago."
 
     def _burning_now(self, fire: Any) -> str:
         """By the geostationary scans, if the run had any."""
@@ -120,21 +126,16 @@ class Cards:
         return f"It is burning now, at about {figure(power)} MW over the last hour."
 
     def _ahead(self, fire: Any) -> list[str]:
-        way = (
-            ""
-            if np.isnan(fire.expected_heading)
-            else f", mostly to the {words.compass(fire.expected_heading)}"
-        )
+        heading = fire.expected_heading
+        way = "" if np.isnan(heading) else f", mostly to the {words.compass(heading)}"
         opening = "From where it was last seen, expect" if fire.state == "unknown" else "Expect"
         sentences = [
             f"{opening} {self.units.both(fire.expected_24h_km2)} more within 24 hours{way}.",
             "A reasonable worst case, which one day in ten exceeds, is "
             f"{self.units.both(fire.high_24h_km2)}.",
         ]
-        return (
-            sentences
-            + ["It nears the edge of the box, beyond which nothing is counted."] * fire.near_edge
-        )
+        edge = "It nears the edge of the box, beyond which no town or asset is assessed."
+        return sentences + [edge] * fire.near_edge
 
 
 def flags_of(fire: Any, issued: pd.Timestamp) -> list[str]:
@@ -150,12 +151,9 @@ def places_of(table: pd.DataFrame) -> list[dict[str, Any]]:
     """Those that fire has reached, and then by the first horizon at which each is likely."""
     chances = table[PROBABILITIES].to_numpy(float)
     likely = chances >= LIKELY
+    first = np.where(likely[:, -1], np.take(HORIZONS, likely.argmax(axis=1)), np.nan)
     places = table[["name", "kind", "fire"]].assign(
-        reached=chances[:, 0] == 1,
-        likely_within_hours=np.where(
-            likely[:, -1], np.take(HORIZONS, likely.argmax(axis=1)), np.nan
-        ),
-        probability=chances[:, -1].round(6),
+        reached=chances[:, 0] == 1, likely_within_hours=first, probability=chances[:, -1].round(6)
     )
     keys = ["reached", "likely_within_hours", "probability"]
     return places.sort_values(keys, ascending=[False, True, False]).to_dict("records")

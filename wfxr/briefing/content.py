@@ -15,19 +15,18 @@ import xarray as xr
 
 from wfxr.briefing import headline, words
 from wfxr.briefing.cards import PROBABILITIES, Cards, flags_of, places_of
-from wfxr.briefing.exposure import REACHED
-from wfxr.briefing.headline import DataState
+from wfxr.briefing.exposure import LIKELY, REACHED
 from wfxr.briefing.history import History
 from wfxr.briefing.overview import overview
-from wfxr.briefing.region import LIKELY, Region
-from wfxr.cube.clock import HOUR
+from wfxr.briefing.region import Region
+from wfxr.cube.clock import HOUR, times_of
 from wfxr.cube.environment import gshhg
-from wfxr.cube.environment.geostationary import FRESH_SCANS
 from wfxr.cube.environment.shapes import PERIMETERS
-from wfxr.cube.results import WHAT_IF, issue_time_of
+from wfxr.cube.results import UNKNOWN, WHAT_IF, issue_time_of
 from wfxr.cube.schema import has_box, without_margin
 from wfxr.cube.space.grid import Grid, place_name
-from wfxr.fires.tracked import UNKNOWN
+from wfxr.cube.space.projection import outline
+from wfxr.fires.unknown import DataState
 from wfxr.sources.detections import goes
 from wfxr.sources.ground import tiles
 from wfxr.sources.weather import gfs
@@ -52,12 +51,8 @@ class Briefing:
     history: History | None
 
     def content(self) -> dict[str, Any]:
-        issued, attrs, fires, assets = (
-            issue_time_of(self.outlook),
-            self.outlook.attrs,
-            self._fires,
-            self._assets,
-        )
+        issued, attrs = issue_time_of(self.outlook), self.outlook.attrs
+        fires, assets = self._fires, self._assets
         first, towns = next(self.incidents.itertuples(), None), self._towns
         live, cards = fires[fires["status"] != "out"], self._cards()
         cube = next(iter(self.regions.values())).cube
@@ -73,7 +68,7 @@ class Briefing:
             "what_if": WHAT_IF in self.outlook.coords,
             "units": asdict(self._units),
             "headline": [
-                *headline.of_fires(live, self.data, self._unseen_share, self._units),
+                *headline.of_fires(live, self.data, self._units),
                 *headline.of_towns(towns[towns["going"]]),
                 *([] if assets is None else headline.of_assets(assets)),
             ],
@@ -89,7 +84,7 @@ class Briefing:
             "assets": None if assets is None else self._asset_table(assets),
             "changes": self.history and self.history.changes(live, self.regions, assets),
             "fires": [
-                self._row(fire) | {"card": cards.get(fire.id)}
+                self._row(fire, issued) | {"card": cards.get(fire.id)}
                 for fire in live[:MOST_ROWS].itertuples()
             ],
             "fires_not_listed": {
@@ -117,19 +112,15 @@ class Briefing:
 
     @cached_property
     def exposure(self) -> gpd.GeoDataFrame | None:
-        """The assets. None is cleared by stale data, or by a fire whose state is unknown."""
-        if (assets := self.assets) is None:
-            return None
-        in_doubt = assets["fire"].isin(self._fires["id"][self._fires["state"] == "unknown"])
-        in_doubt |= self._is_stale or not self.data.cover_the_area
+        """The assets. None is cleared if the data as a whole are stale, or miss the area."""
+        if (assets := self.assets) is None or (self.data.cover_the_area and not self._is_stale):
+            return assets
         is_low = assets[PROBABILITIES[-1]] < LIKELY
-        return assets.assign(status=assets["status"].mask(in_doubt & is_low, "unknown"))
+        return assets.assign(status=assets["status"].mask(is_low, UNKNOWN))
 
     @cached_property
     def _is_stale(self) -> bool:
-        going = self._fires.query("going and status != 'out'")
-        unknown = (going["state"] == "unknown").mean() if len(going) else self._unseen_share
-        return self.data.are_old or bool(unknown >= 0.5)
+        return self.data.are_stale(self._fires["state"][self._fires["going"]])
 
     @cached_property
     def _units(self) -> words.Units:
@@ -137,19 +128,10 @@ class Briefing:
 
     @cached_property
     def _fires(self) -> pd.DataFrame:
-        """With their `state` at present: on old data that is unknown, whatever their status was."""
-        fires = self.incidents[self.incidents["kind"] == "fire"]
-        scanned = fires.get("last_geostationary", pd.Series(pd.NaT, fires.index))
-        is_scanned = scanned >= self.data.present - FRESH_SCANS * HOUR
-        state = fires["status"].mask(
-            self.data.are_old & (fires["status"] != "out") & ~is_scanned, "unknown"
-        )
-        is_recent = self.data.present - fires["last_look"] <= UNKNOWN * HOUR
-        return fires.assign(
-            state=state,
-            growth_is_current=is_recent & ~state.isin(["unknown", "unconfirmed"]),
-            title=[words.title(fire) for fire in fires.itertuples()],
-        )
+        """The wildfires, with their `state` at present and their `title`."""
+        fires = self.data.states(self.incidents[self.incidents["kind"] == "fire"])
+        columns = fires[["name", "town", "town_km", "bearing_from_town"]]
+        return fires.assign(title=[words.title(fire) for fire in columns.itertuples()])
 
     @cached_property
     def _towns(self) -> pd.DataFrame:
@@ -170,31 +152,16 @@ class Briefing:
         names = pd.Series([f"Asset {n + 1}" for n in range(len(assets))], dtype="string")
         for column in reversed(likely):
             names = assets[column].astype("string").replace("", None).fillna(names)
-        order = assets[[*PROBABILITIES[::-1], "distance_km"]].assign(
-            reached=assets["status"] == REACHED
-        )
-        order = order.sort_values(
-            ["reached", PROBABILITIES[-1], "distance_km"], ascending=[False, False, True]
-        )
+        order = assets.assign(reached=assets["status"] == REACHED)
+        keys = ["reached", PROBABILITIES[-1], "distance_km"]
+        order = order.sort_values(keys, ascending=[False, False, True])
         return assets.assign(name=names).loc[order.index]
 
     @cached_property
     def _worth_a_card(self) -> pd.DataFrame:
         fires = self._fires.query("status != 'out'").dropna(subset="expected_24h_km2")
-        return fires[
-            (fires["rank"] <= ALWAYS_CARDS) | (fires["expected_24h_km2"] >= WORTH_A_CARD_KM2)
-        ]
-
-    @cached_property
-    def _unseen_share(self) -> float:
-        """Of the area, with no look in the last day."""
-        boxes = {
-            region: Grid.of(without_margin(region.cube)).box for region in self.regions.values()
-        }
-        shares = [
-            r.fires.looks.unseen_share(box, r.fires.now - UNKNOWN) for r, box in boxes.items()
-        ]
-        return float(np.average(shares, weights=[box.height * box.width for box in boxes.values()]))
+        is_large = fires["expected_24h_km2"] >= WORTH_A_CARD_KM2
+        return fires[is_large | (fires["rank"] <= ALWAYS_CARDS)]
 
     def _cards(self) -> dict[str, dict[str, Any]]:
         makers = {
@@ -208,39 +175,29 @@ class Briefing:
                 size += len(json.dumps(cards[fire.id]))
         return cards
 
-    def _row(self, fire: Any) -> dict[str, Any]:
+    def _row(self, fire: Any, issued: pd.Timestamp) -> dict[str, Any]:
         """Its columns of incidents.csv, and what the page adds to those."""
         row = {k: v for k, v in fire._asdict().items() if k not in ("Index", "region", "time_zone")}
-        times: list[Any] = [
-            t for t in (fire.last_detection, row.get("last_geostationary")) if pd.notna(t)
-        ]
+        times = filter(pd.notna, [fire.last_detection, row.get("last_geostationary")])
+        last_seen = max(times, default=pd.NaT)
         return row | {
             "place": place_name(fire.longitude, fire.latitude),
-            "flags": flags_of(fire, issue_time_of(self.outlook)),
-            "hours_since_seen": round((self.data.present - max(times)) / HOUR, 1)
-            if times
-            else None,
+            "flags": flags_of(fire, issued),
+            "hours_since_seen": round((self.data.present - last_seen) / HOUR, 1),
         }
 
     def _asset_table(self, assets: pd.DataFrame) -> dict[str, Any]:
         """All that are in reach, and the next few."""
         listed = min((assets[PROBABILITIES[-1]] >= LIKELY).sum() + FURTHER_ASSETS, MOST_ASSETS)
-        columns = [
-            "name",
-            "status",
-            "fire",
-            "distance_km",
-            *PROBABILITIES,
-            *assets.filter(regex=r"^share_\d+h$"),
-        ]
+        shares = assets.filter(regex=r"^share_\d+h$")
+        columns = ["name", "status", "fire", "distance_km", *PROBABILITIES, *shares]
         return {"count": len(assets), "rows": assets[columns][:listed].to_dict("records")}
 
     def _cold_start(self, fires: pd.DataFrame) -> list[str]:
         """Going fires that were there on the data's first day may be older than the data."""
         first = min(region.cube.indexes["time"][0] for region in self.regions.values())
-        early = (
-            fires["going"] & (fires["name"] == "") & (fires["first_detection"] < first + 24 * HOUR)
-        )
+        is_unmapped = fires["going"] & (fires["name"] == "")
+        early = is_unmapped & (fires["first_detection"] < first + 24 * HOUR)
         if not early.any() or "simulated" in self.outlook.attrs:
             return []
         return [
@@ -251,23 +208,24 @@ class Briefing:
         ]
 
     def _sources(self) -> dict[str, str]:
-        age, present = words.duration(self.data.present - self.data.end), self.data.present
-        scans = "None, so nothing is known since VIIRS last passed."
+        """What each source has said of this area, and when it last did."""
+
+        def until(time: pd.Timestamp) -> str:
+            return f"run until {words.clock(time)}, {words.duration(self.data.present - time)} ago."
+
+        last_scan, scans = -np.inf, "None, so nothing is known since VIIRS last passed."
         for region in self.regions.values():
-            if "scan_end" in (cube := region.cube).coords:
-                ends = cube["scan_end"].values[cube["scan_start"].values <= region.fires.issued]
-                if len(ends):
-                    last = min(pd.Timestamp(ends.max()), region.fires.issued)
-                    scans = (
-                        f"They run until {words.clock(last)}, {words.duration(present - last)} ago."
-                    )
-        viirs = f"The data run until {words.clock(self.data.end)}, {age} ago."
+            if coverage := region.fires.coverage.scans:
+                area = outline(Grid.of(without_margin(region.cube)).lonlat_bounds)
+                last_scan = max(last_scan, coverage.last_scan(area, region.fires.now))
+        if np.isfinite(last_scan):
+            scans = f"They {until(pd.Timestamp(times_of(last_scan)))}"
+        viirs = f"The data {until(self.data.end)}"
+        wind = self.outlook.attrs.get("weather", "None was used, so each fire may go any way.")
         return {
             "VIIRS": viirs if self.data.cover_the_area else "No data for this area and time.",
             "Geostationary scans": scans,
-            "Wind": self.outlook.attrs.get(
-                "weather", "None was used, so each fire may go any way."
-            ),
+            "Wind": wind,
         }
 
     def _credits(self) -> list[str]:
@@ -285,7 +243,6 @@ class Briefing:
 
 
 def _has_goes(cube: xr.Dataset) -> bool:
-    satellites = pd.Series(
-        pd.unique(cube["acq_satellite"].values) if "scan_end" in cube.coords else [], dtype=str
-    )
+    used = pd.unique(cube["acq_satellite"].values) if "scan_end" in cube.coords else []
+    satellites = pd.Series(used, dtype=str)
     return "GOES" in cube.attrs.get("geostationary", "") or satellites.str.match(r"G\d\d").any()

@@ -17,7 +17,8 @@ from scipy import ndimage
 
 from wfxr import palette
 from wfxr.briefing import svg
-from wfxr.briefing.region import LIKELY, Region
+from wfxr.briefing.exposure import LIKELY
+from wfxr.briefing.region import Region
 from wfxr.briefing.svg import WIDTH
 from wfxr.cube.environment import gshhg
 from wfxr.cube.environment.geostationary import LATENCY
@@ -48,11 +49,11 @@ class FireMap:
         near = live.values[near[live.index[near] != self.fire.id]].to_numpy()
         bar = max((n for n in BAR_KM if n / km * self._scale < WIDTH / 4), default=1)
         own, others = self._probabilities
+        bands = {colour: self._above(own[0], p) for p, colour in palette.PROBABILITY.items()}
+        shown = self._from_crs(shapely.box(*self.grid.bounds))
         return {
             **self._base_map(),
-            "bands": {
-                c: self._path(self._above(own[0], p)) for p, c in palette.PROBABILITY.items()
-            },
+            "bands": {colour: self._path(shapes) for colour, shapes in bands.items()},
             "nearby": self._path(self._above(others, LIKELY)),
             "later": self._path(shapely.boundary(self._above(own[1], LIKELY))),
             "worst": self._path(shapely.boundary(self._from_crs(self.fire.worst_case))),
@@ -60,9 +61,7 @@ class FireMap:
             "scar": self._path(self._from_crs(self.fire.geometry)),
             "front": self._path(self._from_crs(self.fire.front)),
             "barrier": self._path(self._placed(self.region.environment.barriers)),
-            "beyond": self._path(
-                shapely.box(0, 0, WIDTH, HEIGHT) - self._from_crs(shapely.box(*self.grid.bounds))
-            ),
+            "beyond": self._path(shapely.box(0, 0, WIDTH, HEIGHT) - shown),
             "scans": self._scans(),
             "bar": {"km": bar, "length": round(bar / km * self._scale)},
             **self._places(),
@@ -70,7 +69,7 @@ class FireMap:
 
     @property
     def grid(self) -> Grid:
-        return self.region.prospects.grid
+        return self.region.growth.grid
 
     @cached_property
     def _outline(self) -> np.ndarray:
@@ -105,10 +104,9 @@ class FireMap:
 
     @cached_property
     def _ground(self) -> shapely.Geometry:
-        """The same in the CRS."""
-        return self.grid.from_lattice(
-            shapely.transform(shapely.box(0, 0, WIDTH, HEIGHT), self._in_pixels)
-        )
+        """The ground that the picture covers, in the CRS."""
+        picture = shapely.box(0, 0, WIDTH, HEIGHT)
+        return self.grid.from_lattice(shapely.transform(picture, self._in_pixels))
 
     @property
     def _corner(self) -> tuple[int, int]:
@@ -117,10 +115,10 @@ class FireMap:
     @cached_property
     def _probabilities(self) -> tuple[np.ndarray, np.ndarray]:
         """This fire's within 24 and 72 hours, and that of the others within 24."""
-        fire_id, row, col, probability = self.region.pixels_in(box := self._box)
-        maps, is_own = np.zeros((3, *box.shape), "float32"), fire_id == self.fire.fire_id
-        day, last = probability[:, self.region.prospects.hours.index(24)], probability[:, -1]
-        maps[:, row - box.top, col - box.left] = day * is_own, last * is_own, day * ~is_own
+        pixels = self.region.pixels_in(self._box)
+        is_own, day = pixels.fire == self.fire.fire_id, pixels.values[self.region.growth.step]
+        values = np.array([day * is_own, pixels.values[-1] * is_own, day * ~is_own])
+        maps = pixels.assign(values=values).paint(self._box)
         # Burned ground takes the values beside it, so that no contour rings a cold edge.
         maps = maps[:, *ndimage.distance_transform_edt(maps.max(axis=0) == 1, None, False, True)]
         return maps[:2], maps[2]
@@ -137,25 +135,21 @@ class FireMap:
         x, y = np.meshgrid(*(np.arange(IMAGE_STEP / 2, n, IMAGE_STEP) for n in (WIDTH, HEIGHT)))
         along = np.unwrap(self._lonlat(x[-1], y[-1])[0], period=360)
         up = self._lonlat(x[::-1, 0], y[::-1, 0])[1]
+        meridians = svg.round_degrees(along[25], along[-8], "EW", 3)
+        parallels = svg.round_degrees(up[15], up[-14], "NS", 3)
         imagery = self.region.environment.imagery
         return {
             "image": imagery and _data_url(imagery.at(*self._lonlat(x, y))),
             "water": self._path(self._above(water_over(self.grid, box) / OPEN_WATER, 0.55)),
             "rivers": lines["rivers"],
             "borders": lines["countries"] + lines["states"],
-            "meridians": {
-                k: round(np.interp(v, along, x[0]))
-                for k, v in svg.round_degrees(along[25], along[-8], "EW", 3).items()
-            },
-            "parallels": {
-                k: round(np.interp(v, up, y[::-1, 0]))
-                for k, v in svg.round_degrees(up[15], up[-14], "NS", 3).items()
-            },
+            "meridians": {k: round(np.interp(v, along, x[0])) for k, v in meridians.items()},
+            "parallels": {k: round(np.interp(v, up, y[::-1, 0])) for k, v in parallels.items()},
         }
 
     def _scans(self) -> list[list[int]]:
         fires = self.region.fires
-        rows = fires.geostationary.since(fires.now - LATENCY - 1).within(self._box)
+        rows = fires.scans.since(fires.now - LATENCY - 1).within(self._box)
         places = np.unique(np.floor(np.column_stack([rows.x, rows.y]) / 2) * 2 + 1, axis=0)
         return self._in_picture(places).round().astype(int).tolist()
 
@@ -172,12 +166,9 @@ class FireMap:
         shapes = np.array([], object)
         if self.assets is not None:
             ground = gpd.GeoSeries([self._ground], crs=self.grid.crs).to_crs(self.assets.crs)[0]
-            near = self.assets.iloc[
-                np.sort(self.assets.sindex.query(ground, "intersects"))[:MOST_ASSETS]
-            ]
-            shapes = self._from_crs(
-                near.geometry.intersection(ground).to_crs(self.grid.crs).to_numpy()
-            )
+            found = np.sort(self.assets.sindex.query(ground, "intersects"))
+            near = self.assets.iloc[found[:MOST_ASSETS]]
+            shapes = self._from_crs(near.intersection(ground).to_crs(self.grid.crs).to_numpy())
             for name, shape in zip(near["name"], shapes[:MOST_LABELS], strict=False):
                 named += [(name, *at, "asset") for at in shape.point_on_surface().coords]  # type: ignore[misc]
         taken = [  # by the coordinates, the scale bar, the north arrow and the wind
@@ -200,9 +191,8 @@ class FireMap:
         x, y = np.arange(box.left, box.right) + 0.5, np.arange(box.top, box.bottom) + 0.5
         points, rings = contourpy.contour_generator(x, y, np.pad(values, 1)).filled(level, 2)[:2]
         shapes = [np.split(own, ends[1:-1]) for own, ends in zip(points, rings, strict=True)]  # type: ignore[arg-type, index]
-        return self._placed(
-            np.array([shapely.Polygon(outer, holes) for outer, *holes in shapes], object)
-        )
+        polygons = [shapely.Polygon(outer, holes) for outer, *holes in shapes]
+        return self._placed(np.array(polygons, object))
 
     def _pixels_of(self, degrees: np.ndarray) -> np.ndarray:
         project = transformer(LONLAT, self.grid.require_crs()).transform
@@ -223,9 +213,8 @@ class FireMap:
         return shapely.transform(shapes, self._in_picture)
 
     def _from_crs(self, shapes: Any) -> Any:
-        return shapely.transform(
-            self.grid.to_pixels(shapes), lambda at: self._in_picture(at + self._corner)
-        )
+        pixels = self.grid.to_pixels(shapes)
+        return shapely.transform(pixels, lambda at: self._in_picture(at + self._corner))
 
     def _path(self, shapes: Any) -> str:
         return svg.path(shapes, HEIGHT)

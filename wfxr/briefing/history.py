@@ -10,10 +10,12 @@ import pandas as pd
 
 from wfxr.briefing import words
 from wfxr.briefing.cards import PROBABILITIES
+from wfxr.briefing.exposure import LIKELY
 from wfxr.briefing.incidents import GOING_KM2
-from wfxr.briefing.region import LIKELY, Region
+from wfxr.briefing.region import Region
 from wfxr.cube.clock import HOUR, hours_of
-from wfxr.fires import names
+from wfxr.fires import ids
+from wfxr.fires.evidence import DETECTED, MAPPED
 
 RUN_KM2 = 5  # of growth since the last briefing
 LOOKED_BACK = 5  # fires
@@ -34,21 +36,13 @@ class History:
             return None
         grown = pd.concat(_grown_km2(region, self.issued) for region in regions.values())
         fires = fires.assign(grown_km2=fires["id"].map(grown.groupby(level=0).sum()).round(2))
-        is_new, columns = (
-            fires["first_detection"] > self.issued,
-            ["id", "rank", "title", "grown_km2"],
-        )
-        is_new |= fires["going"] & (
-            fires["area_km2"] - fires["grown_km2"] < GOING_KM2[0]
-        )  # a speck
+        was_a_speck = fires["area_km2"] - fires["grown_km2"] < GOING_KM2[0]
+        is_new = (fires["first_detection"] > self.issued) | (fires["going"] & was_a_speck)
         runs = fires[~is_new & (fires["grown_km2"] >= RUN_KM2)]
-        likely = (
-            []
-            if assets is None
-            else assets[assets[PROBABILITIES[-1]] >= LIKELY].drop(self.in_reach, errors="ignore")[
-                "name"
-            ]
-        )
+        columns, likely = ["id", "rank", "title", "grown_km2"], []
+        if assets is not None:
+            is_news = (assets[PROBABILITIES[-1]] >= LIKELY) & ~assets.index.isin(self.in_reach)
+            likely = assets["name"][is_news]
         return {
             "since": words.clock(self.issued),
             "new_fires": fires[is_new & fires["going"]][columns].to_dict("records"),
@@ -62,14 +56,10 @@ class History:
             return {"why_not": self.scores}
         rows = self.scores.reset_index()
         scene, each = rows[rows["fire"] == "scene"], rows[rows["fire"] != "scene"]
-        largest = each.loc[
-            each[["expected_km2", "detected_km2"]].max(axis=1).nlargest(LOOKED_BACK).index
-        ]
-        titles, start, detected = (
-            dict(zip(fires["id"], fires["title"], strict=True)),
-            rows["issue_time"].max(),
-            scene["detected_km2"].sum(),
-        )
+        size = each[["expected_km2", "detected_km2"]].max(axis=1)
+        largest = each.loc[size.nlargest(LOOKED_BACK).index]
+        titles = dict(zip(fires["id"], fires["title"], strict=True))
+        start, detected = rows["issue_time"].max(), scene["detected_km2"].sum()
         largest = largest.assign(
             title=[_title(fire, titles, regions) for fire in largest["fire"]],
             own_km2=largest["detected_km2"] - largest["spotted_km2"],
@@ -90,7 +80,7 @@ class History:
 
 def _grown_km2(region: Region, since: pd.Timestamp) -> pd.Series:
     fires = region.fires
-    pixels = fires.total(fires.grown_since(hours_of(since))["fire"])
+    pixels = fires.total(fires.grown_since(hours_of(since)).fire)
     return pd.Series(pixels * fires.pixel_km2, fires.table["id"])
 
 
@@ -99,9 +89,9 @@ def _title(fire: str, titles: Mapping[str, str], regions: Mapping[str, Region]) 
     if fire in titles:
         return titles[fire]
     for region in regions.values():
-        marks = region.fires.marks.dropna(subset="time")
-        own = marks["fire"][
-            names.packed(marks["time"] // 24, marks["lon"], marks["lat"]) == names.parsed(fire)
+        rows = region.fires.rows(DETECTED, MAPPED).dropna(subset="time")
+        own = rows["fire"][
+            ids.packed(rows["time"] // 24, rows["lon"], rows["lat"]) == ids.parsed(fire)
         ]
         if len(own) and (title := titles.get(region.fires.table["id"][own.iloc[0]])):
             return f"Now part of the fire: {title}"

@@ -1,83 +1,77 @@
-"""The table of incidents: each fire's name, size, shape, place and prospects."""
+"""The table of incidents: each fire's name, size, shape, place and expected growth."""
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.clock import HOUR, end_of_data, hours_of
+from wfxr.cube.clock import HOUR, hours_of
 from wfxr.cube.environment.forcing import Forcing, has_wind
-from wfxr.cube.environment.geostationary import LATENCY, SCAN, TYPICAL_MW, ScanCoverage
-from wfxr.cube.results import issue_time_of, single_outlook
-from wfxr.cube.schema import as_observed, has_box, without_margin
-from wfxr.cube.space.grid import Grid, check_aligned
-from wfxr.fires import growth, heat, perimeters
-from wfxr.fires.prospects import Prospects, attributed
+from wfxr.cube.environment.geostationary import LATENCY, SCAN, TYPICAL_MW
+from wfxr.cube.schema import has_box, without_margin
+from wfxr.cube.space.box import Box
+from wfxr.cube.space.grid import Grid
+from wfxr.fires import growth, heat
+from wfxr.fires.evidence import SCANNED
+from wfxr.fires.expected import ExpectedGrowth
+from wfxr.fires.perimeters import fronts, perimeters_of
 from wfxr.fires.towns import nearest_towns
-from wfxr.fires.tracked import ACTIVE, TrackedFires, tracked
+from wfxr.fires.tracked import ACTIVE_HOURS, TrackedFires
 from wfxr.sources.weather.fire_weather import fire_weather, has_fire_weather, worst_within
 
 KINDS = ("fire", "volcano", "static heat source")
 SHAPES = ("front", "worst_case", "geometry")
-EDGE = 24  # pixels from the outlook's edge, within which much of a fire's growth is off the map
+EDGE_PIXELS = 24  # from the outlook's edge, within which much of a fire's growth is off the map
 GOING_KM2 = 1, 3  # from which a fire is going, if it has burned for a day and if it has not
-THREAT = 0.1  # km² within a box, from which a fire outside it is listed
+THREAT_KM2 = 0.1  # within a box, from which a fire outside it is listed
 
 
-def incidents(ds: xr.Dataset, outlook: xr.Dataset | None = None) -> gpd.GeoDataFrame:
-    """See `ds.fire.incidents`."""
-    Grid.of(cube := as_observed(ds)).require_crs()
-    if outlook is None:
-        return describe(tracked(cube, end_of_data(cube)).compute(), cube)
-    check_aligned(outlook := single_outlook(outlook), cube)
-    fires = tracked(cube, issue_time_of(outlook)).compute()
-    return describe(fires, cube, Prospects.of(attributed(outlook, fires.burning)))
-
-
-def describe(
-    fires: TrackedFires, cube: xr.Dataset, prospects: Prospects | None = None
-) -> gpd.GeoDataFrame:
-    known, grid, places = fires.table, fires.grid, fires.places
-    shapes = {"geometry": perimeters.outlines(fires.burned, len(known))}
-    last = fires.pixels.groupby("fire")["last"].transform("max")
-    recent = fires.pixels[fires.pixels["last"] > np.maximum(last - 24, fires.now - ACTIVE)]
-    shapes["front"] = perimeters.fronts(shapes["geometry"], recent)
-    lon, lat = grid.lonlat(*fires.middles)
+def describe(fires: TrackedFires, cube: xr.Dataset) -> pd.DataFrame:
+    """All that can be said of each fire without an outlook. Its shapes are in pixels."""
+    known, detected = fires.table, fires.detected
+    last = np.maximum(hours_of(known["last_detection"].to_numpy()) - 24, fires.now - ACTIVE_HOURS)
+    perimeters = perimeters_of(fires.burned, len(known))
+    lon, lat = fires.grid.lonlat(*fires.middles)
     volcano = heat.volcano_at(pd.DataFrame({"lon": lon, "lat": lat}), 2 * heat.SUMMIT)
-    table = known[
-        ["id", "name", "status", "first_detection", "last_detection", "last_look"]
-    ].assign(
+    table = known[["id", "name", "status", "first_detection", "last_detection", "last_look"]]
+    table = table.assign(
         kind=np.select([~known["static"], pd.notna(volcano)], KINDS[:2], KINDS[2]),
         latitude=np.round(lat, 4),
         longitude=np.round(lon, 4),
-        area_km2=fires.total(fires.burned["fire"]) * fires.pixel_km2,
+        area_km2=fires.total(fires.burned.fire) * fires.pixel_km2,
     )
-    parts = [table, growth.last_day(fires), _burning_now(fires, cube, lon, lat)]
-    if prospects:
-        parts.append(
-            growth.expected(fires, prospects).assign(
-                expected_heading=growth.expected_heading(fires, prospects)
-            )
-        )
-        shapes["worst_case"] = growth.worst_cases(fires, prospects)
-    table = pd.concat(
-        [*parts, _weather(cube, fires.issued, lon, lat), nearest_towns(places)], axis=1
-    )
+    recent = growth.last_day(fires), _burning_now(fires, lon, lat)
+    around = _weather(cube, fires.issued, lon, lat), nearest_towns(fires.places)
+    front = fronts(perimeters, detected[detected.values > last[detected.fire]])
+    return pd.concat([table, *recent, *around], axis=1).assign(front=front, geometry=perimeters)
+
+
+def with_growth(
+    table: pd.DataFrame, fires: TrackedFires, cube: xr.Dataset, expected: ExpectedGrowth | None
+) -> gpd.GeoDataFrame:
+    """The incidents, from `describe` and any outlook: ranked, in the grid's CRS, and with a box
+    only those that lie in it or threaten it.
+    """
+    places, grid = fires.places, fires.grid
+
+    def lies_in(box: Box) -> np.ndarray:
+        """How many of each fire's pixels do."""
+        return fires.total(places["fire"], box.holds(places["row"], places["col"]))
+
+    is_listed = lies_in(Grid.of(without_margin(cube)).box) > 0
+    if expected:
+        ahead = growth.ahead(fires, expected)
+        is_listed |= (ahead.pop("shown") >= THREAT_KM2).to_numpy()
+        is_inside = lies_in(expected.grid.box.pad(-EDGE_PIXELS)) == fires.total(places["fire"])
+        # The columns of growth come before those of the weather and the town.
+        at = table.columns.get_loc("last_hour_mw" if "last_hour_mw" in table else "advance_km") + 1
+        parts = [table.iloc[:, :at], ahead, table.iloc[:, at:]]
+        table = pd.concat(parts, axis=1).assign(near_edge=~is_inside)
+    shapes = {k: grid.from_lattice(table[k].to_numpy()) for k in SHAPES if k in table}
+    placed = {name: gpd.GeoSeries(values, crs=grid.crs) for name, values in shapes.items()}
+    table = gpd.GeoDataFrame(table.drop(columns=list(shapes)).assign(**placed))
     table.insert(3, "going", _is_going(table))
-    at = places["row"], places["col"]
-    if prospects:
-        table["near_edge"] = (
-            fires.total(places["fire"], ~prospects.grid.box.pad(-EDGE).holds(*at)) > 0
-        )
-    placed = {
-        k: gpd.GeoSeries(grid.from_lattice(shapes[k]), crs=grid.crs) for k in SHAPES if k in shapes
-    }
-    table = gpd.GeoDataFrame(table.assign(**placed), geometry="geometry")
-    if has_box(cube):
-        asked = Grid.of(without_margin(cube)).box
-        threatens = table.filter(regex=r"^expected_\d+h").max(axis=1) >= THREAT
-        table = table[(fires.total(places["fire"], asked.holds(*at)) > 0) | threatens]
-    return ranked(table)
+    return ranked(table[is_listed] if has_box(cube) else table)
 
 
 def _is_going(table: pd.DataFrame) -> pd.Series:
@@ -87,10 +81,9 @@ def _is_going(table: pd.DataFrame) -> pd.Series:
     if "expected_24h_km2" in table:
         counts |= table["expected_24h_km2"] >= np.where(table["area_km2"] >= 1, *GOING_KM2)
     is_live = table["status"].isin(["active", "unconfirmed"])
-    was_live = (table["status"] == "unknown") & (
-        table["last_look"] - table["last_detection"] <= ACTIVE * HOUR
-    )
-    return counts & (is_live | was_live) & (table["kind"] == "fire")
+    was_live = table["last_look"] - table["last_detection"] <= ACTIVE_HOURS * HOUR
+    is_live |= was_live & (table["status"] == "unknown")
+    return counts & is_live & (table["kind"] == "fire")
 
 
 def ranked(table: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
@@ -118,12 +111,9 @@ def winds(cube: xr.Dataset, issued: pd.Timestamp, lon: np.ndarray, lat: np.ndarr
 def weather_by_span(table: pd.DataFrame, cube: xr.Dataset, issued: pd.Timestamp) -> pd.DataFrame:
     """The fire weather at each of the incidents that is a fire and not out."""
     going = table.query("kind == 'fire' and status != 'out'")
-    weather = fire_weather(
-        cube, issued, going["longitude"].to_numpy(), going["latitude"].to_numpy()
-    )
-    weather = weather.assign_coords(place=going["id"].to_numpy()).rename(
-        place="id", span="until_hour"
-    )
+    weather = fire_weather(cube, issued, *going[["longitude", "latitude"]].to_numpy().T)
+    weather = weather.assign_coords(place=going["id"].to_numpy())
+    weather = weather.rename(place="id", span="until_hour")
     return weather.to_dataframe(["id", "until_hour"]).reset_index()
 
 
@@ -139,15 +129,14 @@ def _weather(
     return pd.DataFrame(columns)
 
 
-def _burning_now(
-    fires: TrackedFires, cube: xr.Dataset, lon: np.ndarray, lat: np.ndarray
-) -> pd.DataFrame | None:
+def _burning_now(fires: TrackedFires, lon: np.ndarray, lat: np.ndarray) -> pd.DataFrame | None:
     """By the geostationary scans: the mean power of the last hour, which is NaN without a scan."""
-    if (coverage := ScanCoverage.of(cube)) is None:
+    if (coverage := fires.coverage.scans) is None:
         return None
     end = fires.now - LATENCY
     scans = coverage.scanned(end - np.arange(0, 1 - 1e-4, SCAN) + 1e-4, lon, lat).sum(axis=0)
-    rows = fires.scans[fires.scans["time"] > end - 1]
+    rows = fires.rows(SCANNED)
+    rows = rows[rows["time"] > end - 1]
     power = fires.total(rows["fire"], rows["frp"].fillna(TYPICAL_MW))
     mean = np.where((scans > 0) | (power > 0), power / np.maximum(scans, 1), np.nan)
     return fires.table[["last_geostationary"]].assign(last_hour_mw=mean)

@@ -19,6 +19,7 @@ Day = str | datetime.date | np.datetime64
 Time = Day  # with its hour
 EPOCH, HOUR = pd.Timestamp(0), pd.Timedelta(hours=1)
 
+STALE_HOURS = 24  # since a last look, after which what is burning is not known
 NIGHT, AFTERNOON = 1.5, 13.5  # local solar hours at which VIIRS passes
 SPREAD = 1.0  # hours either way, for the swath's width and the spacing of its satellites
 _OVERPASS_HOURS = np.add.outer([NIGHT, AFTERNOON], np.linspace(-SPREAD, SPREAD, 5)).ravel()
@@ -69,6 +70,11 @@ def is_known(time: ArrayLike, issued: float) -> np.ndarray:
     in hours since 1970. Midnight ends a day, and knows nothing of the next.
     """
     return np.less_equal(time, issued + (1e-4 if issued % 24 else -1e-4))
+
+
+def is_stale(last_look: Any, present: Any) -> Any:
+    """The one rule for what is not known: whether a look is too old. Both are in hours."""
+    return np.less(last_look, present - STALE_HOURS)
 
 
 def day_numbers(days: ArrayLike) -> np.ndarray:

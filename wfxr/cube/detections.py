@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -30,13 +30,17 @@ COLUMNS = {
 }
 
 
+def in_order(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows in order of time, and at one time the strongest first."""
+    return table.take(np.lexsort([table["lon"], table["lat"], -table["frp"], table["time"]]))
+
+
 def as_coords(table: pd.DataFrame) -> xr.Dataset:
-    """A table with all `COLUMNS`, in order of time, and at one time the strongest first.
+    """A cube's coordinates for a table that has all `COLUMNS` and is `in_order`.
 
     They are coordinates, so that arithmetic and masks on a cube leave them alone. The rows
     are numbered, so that cubes with different tables can be aligned.
     """
-    table = table.sort_values(["time", "frp", "lat", "lon"], ascending=[True, False, True, True])
     coords = {
         name: (DETECTIONS, table[column].to_numpy(dtype), {"long_name": meaning})
         for column, (name, dtype, meaning) in COLUMNS.items()
@@ -77,12 +81,12 @@ class Detections:
         """One sensor's rows of a cube's table, also those that lie off the grid."""
         if table is None or grid.crs is None:
             return cls.at(np.zeros(0), np.zeros(0), np.zeros(0), grid)
-        own = table["acq_sensor"].values == sensor
+        own = np.flatnonzero(table["acq_sensor"].values == sensor)
         time, lon, lat, frp, satellite, _, kind = (
             table[name].values[own] for name, _, _ in COLUMNS.values()
         )
         y, x = grid.to_lattice(*transformer(LONLAT, grid.crs).transform(lon, lat))
-        codes = SATELLITES.get_indexer(satellite).clip(0).astype("int8")
+        codes = sum((satellite == name) * np.int8(code) for code, name in enumerate(SATELLITES))
         rows = cls(hours_of(time), np.ones(len(y), bool), y, x, lon, lat, frp, codes, kind)
         return rows[np.flatnonzero(np.isfinite(y))].in_order()  # not the far side of the globe
 
@@ -100,6 +104,24 @@ class Detections:
         columns = zip(*(part._columns() for part in parts), strict=True)
         every_overpass = all(part.every_overpass for part in parts)
         return cls(*map(np.concatenate, columns), every_overpass).in_order()  # type: ignore[call-arg, arg-type]
+
+    @classmethod
+    def of_rows(cls, rows: pd.DataFrame) -> Detections:
+        """The rows of a pandas table with `COLUMNS`, which lie on no grid yet."""
+        time, nowhere = hours_of(rows["time"].to_numpy()), np.full(len(rows), np.nan)
+        number, names = pd.factorize(rows["satellite"])
+        codes = SATELLITES.get_indexer(names).clip(0).astype("int8")[number]
+        kind = np.broadcast_to(rows.get("type", UNTYPED), len(rows)).astype("int8")
+        facts = rows["lon"].to_numpy(), rows["lat"].to_numpy(), rows["frp"].to_numpy("float32")
+        return cls(time, np.ones(len(rows), bool), nowhere, nowhere, *facts, codes, kind)
+
+    @classmethod
+    def of_frame(cls, frame: pd.DataFrame, *, every_overpass: bool = True) -> Detections:
+        columns = {f.name: frame[f.name].to_numpy() for f in fields(cls) if f.name in frame}
+        return cls(**columns, every_overpass=every_overpass)
+
+    def as_frame(self) -> pd.DataFrame:
+        return pd.DataFrame({k: v for k, v in vars(self).items() if isinstance(v, np.ndarray)})
 
     def __len__(self) -> int:
         return len(self.time)

@@ -18,6 +18,7 @@ from wfxr.errors import CubeError
 
 ISSUE_TIME = "issue_time"  # up to which the data ran
 SINCE_FIRE = "hours_since_fire"  # an outlook's map of the fire that it started from
+UNKNOWN = "unknown"  # and of the ground on which it can call nothing safe
 NEARLY_SURE = 0.9999  # only ground that has burned has a probability of 1
 FIRE_ID = "fire_id"
 FIRE_ID_ATTRS = {"long_name": "the fire that has burned the pixel or most threatens it; 0 for none"}

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import dask.array as da
@@ -173,33 +172,6 @@ def _slicing(node: Any) -> tuple[Any, list[int]] | None:
     if not all(isinstance(span, slice) and span.step in (None, 1) for span in index):
         return None
     return chunk.key, [0] * (3 - len(index)) + [span.start or 0 for span in index]
-
-
-def painted(
-    source: Any,
-    box: Box,
-    background: np.generic,
-    pick: Callable = pd.DataFrame,
-    *after: da.Array,
-) -> da.Array:
-    """A lazy map over a box, from a table of each pixel's `row`, `col` and `value`. That is what
-    `pick` makes of the delayed `source`. Each chunk waits for that of any map `after`.
-    """
-    chunks, meta = da.core.normalize_chunks(CHUNK, box.shape), np.empty((0, 0), background.dtype)
-    paint = partial(_paint, box, background, pick)
-    return da.map_blocks(paint, source, *after, chunks=chunks, meta=meta, dtype=meta.dtype)
-
-
-def _paint(
-    box: Box, background: np.generic, pick: Callable, source: Any, *_: Any, block_id: Any = None
-) -> np.ndarray:
-    block = Box(box.top + CHUNK * block_id[0], box.left + CHUNK * block_id[1], CHUNK, CHUNK) & box
-    row, col, value = (pick(source)[name].to_numpy() for name in ("row", "col", "value"))
-    if not (own := block.holds(row, col)).any():
-        return np.broadcast_to(background, block.shape)
-    out = np.full(block.shape, background)
-    out[row[own] - block.top, col[own] - block.left] = value[own]
-    return out
 
 
 def pixels_where(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

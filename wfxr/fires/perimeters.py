@@ -4,13 +4,18 @@ A fire's perimeter holds its detections' pixels, with gaps of up to two pixels a
 filled. Ground has burned once it lies inside one.
 """
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import shapely
 from scipy import ndimage
 
+from wfxr.cube.pixels import Pixels
+from wfxr.cube.space.outlines import outlines
+from wfxr.cube.sparse import grouped, pixels_where
+
 ISLAND = 30  # holes of up to this many pixels count as burned
-FRONT = 1.25  # how near to a recent detection the perimeter counts as active
 RIM = 2  # empty pixels round each fire, which keep it apart from the next
 
 
@@ -29,58 +34,41 @@ def enclosed(marks: np.ndarray) -> np.ndarray:
     return closed[RIM:-RIM, RIM:-RIM]
 
 
-def burned_pixels(pixels: pd.DataFrame) -> pd.DataFrame:
-    """The `fire`, `row` and `col` of each pixel inside the perimeter round each fire's pixels."""
-    table, places = pixels[["fire", "row", "col"]], pixels.groupby("fire")[["row", "col"]]
-    corners, sizes = places.min(), places.max() - places.min() + 1
+def burned_pixels(marks: Pixels) -> Pixels:
+    """The pixels inside the perimeter round each fire's marks."""
+    places = pd.DataFrame({"row": marks.row, "col": marks.col}).groupby(marks.fire)
+    top, left = places.min().to_numpy().T
+    height, width = places.max().to_numpy().T + 1 - (top, left)
+    fires, place = np.unique(marks.fire, return_inverse=True)
     # Fires of about one width are stacked on one canvas, so that a season's take a few passes.
-    parts = [table[:0]]
-    for width, own in sizes.groupby(2 ** np.ceil(np.log2(sizes["col"])).astype(int)):
-        heights = own["row"].to_numpy() + 2 * RIM
-        tops, (top, left) = heights.cumsum() - heights, corners.loc[own.index].to_numpy().T
-        fire, row, col = table[table["fire"].isin(own.index)].to_numpy().T
-        place, canvas = own.index.get_indexer(fire), np.zeros((heights.sum(), width), bool)
-        canvas[row - top[place] + tops[place], col - left[place]] = True
-        row, col = np.nonzero(enclosed(canvas))
-        place = tops.searchsorted(row, "right") - 1
-        found = own.index[place], row - tops[place] + top[place], col + left[place]
-        parts.append(pd.DataFrame(dict(zip(table, found, strict=True))))
-    return pd.concat(parts, ignore_index=True)
+    parts, widths = [marks[:0]], 2 ** np.ceil(np.log2(width)).astype(int)
+    for side, own in grouped(widths):
+        ends, down = np.cumsum(height[own] + 2 * RIM), np.zeros(len(fires), int)
+        down[own] = np.append(0, ends[:-1]) - top[own]
+        canvas, listed = np.zeros((ends[-1], side), bool), np.flatnonzero(widths[place] == side)
+        canvas[marks.row[listed] + down[place[listed]], marks.col[listed] - left[place[listed]]] = 1
+        row, col = pixels_where(enclosed(canvas))
+        at = own[ends.searchsorted(row, "right")]
+        parts.append(Pixels.at(row - down[at], col + left[at], fire=fires[at]))
+    return Pixels.join(part.assign(values=np.ones(len(part), bool)) for part in parts)
 
 
-def outlines(pixels: pd.DataFrame, count: int) -> np.ndarray:
-    """A multipolygon for each of `count` fires, given each pixel's `fire`, `row` and `col`."""
-    shapes = shapely.simplify(_footprints(pixels, count, 0), 0)
-    return _gathered(shapes, shapely.multipolygons, shapely.MultiPolygon())
-
-
-def fronts(perimeters: np.ndarray, recent: pd.DataFrame) -> np.ndarray:
-    """The stretches of each perimeter that lie beside its `recent` pixels."""
-    beside = _footprints(recent, len(perimeters), FRONT)
-    lines = shapely.line_merge(shapely.intersection(shapely.boundary(perimeters), beside))
-    return _gathered(lines, shapely.multilinestrings, shapely.MultiLineString())
-
-
-def _footprints(pixels: pd.DataFrame, count: int, margin: float) -> np.ndarray:
-    """The union of each fire's pixels, each widened by `margin`."""
+def perimeters_of(pixels: Pixels, count: int) -> np.ndarray:
+    """A multipolygon round the pixels of each of `count` fires."""
+    polygons, fire = outlines(pixels.row, pixels.col, pixels.fire)
     shapes = np.full(count, shapely.MultiPolygon())
-    if pixels.empty:
+    return shapely.multipolygons(polygons, indices=fire, out=shapes) if len(fire) else shapes
+
+
+def fronts(perimeters: np.ndarray, recent: Pixels) -> np.ndarray:
+    """The stretches of each perimeter that lie within a pixel of its `recent` pixels."""
+    steps = product((-1, 0, 1), repeat=2)
+    beside = Pixels.join(recent.assign(row=recent.row + y, col=recent.col + x) for y, x in steps)
+    shapes, own = np.full(len(perimeters), shapely.MultiLineString()), np.unique(recent.fire)
+    near = perimeters_of(beside, len(perimeters))[own]
+    lines, within = shapely.boundary(perimeters[own]), shapely.covers(near, perimeters[own])
+    lines[~within] = shapely.line_merge(shapely.intersection(lines[~within], near[~within]))
+    parts, owner = shapely.get_parts(lines, return_index=True)
+    if not (kept := ~shapely.is_empty(parts)).any():
         return shapes
-    fire, row, col = pixels[["fire", "row", "col"]].sort_values(["fire", "row", "col"]).to_numpy().T
-    # Pixels that touch along a row are joined first, which leaves far fewer shapes to merge.
-    breaks = (np.diff(fire) != 0) | (np.diff(row) != 0) | (np.diff(col) > 1 + 2 * margin)
-    first, last = np.flatnonzero([True, *breaks]), np.flatnonzero([*breaks, True])
-    strips = shapely.box(
-        col[first] - margin, row[first] - margin, col[last] + 1 + margin, row[first] + 1 + margin
-    )
-    shapely.multipolygons(strips, indices=fire[first], out=shapes)
-    several = shapely.get_num_geometries(shapes) > 1
-    shapes[several] = shapely.buffer(shapes[several], 0)
-    return shapes
-
-
-def _gathered(shapes: np.ndarray, gather: np.ufunc, empty: shapely.Geometry) -> np.ndarray:
-    """All of one type, as a GIS layer wants them."""
-    parts, owner = shapely.get_parts(shapes, return_index=True)
-    kept, gathered = ~shapely.is_empty(parts), np.full(len(shapes), empty)
-    return gather(parts[kept], indices=owner[kept], out=gathered) if kept.any() else gathered
+    return shapely.multilinestrings(parts[kept], indices=own[owner[kept]], out=shapes)

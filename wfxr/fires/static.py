@@ -7,8 +7,8 @@ import xarray as xr
 
 from wfxr.cube.clock import hours_of, times_of
 from wfxr.cube.detections import UNTYPED, VEGETATION, Detections
+from wfxr.cube.pixels import Pixels, painted
 from wfxr.cube.space.grid import Grid
-from wfxr.cube.sparse import painted
 from wfxr.cube.variables import ATTRS
 from wfxr.fires import heat
 
@@ -25,10 +25,10 @@ def static_map(table: xr.Dataset, issued: pd.Timestamp, grid: Grid) -> xr.Variab
     """`static_source`, lazily, by the rows that are known at an issue time."""
     given = (dask.delayed(arg, traverse=False, pure=True) for arg in (table, grid))
     pixels = dask.delayed(_static_pixels, pure=True)(*given, hours_of(issued))
-    return xr.Variable(("y", "x"), painted(pixels, grid.box, np.uint8(0)), ATTRS["static_source"])
+    return xr.Variable(("y", "x"), painted(pixels, grid.box, "uint8"), ATTRS["static_source"])
 
 
-def _static_pixels(table: xr.Dataset, grid: Grid, issued: float) -> pd.DataFrame:
+def _static_pixels(table: xr.Dataset, grid: Grid, issued: float) -> Pixels:
     rows = Detections.of(table, grid).until(issued)
     rows = rows[is_static(rows)]
-    return pd.DataFrame({"row": rows.row, "col": rows.col, "value": 1})
+    return Pixels.at(rows.row, rows.col, np.uint8(1))

@@ -12,37 +12,38 @@ from scipy.sparse.csgraph import dijkstra
 from wfxr.cube.environment import shapes, water
 from wfxr.cube.environment.environment import Environment
 from wfxr.cube.space.box import Box
-from wfxr.cube.sparse import pixels_where
-from wfxr.fires.burning import Burning
+from wfxr.cube.sparse import grouped, pixels_where
+from wfxr.fires.active import ActiveFires
 
 EMBERS = 3e-4  # the hazard that gets past anything
 DETOUR = 32  # pixels more than the straight way, by which a way round has come to nothing
-FURTHEST = 128  # pixels beyond a window, to which such a way can lead
+FURTHEST = 384  # pixels beyond a block, to which a front and such a way can lead
 STAIRS = 1.0824  # the most by which a path of steps in eight directions exceeds a straight line
 
 
 @dataclass(frozen=True, eq=False)
 class Obstacles:
     environment: Environment
-    burning: Burning
-    extent: Box  # beyond which none is asked for
+    active: ActiveFires
+    core: Box  # the block whose hazard they hold back
     longest_run: int  # pixels
 
     def over(self, box: Box) -> np.ndarray:
         """Where they lie. Ground inside a perimeter is no open water, whatever the map says."""
         found = water.water_over(self.environment.grid, box) == water.OPEN_WATER
         if found.any():
-            found[*self.burning.burned_in(box)[1:]] = False
+            found[self.active.burned.within(box).index(box)] = False
         if self._barriers.size:
             row, col = self._barriers[:, box.holds(*self._barriers)]
             found[row - box.top, col - box.left] = True
         return found
 
-    def hold_back(self, hazard: np.ndarray, box: Box, front: np.ndarray) -> None:
+    def hold_back(self, hazard: np.ndarray, box: Box, fire: int) -> None:
         """Take one fire's hazard, (horizon, y, x), off them, and lessen it by the way round.
 
         It falls off with the fourth power of the way's length, as a run does with distance.
         """
+        front = self._fronts[fire]
         if not (blocked := self.over(near := box | Box.around(*front))).any():
             return
         hazard *= ~blocked[box.within(near)]
@@ -68,10 +69,15 @@ class Obstacles:
         hazard[:, rows, cols] = embers + (hazard[:, rows, cols] - embers) * share
 
     @cached_property
+    def _fronts(self) -> dict[int, np.ndarray]:
+        places = self.active.front.places.T
+        return {fire: places[:, own] for fire, own in grouped(self.active.front.fire)}
+
+    @cached_property
     def _barriers(self) -> np.ndarray:
         if not len(self.environment.barriers):
             return np.zeros((2, 0), int)
-        return shapes.touched(self.environment.barriers, self.extent.pad(FURTHEST))[1:]
+        return shapes.touched(self.environment.barriers, self.core.pad(FURTHEST))[1:]
 
 
 def _ways(is_open: np.ndarray, starts: np.ndarray, longest: float) -> np.ndarray:

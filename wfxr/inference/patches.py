@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import reduce
 from math import ceil
 from operator import or_
-from typing import Any
 
 import numpy as np
 import torch
 from scipy import ndimage
 
 from wfxr.cube.detections import Detections
+from wfxr.cube.pixels import Pixels
 from wfxr.cube.space.box import Box
 from wfxr.cube.sparse import pixels_where
 from wfxr.cube.windows.coarse import CoarseFields
@@ -22,8 +22,7 @@ from wfxr.cube.windows.window import Window
 from wfxr.inference.mosaic import pack
 from wfxr.models.contract import Output
 from wfxr.models.gated import CELL, GatedStage
-from wfxr.models.outlook import OutlookStage
-from wfxr.models.runs import QUAD, Sources
+from wfxr.models.runs import QUAD, SpreadKernels
 
 STRIP = 2**16  # pixels that are encoded at once; more would leave the processor's cache
 
@@ -35,48 +34,38 @@ class Patch:
     kept: Box  # the cells that it speaks for; any others are its halo
 
     def pieces(self, most: int, halo: int) -> Iterator[Patch]:
-        """Itself; or, if that would take too much memory, parts of at most so many cells a side."""
+        """The patch; or, if that would take too much memory, parts of so many cells a side."""
         if self.support.size <= (most + 2 * halo) ** 2:
             yield self
             return
-        side = ceil(max(self.cells.shape) / ceil(max(self.cells.shape) / most))
-        for kept in self.cells.blocks(side):
+        side = ceil(max(self.kept.shape) / ceil(max(self.kept.shape) / most))
+        for kept in self.kept.blocks(side):
             if self.support[kept.within(self.cells)].any():
                 cells = kept.pad(halo) & self.cells
                 yield Patch(cells, self.support[cells.within(self.cells)], kept)
-
-
-@dataclass(frozen=True)
-class NearField:
-    """What a stage's `near` gives on the support within an area, and the runs that can reach it."""
-
-    row: np.ndarray  # from the CRS's origin
-    col: np.ndarray
-    values: np.ndarray  # (map, pixel)
-    runs: Sources | None
-
-    def over(self, area: Box, maps: Any = slice(None)) -> np.ndarray:
-        placed = np.zeros((*self.values[maps].shape[:-1], *area.shape), "float32")
-        placed[..., self.row - area.top, self.col - area.left] = self.values[maps]
-        return placed
 
 
 def run_patches(
     stage: GatedStage, window: Window, area: Box, outputs: Sequence[Output]
 ) -> np.ndarray:
     """Probabilities over `area`. They equal those of one pass over all of the window."""
-    if (near := near_field(stage, window, area, outputs)) is None:
+    if (near := near_field(stage, window, area, outputs, from_afar=True)) is None:
         return np.zeros((len(outputs), *area.shape), "float32")
+    pixels, kernels = near
     with torch.inference_mode():
-        return stage.finish(near.over(area), near.runs, area, outputs)
+        return stage.finish(np.require(pixels.paint(area), None, "W"), kernels, area, outputs)
 
 
 def near_field(
-    stage: GatedStage, window: Window, area: Box, outputs: Sequence[Output]
-) -> NearField | None:
-    """None if no fire reaches the area."""
-    whole, halo = _patches(stage, window, area, outputs), (stage.traits.halo or 0) // CELL
-    if not (patches := [part for patch in whole for part in patch.pieces(stage.piece_cells, halo)]):
+    stage: GatedStage, window: Window, area: Box, outputs: Sequence[Output], *, from_afar: bool
+) -> tuple[Pixels, SpreadKernels | None] | None:
+    """The values of the stage's `near` in an area, and its spread kernels; None if it has no fire.
+
+    With `from_afar`, the kernels include those outside the area that can reach it.
+    """
+    whole = _patches(stage, window, area, outputs if from_afar else ())
+    patches = [part for one in whole for part in one.pieces(stage.piece_cells, stage.halo_cells)]
+    if not patches:
         return None
     found, runs = [], []
     encode = _encoder(stage, window, reduce(or_, (patch.cells for patch in whole)).scale(CELL))
@@ -92,24 +81,21 @@ def near_field(
         x = encode(canvas.scale(CELL), pixels).transpose(2, 0, 1)
         with stage.running() as (running, device):
             inputs, within = (torch.as_tensor(a, device=device) for a in (x, support[None]))
-            near, sources = running.near(inputs[None], within[None], outputs)
-        found.append(_on_the_ground(near.cpu().numpy(), support * kept > 0, shift, area))
-        if sources:
-            sources, quads = sources.cpu(), CELL // QUAD
-            cell = sources.row.numpy() // quads, sources.col.numpy() // quads
-            runs.append(sources.moved(*torch.from_numpy(quads * shift[:, *cell]))[kept[cell] > 0])
-    row, col, values = (np.concatenate(part, axis=-1) for part in zip(*found, strict=True))
-    return NearField(row, col, values, Sources.join(runs) if runs else None)
+            near, kernels = running.near(inputs[None], within[None], outputs)
+        found.append(_on_the_ground(near.cpu().numpy(), support * kept > 0, shift).within(area))
+        if kernels:
+            kernels, quads = kernels.cpu(), CELL // QUAD
+            cell = kernels.row.numpy() // quads, kernels.col.numpy() // quads
+            runs.append(kernels.moved(*torch.from_numpy(quads * shift[:, *cell]))[kept[cell] > 0])
+    return Pixels.join(found), SpreadKernels.join(runs) if runs else None
 
 
-def _on_the_ground(
-    maps: np.ndarray, cells: np.ndarray, shift: np.ndarray, area: Box
-) -> tuple[np.ndarray, ...]:
-    """The row, column and values of each pixel of the area in some cells of a canvas."""
-    y, x = pixels_where(cells.repeat(CELL, 0).repeat(CELL, 1))
+def _on_the_ground(maps: np.ndarray, cells: np.ndarray, shift: np.ndarray) -> Pixels:
+    """The pixels of some cells of a canvas, given how far each cell lies from its ground."""
+    is_kept = cells.repeat(CELL, 0).repeat(CELL, 1)
+    y, x = pixels_where(is_kept)
     row, col = CELL * shift[:, y // CELL, x // CELL] + [y, x]
-    inside = area.holds(row, col)
-    return row[inside], col[inside], maps[:, y[inside], x[inside]]
+    return Pixels.at(row, col, maps.reshape(len(maps), -1).compress(is_kept.ravel(), axis=1))
 
 
 def _encoder(
@@ -127,10 +113,12 @@ def _encoder(
                 x[spot.within(canvas)][strip.within(box)] = encoded.transpose(1, 2, 0)
         return x
 
-    if isinstance(stage, OutlookStage):  # its channels draw on the pixels round them
-        return lambda canvas, spots: stage.encode(
-            _mosaic(window, canvas, spots).history(stage.reads.days)
-        ).transpose(1, 2, 0)
+    def as_mosaic(canvas: Box, spots: Mapping[Box, Box]) -> np.ndarray:
+        mosaic = _mosaic(window, canvas, spots)
+        return stage.encode(mosaic.history(stage.reads.days)).transpose(1, 2, 0)
+
+    if not stage.encodes_by_pixel:
+        return as_mosaic
     if not has_few_distinct(window):
         return strip_by_strip
     distinct, places = distinct_pixels(window, extent)
@@ -150,9 +138,8 @@ def _mosaic(window: Window, canvas: Box, spots: Mapping[Box, Box]) -> Window:
     first = next(iter(spots.values()))
     y, x = (np.full(canvas.shape, edge + 0.5) for edge in (first.top, first.left))
     for spot, box in spots.items():
-        y[spot.within(canvas)], x[spot.within(canvas)] = (
-            np.mgrid[box.top : box.bottom, box.left : box.right] + 0.5
-        )
+        y[spot.within(canvas)] = np.arange(box.top + 0.5, box.bottom)[:, None]
+        x[spot.within(canvas)] = np.arange(box.left + 0.5, box.right)
 
     def moved(rows: Detections | None) -> Detections:
         assert rows is not None
@@ -174,7 +161,7 @@ def _patches(
 
     A patch inside a larger patch's bounding box is run with it.
     """
-    (rows, cols), halo = stage.front(window), stage.traits.halo or 0
+    rows, cols = stage.front(window)
     cells = (area.pad(stage.receptive_field(outputs)) & window.box.pad(stage.overhang)).cells(CELL)
     quads = cells.scale(CELL // QUAD)
     rows, cols = rows // QUAD - quads.top, cols // QUAD - quads.left
@@ -196,7 +183,7 @@ def _patches(
     )
     distance = np.maximum(down[:, None], across)  # in cells
     needed = support & (distance <= np.ceil(run_length / CELL))
-    support &= ndimage.maximum_filter(needed, 2 * (halo // CELL) + 1)
+    support &= ndimage.maximum_filter(needed, 2 * stage.halo_cells + 1)
 
     labels, _ = ndimage.label(support, np.ones((3, 3)))
     boxes, sizes = ndimage.find_objects(labels), np.bincount(labels.ravel())
@@ -205,6 +192,8 @@ def _patches(
         if waiting[label]:
             box = boxes[label - 1]
             within = waiting & (np.bincount(labels[box].ravel(), minlength=len(sizes)) == sizes)
-            patches.append(Patch(cells.part(*box), within[labels[box]], cells.part(*box)))
+            kept = Box.around(*np.nonzero(needed[box] & within[labels[box]]))
+            own = cells.part(*box)
+            patches.append(Patch(own, within[labels[box]], kept.moved(own.top, own.left)))
             waiting &= ~within
     return patches

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,9 +18,9 @@ import pandas as pd
 import xarray as xr
 from dask.base import tokenize
 from dask.delayed import Delayed
-from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 
+from wfxr.cube.blocks import Blocks, as_array, by_block
 from wfxr.cube.clock import day_numbers, end_of_data, hours_of, last_day_before
 from wfxr.cube.detections import Detections, table_of
 from wfxr.cube.environment.environment import Environment, tables_of
@@ -39,9 +40,8 @@ from wfxr.models.devices import CORES, torch_threads
 from wfxr.models.model import Model
 
 # Given the model, a block with its halo, the block's core, and anything that all blocks share:
-# (plane, y, x) over the core.
-BlockFunction = Callable[..., np.ndarray]
-Index = tuple[int, int]  # of a block: its row and column
+# what it finds in the core.
+BlockFunction = Callable[..., Any]
 MANY_MAPS = 48  # with more dense maps than this, blocks are halved to spare memory
 
 
@@ -129,87 +129,85 @@ class Scene:
         facts = grid, setting.days, issued, reads, variables, weather, tables, setting.store
         return cls(grid, layers, setting, lazy, facts)
 
+    def blocks(self, area: Box, corner: Box | None = None) -> list[Box]:
+        """The blocks of an area, on a lattice through the corner of a box."""
+        dense = sum(len(maps) for maps in self.layers.values() if _is_dense(maps))
+        step, corner = CHUNK // 2 if dense > MANY_MAPS else CHUNK, corner or area
+        whole = area.moved(-corner.top, -corner.left).snap(step).moved(corner.top, corner.left)
+        return [block & area for block in whole.blocks(step)]
+
     def map_blocks(
-        self,
-        function: BlockFunction,
-        model: Model,
-        planes: int,
-        area: Box,
-        halo: int,
-        *shared: Delayed,
+        self, function: BlockFunction, model: Model, planes: int, area: Box, halo: int
     ) -> Any:
         """Join `function` of every block of `area` into (plane, y, x)."""
-        dense = sum(len(maps) for maps in self.layers.values() if _is_dense(maps))
-        step = CHUNK // 2 if dense > MANY_MAPS else CHUNK
-        cores = {
-            ((core.top - area.top) // step, (core.left - area.left) // step): core
-            for core in area.blocks(step)
-        }
-        setting = replace(self.setting, extent=area.pad(halo))
+        cores = self.blocks(area)
         if self.lazy:
-            chunks = da.core.normalize_chunks((planes, step, step), (planes, *area.shape))
-            scene = replace(self, setting=setting, facts=(*self.facts, setting.extent))
-            return scene._on_dask(function, model, cores, chunks, halo, shared)
+            return as_array(self.map(function, model, cores, halo, axes=1), "float32", planes)
+        setting = replace(self.setting, extent=area.pad(halo))
         out = np.empty((planes, *area.shape), "float32")
-        for core in cores.values():
+        for core in cores:
             spans = (core.pad(halo) & self.grid.box).within(self.grid.box)
             layers = {name: _part(maps, spans) for name, maps in self.layers.items()}
             window = setting.window(layers, core.pad(halo))
-            out[:, *core.within(area)] = function(model, window, core, *dask.compute(*shared))
+            out[:, *core.within(area)] = function(model, window, core)
         return out
 
-    def _on_dask(
+    def map(
         self,
         function: BlockFunction,
         model: Model,
-        cores: Mapping[Index, Box],
-        chunks: tuple[tuple[int, ...], ...],
+        cores: Sequence[Box],
         halo: int,
-        shared: Sequence[Delayed],
-    ) -> da.Array:
-        # One key each, so one copy a worker.
-        devices = [stage.device for stage in model.stages]
-        common = [
-            dask.delayed(model, f"model-{tokenize(model.digest, devices)}", traverse=False),
-            dask.delayed(self.setting, f"setting-{tokenize(*self.facts)}", traverse=False),
-            *shared,
-        ]
+        *shared: Delayed,
+        axes: int = 0,
+    ) -> Blocks:
+        """A task for `function` of each block."""
+        setting = replace(self.setting, extent=(cores[0] | cores[-1]).pad(halo))
+        name = f"setting-{tokenize(*self.facts, setting.extent)}"
+        common = [self.delayed(model), dask.delayed(setting, name, traverse=False), *shared]
         keys = [each.key for each in common]
         dense = {k: da.asarray(maps) for k, maps in self.layers.items() if _is_dense(maps)}
         identities = {**self.layers, **{name: array.name for name, array in dense.items()}}
-        name = f"wfxr-{tokenize(function, keys, identities, cores[0, 0], halo, chunks)}"
-        graph: dict[Any, Task] = {}
-        sources: list[Any] = list(common)
-        for _, group in groupby(sorted(cores, key=_group_of), _group_of):
-            inputs, arrays = self._inputs({index: cores[index] for index in group}, halo, dense)
+        name = f"wfxr-{tokenize(function, keys, identities, cores)}"
+        tops, lefts = sorted({core.top for core in cores}), sorted({core.left for core in cores})
+
+        def group_of(core: Box) -> tuple[int, int]:
+            return tops.index(core.top) // GROUP, lefts.index(core.left) // GROUP
+
+        tasks, sources = {}, list(common)
+        for _, group in groupby(sorted(cores, key=group_of), group_of):
+            inputs, arrays = self._inputs(list(group), halo, dense)
             sources += arrays
-            for index, layers in inputs.items():
-                block = partial(_run, function, list(layers), cores[index], halo, len(cores) > 1)
-                key = (name, 0, *index)
-                graph[key] = Task(key, block, List(*layers.values()), *map(TaskRef, keys))
+            for core, layers in inputs.items():
+                run = in_threads(partial(_run, function, list(layers), core, halo), len(cores))
+                tasks[core] = Task(None, run, List(*layers.values()), *map(TaskRef, keys))
         with dask.annotate(**{RUNS_A_MODEL: True}):
-            layered = HighLevelGraph.from_collections(name, graph, dependencies=sources)
-        return da.Array(layered, name, chunks, meta=np.empty((0, 0, 0), "float32"))
+            return by_block(name, {core: tasks[core] for core in cores}, sources, axes)
+
+    @staticmethod
+    def delayed(model: Model) -> Delayed:
+        """The model under one key, so that each worker gets one copy."""
+        devices = [stage.device for stage in model.stages]
+        return dask.delayed(model, f"model-{tokenize(model.digest, devices)}", traverse=False)
 
     def _inputs(
-        self, cores: Mapping[Index, Box], halo: int, dense: Mapping[str, da.Array]
-    ) -> tuple[dict[Index, dict[str, Any]], list[da.Array]]:
+        self, cores: Sequence[Box], halo: int, dense: Mapping[str, da.Array]
+    ) -> tuple[dict[Box, dict[str, Any]], list[da.Array]]:
         """The layers of each block of a group, as maps or as tasks; and what those tasks read."""
         scene = self.grid.box
-        boxes = {index: core.pad(halo) & scene for index, core in cores.items()}
+        boxes = {core: core.pad(halo) & scene for core in cores}
+        listed = {name: maps for name, maps in self.layers.items() if name not in dense}
         inputs = {
-            index: {
-                k: _part(v, box.within(scene)) for k, v in self.layers.items() if k not in dense
-            }
-            for index, box in boxes.items()
+            core: {name: _part(maps, box.within(scene)) for name, maps in listed.items()}
+            for core, box in boxes.items()
         }
-        busy = [at for at in boxes if not self._is_empty(boxes[at], inputs[at].get("active_fire"))]
+        busy = [at for at in cores if not self._is_empty(boxes[at], inputs[at].get("active_fire"))]
         arrays = []
         for name, maps in dense.items() if busy else ():
-            source = HaloSource.of(maps, scene, [cores[at] for at in busy], halo)
+            source = HaloSource.of(maps, scene, busy, halo)
             arrays.append(source.array)
-            for index in busy:
-                inputs[index][name] = source.gather(boxes[index])
+            for core in busy:
+                inputs[core][name] = source.gather(boxes[core])
         return inputs, arrays
 
     def _is_empty(self, box: Box, fire: Maps | None) -> bool:
@@ -219,15 +217,10 @@ class Scene:
         return listed and self.setting.reads.near_fire and not (scans and scans.within(box))
 
 
-def _group_of(index: Index) -> Index:
-    return index[0] // GROUP, index[1] // GROUP
-
-
 def _local_store(cube: xr.Dataset) -> str | None:
     tasks = cube["active_fire"].__dask_graph__() if cube["active_fire"].chunks else None
-    reads = any(
-        name.startswith(("open_dataset-", "zarr-")) for name in getattr(tasks, "layers", ())
-    )
+    layers = getattr(tasks, "layers", ())
+    reads = any(name.startswith(("open_dataset-", "zarr-")) for name in layers)
     source = str(cube.encoding.get("source", ""))
     return source if reads and Path(source).is_absolute() else None
 
@@ -257,20 +250,28 @@ def _run(
     names: Sequence[str],
     core: Box,
     halo: int,
-    one_of_many: bool,
     maps: Sequence[Maps],
     model: Model,
     setting: _Setting,
     *shared: Any,
-) -> np.ndarray:
-    """Dask's threads share out the cores, so torch takes one each unless it is alone."""
-    alone = threading.current_thread() is threading.main_thread() or not one_of_many
-    with torch_threads(CORES if alone and not _on_a_worker() else 1):
-        window = setting.window(dict(zip(names, maps, strict=True)), core.pad(halo))
-        return function(model, window, core, *shared)
+) -> Any:
+    window = setting.window(dict(zip(names, maps, strict=True)), core.pad(halo))
+    return function(model, window, core, *shared)
+
+
+def in_threads(function: Callable, blocks: int) -> Callable:
+    """The function, to run as a task for one of so many blocks. Dask's threads share out the
+    cores, so torch takes one each unless it is alone.
+    """
+    return partial(_in_threads, function, blocks)
+
+
+def _in_threads(function: Callable, blocks: int, *arguments: Any) -> Any:
+    is_alone = threading.current_thread() is threading.main_thread() or blocks == 1
+    with torch_threads(CORES if is_alone and not _on_a_worker() else 1):
+        return function(*arguments)
 
 
 def _on_a_worker() -> bool:
-    from distributed.worker import thread_state
-
-    return hasattr(thread_state, "execution_state")
+    worker = sys.modules.get("distributed.worker")  # which is slow to import
+    return worker is not None and hasattr(worker.thread_state, "execution_state")

@@ -1,114 +1,174 @@
-"""One block of an outlook: each fire throws its own hazard, and a pixel goes to the strongest."""
+"""An outlook's table of pixels, worked out fire by fire.
+
+The graph is built before the fires are known, so each task takes the fires of one block of ground.
+A first task runs the network on them. A second lets each fire throw its own hazard, also from the
+blocks round it, and gives each pixel to the fire that throws the most.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 from operator import or_
+from typing import NamedTuple, cast
 
 import numpy as np
+import pandas as pd
 import torch
+import xarray as xr
+from dask.base import tokenize
+from dask.delayed import Delayed
+from dask.task_spec import Task, TaskRef
 
+from wfxr.cube.blocks import by_block, mapped
+from wfxr.cube.environment.environment import Environment
+from wfxr.cube.pixels import Pixels
 from wfxr.cube.results import NEARLY_SURE
+from wfxr.cube.schema import MARGIN, has_box, without_margin
 from wfxr.cube.space.box import Box
+from wfxr.cube.space.grid import Grid
 from wfxr.cube.sparse import SparseMaps, grouped
+from wfxr.cube.variables import DETECTIONS
 from wfxr.cube.windows.window import Window
-from wfxr.fires.burning import Burning
+from wfxr.fires.active import ActiveFires
+from wfxr.fires.spread import Spread, attributed
 from wfxr.inference.obstacles import Obstacles
-from wfxr.inference.patches import near_field, run_patches
-from wfxr.models.contract import Question, answering
-from wfxr.models.gated import GatedStage
+from wfxr.inference.patches import near_field
+from wfxr.inference.scenes import Scene, in_threads
+from wfxr.inference.tiles import Tiled
+from wfxr.models.contract import Output, Question, Request, answering
 from wfxr.models.model import Model
 from wfxr.models.outlook import OutlookStage
 from wfxr.models.outlook_inputs import BURNED, MOVED
-from wfxr.models.runs import QUAD
+from wfxr.models.runs import QUAD, SpreadKernels
+from wfxr.models.spreading import in_pixels
+from wfxr.models.stage import Stage
 
 
-def spread(model: Model, window: Window, core: Box, burning: Burning) -> np.ndarray:
-    """The probability by each horizon, and then each pixel's fire, counted from 1."""
-    stage = model.outlook
-    assert isinstance(stage, GatedStage)
-    outputs = answering(Question.WITHIN, stage.gives)
-    if not burning.touches(window.box):
-        return np.broadcast_to(np.float32(0), (len(outputs) + 1, *core.shape))
+class NearBlock(NamedTuple):
+    """What the network says of the fires in one block."""
 
-    burning = burning.within(window.box)
-    out = np.zeros((len(outputs) + 1, *core.shape), "float32")
-    probability, owner = out[:-1], out[-1]
-    obstacles = Obstacles(
-        window.environment, burning, window.box | core, stage.longest_run(outputs)
-    )
-    if isinstance(stage, OutlookStage):
-        _share_out(stage, _from_fires(window, burning), core, obstacles, probability, owner)
-        flat, reached = probability.reshape(len(outputs), -1), np.flatnonzero(owner > 0)
-        flat[:, reached] = stage.from_hazard(torch.from_numpy(flat[:, reached]), outputs).clamp(
-            max=NEARLY_SURE
-        )
-    else:  # a joint network says where fire will be detected, and not which fire
-        probability[:] = np.minimum(
-            run_patches(stage, window, core, outputs), NEARLY_SURE
-        ) * ~obstacles.over(core)
-        owner[:] = burning.likeliest_map(core, probability[-1] > 0) + 1
-    fire, row, col = burning.burned_in(core)
-    probability[:, row, col], owner[row, col] = 1, fire + 1
-    return out
+    pixels: Pixels | None  # the hazard by horizon, and then the share of a run that is spared
+    kernels: SpreadKernels | None
+    environment: Environment
 
 
-def _from_fires(window: Window, burning: Burning) -> Window:
-    """With the rows and the perimeters of the wildfires that are not out."""
-    box, moved = window.box, burning.front_pixels[1:, burning.front["is_moved"].to_numpy()]
-    pixels = {BURNED: burning.burned_in(box)[1:], MOVED: moved - [[box.top], [box.left]]}
-    window = replace(window, detections=burning.detections, geostationary=burning.geostationary)
-    return window.assign(**{name: _marked(box, *at) for name, at in pixels.items()})
+def spread_of(cube: xr.Dataset, model: Model, issued: pd.Timestamp, active: Delayed) -> Spread:
+    """The lazy table of a cube's `ActiveFires`."""
+    stage, outputs = _stage_of(model)
+    grid, longest = Grid.of(without_margin(cube)), stage.longest_run(outputs)
+    area = (grid.box.pad(MARGIN) & Grid.of(cube).box).pad(longest)
+    grid, hours = grid if has_box(cube) else grid.over(area), [output.step for output in outputs]
+    if not (reads := stage.reads).by_fire:
+        scene, halo = Scene.of(cube, reads, issued), stage.receptive_field(outputs)
+        blocks = scene.map(_predicted, model, scene.blocks(area, grid.box), halo, active)
+        return Spread(grid, hours, mapped(attributed, blocks, active))
+
+    without_rows = tuple(name for name in reads.variables if name != DETECTIONS)
+    scene = Scene.of(cube, replace(reads, variables=without_rows), issued)
+    near = scene.map(_near, model, scene.blocks(area, grid.box), stage.receptive_field(()), active)
+    kernels, tasks = mapped(_kernels, near), {}
+    shared = TaskRef(scene.delayed(model).key), TaskRef(active.key)
+    for core, own in near.items():
+        reach = core.pad(longest)
+        thrown = [TaskRef(each.key) for box, each in kernels.items() if box & reach]
+        throw = in_threads(_thrown, len(near))
+        tasks[core] = Task(None, throw, *shared, core, TaskRef(own.key), *thrown)
+    name = f"spread-{tokenize(own.key)}"
+    return Spread(grid, hours, by_block(name, tasks, [*near.values(), *kernels.values()]))
 
 
-def _marked(box: Box, row: np.ndarray, col: np.ndarray) -> SparseMaps:
-    ones, background = np.ones(len(row), "float32"), np.zeros((1, 1), "float32")
-    return SparseMaps((1, *box.shape), 0 * row, row, col, ones, background)
+def _stage_of(model: Model) -> tuple[Stage, tuple[Output, ...]]:
+    assert model.outlook
+    return model.outlook, answering(Question.WITHIN, model.outlook.gives)
 
 
-def _share_out(
-    stage: OutlookStage,
-    window: Window,
-    core: Box,
-    obstacles: Obstacles,
-    total: np.ndarray,
-    owner: np.ndarray,
-) -> None:
-    """Add each fire's hazard to the total, and make it the owner where it throws the most."""
-    most = np.zeros(core.shape, "float32")
-    front = obstacles.burning.front_pixels
-    fronts = {fire: front[1:, own] for fire, own in grouped(front[0])}
-    for fire, box, hazard in _by_fire(stage, window, core, obstacles.burning):
-        obstacles.hold_back(hazard, box, fronts[fire])
+def _predicted(model: Model, window: Window, core: Box, active: ActiveFires) -> Pixels:
+    """A block's probabilities by a model that does not say which fire they are of."""
+    stage, outputs = _stage_of(model)
+    probability = np.zeros((len(outputs), 1, 1), "float32")
+    if len(active.front.within(window.box)):
+        probability = Tiled(stage).predict([window], Request(outputs, core))[0]
+        obstacles = Obstacles(window.environment, active, core, stage.longest_run(outputs))
+        probability = np.minimum(probability, NEARLY_SURE) * ~obstacles.over(core)
+    return Pixels.of(probability, core, lambda values: values > 0)
+
+
+def _near(model: Model, window: Window, core: Box, active: ActiveFires) -> NearBlock:
+    stage, box = cast(OutlookStage, model.outlook), window.box
+    environment = replace(window.environment, forcing=None, imagery=None)
+    if not len(active.front.within(box)):
+        return NearBlock(None, None, environment)
+    own = active.within(box)
+    layers = {BURNED: own.burned, MOVED: own.front[own.is_moved[own.front.fire]]}
+    window = replace(window, detections=own.detections, geostationary=own.scans)
+    window = window.assign(**{name: _as_maps(pixels, box) for name, pixels in layers.items()})
+    pixels, kernels = near_field(stage, window, core, stage.gives, from_afar=False) or (None, None)
+    if kernels:  # a cell on the block's edge is also worked out with the next block
+        kernels = kernels[core.holds(QUAD * kernels.row.numpy(), QUAD * kernels.col.numpy())]
+    return NearBlock(pixels, kernels, environment)
+
+
+def _as_maps(pixels: Pixels, box: Box) -> SparseMaps:
+    ones, background = np.ones(len(pixels), "float32"), np.zeros((1, 1), "float32")
+    return SparseMaps((1, *box.shape), 0 * pixels.row, *pixels.index(box), ones, background)
+
+
+def _kernels(near: NearBlock, _: Box) -> SpreadKernels | None:
+    return near.kernels
+
+
+@torch.inference_mode()
+def _thrown(
+    model: Model, active: ActiveFires, core: Box, near: NearBlock, *kernels: SpreadKernels | None
+) -> Pixels:
+    """A block's table: its fires' hazards added up, and turned into probabilities."""
+    stage = cast(OutlookStage, model.outlook)
+    active, steps = active.within(core.pad(stage.receptive_field(stage.gives))), len(stage.gives)
+    if not len(active.front):
+        return active.table(Pixels.at([], [], np.zeros((steps, 0), "float32")), core)
+    total, most = np.zeros((steps, *core.shape), "float32"), np.zeros(core.shape, "float32")
+    owner = np.zeros(core.shape, "int32")
+    obstacles = Obstacles(near.environment, active, core, stage.longest_run(stage.gives))
+    close = near.pixels or Pixels.at([], [], np.zeros((steps + 1, 0), "float32"))
+    runs = SpreadKernels.join(parts) if (parts := list(filter(None, kernels))) else None
+    for fire, box, hazard in _by_fire(stage, close, runs, core, active):
+        obstacles.hold_back(hazard, box, fire)
         at, strength = box.within(core), hazard.sum(axis=0)
         total[:, *at] += hazard
-        owner[at][strength > most[at]] = fire + 1
+        np.copyto(owner[at], fire, where=strength > most[at])
         np.maximum(most[at], strength, out=most[at])
+    reached = Pixels.of(most, core, lambda values: values > 0, owner)
+    hazard = total.reshape(steps, -1).compress(most.ravel() > 0, axis=1)
+    probability = np.minimum(stage.from_hazard(hazard, stage.gives), NEARLY_SURE)
+    return active.table(reached.assign(values=probability), core)
 
 
 def _by_fire(
-    stage: OutlookStage, window: Window, core: Box, burning: Burning
+    stage: OutlookStage, near: Pixels, kernels: SpreadKernels | None, core: Box, active: ActiveFires
 ) -> Iterator[tuple[int, Box, np.ndarray]]:
-    """Each fire that reaches the core, a box that holds its hazard there, and that hazard."""
-    if (near := near_field(stage, window, core, stage.gives)) is None:
-        return
-    spared, reached = near.over(core, -1), np.flatnonzero(near.values[-2] > 0)
-    row, col, close = near.row[reached], near.col[reached], near.values[:-1, reached]
-    nearest, runs = dict(grouped(burning.likeliest_at(row, col))), {}
-    if sources := near.runs:
-        middles = (QUAD * at.numpy() + (QUAD - 1) / 2 for at in (sources.row, sources.col))
-        runs = {fire: sources[own] for fire, own in grouped(burning.fire_at(*middles))}
-    shares = stage.share_kept(burning.sizes)
-    for fire in sorted(nearest.keys() | runs.keys()):
-        own = nearest.get(fire, reached[:0])
-        boxes = [Box.around(row[own], col[own])] if len(own) else []
-        if fire in runs and (reach := runs[fire].reach.pad(1).scale(QUAD) & core):
+    """Each fire that reaches a block, a box that holds its hazard there, and that hazard."""
+    catches = 1 - near.assign(values=near.values[-1]).paint(core)
+    near = near.assign(values=near.values[:-1])[near.values[-2] > 0]
+    close, runs = dict(grouped(active.owners(near))), {}
+    if kernels:
+        reach = core.pad(stage.longest_run(stage.gives)).cells(QUAD)
+        kernels = kernels[reach.holds(kernels.row.numpy(), kernels.col.numpy())]
+        middles = (QUAD * at.numpy() + (QUAD - 1) / 2 for at in (kernels.row, kernels.col))
+        runs = {fire: kernels[own] for fire, own in grouped(active.nearest(*middles))}
+    shares = stage.share_kept(active.sizes).astype("float32")
+    for fire in sorted(close.keys() | runs.keys()):
+        own = near[close.get(fire, slice(0))]
+        boxes = [Box.around(own.row, own.col)] if len(own) else []
+        quads = runs[fire].reach(stage.network.calm_share).pad(1) if fire in runs else None
+        if quads and (reach := quads.scale(QUAD) & core):
             box = reduce(or_, boxes, reach)
-            hazard = stage.thrown(runs[fire], box) * (1 - spared[box.within(core)])
+            quads = box.cells(QUAD).pad(1)
+            hazard = in_pixels(stage.thrown(runs[fire], quads, stage.gives), quads, box)
+            hazard = hazard * catches[box.within(core)]
         elif boxes:
-            hazard = np.zeros((len(close), *(box := boxes[0]).shape), "float32")
+            hazard = np.zeros((len(near.values), *(box := boxes[0]).shape), "float32")
         else:
             continue
-        hazard[:, row[own] - box.top, col[own] - box.left] += close[:, own]
-        hazard *= np.float32(shares[fire])
+        hazard[:, *own.index(box)] += own.values
+        hazard *= shares[fire]
         yield fire, box, hazard

@@ -6,6 +6,7 @@ All lattices are anchored to the CRS's origin, so a pixel's value does not depen
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import cast
 
 import numpy as np
 
@@ -43,8 +44,8 @@ class Tiled:
 
     def _run(self, window: Window, area: Box, request: Request) -> np.ndarray:
         stage = self.stage
-        if isinstance(stage, GatedStage):
-            return run_patches(stage, window, area, request.outputs)
+        if stage.reads.near_fire:
+            return run_patches(cast(GatedStage, stage), window, area, request.outputs)
         if stage.traits.halo is None:
             return _blend_tiles(stage, window, area, request)
         box = (area.pad(self.receptive_field(request.outputs)) & window.box).snap(stage.traits.cell)

@@ -20,7 +20,7 @@ TILE = 64  # pixels: the size of training windows, and of the tiles that most ne
 class Question(StrEnum):
     FILLED = "filled"  # did it burn on the day that lies `step` days before the last?
     DAY = "day"  # will fire be detected on the day that lies `step` days after the last?
-    WITHIN = "within"  # will it be detected within `step` hours of the issue time?
+    WITHIN = "within"  # will it have burned within `step` hours of the issue time?
 
 
 class Output(NamedTuple):
@@ -54,6 +54,7 @@ class Reads:
     context_days: int = 1  # the last days, on which it reads covariates
     takes_unseen: bool = True
     near_fire: bool = False  # whether it gives zero wherever no fire is within its reach
+    by_fire: bool = False  # whether it reads the active fires, and gives each its own hazard
     pixel_size: float | None = None  # metres; None suits any
 
 

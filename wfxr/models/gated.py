@@ -10,7 +10,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from math import ceil
 from typing import ClassVar
 
@@ -21,9 +21,9 @@ from torch.nn import functional as F
 
 from wfxr.cube.space.box import Box
 from wfxr.cube.windows.window import Window
-from wfxr.models.contract import Output, Question, Reads, answering
+from wfxr.models.contract import Output, Reads
 from wfxr.models.paper.blocks import conv, head
-from wfxr.models.runs import QUAD, Sources, logit_of_hazard
+from wfxr.models.runs import QUAD, SpreadKernels
 from wfxr.models.stage import DailyJoint
 
 CELL = 8  # pixels; the coarsest level has one value a cell
@@ -88,37 +88,6 @@ class GatedUNet(nn.Module):
         return maps
 
 
-class FireSized(GatedUNet):
-    """A gated U-Net whose support, and the reach of whose runs, grow with the fire."""
-
-    support_from: Sequence[int]  # pixels burning, for each further cell of support
-    limits: Sequence[int]  # pixels that a run can go, by horizon
-    full_size: int  # pixels burning, from which runs have their whole limit
-    calm_share: float
-    floor: float
-    halo: int
-
-    def support(self, counts: Tensor) -> Tensor:
-        """A speck gets the cells within a quad of it; larger fires get more."""
-        support = (by_cell(grow(counts, 1, 1)) > 0).float()
-        size = self.fire_size(counts)
-        for radius, least in enumerate(self.support_from, start=1):
-            large = (size >= least).float()
-            support = support.maximum(widen(large, radius) if radius > 1 else grow(large, 1, 1))
-        return support
-
-    def fire_size(self, counts: Tensor) -> Tensor:
-        """For each cell with fire, the pixels burning in it and the eight round it."""
-        padded = F.pad(cells := by_cell(counts), (1, 1, 1, 1))
-        rows = padded[..., :-2, :] + padded[..., 1:-1, :] + padded[..., 2:, :]
-        return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) * (cells > 0)
-
-    def run_share(self, counts: Tensor) -> Tensor:
-        """For each cell, the share of the limits that its runs can go."""
-        size = self.fire_size(counts)
-        return (size / self.full_size).clamp(max=1).sqrt() * (size >= self.support_from[0])
-
-
 def count_by_quad(fire: Tensor) -> Tensor:
     """The pixels that burn in any of the channels."""
     burning = (fire.amax(dim=1, keepdim=True) > 0).float()
@@ -150,6 +119,7 @@ class GatedStage(DailyJoint):
     network: GatedUNet
     own_channels: ClassVar[int | None] = None  # of its input, before those of the features
     piece_cells: ClassVar[int] = 112  # a side, into which a large patch is cut to spare memory
+    encodes_by_pixel: ClassVar[bool] = True  # whether a pixel's channels draw on it alone
 
     @property
     def reads(self) -> Reads:
@@ -165,7 +135,12 @@ class GatedStage(DailyJoint):
     @property
     def overhang(self) -> int:
         """How many pixels past a scene's edge the support may reach."""
-        return self.network.halo if isinstance(self.network, FireSized) else 0
+        return 0
+
+    @property
+    def halo_cells(self) -> int:
+        """How many cells round a piece of a patch make its values exact."""
+        return (self.traits.halo or 0) // CELL
 
     def front(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """The rows and columns, from the CRS's origin, round which the support lies."""
@@ -173,29 +148,17 @@ class GatedStage(DailyJoint):
 
     def run_length(self, counts: Tensor, outputs: Sequence[Output]) -> Tensor:
         """For each cell, at most how many pixels past the support its fire is forecast to go."""
-        if not isinstance(self.network, FireSized):
-            return torch.zeros_like(by_cell(counts))
-        return self.network.run_share(counts) * self.longest_run(outputs)
+        return torch.zeros_like(by_cell(counts))
 
     def near(
         self, x: Tensor, support: Tensor, outputs: Sequence[Output]
-    ) -> tuple[Tensor, Sources | None]:
-        """Maps of a canvas, (map, y, x), which are zero off the support; and its runs."""
+    ) -> tuple[Tensor, SpreadKernels | None]:
+        """Maps of a canvas, (map, y, x), which are zero off the support; and its kernels."""
         logits = self.network(x, support)[0, self.places(outputs)]
         return self.calibrate(logits, outputs), None
 
-    def from_hazard(self, hazard: Tensor, outputs: Sequence[Output]) -> Tensor:
-        """Calibrated probabilities, as (output, pixel)."""
-        probability = self.calibrate(logit_of_hazard(hazard)[:, None], outputs)[:, 0]
-        # Near a fire, a new one can always start: nothing within range is ruled out.
-        assert isinstance(self.network, FireSized)
-        probability += self.network.floor * hazard / (hazard + 1e-10) * (1 - probability)
-        if answering(Question.WITHIN, outputs):  # each horizon has a calibration of its own
-            return torch.stack(list(accumulate(probability, torch.maximum)))
-        return probability
-
     def finish(
-        self, maps: np.ndarray, runs: Sources | None, area: Box, outputs: Sequence[Output]
+        self, maps: np.ndarray, kernels: SpreadKernels | None, area: Box, outputs: Sequence[Output]
     ) -> np.ndarray:
         """Probabilities over an area, from its patches' maps put in their places."""
         return maps

@@ -1,7 +1,5 @@
 """The joint network, which reconstructs and forecasts by the day.
 
-It forecasts a hazard for each period: the number of times that fire is expected to reach a pixel.
-Hazards add, so the probability within a horizon, 1 - exp(-hazard), never falls with the horizon.
 Near the front the hazard comes from a gated U-Net; further off, from `runs`.
 
 The U-Net is told the wind's direction but not its speed. Speed can only raise the hazard.
@@ -10,7 +8,6 @@ The U-Net is told the wind's direction but not its speed. Speed can only raise t
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import torch
@@ -19,30 +16,17 @@ from torch.nn import functional as F
 
 from wfxr.models import runs
 from wfxr.models.filler import FILLED, Filler
-from wfxr.models.gated import CELL, FireSized, GatedStack, count_by_quad
+from wfxr.models.gated import CELL, GatedStack, count_by_quad
 from wfxr.models.joint_inputs import CHANNELS, COUNT, SPANS
-from wfxr.models.runs import QUAD, Sources, logit_of_hazard
+from wfxr.models.runs import QUAD, SpreadKernels, logit_of_hazard
+from wfxr.models.spreading import SPAN_OF_PERIOD, NearField, SpreadingUNet
 
-# Periods: up to 12, 24, 48 and 72 hours, each on ground that the earlier ones did not reach; then
-# the second and the third day, on any ground. Each has the wind of one span.
-SPAN_OF_PERIOD = (0, 1, 2, 3, 2, 3)
 PERIODS = len(SPAN_OF_PERIOD)
 ALL = slice(None)
 RADIUS = 7  # pixels, within which the stem is told where the fire lies
 
 
-@dataclass(frozen=True)
-class Near:
-    """What the U-Net says within the support. Maps are (batch, map, y, x), and zero off it."""
-
-    gate: Tensor
-    features: Tensor
-    hazard: Tensor  # by period
-    spared: Tensor  # the share of what is thrown from afar that does not catch there
-    sources: Sources
-
-
-class Joint(FireSized):
+class Joint(SpreadingUNet):
     filled, leads = FILLED, 3
 
     def __init__(
@@ -91,10 +75,8 @@ class Joint(FireSized):
             self.head.bias[PERIODS:] = -2  # type: ignore[index]
             self.thrower.bias[:PERIODS] = -6
 
-    def near(self, x: Tensor, within: Tensor | None = None) -> Near:
-        """`within` holds the cells of a canvas that belong to its patches."""
-        fire = x[:, CHANNELS["fire"]]
-        fire = fire.contiguous()
+    def near(self, x: Tensor, within: Tensor | None = None) -> NearField:
+        fire = x[:, CHANNELS["fire"]].contiguous()
         if within is not None:
             fire = fire * F.interpolate(within, scale_factor=CELL)
         counts = count_by_quad(fire)
@@ -115,10 +97,11 @@ class Joint(FireSized):
             push = push.contiguous()[:, SPAN_OF_PERIOD]
             base = base + (self.least_gain + 2 * gain.sigmoid()) * push
         hazard = F.softplus(base.contiguous())
-        sources = self._sources(x, fire, counts, levels)
-        return Near(gate, levels[0], hazard * gate, spared.contiguous().sigmoid() * gate, sources)
+        kernels = self._kernels(x, fire, counts, levels)
+        spared = spared.contiguous().sigmoid()
+        return NearField(hazard * gate, spared * gate, kernels, gate, levels[0])
 
-    def fill(self, x: Tensor, near: Near, which: Tensor | slice = ALL) -> Tensor:
+    def fill(self, x: Tensor, near: NearField, which: Tensor | slice = ALL) -> Tensor:
         """Logits of the filled days, from the oldest, for some windows of the batch."""
         gate = near.gate[which]
         logits = self.filler(x[which], near.features[which], gate).flip(1)
@@ -133,11 +116,7 @@ class Joint(FireSized):
     def forward(self, x: Tensor, to_fill: Tensor | slice = ALL) -> Tensor:
         """Logits of the filled days, the days ahead, and the horizons, over whole windows."""
         near = self.near(x)
-        rows, cols = (torch.arange(size // QUAD, device=x.device) for size in x.shape[-2:])
-        thrown = near.sources.hazard(rows, cols, self.calm_share)
-        far = thrown.new_zeros(len(x), *thrown.shape[1:]).index_add(0, near.sources.batch, thrown)
-        far = F.interpolate(far, scale_factor=QUAD, mode="bilinear")
-        hazard = near.hazard + far * (1 - near.spared)
+        hazard = self.hazard(near)
         within = hazard[:, :SPANS].cumsum(dim=1)
         days = [within[:, 1:2], hazard[:, SPANS:]]
         hazard = torch.cat([*days, within] if self.outlook else days, dim=1)
@@ -145,14 +124,13 @@ class Joint(FireSized):
         filled[to_fill] = self.fill(x, near, to_fill)
         return torch.cat([filled, logit_of_hazard(hazard)], dim=1)
 
-    def _sources(self, x: Tensor, fire: Tensor, counts: Tensor, levels: list[Tensor]) -> Sources:
+    def _kernels(
+        self, x: Tensor, fire: Tensor, counts: Tensor, levels: list[Tensor]
+    ) -> SpreadKernels:
         """The quads that burned in the last five days, unless they are specks."""
         share = F.interpolate(self.run_share(counts), scale_factor=2)[:, 0]
         batch, row, col = ((count_by_quad(fire[:, :-1])[:, 0] > 0) & (share > 0)).nonzero().T
-        features = (
-            F.avg_pool2d(levels[0], QUAD)[batch, :, row, col],
-            levels[2][batch, :, row, col],
-        )
+        features = F.avg_pool2d(levels[0], QUAD)[batch, :, row, col], levels[2][batch, :, row, col]
         strength, length, growth = self.thrower(torch.cat(features, dim=1)).float().chunk(3, dim=1)
         wind = x[batch, :, QUAD * row, QUAD * col]
         speed, south, east = (
@@ -165,7 +143,7 @@ class Joint(FireSized):
         length = 2 + 14 * (length - 1.5).sigmoid()
         strength = F.softplus(strength) * (4 / length) ** 2 * thinning
         drift = x.new_zeros(len(batch), 2)
-        return Sources(
+        return SpreadKernels(
             batch, row, col, strength, length, limit, stretch * south, stretch * east, drift
         )
 

@@ -1,6 +1,5 @@
 """The outlook network: the hazard that unburned ground burns, in each span up to a horizon.
 
-Hazards add, so the probability within a horizon, 1 - exp(-hazard), never falls with the horizon.
 Within 4.5 km of the front the hazard comes from a gated U-Net. Beside that, each part of the front
 throws fire in an ellipse, whose strength, length and drift the U-Net chooses.
 
@@ -10,7 +9,7 @@ The U-Net never sees the wind. What the wind does is built in, and can only rais
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -18,15 +17,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wfxr.cube.environment.forcing import HORIZONS
-from wfxr.cube.space.box import Box
 from wfxr.cube.windows.window import Window
 from wfxr.models import outlook_inputs, runs
-from wfxr.models.contract import Output, horizons
-from wfxr.models.gated import CELL, FireSized, GatedStage, count_by_quad
+from wfxr.models.contract import Output, Reads, horizons
+from wfxr.models.gated import CELL, count_by_quad
 from wfxr.models.outlook_inputs import CHANNELS, COUNT, NEAR, PHYSICS, SPANS
 from wfxr.models.paper.blocks import conv
 from wfxr.models.registry import register_stage
-from wfxr.models.runs import QUAD, Sources, logit_of_hazard
+from wfxr.models.runs import QUAD, SpreadKernels, logit_of_hazard
+from wfxr.models.spreading import NearField, SpreadingStage, SpreadingUNet
 
 SIZES = {"small": {"widths": [32, 48, 64, 64], "down": [2, 2, 2, 2], "up": [2, 2, 2]}}
 
@@ -47,16 +46,7 @@ class ResidualStack(nn.Module):
         return x
 
 
-@dataclass(frozen=True)
-class Near:
-    """Maps are (batch, map, y, x), and zero off the support."""
-
-    hazard: Tensor  # by span
-    spared: Tensor  # the share of what is thrown from afar that does not catch there
-    sources: Sources
-
-
-class OutlookNetwork(FireSized):
+class OutlookNetwork(SpreadingUNet):
     filled = leads = 0
 
     def __init__(
@@ -102,20 +92,14 @@ class OutlookNetwork(FireSized):
 
     def forward(self, x: Tensor) -> Tensor:
         """Logits by horizon, over whole windows."""
-        near = self.near(x)
-        rows, cols = (torch.arange(size // QUAD, device=x.device) for size in x.shape[-2:])
-        thrown = near.sources.hazard(rows, cols, self.calm_share)  # (source, span, row, col)
-        far = thrown.new_zeros(len(x), *thrown.shape[1:]).index_add(0, near.sources.batch, thrown)
-        far = F.interpolate(far, scale_factor=QUAD, mode="bilinear")
-        return logit_of_hazard((near.hazard + far * (1 - near.spared)).cumsum(dim=1))
+        return logit_of_hazard(self.hazard(self.near(x)).cumsum(dim=1))
 
-    def near(self, x: Tensor, within: Tensor | None = None) -> Near:
-        """`within` holds the cells of a canvas that belong to its patches."""
+    def near(self, x: Tensor, within: Tensor | None = None) -> NearField:
         front = x[:, CHANNELS["front"]].contiguous()
         if within is not None:
             front = front * F.interpolate(within, scale_factor=CELL)
         counts = count_by_quad(front)
-        support = self.support(counts) if within is None else self.support(counts) * within
+        support = self.support(counts) if within is None else within
         start = F.conv2d(x, F.pad(self.stem.weight, (0, 0, 0, 0, PHYSICS, 0)), self.stem.bias)
         if within is None:  # fire can come from beyond a window, as it cannot from off the support
             edge = F.pad(torch.zeros_like(front[:1, :, 1:-1, 1:-1]), (1, 1, 1, 1), value=1)
@@ -126,33 +110,26 @@ class OutlookNetwork(FireSized):
 
         # Both fade out with distance and towards the support's edge, so that neither leaves a step.
         nearness = x[:, CHANNELS["nearness"]].contiguous()
-        inner = F.interpolate(
-            F.pad(support, (1, 1, 1, 1), value=float(within is None)),
-            scale_factor=CELL,
-            mode="bilinear",
-        )
-        inner = (2 * inner[..., CELL:-CELL, CELL:-CELL] - 1).clamp(min=0)
-        inner = inner * F.interpolate(support, scale_factor=CELL)
+        padded = F.pad(support, (1, 1, 1, 1), value=float(within is None))
+        inner = F.interpolate(padded, scale_factor=CELL, mode="bilinear")
+        gate = F.interpolate(support, scale_factor=CELL)
+        inner = (2 * inner[..., CELL:-CELL, CELL:-CELL] - 1).clamp(min=0) * gate
         power = self.least_power + power.sigmoid()
         hazard = F.softplus(base) * (power * self._log_rate(x)).exp()
-        return Near(
-            hazard * (inner * _ramp(nearness, 0, 0.5)),
-            spared.sigmoid() * (inner * _ramp(nearness, 0.15, 0.65)),
-            self._sources(x, counts, levels),
-        )
+        hazard = hazard * (inner * _ramp(nearness, 0, 0.5))
+        spared = spared.sigmoid() * (inner * _ramp(nearness, 0.15, 0.65))
+        return NearField(hazard, spared, self._kernels(x, counts, levels), gate, levels[0])
 
     def _log_rate(self, x: Tensor) -> Tensor:
         """Of spread away from the fire, over that in still air. A backing fire gains nothing."""
         unknown = F.softplus(self.unknown_wind[0] - 1)
-        south, east, away = (
-            x[:, CHANNELS[name]].contiguous() for name in ("south", "east", "away")
-        )
+        south, east, away = (x[:, CHANNELS[k]].contiguous() for k in ("south", "east", "away"))
         speed = torch.hypot(south, east)
         downwind = (south * away[:, :1] + east * away[:, 1:]) / speed.clamp(min=1e-9)
         gain = runs.head_gain(speed, self.doubling_speed) * ((1 + downwind) / 2) ** 2
         return torch.where(speed > 0, gain.log1p(), unknown)
 
-    def _sources(self, x: Tensor, counts: Tensor, levels: list[Tensor]) -> Sources:
+    def _kernels(self, x: Tensor, counts: Tensor, levels: list[Tensor]) -> SpreadKernels:
         """The quads of the front, unless they are specks."""
         share = F.interpolate(self.run_share(counts), scale_factor=2)[:, 0]
         batch, row, col = ((counts[:, 0] > 0) & (share > 0)).nonzero().T
@@ -167,7 +144,7 @@ class OutlookNetwork(FireSized):
         length = length * torch.where(speed > 0, 1, 1 + F.softplus(self.unknown_wind[1] - 1))
         limit = share[batch, row, col, None] * x.new_tensor(self.limits)
         drift = 0.7 * drift / (1 + drift.square().sum(dim=1, keepdim=True)).sqrt()
-        return Sources(
+        return SpreadKernels(
             batch, row, col, strength, length, limit, stretch * south, stretch * east, drift
         )
 
@@ -178,13 +155,21 @@ def _ramp(values: Tensor, low: float, high: float) -> Tensor:
     return share.square() * (3 - 2 * share)
 
 
-class OutlookStage(GatedStage):
+class OutlookStage(SpreadingStage):
     network: OutlookNetwork
     role = "outlook"
-    own_features = ()
     own_variables = outlook_inputs.VARIABLES
     own_channels = COUNT
-    piece_cells = 44
+    piece_cells = 65
+    encodes_by_pixel = False
+
+    @property
+    def reads(self) -> Reads:
+        return replace(super().reads, by_fire=True)
+
+    @property
+    def halo_cells(self) -> int:
+        return self.network.receptive_cells
 
     @property
     def gives(self) -> tuple[Output, ...]:
@@ -202,27 +187,12 @@ class OutlookStage(GatedStage):
         _, first = np.unique(row * 2**32 + col, return_index=True)
         return row[first], col[first]
 
-    def near(self, x: Tensor, support: Tensor, outputs: Sequence[Output]) -> tuple[Tensor, Sources]:
-        """The hazard by each horizon, and then what is spared."""
-        near = self.network.near(x, support)
-        return torch.cat([near.hazard[0].cumsum(dim=0), near.spared[0]]), near.sources
-
-    def thrown(self, sources: Sources, box: Box) -> np.ndarray:
-        """Their hazard by each horizon, over a box of pixels."""
-        quads = box.cells(QUAD).pad(1)
-        coarse = sources.thrown_onto(quads, self.network.calm_share).cumsum(dim=0)
-        fine = F.interpolate(coarse[None], scale_factor=QUAD, mode="bilinear")
-        return fine[0, :, *box.within(quads.scale(QUAD))].numpy()
-
     def share_kept(self, pixels: np.ndarray) -> np.ndarray:
         """Of the hazard of fires that burned so many pixels in three days. Training favours large
         fires, and the network expects too much of specks.
         """
         sizes, least = np.log(self.network.speck_sizes), self.network.speck_share
         return np.interp(np.log(pixels.clip(min=1)), sizes, [least, 1])
-
-    def longest_run(self, outputs: Sequence[Output]) -> int:
-        return self.network.limits[-1] + 2 * QUAD
 
     def loss_weights(self, x: Tensor) -> Tensor:
         """Specks are drawn rarely and have little to lose, yet a briefing adds up thousands."""

@@ -7,51 +7,58 @@ data: the back of the ellipse stays, and its head and flanks grow.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from wfxr.cube.space.box import Box
+from wfxr.cube.sparse import grouped
 
 QUAD = 4  # pixels a side
 GROUP = 16  # quads a side, whose runs are thrown together
-MOST_PAIRS = 2**18  # of a source and a value, at once; more would leave the processor's cache
+MOST_PAIRS = 2**18  # of a kernel and a value, at once; more would leave the processor's cache
 
 
 @dataclass(frozen=True)
-class Sources:
-    """One row for each quad that throws fire. Most columns are (source, period)."""
+class SpreadKernels:
+    """One row for each quad that throws fire. Most columns are (kernel, period)."""
 
     batch: Tensor
     row: Tensor  # in quads
     col: Tensor
-    strength: Tensor  # the hazard at the source
+    strength: Tensor  # the hazard at its middle
     length: Tensor  # pixels, in still air
     limit: Tensor  # pixels, beyond which no wind carries it
     south: Tensor  # the ellipse's eccentricity, as a vector that points downwind
     east: Tensor
-    drift: Tensor  # (source, south and east): the like for the way that it goes by itself
+    drift: Tensor  # (kernel, south and east): the like for the way that it goes by itself
 
     def __len__(self) -> int:
-        return len(self.row)
+        return self.row.shape[0]
 
-    def __getitem__(self, chosen: Tensor | np.ndarray) -> Sources:
-        return Sources(*(getattr(self, field.name)[chosen] for field in fields(self)))
+    def __getitem__(self, chosen: slice | np.ndarray) -> SpreadKernels:
+        """Some of them. They must be on the CPU, where NumPy indexes several times as quickly."""
+        return SpreadKernels(*(torch.from_numpy(c.numpy()[chosen]) for c in vars(self).values()))
 
     @classmethod
-    def join(cls, parts: list[Sources]) -> Sources:
-        return cls(*(torch.cat([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+    def join(cls, parts: Sequence[SpreadKernels]) -> SpreadKernels:
+        return cls(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
 
-    def cpu(self) -> Sources:
-        return Sources(*(getattr(self, field.name).cpu() for field in fields(self)))
+    def cpu(self) -> SpreadKernels:
+        return SpreadKernels(*(column.cpu() for column in vars(self).values()))
 
-    def moved(self, down: Tensor, right: Tensor) -> Sources:
+    def moved(self, down: Tensor, right: Tensor) -> SpreadKernels:
         return replace(self, row=self.row + down, col=self.col + right)
 
+    def during(self, periods: list[int]) -> SpreadKernels:
+        by_period = ("strength", "length", "limit", "south", "east")
+        return replace(self, **{name: getattr(self, name)[:, periods] for name in by_period})
+
     def hazard(self, rows: Tensor, cols: Tensor, calm_share: float) -> Tensor:
-        """What each throws onto these quads: (source, period, row, col).
+        """What each throws onto these quads: (kernel, period, row, col).
 
         In still air a run goes `calm_share` of its limit.
         """
@@ -74,26 +81,24 @@ class Sources:
     def thrown_onto(self, quads: Box, calm_share: float) -> Tensor:
         """What all throw onto a box of quads: (period, row, col)."""
         total = torch.zeros(self.strength.shape[1], *quads.shape)
-        groups = self.row // GROUP * 2**32 + self.col // GROUP
-        _, group, sizes = groups.unique(return_inverse=True, return_counts=True)
-        for members in group.argsort(stable=True).split(sizes.tolist()):
-            sources = self[members]
-            if not (reach := sources.reach & quads):
+        for _, members in grouped(self.row.numpy() // GROUP * 2**32 + self.col.numpy() // GROUP):
+            group = self[members]
+            if not (reach := group.reach(calm_share) & quads):
                 continue
-            rows, cols = (
-                torch.arange(reach.top, reach.bottom),
-                torch.arange(reach.left, reach.right),
-            )
+            rows = torch.arange(reach.top, reach.bottom)
+            cols = torch.arange(reach.left, reach.right)
             step = max(MOST_PAIRS // (len(total) * len(rows) * len(cols)), 1)
-            for some in torch.arange(len(sources)).split(step):
-                thrown = sources[some].hazard(rows, cols, calm_share)
+            for start in range(0, len(group), step):
+                thrown = group[start : start + step].hazard(rows, cols, calm_share)
                 total[:, *reach.within(quads)] += thrown.sum(dim=0)
         return total
 
-    @property
-    def reach(self) -> Box:
-        """The quads that they can throw fire onto."""
-        return Box.around(self.row, self.col).pad(int(self.limit.max()) // QUAD)
+    def reach(self, calm_share: float) -> Box:
+        """The quads that they can throw fire onto. Each goes furthest straight downwind."""
+        stretch = np.hypot(self.south.numpy(), self.east.numpy())
+        share = np.minimum(calm_share * np.sqrt((1 + stretch) / (1 - stretch)), 1)
+        pixels = (share * self.limit.numpy()).max()
+        return Box.around(self.row.numpy(), self.col.numpy()).pad(int(pixels) // QUAD)
 
 
 def logit_of_hazard(hazard: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from matplotlib.ticker import PercentFormatter
 
 from wfxr import palette
 from wfxr.errors import InputError
-from wfxr.fires.census import Cluster
+from wfxr.fires.ranking import Cluster
 from wfxr.plot.canvas import add_scale, canvas, panel
 from wfxr.plot.subjects import Subject, frames
 

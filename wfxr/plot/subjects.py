@@ -13,14 +13,14 @@ import pandas as pd
 import xarray as xr
 
 from wfxr.cube.clock import end_of_data, hours_of, last_day_before
-from wfxr.cube.results import OUTLOOK, detected_between, is_attributed, kind_of, single_outlook
+from wfxr.cube.pixels import painted
+from wfxr.cube.results import OUTLOOK, detected_between, is_attributed, kind_of
 from wfxr.cube.schema import as_observed, as_seen, standardise
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import Grid, north_up, on_grid_of
-from wfxr.cube.sparse import painted, sparse_source
+from wfxr.cube.sparse import sparse_source
 from wfxr.cube.windows.crops import window_start
-from wfxr.fires.census import Cluster, census, fires_of
-from wfxr.fires.prospects import Prospects
+from wfxr.fires.ranking import Cluster, clusters_of, fires_of
 from wfxr.fires.tracked import tracked
 
 LEAST_PIXELS, MOST_PIXELS = 48, 512  # a side that a panel shows
@@ -83,20 +83,17 @@ class Subject:
     def clusters(self, *, with_truth: bool = True) -> list[Cluster]:
         """What then burned counts too, so that a run past the forecast stays in the picture."""
         if self.outlook is not None:
-            fires = fires_of(Prospects.of(single_outlook(self.outlook)))
-            return (
-                [self._with_its_run(fire) for fire in fires]
-                if with_truth and len(self.burned)
-                else fires
-            )
+            fires = fires_of(self.outlook)
+            has_truth = with_truth and len(self.burned)
+            return [self._with_its_run(fire) for fire in fires] if has_truth else fires
         fire = (self.probability if len(self.probability) else self.seen >= 0.5).max("time")
         if with_truth and len(self.burned):
             fire = fire.copy(data=np.fmax(fire.data, (self.burned == 1).any("time").data))
-        return census(fire.astype("float32"), self.static).clusters
+        return clusters_of(fire.astype("float32"), self.static).clusters
 
     @cached_property
     def _runs(self) -> list[Cluster]:
-        return census((self.burned == 1).any("time").astype("float32")).clusters
+        return clusters_of((self.burned == 1).any("time").astype("float32")).clusters
 
     def _with_its_run(self, fire: Cluster) -> Cluster:
         scene = Box(0, 0, *self.grid.shape)
@@ -135,10 +132,8 @@ def _grown(
     truth: xr.Dataset, start: pd.Timestamp, end: pd.Timestamp, like: xr.DataArray
 ) -> xr.DataArray:
     """The ground that came inside a perimeter between two times."""
-    pixels = (
-        tracked(truth, min(end, end_of_data(truth))).grown_since(hours_of(start)).assign(value=True)
-    )
-    return like.copy(data=painted(pixels, Grid.of(like).box, np.False_))
+    pixels = tracked(truth, min(end, end_of_data(truth))).grown_since(hours_of(start))
+    return like.copy(data=painted(pixels, Grid.of(like).box, "bool"))
 
 
 def _until(cube: xr.Dataset, time: pd.Timestamp) -> xr.Dataset:

@@ -14,7 +14,7 @@ from wfxr import palette
 from wfxr.cube.space import regrid
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.errors import needing
-from wfxr.fires.census import Cluster, ranking
+from wfxr.fires.ranking import Cluster, ranking
 from wfxr.io.staging import staged
 from wfxr.plot.subjects import MOST_PIXELS, Frame, Subject
 

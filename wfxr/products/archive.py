@@ -45,7 +45,7 @@ from wfxr.products.zarr_store import STORE_MARKERS, open_store, skeleton, storab
 from wfxr.scheduling import Progress
 from wfxr.sources.detections.regions import WHOLE
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 NOT_A_TIME = np.iinfo("int64").min  # marks an entry that is being replaced
 TEXTS = ("model_sha256", "wfxr_version", "satellites")
 EARLIER = "earlier"

@@ -11,9 +11,18 @@ import rioxarray
 import xarray as xr
 
 from wfxr.cube.clock import parse_day, parse_time
-from wfxr.cube.results import FORECAST, ISSUE_TIME, OF_DETECTIONS, OUTLOOK, ResultKind, kind_of
+from wfxr.cube.results import (
+    FIRE_ID,
+    FORECAST,
+    ISSUE_TIME,
+    OF_DETECTIONS,
+    OUTLOOK,
+    ResultKind,
+    kind_of,
+)
 from wfxr.cube.schema import with_followed
 from wfxr.errors import InputError
+from wfxr.fires import ids
 from wfxr.io.paths import Source, reading, suffix_of
 from wfxr.products.archive import EARLIER, with_entries
 from wfxr.products.cog import TAGGED
@@ -103,6 +112,8 @@ def open_product(source: Source) -> xr.Dataset:
         variable.encoding.pop("bounds", None)
     if kind is OUTLOOK and ISSUE_TIME not in ds.dims and ds.attrs.get("wfxr_format_version") == 1:
         ds.coords[OF_DETECTIONS] = np.uint8(1)
+    if FIRE_ID in ds:  # older formats, and the entries that they left in an archive, have wider ids
+        ds[FIRE_ID].data = ds[FIRE_ID].data.map_blocks(ids.from_raster, dtype="int64")
     return with_followed(ds.drop_vars(BOUNDS, errors="ignore"))
 
 

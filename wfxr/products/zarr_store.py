@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 import zarr
+from dask.delayed import Delayed
 
 from wfxr.cube.results import FORECAST, ISSUE_TIME, OUTLOOK, kind_of
 from wfxr.cube.space.box import Box
@@ -23,7 +25,7 @@ from wfxr.scan import Product, scan
 from wfxr.scheduling import Progress
 from wfxr.sources.stores import ZLIB
 
-FORMAT_VERSION, OUTLOOK_VERSION = 1, 2  # an outlook of version 1 is one of detections
+FORMAT_VERSION, OUTLOOK_VERSION = 1, 3  # an outlook of 1 is of detections, and 2 has wider ids
 ROOT_FILES = (".zgroup", ".zmetadata")  # a store without these does not open
 STORE_MARKERS = (*ZARR_MARKERS, ".zattrs", ".zarray")  # also of one that is being refilled
 ENTRIES_PER_CHUNK = 1024  # of an archive's times and facts, so that a season opens in one read
@@ -59,14 +61,18 @@ class Draft:
         files = write_arrays({array: ds[name].data for name, array in arrays.items()})
         self._check_whole(self.files() >= set(files))
 
-    def fill(self, result: xr.Dataset, products: list[Product], progress: Progress | None) -> None:
-        """Write a result, and make other products of it in the same pass. Blocks that a killed job
-        had stored are read back, and the others computed.
+    def fill(
+        self,
+        result: xr.Dataset,
+        products: list[Product],
+        progress: Progress | None,
+        further: Sequence[Delayed] = (),
+    ) -> list[Any]:
+        """Write a result, and make other products of it in the same pass, as `scan` does. Blocks
+        that a killed job had stored are read back, and the others computed.
         """
-        maps, blocks = (
-            dict(result.data_vars.variables),
-            Box(0, 0, *Grid.of(result).shape).blocks(CHUNK),
-        )
+        maps = {str(name): layer for name, layer in result.data_vars.variables.items()}
+        blocks = Box(0, 0, *Grid.of(result).shape).blocks(CHUNK)
         arrays, done = self._begin(*storable(result)), self.files()
 
         def unwritten(there: set[str]) -> set[Box]:
@@ -78,11 +84,13 @@ class Draft:
             }
 
         left = unwritten(done)
-        scan(maps, [ChunkWriter(arrays, done), *products], only=left, progress=progress)  # type: ignore[arg-type]
+        every = [ChunkWriter(arrays, done), *products]
+        results = scan(maps, every, only=left, progress=progress, further=further)
         self._check_whole(not unwritten(self.files()))
         if resumed := set(blocks) - left:
             with dask.config.set(scheduler="threads"):  # a cluster may not see the draft
                 scan(dict(self.stored(result).data_vars.variables), products, only=resumed)  # type: ignore[arg-type]
+        return results
 
     def stored(self, result: xr.Dataset) -> xr.Dataset:
         """The result as the draft holds it."""

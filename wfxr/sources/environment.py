@@ -136,9 +136,18 @@ def with_perimeters(
     ds: xr.Dataset, source: Source | GeoDataFrame, date_format: str | None = None
 ) -> xr.Dataset:
     """See `ds.fire.add_perimeters`."""
+    return with_mapped(standardise(ds), perimeters_from(source, date_format))
+
+
+def perimeters_from(source: Source | GeoDataFrame, date_format: str | None) -> GeoDataFrame:
     from wfxr.sources.shapes.perimeters import read_perimeters  # GeoPandas is slow to import
 
-    cube = shapes.with_perimeters(standardise(ds), read_perimeters(source, date_format=date_format))
+    return read_perimeters(source, date_format=date_format)
+
+
+def with_mapped(cube: xr.Dataset, perimeters: pd.DataFrame) -> xr.Dataset:
+    """The cube with the perimeters that lie near it, and widened to hold them."""
+    cube = shapes.with_perimeters(cube, perimeters)
     near, end = shapes.perimeters_of(cube), end_of_data(cube)
     if later := (near["time"] > end).sum():
         cube = with_notes(
@@ -146,7 +155,7 @@ def with_perimeters(
             f"Left out: {later:,} perimeter(s) dated after {end:%Y-%m-%d %H:%M} UTC, when the data "
             "end. For them to count, give a later issue time (--as-of).",
         )
-    cols, rows = shapely.get_coordinates(near["shape"].to_numpy(object)).T
+    cols, rows = shapely.get_coordinates(shapes.placed(near["geometry"], Grid.of(cube))).T
     return widened(cube, rows, cols)
 
 

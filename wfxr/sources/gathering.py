@@ -7,10 +7,9 @@ degrades the run, but a user's own file that cannot be read stops it.
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -19,10 +18,12 @@ import xarray as xr
 from wfxr.cube.environment.imagery import Key
 from wfxr.cube.schema import with_notes
 from wfxr.cube.space.grid import Grid
+from wfxr.cube.space.projection import Bounds
 from wfxr.errors import CubeError, InputError
 from wfxr.io.paths import Source
 from wfxr.sources import environment
 from wfxr.sources.detections import goes
+from wfxr.sources.detections.regions import WHOLE
 from wfxr.sources.environment import ScansLike, TileSet, WeatherLike, names_service
 from wfxr.sources.weather.cubes import add_weather, assume_wind
 
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
 Cubes = Mapping[str, xr.Dataset]
-Addition = Callable[[xr.Dataset], xr.Dataset]
 RECENT = pd.Timedelta(days=10)  # since a detection, for which its ground's imagery is wanted
 log = logging.getLogger(__name__)
 
@@ -51,34 +51,42 @@ class EnvironmentSources:
         if self.wind and self.weather is not None:
             raise InputError("Give the weather (--weather) or a wind to assume (--wind), not both.")
 
-    def with_live_defaults(self, cubes: Cubes) -> EnvironmentSources:
-        in_view = any(goes.sees(Grid.of(cube).lonlat_bounds) for cube in cubes.values())
+    def with_live_defaults(self, area: Bounds | None) -> EnvironmentSources:
         return replace(
             self,
             weather="gfs" if self.weather is None and not self.wind else self.weather,
             ground=self.ground or "tiles",
-            geostationary=self.geostationary or ("goes" if in_view else None),
+            geostationary=self.geostationary or ("goes" if goes.sees(area) else None),
         )
 
+    def scans(self, area: Bounds | None, issued: pd.Timestamp) -> goes.Scans | None:
+        if not _is_given(self.geostationary):
+            return None
+        return environment.scans_for(self.geostationary, area, issued, self.date_format)  # type: ignore[arg-type]
+
+    def mapped(self) -> GeoDataFrame | None:
+        if self.perimeters is None:
+            return None
+        return environment.perimeters_from(self.perimeters, self.date_format)
+
     def added_to(self, cubes: Cubes, issued: pd.Timestamp) -> dict[str, xr.Dataset]:
-        cubes = {name: self._with_shapes(cube) for name, cube in cubes.items()}
+        """The cubes with their environment. Scans and perimeters go to a scene's one cube alone,
+        since those of a split scene are shared out with its fires.
+        """
+        if (perimeters := self.mapped()) is not None:
+            cubes = {WHOLE: environment.with_mapped(cubes[WHOLE], perimeters)}
+        if self.barriers is not None:
+            cubes = {k: environment.with_barriers(v, self.barriers) for k, v in cubes.items()}
+        area = Grid.of(cubes[WHOLE]).lonlat_bounds if _is_given(self.geostationary) else None
         with ThreadPoolExecutor() as pool:
             weather = pool.submit(self._with_weather, cubes, issued)
-            scans = pool.submit(self._scans, cubes, issued)
+            scanning = pool.submit(self.scans, area, issued)
             ground = pool.submit(self._tiles, cubes, issued)
-            cubes = {name: scans.result()(cube) for name, cube in weather.result().items()}
-        if (tiles := ground.result()) is None:
-            return cubes
-        if _is_given(self.geostationary):  # and those of fires that only it has seen
-            tiles = tiles.read(_near_fire(cubes, issued))
-        return {name: tiles.added_to(cube) for name, cube in cubes.items()}
-
-    def _with_shapes(self, cube: xr.Dataset) -> xr.Dataset:
-        if self.perimeters is not None:
-            cube = environment.with_perimeters(cube, self.perimeters, self.date_format)
-        if self.barriers is not None:
-            cube = environment.with_barriers(cube, self.barriers)
-        return cube
+        cubes, scans, tiles = dict(weather.result()), scanning.result(), ground.result()
+        if scans:
+            cubes[WHOLE] = environment.with_geostationary(cubes[WHOLE], scans)
+            tiles = tiles and tiles.read(_near_fire(cubes, issued))  # of fires that only they saw
+        return {name: tiles.added_to(cube) if tiles else cube for name, cube in cubes.items()}
 
     def _with_weather(self, cubes: Cubes, issued: pd.Timestamp) -> Cubes:
         """A region that the weather misses runs without it, unless it misses all."""
@@ -102,14 +110,6 @@ class EnvironmentSources:
         if not windy:
             raise missed[0]
         return {**cubes, **windy}
-
-    def _scans(self, cubes: Cubes, issued: pd.Timestamp) -> Addition:
-        if not _is_given(self.geostationary):
-            return lambda cube: cube
-        bounds = [Grid.of(cube).lonlat_bounds for cube in cubes.values()]
-        area = None if bounds[1:] else bounds[0]
-        scans = environment.scans_for(self.geostationary, area, issued, self.date_format)  # type: ignore[arg-type]
-        return partial(environment.with_geostationary, source=scans)
 
     def _tiles(self, cubes: Cubes, issued: pd.Timestamp) -> TileSet | None:
         if not _is_given(self.ground):

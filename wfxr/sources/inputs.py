@@ -12,9 +12,9 @@ from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds
 from wfxr.io.paths import Source
 from wfxr.sources.collections import firms_files_in, is_gridded, open_cube
-from wfxr.sources.detections import regions
 from wfxr.sources.detections.cubes import on_grid
 from wfxr.sources.detections.files import FirmsFile
+from wfxr.sources.detections.regions import Split
 from wfxr.sources.detections.selection import Selection
 from wfxr.sources.folders import fingerprint
 from wfxr.sources.ground.masks import read_masks
@@ -43,8 +43,8 @@ class Inputs:
             paths = [file for source in self.sources for file in firms_files_in(source)]
             files = [FirmsFile.read(path, self.date_format) for path in paths]
             detections = Selection.of(files, as_of=self.as_of, lost_days=self.lost_days)
-            if self.region and (own := regions.split(detections.files, None).get(self.region)):
-                detections = detections.part(own)
+            if self.region and detections.files:
+                (detections,) = Split.of(detections, None).parts_of(detections, [self.region])
             cube = on_grid(detections, grid, beyond_is_seen=False)
         else:
             cube = open_cube(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
@@ -12,26 +12,27 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.clock import HOUR, Time, end_of_data, hours_of, now, parse_time, times_of
-from wfxr.cube.schema import standardise
-from wfxr.cube.space import projection
+from wfxr.cube.clock import HOUR, Time, end_of_data, hours_of, is_stale, now, parse_time, times_of
+from wfxr.cube.schema import as_observed, standardise
+from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds
 from wfxr.errors import ExtentError, InputError
+from wfxr.fires.coverage import coverage_of
+from wfxr.fires.evidence import NOBODY
+from wfxr.fires.tracked import TrackedFires, tracked
 from wfxr.sources.collections import firms_files_in, is_gridded
 from wfxr.sources.detections import regions
-from wfxr.sources.detections.cubes import any_covers, cube_of, cube_of_files, grid_for
+from wfxr.sources.detections.cubes import any_covers, cube_of_files, grid_for, with_margin
 from wfxr.sources.detections.files import FirmsFile
-from wfxr.sources.detections.live import read_feeds
-from wfxr.sources.detections.regions import WHOLE
+from wfxr.sources.detections.live import Feeds, read_feeds
+from wfxr.sources.detections.regions import WHOLE, Split
 from wfxr.sources.detections.selection import Selection
+from wfxr.sources.environment import with_geostationary, with_mapped
 from wfxr.sources.gathering import EnvironmentSources
 from wfxr.sources.inputs import Inputs
 
-STALE = 24 * HOUR
 NOTED_DAYS = 10  # that a model reads
-# Attributes: the files' last row anywhere, up to the issue time and of all; if they cover the box.
-LAST_ROW, FILES_END, COVERED = "last_row", "files_end", "covers_box"
-LARGEST = 400_000_000  # pixels of a grid that follows the detections; three times the US
+MOST_PIXELS = 400_000_000  # pixels of a grid that follows the detections; three times the US
 log = logging.getLogger(__name__)
 
 
@@ -57,7 +58,29 @@ def open_live(bbox: Bounds | None = None, crs: object = None, *, wind: bool = Tr
     """
     environment = EnvironmentSources(None if wind else "none", ground="none", geostationary="none")
     given = OutlookInputs(Inputs((), bbox=bbox, crs=crs), live=True, environment=environment)
-    return given.open(split=False)[WHOLE]
+    return given.open(split=False).cubes[WHOLE]
+
+
+@dataclass(frozen=True, eq=False)
+class OutlookScene:
+    """All that an outlook is made from."""
+
+    cubes: dict[str, xr.Dataset]  # by region
+    issued: pd.Timestamp
+    last_row: pd.Timestamp  # anywhere in the files, up to the issue time
+    files_end: pd.Timestamp  # and of all their rows
+    is_covered: bool = True  # whether they reach into the box by the issue time
+    split: Split | None = None  # the tracked fires, if there are several regions
+    names: pd.Series = field(default_factory=pd.Series)  # of the perimeters in that
+
+    def fires(self, region: str) -> TrackedFires:
+        """The fires of a region, on its grid."""
+        cube = as_observed(self.cubes[region])
+        if self.split is None:
+            return tracked(cube, self.issued).compute()
+        grid, coverage = Grid.of(cube), coverage_of(cube, self.issued).compute()
+        evidence = regions.on_lattice(self.split.rows_in(region), grid)
+        return TrackedFires(grid, self.issued, evidence, self.names, coverage)
 
 
 @dataclass(frozen=True)
@@ -67,62 +90,81 @@ class OutlookInputs:
     as_of: Time | None = None
     environment: EnvironmentSources = field(default_factory=EnvironmentSources)
 
-    def open(self, *, split: bool = True, crs: object = None) -> dict[str, xr.Dataset]:
-        """The cubes by their regions' names. `crs` is taken if none was given and it fits."""
+    def open(self, *, split: bool = True, crs: object = None) -> OutlookScene:
+        """Read it all. `crs` is taken if none was given and it fits."""
         if self.as_of is not None and parse_time(self.as_of) > now() + HOUR:
             raise InputError(f"The issue time {self.as_of} lies in the future.")
         inputs = self.inputs
-        if isinstance(inputs, xr.Dataset) or any(map(is_gridded, inputs.sources)):
-            if self.live:
-                raise InputError("--live can be combined with FIRMS files only, not with a cube.")
-            cubes = {WHOLE: standardise(inputs.open() if isinstance(inputs, Inputs) else inputs)}
-        else:
-            cubes = self._from_detections(inputs, split, crs)
-            cubes = {name: inputs.with_layers(cube) for name, cube in cubes.items()}
-        sources = self.environment.with_live_defaults(cubes) if self.live else self.environment
-        return sources.added_to(cubes, self.issue_time(cubes))
+        if isinstance(inputs, Inputs) and not any(map(is_gridded, inputs.sources)):
+            return self._from_detections(inputs, split, crs)
+        if self.live:
+            raise InputError("--live can be combined with FIRMS files only, not with a cube.")
+        cube = standardise(inputs.open() if isinstance(inputs, Inputs) else inputs)
+        issued = end_of_data(cube) if self.as_of is None else parse_time(self.as_of)
+        cubes = self.environment.added_to({WHOLE: cube}, issued)
+        return OutlookScene(cubes, issued, issued, issued)
 
-    def issue_time(self, cubes: Mapping[str, xr.Dataset]) -> pd.Timestamp:
-        if self.as_of is not None:
-            return parse_time(self.as_of)
-        return max(map(end_of_data, cubes.values()))
-
-    def _from_detections(self, inputs: Inputs, split: bool, crs: object) -> dict[str, xr.Dataset]:
+    def _from_detections(self, inputs: Inputs, may_split: bool, crs: object) -> OutlookScene:
         paths = [file for source in inputs.sources for file in firms_files_in(source)]
         files = [FirmsFile.read(path, inputs.date_format) for path in paths]
-        trusted = []  # until when the feeds are, which a quiet one is past its last row
-        if self.live:
-            feeds = read_feeds(inputs.bbox)
-            files.append(feeds.file)
-            trusted = [feeds.file.end.floor("min")]
-            filled = [
-                day for day in feeds.lost_days if any(f.start <= day < f.end for f in files[:-1])
-            ]
-            lost = [*inputs.lost_days, *feeds.lost_days.difference(filled)]
-            issued = now().floor("min") if self.as_of is None else parse_time(self.as_of)
-            found = Selection.of(files, as_of=issued, complete=False)
-            found = replace(found, listed=found.days.intersection(pd.to_datetime(lost)))
-            found = replace(found, notes=[*feeds.notes, *found.notes])
-        elif files:
-            is_stale = self.as_of is not None and _last_row(files) < parse_time(self.as_of) - STALE
-            found = Selection.of(
-                files, as_of=self.as_of, complete=not is_stale, lost_days=inputs.lost_days
-            )
-        else:
-            raise InputError("Give FIRMS files or a cube, or --live to fetch the last days.")
-        found = replace(found, noted_days=NOTED_DAYS)
-        if split and inputs.crs is None and not _fits_one_grid(found, inputs.bbox):
-            cubes = _by_region(found, inputs.bbox)
-        else:
-            cubes = {WHOLE: self._whole(found, files, inputs, crs)}
+        feeds = read_feeds(inputs.bbox) if self.live else None
+        found = replace(self._selection(files, feeds, inputs), noted_days=NOTED_DAYS)
+        files += [feeds.file] if feeds else []
+        trusted = [feeds.file.end.floor("min")] if feeds else []  # a quiet feed, past its last row
+        last_row, files_end = (max([_last_row(f), *trusted]) for f in (found.files or files, files))
         in_box = inputs.bbox is None or any_covers(files, inputs.bbox)
         is_covered = self.live or (in_box and bool(found.files))
-        facts = {
-            LAST_ROW: max([_last_row(found.files or files), *trusted]).isoformat(),
-            FILES_END: max([_last_row(files), *trusted]).isoformat(),
-            COVERED: int(is_covered),
-        }
-        return {name: cube.assign_attrs(facts) for name, cube in cubes.items()}
+        scene = OutlookScene({}, found.as_of, min(last_row, found.as_of), files_end, is_covered)
+        if may_split and inputs.crs is None and not _fits_one_grid(found, inputs.bbox):
+            return self._split(scene, found, inputs)
+        cube = inputs.with_layers(self._whole(found, files, inputs, crs))
+        sources = self._sources(Grid.of(cube).lonlat_bounds)
+        return replace(scene, cubes=sources.added_to({WHOLE: cube}, scene.issued))
+
+    def _selection(self, files: list[FirmsFile], feeds: Feeds | None, inputs: Inputs) -> Selection:
+        if feeds:
+            filled = [day for day in feeds.lost_days if any(f.start <= day < f.end for f in files)]
+            lost = pd.to_datetime([*inputs.lost_days, *feeds.lost_days.difference(filled)])
+            issued = now().floor("min") if self.as_of is None else self.as_of
+            found = Selection.of([*files, feeds.file], as_of=issued, complete=False)
+            listed, notes = found.days.intersection(lost), [*feeds.notes, *found.notes]
+            return replace(found, listed=listed, notes=notes)
+        if not files:
+            raise InputError("Give FIRMS files or a cube, or --live to fetch the last days.")
+        end = hours_of(_last_row(files))
+        complete = self.as_of is None or not is_stale(end, hours_of(parse_time(self.as_of)))
+        return Selection.of(files, as_of=self.as_of, complete=complete, lost_days=inputs.lost_days)
+
+    def _sources(self, area: Bounds | None) -> EnvironmentSources:
+        return self.environment.with_live_defaults(area) if self.live else self.environment
+
+    def _split(self, scene: OutlookScene, found: Selection, inputs: Inputs) -> OutlookScene:
+        """Track the whole scene, and then make a cube of each region's own evidence."""
+        sources = self._sources(inputs.bbox)
+        scans, perimeters = sources.scans(inputs.bbox, scene.issued), sources.mapped()
+        split = Split.of(found, inputs.bbox, scans.rows if scans else None, perimeters)
+        if not (names := split.names):
+            raise InputError(f"{found.name}: there are no detections in the box {inputs.bbox}.")
+
+        def cube_of_region(name: str, detections: Selection) -> xr.Dataset:
+            rows = split.rows_in(name)
+            rows = rows[rows["fire"] != NOBODY]
+            cube = with_margin(detections, grid_for(rows, None, regions.crs_of(name)), False)
+            if perimeters is not None:
+                is_own = perimeters.index.isin(rows["perimeter"])
+                cube = with_mapped(cube, perimeters[is_own | (perimeters["time"] > scene.issued)])
+            if scans:
+                region = split.region_of(scans.rows, hours_of(scans.rows["time"].to_numpy()))
+                own = scans.rows[region == regions.NAMES.index(name)]
+                cube = with_geostationary(cube, replace(scans, rows=own))
+            return cube
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            made = list(pool.map(cube_of_region, names, split.parts_of(found, names)))
+        cubes = {name: inputs.with_layers(cube) for name, cube in zip(names, made, strict=True)}
+        cubes = replace(sources, geostationary=None, perimeters=None).added_to(cubes, scene.issued)
+        titles = scene.names if perimeters is None else perimeters["name"]
+        return replace(scene, cubes=cubes, split=split, names=titles)
 
     def _whole(
         self, found: Selection, files: Sequence[FirmsFile], inputs: Inputs, crs: object
@@ -145,23 +187,10 @@ def _last_row(files: Sequence[FirmsFile]) -> pd.Timestamp:
 
 def _fits_one_grid(found: Selection, bbox: Bounds | None) -> bool:
     """A cone can be drawn right round the globe, but would be nearly all ocean."""
-    if found.table.empty and bbox is None:
+    if found.rows.empty and bbox is None:
         return True
     try:
-        grid = grid_for(found.table, bbox, None)
+        grid = grid_for(found.rows, bbox, None)
     except ExtentError:
         return False
-    return bbox is not None or grid.height * grid.width <= LARGEST
-
-
-def _by_region(found: Selection, bbox: Bounds | None) -> dict[str, xr.Dataset]:
-    def cube(name: str, files: list[FirmsFile]) -> xr.Dataset | None:
-        own, crs = found.part(files), projection.fitting_crs(regions.REGIONS[name])
-        return cube_of(own, None, crs) if len(own.table) else None
-
-    parts = regions.split(found.files, bbox)
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        made = dict(zip(parts, pool.map(cube, parts, parts.values()), strict=True))
-    if not (cubes := {name: cube for name, cube in made.items() if cube is not None}):
-        raise InputError(f"{found.name}: there are no detections in the box {bbox}.")
-    return cubes
+    return bbox is not None or grid.height * grid.width <= MOST_PIXELS

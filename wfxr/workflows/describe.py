@@ -18,7 +18,7 @@ from wfxr.cube.space.projection import inside
 from wfxr.cube.sparse import sparse_source
 from wfxr.cube.variables import covariates_of
 from wfxr.errors import InputError, WfxrError
-from wfxr.fires.census import census
+from wfxr.fires.ranking import clusters_of
 from wfxr.imputation import r_files
 from wfxr.imputation import tables as records
 from wfxr.imputation.monthly import VARIABLES
@@ -170,7 +170,7 @@ def _forecasts(ds: xr.Dataset) -> list[str]:
     if kind is OUTLOOK:
         issued = f"An outlook from {ds.attrs.get('valid_from')} to {ds.attrs.get('valid_until')}."
         return summary.framed(ds, [issued, _place(Grid.of(ds)), *notes_of(ds)])
-    days = [census(day, ds.get("static_source")) for day in ds.fire_probability]
+    days = [clusters_of(day, ds.get("static_source")) for day in ds.fire_probability]
     return summary.framed(ds, summary.of_forecast(ds, days))
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import xarray as xr
 
-from wfxr.cube.clock import Day, end_of_data
+from wfxr.cube.clock import Day, end_of_data, now
 from wfxr.cube.results import FORECAST
 from wfxr.cube.schema import standardise
 from wfxr.cube.space.grid import Grid
@@ -90,4 +90,4 @@ def run_forecast(
 
     dated = job.inputs and job.inputs.date
     with writing(out):
-        return job.run(key, prepare, [] if dated else staleness(end_of_data(cube), cube))
+        return job.run(key, prepare, [] if dated else staleness(end_of_data(cube), cube, now()))

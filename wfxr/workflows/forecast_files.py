@@ -15,12 +15,13 @@ import xarray as xr
 
 from wfxr import palette
 from wfxr.cube.clock import Day, parse_day
+from wfxr.cube.pixels import Pixels
 from wfxr.cube.results import validity
 from wfxr.cube.schema import DAY, notes_of, with_notes, without_margin
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import Grid
-from wfxr.cube.sparse import SparseMaps, is_uniform, sparse_source
-from wfxr.fires.census import Census, census_of, pool, ranking
+from wfxr.cube.sparse import SparseMaps, sparse_source
+from wfxr.fires.ranking import Clusters, clusters_of_blocks, pool, ranking
 from wfxr.inference.forecasting import hindcast
 from wfxr.inference.reconstruction import reconstruct
 from wfxr.io.sheets import write_csv
@@ -29,7 +30,7 @@ from wfxr.plot.canvas import save
 from wfxr.plot.maps import plot_days
 from wfxr.products import qgis
 from wfxr.products.cog import Cog, bands_of, tags_of
-from wfxr.products.contours import LEVELS, outliner, write_contours
+from wfxr.products.contours import LEVELS, likely_pixels, write_contours
 from wfxr.scan import Collected, Maps
 from wfxr.workflows import summary
 from wfxr.workflows.run import Report, Run
@@ -65,28 +66,25 @@ class ForecastRun(Run):
         result, grid = self.first, Grid.of(self.first)
         log.info("Forecasting %s x %s pixels.", *grid.shape)
         cogs = [self._cog(step, files[f"{stem}.tif"]) for step, stem in self.rasters.items()]
-        outlines, sums, visible = outliner(result, LEVELS), Collected(_sums), Collected(_visible)
-        self.draft("").fill(result, [*cogs, outlines, sums, visible], self.progress)
+        sums, likely = Collected(_sums), likely_pixels(result, min(palette.PROBABILITY))
+        self.draft("").fill(result, [*cogs, sums, likely], self.progress)
+        pixels = Pixels.join(likely.in_order())
 
         days = [
-            census_of({box: share[step] for box, share in sums.shares.items()}, grid)
+            clusters_of_blocks({box: share[step] for box, share in sums.shares.items()}, grid)
             for step in range(result.sizes["time"])
         ]
         with ThreadPoolExecutor(1) as other_core:
             finished = other_core.map(Cog.finish, cogs)
-            write_contours(result, outlines, LEVELS, files[f"{self.stem}.gpkg"])
+            write_contours(result, pixels, LEVELS, files[f"{self.stem}.gpkg"])
             write_csv(ranking(days[0].clusters, grid), files[f"{self.stem}.csv"], overwrite=False)
             with dask.config.set(scheduler="threads"):
-                self._draw(_sparse(result, visible), days[0], files)
+                self._draw(_sparse(result, pixels), days[0], files)
             list(finished)  # raises what they raised
         for cog in cogs:
             qgis.write_style(cog.path.with_suffix(".qml"))
 
-        left = [
-            f"{day:%Y-%m-%d}"
-            for n, day in enumerate(result.indexes["time"])
-            if n not in self.rasters
-        ]
+        left = result.indexes["time"].delete(list(self.rasters)).strftime("%Y-%m-%d").tolist()
         if left:
             result = with_notes(result, f"A later run's COG stays for {', '.join(left)}.")
         return Report(summary.of_forecast(result, days), notes_of(result))
@@ -96,7 +94,7 @@ class ForecastRun(Run):
         bands = [replace(band, index=(step,) if band.index else ()) for band in bands_of(one)]
         return Cog(path, Grid.of(one), bands, tags_of(one) | validity(one))
 
-    def _draw(self, visible: xr.Dataset, first: Census, files: Mapping[str, Path]) -> None:
+    def _draw(self, visible: xr.Dataset, first: Clusters, files: Mapping[str, Path]) -> None:
         def history(days: int) -> xr.Dataset:
             listed = sparse_source(self.cube.active_fire.data[-days:])
             if not self.model.reconstructor or (listed and not np.isnan(listed.background).any()):
@@ -123,19 +121,10 @@ def _sums(maps: Maps, box: Box) -> list:
     return list(map(partial(pool, static=maps.get("static_source")), maps["fire_probability"]))
 
 
-def _visible(maps: Maps, box: Box) -> tuple[np.ndarray, ...]:
-    """The day, row, column and probability of each pixel that a picture would colour."""
-    probability, faintest = maps["fire_probability"], min(palette.PROBABILITY)
-    if is_uniform(probability) and not probability.flat[0] >= faintest:
-        probability = probability[:0]
-    at = np.unravel_index(np.flatnonzero(probability >= faintest), maps["fire_probability"].shape)
-    day, row, col = (index.astype("int32") for index in at)
-    return day, row + box.top, col + box.left, probability[at]
-
-
-def _sparse(result: xr.Dataset, visible: Collected) -> xr.Dataset:
-    day, row, col, values = map(np.concatenate, zip(*visible.in_order(), strict=True))
-    order, shape = np.argsort(day, kind="stable"), result.fire_probability.shape
+def _sparse(result: xr.Dataset, pixels: Pixels) -> xr.Dataset:
+    """The forecast with only those of its pixels that a picture would colour."""
+    day, at = np.nonzero(pixels.values >= min(palette.PROBABILITY))
+    shape, (row, col) = result.fire_probability.shape, pixels[at].index(Grid.of(result).box)
     background = np.zeros((shape[0], 1), "float32")
-    maps = SparseMaps(shape, day[order], row[order], col[order], values[order], background)
+    maps = SparseMaps(shape, day, row, col, pixels.values[day, at], background)
     return result[["fire_probability"]].copy(data={"fire_probability": maps.to_dask()})

@@ -18,7 +18,7 @@ import pandas as pd
 import xarray as xr
 from dask.base import tokenize
 
-from wfxr.cube.clock import list_days, now
+from wfxr.cube.clock import hours_of, is_stale, list_days
 from wfxr.cube.schema import standardise, with_box
 from wfxr.cube.space.projection import Bounds
 from wfxr.errors import InputError, OutputError, WfxrError
@@ -27,7 +27,6 @@ from wfxr.products.archive import to_archive
 from wfxr.products.folder import Folder, Item, file_of
 from wfxr.products.parts import parts_of
 from wfxr.sources.inputs import Inputs
-from wfxr.sources.outlook_cubes import STALE
 from wfxr.version import __version__
 from wfxr.workflows.run import Run
 
@@ -37,6 +36,7 @@ if TYPE_CHECKING:
 Data = Source | Sequence[Source] | xr.Dataset | Inputs
 BUNDLED = Path(__file__).parents[1] / "models/weights"
 ARCHIVED = "wfxr:archived"  # false in the STAC item of a run that its archive did not take
+STALE_NOTES = "wfxr:stale_notes"  # what the item's run said of its data's age
 log = logging.getLogger(__name__)
 
 
@@ -65,13 +65,13 @@ class Job:
         return tokenize(self.state or uuid.uuid4().hex, _stamp(model), facts, __version__)[:16]
 
     def run(self, key: str, prepare: Callable[[], Run], stale: Sequence[str]) -> Outcome:
-        """Publish the run that `prepare` makes, unless it is there and has not since grown stale.
+        """Publish the run that `prepare` makes, unless it is there and says how old it now is.
 
         `stale` holds the note that the data are too old, if they are.
         """
         with self.folder.turn() as check_lock:
             found = self.folder.finished_run(key)
-            has_aged = found and stale and not found["properties"].get("wfxr:stale")
+            has_aged = found and found["properties"].get(STALE_NOTES, []) != list(stale)
             if found and self._is_archived(found) and not has_aged:
                 return _outcome(found, stale, unchanged=True)
             run = prepare()
@@ -79,6 +79,7 @@ class Job:
             self.folder.check_free(run.names, overwrite=self.overwrite or bool(found))
             with self.folder.drafting(key):
                 item = run.write(stale=bool(stale))
+                item["properties"][STALE_NOTES] = list(stale)
                 if self.inputs and self.inputs.stamp() != self.state:
                     raise InputError("The input changed while the job ran. Run it again.")
                 try:
@@ -126,12 +127,11 @@ def as_inputs(data: Data, bbox: Bounds | None) -> Inputs | xr.Dataset:
     return Inputs([data] if isinstance(data, str | os.PathLike) else data, bbox=bbox)  # type: ignore[arg-type]
 
 
-def staleness(
-    end: pd.Timestamp, cube: xr.Dataset, present: pd.Timestamp | None = None
-) -> list[str]:
-    if (age := (present or now()) - end) <= STALE or "simulated" in cube.attrs:
+def staleness(end: pd.Timestamp, cube: xr.Dataset, present: pd.Timestamp) -> list[str]:
+    """The note that data which end at a time are too old, if they are."""
+    if not is_stale(hours_of(end), hours_of(present)) or "simulated" in cube.attrs:
         return []
-    note = f"STALE: the data end at {end:%Y-%m-%d %H:%M} UTC, {age.days:,} day(s) ago."
+    note = f"STALE: the data end at {end:%Y-%m-%d %H:%M} UTC, {(present - end).days:,} day(s) ago."
     log.warning(note)
     return [note]
 

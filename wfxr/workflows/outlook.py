@@ -6,20 +6,18 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
-import dask
-import pandas as pd
-
 from wfxr.cube.clock import Time, now
 from wfxr.cube.results import OUTLOOK
-from wfxr.cube.schema import as_observed
+from wfxr.cube.schema import without_margin
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds
+from wfxr.fires.unknown import DataState
 from wfxr.io.paths import Source, public_name, writing
 from wfxr.products.folder import Folder
 from wfxr.scheduling import Progress
 from wfxr.sources.environment import ScansLike, WeatherLike
 from wfxr.sources.gathering import EnvironmentSources
-from wfxr.sources.outlook_cubes import COVERED, FILES_END, LAST_ROW, OutlookInputs
+from wfxr.sources.outlook_cubes import OutlookInputs
 from wfxr.workflows.job import Data, Job, Outcome, as_inputs, staleness
 from wfxr.workflows.outlook_history import EarlierOutlooks
 
@@ -87,50 +85,39 @@ def run_outlook(
     data = as_inputs(data, bbox=bbox)
     job = Job(Folder.at(out, OUTLOOK), data, archive, overwrite)
     date_format = job.inputs.date_format if job.inputs else None
-    environment = EnvironmentSources(
-        weather,
-        wind,
-        ground,
-        geostationary,
-        perimeters,
-        barriers,
-        date_format,
-    )
-    given = OutlookInputs(data, live, as_of, environment)
+    sources = weather, wind, ground, geostationary, perimeters, barriers
+    given = OutlookInputs(data, live, as_of, EnvironmentSources(*sources, date_format))
     earlier = EarlierOutlooks.in_archive(archive) if archive else None
-    cubes = given.open(crs=earlier and earlier.crs)
-    issued, first = given.issue_time(cubes), next(iter(cubes.values()))
+    scene = given.open(crs=earlier and earlier.crs)
+    first = next(iter(scene.cubes.values()))
     Grid.of(first).require_crs()
     listed = None if places is None else (places.to_wkb(hex=True).to_csv(), places.crs.to_wkt())
-    key = job.key(model, cubes, issued, listed, archive and public_name(archive))
-    present = (
-        issued if as_of is not None or live or "simulated" in first.attrs else now().floor("min")
-    )
-    stale = staleness(pd.Timestamp(first.attrs.get(FILES_END, issued)), first, present)
+    key = job.key(model, scene.cubes, scene.issued, listed, archive and public_name(archive))
+    is_dated = as_of is not None or live or "simulated" in first.attrs
+    present = scene.issued if is_dated else now().floor("min")
+    stale = staleness(scene.files_end, first, present)
 
     def prepare() -> Run:
-        from wfxr.fires.tracked import tracked
-
-        lazy = {k: as_observed(v if v.active_fire.chunks else v.chunk()) for k, v in cubes.items()}
         with ThreadPoolExecutor(1) as meanwhile:  # torch takes about as long to import
-            tracking = meanwhile.submit(dask.compute, *(tracked(v, issued) for v in lazy.values()))
-            from wfxr.briefing.headline import DataState
-            from wfxr.inference.outlook import issue_times, outlook_of
+            tracking = meanwhile.map(scene.fires, scene.cubes)
             from wfxr.models.files import load_model
-            from wfxr.workflows.outlook_files import OutlookRun
+            from wfxr.workflows.outlook_files import OutlookRun, RegionOutlook
 
-            loaded, results = load_model(model).on(device), {}
-            for cube in lazy.values():
-                issue_times(cube, [issued])
-        fires = dict(zip(lazy, tracking.result(), strict=True))
-        for name, cube in lazy.items():
-            burning = dask.delayed(fires[name].burning, f"burning-{key}-{name}", traverse=False)
-            result = outlook_of(cube, loaded, issued, burning)
-            results[name] = result.assign_attrs(region=name) if len(cubes) > 1 else result
-        end = min(pd.Timestamp(first.attrs.get(LAST_ROW, issued)), issued)
-        age = DataState(present, end, bool(stale), bool(first.attrs.get(COVERED, True)))
-        shared = job.folder, key, results, progress
-        return OutlookRun(*shared, lazy, fires, places, age, stale, earlier)
+            loaded = load_model(model).on(device)
+            regions = {
+                name: RegionOutlook.of(cube, fires, loaded, f"{key}-{name}")
+                for (name, cube), fires in zip(scene.cubes.items(), tracking, strict=True)
+            }
+        results = {name: region.raster for name, region in regions.items()}
+        if len(results) > 1:
+            results = {name: result.assign_attrs(region=name) for name, result in results.items()}
+        areas = {r.fires: Grid.of(without_margin(r.cube)).box for r in regions.values()}
+        state = DataState.of(
+            areas, present, scene.last_row, are_old=bool(stale), cover_the_area=scene.is_covered
+        )
+        return OutlookRun(
+            job.folder, key, results, progress, regions, places, state, stale, earlier
+        )
 
     with writing(out):
         return job.run(key, prepare, stale)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,21 +15,24 @@ import pandas as pd
 import xarray as xr
 
 from wfxr.briefing import exposure, page
-from wfxr.briefing import incidents as listing
 from wfxr.briefing.cards import PROBABILITIES
 from wfxr.briefing.content import Briefing
-from wfxr.briefing.headline import DataState
 from wfxr.briefing.history import History
-from wfxr.briefing.region import LIKELY, Region
+from wfxr.briefing.incidents import SHAPES, describe, ranked, weather_by_span, with_growth
+from wfxr.briefing.region import Region
 from wfxr.cube.results import WHAT_IF, issue_time_of
-from wfxr.cube.schema import notes_of, with_notes
-from wfxr.cube.space.grid import Grid
-from wfxr.fires.prospects import Prospects
-from wfxr.fires.tracked import TrackedFires
+from wfxr.cube.schema import as_observed, notes_of, with_notes
+from wfxr.fires.expected import ExpectedGrowth, growth_by_block
+from wfxr.fires.spread import Spread
+from wfxr.fires.tracked import ACTIVE_HOURS, TrackedFires
+from wfxr.fires.unknown import DataState
+from wfxr.inference.outlook import as_raster, check_outlook, issue_times, maps_of
+from wfxr.inference.spread import spread_of
 from wfxr.io.sheets import write_csv
+from wfxr.models.model import Model
 from wfxr.products import qgis
 from wfxr.products.cog import Cog, bands_of, tags_of
-from wfxr.products.contours import LEVELS, contours_of, outliner
+from wfxr.products.contours import LEVELS, contours_of
 from wfxr.products.geopackage import in_degrees, write_geopackage
 from wfxr.sources.weather.fire_weather import has_fire_weather
 from wfxr.workflows import summary
@@ -40,19 +43,38 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
-    """In one region."""
+class RegionOutlook:
+    """One region's outlook before it is computed."""
+
+    cube: xr.Dataset
+    fires: TrackedFires
+    spread: Spread
+    raster: xr.Dataset
+
+    @classmethod
+    def of(cls, cube: xr.Dataset, fires: TrackedFires, model: Model, key: str) -> RegionOutlook:
+        cube = as_observed(cube if cube["active_fire"].chunks else cube.chunk())
+        issue_times(cube, [fires.issued])
+        check_outlook(cube, model)
+        active = dask.delayed(fires.active, f"active-{key}", traverse=False)
+        maps = dask.delayed(maps_of(fires), f"maps-{key}", traverse=False)
+        spread = spread_of(cube, model, fires.issued, active)
+        return cls(cube, fires, spread, as_raster(spread, cube, model, fires.issued, maps))
+
+
+@dataclass(frozen=True, eq=False)
+class RegionTables:
+    """One region's share of the tables. Its shapes are in degrees."""
 
     region: Region
-    incidents: gpd.GeoDataFrame  # in degrees, as are the contours
+    incidents: gpd.GeoDataFrame
     contours: gpd.GeoDataFrame
     exposure: pd.DataFrame | None
 
 
 @dataclass(frozen=True, eq=False)
 class OutlookRun(Run):
-    cubes: Mapping[str, xr.Dataset]  # by region
-    fires: Mapping[str, TrackedFires]
+    regions: Mapping[str, RegionOutlook]
     assets: gpd.GeoDataFrame | None
     data: DataState
     stale: list[str]
@@ -67,80 +89,83 @@ class OutlookRun(Run):
     def names(self) -> list[str]:
         rasters = [stem + suffix for stem in self.stems.values() for suffix in (".tif", ".qml")]
         tables = ["incidents.csv"] + ["exposure.csv"] * (self.assets is not None)
-        tables += ["fire_weather.csv"] * any(map(has_fire_weather, self.cubes.values()))
+        tables += ["fire_weather.csv"] * any(
+            has_fire_weather(r.cube) for r in self.regions.values()
+        )
         return ["briefing.html", "briefing.json", *tables, "outlook.gpkg", *rasters, "outlook.json"]
 
     def make(self, files: Mapping[str, Path]) -> Report:
-        with ThreadPoolExecutor(1) as meanwhile:  # one region is finished as the next is computed
-            pending = {
-                name: meanwhile.submit(self._compute_region(name, files[f"{stem}.tif"]))
-                for name, stem in self.stems.items()
-            }
-        found = {name: future.result() for name, future in pending.items()}
-        regions = {name: part.region for name, part in found.items()}
-        incidents = _rounded(listing.ranked(pd.concat(part.incidents for part in found.values())))
+        # One region's tables are made while the next one's blocks are computed.
+        with ThreadPoolExecutor(1) as meanwhile:
+            pending = [self._compute_region(name, files, meanwhile) for name in self.regions]
+        found = [future.result() for future in pending]
+        regions = {name: part.region for name, part in zip(self.regions, found, strict=True)}
+        incidents = _rounded(ranked(pd.concat(part.incidents for part in found)))
         assets = self.assets
         if assets is not None:
-            findings = _rounded(exposure.combined([part.exposure for part in found.values()]))
+            findings = _rounded(exposure.combined([part.exposure for part in found]))
             assets = exposure.beside(assets, findings)
         history, faults = self._history(assets)
         notes, table = self._notes(regions) + faults, _without_shapes(incidents)
-        briefing = Briefing(
-            self.first, regions, table, assets, self.data, self.stale + notes, history
-        )
-        if (assets := briefing.exposure) is not None:
-            write_csv(_without_shapes(assets), files["exposure.csv"], overwrite=False, digits=None)
-        public = incidents.drop(
-            columns="time_zone" if len(regions) > 1 else ["time_zone", "region"]
-        )
-        write_csv(_without_shapes(public), files["incidents.csv"], overwrite=False, digits=8)
-        if path := files.get("fire_weather.csv"):
-            each = [
-                listing.weather_by_span(r.incidents, r.cube, r.fires.issued)
-                for r in regions.values()
-            ]
-            write_csv(_rounded(pd.concat(each)), path, overwrite=False, digits=8)
-        contours = pd.concat([part.contours for part in found.values()], ignore_index=True)
-        write_geopackage(files["outlook.gpkg"], public, contours, assets)
-        page.write(content := briefing.content(), files["briefing.json"], files["briefing.html"])
-        return Report(
-            summary.of_outlook(self.first, table, content["headline"]), notes, content["stale"]
-        )
+        every_note = self.stale + notes
+        briefing = Briefing(self.first, regions, table, assets, self.data, every_note, history)
 
-    def _compute_region(self, name: str, raster: Path) -> Callable[[], Found]:
-        """Go through its blocks, and return what is then left to do."""
-        cube, fires, result = self.cubes[name], self.fires[name], self.results[name]
+        public = incidents.drop(columns=["time_zone"] + ["region"] * (len(regions) == 1))
+        contours = pd.concat([part.contours for part in found], ignore_index=True)
+        layers = public, contours, briefing.exposure
+        with ThreadPoolExecutor(1) as meanwhile:
+            writing = meanwhile.submit(write_geopackage, files["outlook.gpkg"], *layers)
+            write_csv(_without_shapes(public), files["incidents.csv"], overwrite=False, digits=8)
+            if path := files.get("exposure.csv"):
+                write_csv(_without_shapes(briefing.exposure), path, overwrite=False, digits=None)
+            if path := files.get("fire_weather.csv"):
+                each = [
+                    weather_by_span(r.incidents, r.cube, r.fires.issued) for r in regions.values()
+                ]
+                write_csv(_rounded(pd.concat(each)), path, overwrite=False, digits=8)
+            content = briefing.content()
+            page.write(content, files["briefing.json"], files["briefing.html"])
+        writing.result()
+        lines = summary.of_outlook(self.first, table, content["headline"])
+        return Report(lines, notes, content["stale"])
+
+    def _compute_region(
+        self, name: str, files: Mapping[str, Path], meanwhile: Executor
+    ) -> Future[RegionTables]:
+        """Go through a region's blocks, and leave the rest to another thread."""
+        own, result = self.regions[name], self.results[name]
+        cube, fires, spread, grid = own.cube, own.fires, own.spread, own.spread.grid
         if len(self.results) > 1:
             result = with_notes(result, f"This is the region {name}, of {', '.join(self.results)}.")
-        grid = Grid.of(result)
         log.info("Working out %s x %s pixels.", *grid.shape)
-        cog = Cog(raster, grid, bands_of(result), tags_of(result))
-        outlines, prospects = outliner(result, LEVELS), Prospects.awaiting(result)
-        assessment = None if self.assets is None else exposure.Assessment.of(result, self.assets)
-        products = [cog, outlines, prospects.product, *(assessment.products if assessment else ())]
-        self.draft(name).fill(result, products, self.progress)  # type: ignore[arg-type]
+        described = meanwhile.submit(describe, fires, cube)
+        cog = Cog(files[f"{self.stems[name]}.tif"], grid, bands_of(result), tags_of(result))
+        assets = None if self.assets is None else exposure.Assets.on(grid, self.assets)
+        tasks = growth_by_block(spread) + (assets.touching(spread) if assets else [])
+        parts = self.draft(name).fill(result, [cog], self.progress, tasks)  # type: ignore[list-item]
+        touched = parts[len(spread.blocks) :]
+        growth = ExpectedGrowth.join(spread, parts[: len(spread.blocks)])
 
-        def finish() -> Found:
+        def finish() -> RegionTables:
             cog.finish()
-            band = 1 + prospects.hours.index(prospects.leading)
-            qgis.write_style(raster.with_suffix(".qml"), band, with_burned=True)
-            polygons, fields = contours_of(result, outlines, LEVELS)
+            qgis.write_style(cog.path.with_suffix(".qml"), 1 + growth.step, with_burned=True)
+            polygons, fields = contours_of(result, growth.pixels.within(grid.box), LEVELS)
             contours = in_degrees(gpd.GeoSeries(polygons, crs=grid.crs))
-            incidents = listing.describe(fires, cube, prospects)
-            front = (fires.front[["row", "col"]].to_numpy() - (grid.box.top, grid.box.left)).T
-            return Found(
-                Region(cube, fires, prospects, incidents, assessment and assessment.threats()),
-                incidents.assign(
-                    region=name, **{k: in_degrees(incidents[k]) for k in listing.SHAPES}
-                ),
+            incidents = with_growth(described.result(), fires, cube, growth)
+            shapes = {column: in_degrees(incidents[column]) for column in SHAPES}
+            front = fires.active.front[fires.active.front.values <= ACTIVE_HOURS]
+            threats = exposure.threats(touched, growth.hours) if assets else None
+            return RegionTables(
+                Region(cube, fires, growth, incidents, threats),
+                incidents.assign(region=name, **shapes),
                 gpd.GeoDataFrame(fields, geometry=contours),
-                assessment and assessment.findings(front),
+                assets and assets.findings(touched, result, front, fires.static_heat),
             )
 
-        return finish
+        return meanwhile.submit(finish)
 
     def _notes(self, regions: Mapping[str, Region]) -> list[str]:
-        """One that holds for only some regions names them."""
+        """The regions' notes. One that holds for only some regions names them."""
         by_note: dict[str, list[str]] = {}
         for name, result in self.results.items():
             for note in notes_of(result):
@@ -159,15 +184,16 @@ class OutlookRun(Run):
         return notes
 
     def _history(self, assets: gpd.GeoDataFrame | None) -> tuple[History | None, list[str]]:
-        """And a note, if the archive cannot be read."""
+        """What the archive says of earlier outlooks; or else a note that it cannot be read."""
         if not self.earlier:
             return None, []
         if assets is not None:
             assets = assets.reset_index(drop=True)
-            assets = assets[assets[PROBABILITIES[-1]] >= LIKELY]
+            assets = assets[assets[PROBABILITIES[-1]] >= exposure.LIKELY]
         issued, what_if = issue_time_of(self.first), WHAT_IF in self.first.coords
         with dask.config.set(scheduler="threads"):  # a cluster may not see the archive
-            return self.earlier.history(self.cubes, issued, assets, what_if=what_if)
+            cubes = {name: region.cube for name, region in self.regions.items()}
+            return self.earlier.history(cubes, issued, assets, what_if=what_if)
 
 
 def _without_shapes(table: gpd.GeoDataFrame) -> pd.DataFrame:

@@ -88,9 +88,8 @@ def _history(
     assets: GeoDataFrame | None,
 ) -> History:
     from wfxr.briefing.cards import PROBABILITIES
-    from wfxr.briefing.exposure import exposure  # these are slow to import
+    from wfxr.briefing.exposure import LIKELY, exposure  # these are slow to import
     from wfxr.briefing.history import History
-    from wfxr.briefing.region import LIKELY
 
     last, in_reach = max(map(_last_issue, earlier), default=None), pd.Index([])
     for part in earlier if assets is not None and len(assets) else ():

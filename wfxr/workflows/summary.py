@@ -9,7 +9,7 @@ from wfxr.briefing import words
 from wfxr.cube.results import WHAT_IF, issue_time_of
 from wfxr.cube.schema import notes_of
 from wfxr.cube.space.grid import Grid, place_name
-from wfxr.fires.census import Census, ranking
+from wfxr.fires.ranking import Clusters, ranking
 
 CAUTION = "A research forecast that knows no new ignitions; not a basis for evacuation."
 LISTED = {"fire": 10, "static heat source": 3}
@@ -22,17 +22,17 @@ def framed(result: xr.Dataset, lines: list[str]) -> list[str]:
     return [*warnings, *lines, CAUTION]
 
 
-def of_forecast(result: xr.Dataset, days: list[Census]) -> list[str]:
-    grid, day, census = Grid.of(result), result.indexes["time"][0], days[0]
+def of_forecast(result: xr.Dataset, days: list[Clusters]) -> list[str]:
+    grid, day, first = Grid.of(result), result.indexes["time"][0], days[0]
     longitude, _ = grid.lonlat(grid.height // 2, grid.width // 2)
     starts = day + pd.Timedelta(hours=round(longitude / 15))
-    table = ranking(census.clusters, grid)
+    table = ranking(first.clusters, grid)
     lines = [
         f"Forecast for the UTC day {day:%Y-%m-%d} "
         f"(24 hours from about {starts:%H:%M on %m-%d}, local solar time).",
         f"Model {result.attrs['model']}, from {result.attrs['days_used'].replace('/', ' to ')}, "
         f"on {grid.height:,} x {grid.width:,} pixels.",
-        f"Expected to be detected: {census.km2:,.1f} km² ({census.pixels:,.0f} pixels).",
+        f"Expected to be detected: {first.km2:,.1f} km² ({first.pixels:,.0f} pixels).",
     ]
     for kind, rows in table.groupby("kind"):
         most = LISTED[kind]
@@ -43,9 +43,9 @@ def of_forecast(result: xr.Dataset, days: list[Census]) -> list[str]:
             f"{row.expected_km2:6.1f} km² expected, up to {row.peak_probability:.0%} a pixel"
             for row in rows[:most].itertuples()
         ]
-    if census.clusters and (faint := census.km2 - table["expected_km2"].sum()) >= 0.05:
+    if first.clusters and (faint := first.km2 - table["expected_km2"].sum()) >= 0.05:
         lines += [f"The other {faint:,.1f} km² is spread thinly, at under 2% a pixel."]
-    if not census.clusters:
+    if not first.clusters:
         lines += ["No fire seen on those days is likely to burn on."]
     if later := list(zip(result.indexes["time"], days, strict=False))[1:]:
         totals = ", ".join(f"{found.km2:,.1f} km² on {day:%m-%d}" for day, found in later)

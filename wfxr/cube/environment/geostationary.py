@@ -18,6 +18,7 @@ from wfxr.cube.detections import (
     Detections,
     as_coords,
     as_frame,
+    in_order,
     table_of,
 )
 from wfxr.cube.schema import MARGIN
@@ -29,6 +30,7 @@ SPANS = "scan_span"
 SCAN = 5 / 60  # hours from one scan to the next
 LATENCY = 0.2  # hours, after which a scan is sure to be out
 FRESH_SCANS = 12  # hours, for which a detection says that fire is burning, and can throw it
+SCANNED_HOURS = 25  # of scans that an outlook reads
 TYPICAL_MW = 50  # for a detection whose power was not measured
 STATIONS = {"G16": -75.2, "G17": -137.2, "G18": -137.0, "G19": -75.2}  # degrees east
 HEIGHT = 800  # metres: that of a typical fire, by which GOES's rows lie beside VIIRS's
@@ -40,7 +42,7 @@ def last_day_of(cube: xr.Dataset, issued: pd.Timestamp) -> xr.Dataset | None:
     if (table := table_of(cube)) is None:
         return None
     age = hours_of(issued) - hours_of(table["acq_time"].values)
-    return table.isel({DETECTIONS: (age >= 0) & (age <= 25)})
+    return table.isel({DETECTIONS: (age >= 0) & (age <= SCANNED_HOURS)})
 
 
 def with_scans(
@@ -49,13 +51,8 @@ def with_scans(
     """In place of any that it had. `rows` have `time`, `lon`, `lat`, `frp` and `satellite`.
     `covered` has each span's `start`, `end` and `area` in degrees.
     """
-    rows = rows[
-        inside(
-            grid.over(grid.box.pad(MARGIN)).lonlat_bounds,
-            rows["lon"].to_numpy(),
-            rows["lat"].to_numpy(),
-        )
-    ]
+    near = grid.over(grid.box.pad(MARGIN)).lonlat_bounds
+    rows = rows[inside(near, rows["lon"].to_numpy(), rows["lat"].to_numpy())]
     table = rows.assign(sensor=GEOSTATIONARY, type=UNTYPED)
     if (own := table_of(cube)) is not None:
         table = pd.concat([as_frame(own).query("sensor != @GEOSTATIONARY"), table])
@@ -65,21 +62,28 @@ def with_scans(
         "scan_area": (SPANS, shapely.to_wkt(covered["area"].to_numpy(), 3).astype(object)),
     }
     cube = cube.drop_dims([DETECTIONS, SPANS], errors="ignore")
-    return cube.assign_coords(as_coords(table).coords).assign_coords(spans)
+    return cube.assign_coords(as_coords(in_order(table)).coords).assign_coords(spans)
 
 
 def geostationary_rows(table: xr.Dataset | None, grid: Grid) -> Detections:
-    """Each is moved towards its satellite, to which a fire on high ground looks further off."""
-    rows = Detections.of(table, grid, GEOSTATIONARY)
-    if not len(rows):
+    """A table's geostationary rows, each placed on the ground that it shows."""
+    if not len(rows := Detections.of(table, grid, GEOSTATIONARY)):
         return rows
+    to_grid = transformer(LONLAT, grid.crs).transform
+    return rows.moved(*grid.to_lattice(*to_grid(*without_parallax(rows))))
+
+
+def without_parallax(rows: Detections) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's longitude and latitude, moved towards its satellite, to which a fire on high
+    ground looks further off.
+    """
     station = SATELLITES.map(STATIONS).to_numpy(float)[rows.satellite]
     station, earth = np.where(np.isnan(station), rows.lon, station), Geod(ellps="WGS84")
     bearing, _, metres = earth.inv(rows.lon, rows.lat, station, np.zeros(len(rows)))
     arc = metres / EARTH_RADIUS
     slant = np.sin(arc) / np.maximum(np.cos(arc) - EARTH_RADIUS / ORBIT_RADIUS, 0.15)
     lon, lat, _ = earth.fwd(rows.lon, rows.lat, bearing, HEIGHT * slant * (station != rows.lon))
-    return rows.moved(*grid.to_lattice(*transformer(LONLAT, grid.crs).transform(lon, lat)))
+    return lon, lat
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +102,11 @@ class ScanCoverage:
         area, texts = pd.factorize(cube["scan_area"].values)
         start, end = (hours_of(cube[name].values) for name in ("scan_start", "scan_end"))
         return cls(shapely.from_wkt(np.asarray(texts, object)), area, start, end)
+
+    def last_scan(self, area: shapely.Geometry, now: float) -> float:
+        """Until when any of an area in degrees had been scanned by an issue time; or -inf."""
+        own = shapely.intersects(self.areas, area)[self.area] & (self.start <= now)
+        return min(self.end[own].max(initial=-np.inf), now)
 
     def scanned(self, times: np.ndarray, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
         """Whether a scan covered each place at each time, as (time, *places)."""

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import shapely
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from wfxr.cube.schema import MARGIN
 from wfxr.cube.space.box import Box
@@ -35,18 +36,23 @@ def with_barriers(cube: xr.Dataset, shapes: np.ndarray) -> xr.Dataset:
 
 
 def perimeters_of(cube: xr.Dataset) -> pd.DataFrame:
-    """Their `name` and `time`, and their `shape` in pixels from the CRS's origin."""
+    """The cube's perimeters, as `with_perimeters` takes them."""
     if "perimeter_shape" not in cube.variables:
-        return pd.DataFrame({"name": [], "time": pd.DatetimeIndex([]), "shape": []})
+        return pd.DataFrame({"name": [], "time": pd.DatetimeIndex([]), "geometry": []})
     columns = {key: cube[f"perimeter_{key}"].values for key in ("name", "time")}
-    return pd.DataFrame(columns | {"shape": _placed(cube["perimeter_shape"], Grid.of(cube))})
+    return pd.DataFrame(columns | {"geometry": _parsed(cube["perimeter_shape"])})
 
 
 def barriers_of(cube: xr.Dataset, grid: Grid) -> np.ndarray:
-    """In pixels from the CRS's origin."""
-    return (
-        _placed(cube["barrier_shape"], grid) if "barrier_shape" in cube.variables else np.array([])
-    )
+    """The cube's barriers, in pixels from the CRS's origin."""
+    return placed(_parsed(cube["barrier_shape"]), grid) if BARRIERS in cube.dims else np.array([])
+
+
+def placed(shapes: ArrayLike, grid: Grid) -> np.ndarray:
+    """Shapes in degrees, in pixels from the CRS's origin."""
+    project = transformer(LONLAT, grid.require_crs()).transform
+    bent = shapely.segmentize(np.asarray(shapes, object), LONGEST_EDGE)
+    return shapely.transform(bent, lambda at: np.transpose(grid.to_lattice(*project(*at.T))[::-1]))
 
 
 def touched(shapes: np.ndarray, box: Box) -> np.ndarray:
@@ -94,9 +100,5 @@ def _appended(cube: xr.Dataset, dim: str, columns: dict[str, np.ndarray]) -> xr.
     return cube.drop_dims(dim, errors="ignore").assign_coords(coords)
 
 
-def _placed(texts: xr.DataArray, grid: Grid) -> np.ndarray:
-    project = transformer(LONLAT, grid.require_crs()).transform
-    shapes = shapely.segmentize(shapely.from_wkt(texts.values.astype(object)), LONGEST_EDGE)
-    return shapely.transform(
-        shapes, lambda lon, lat: grid.to_lattice(*project(lon, lat))[::-1], interleaved=False
-    )
+def _parsed(texts: xr.DataArray) -> np.ndarray:
+    return shapely.from_wkt(texts.values.astype(object))

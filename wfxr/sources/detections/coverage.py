@@ -23,7 +23,7 @@ CONTINENT = 15  # degrees of longitude
 
 
 @dataclass(frozen=True, eq=False)
-class Coverage:
+class DailyCoverage:
     """Of the ground round one file's detections, day by day."""
 
     until: np.ndarray  # UTC hours
@@ -41,7 +41,7 @@ class Coverage:
         days: pd.DatetimeIndex,
         listed: pd.DatetimeIndex,
         noted_days: int | None = None,
-    ) -> Coverage:
+    ) -> DailyCoverage:
         """Other files fill in its days only if they cover most of its area."""
         covering = [f for f in files if (f.area & file.area).area >= file.area.area / 2]
         spans = [(f.start, min(f.end, file.end)) for f in covering]
@@ -94,7 +94,7 @@ class Coverage:
         return cls(until, lost | afternoon | night, missing, at_work, notes)
 
     @classmethod
-    def nothing(cls, days: pd.DatetimeIndex) -> Coverage:
+    def nothing(cls, days: pd.DatetimeIndex) -> DailyCoverage:
         each, note = np.ones(len(days)), "Unseen, as no file reaches back that far."
         return cls(24 * each, each > 0, 0 * each, pd.DataFrame(index=days), [note])
 

@@ -24,11 +24,13 @@ from wfxr.cube.widening import ROOM_PIXELS
 from wfxr.errors import ExtentError, InputError
 from wfxr.fires.static import static_map
 from wfxr.io.paths import Source
-from wfxr.sources.detections.coverage import Coverage, zones_of
+from wfxr.sources.detections.coverage import DailyCoverage, zones_of
 from wfxr.sources.detections.files import FirmsFile
 from wfxr.sources.detections.gaps import BUSY
 from wfxr.sources.detections.selection import Selection
 
+# A variable of coverage that has this value throughout is left out of the cube.
+UNREMARKABLE = {"observed_until": 24, "missing_overpass": 0, "satellite_count": -1}
 AS_OF_ATTRS = {"long_name": "UTC time up to which the data run"}
 
 
@@ -97,9 +99,9 @@ def cube_of_files(
     try:
         if not (has_date or has_issue_time):
             _refuse_stray_end(detections.seen["day"])
-        if has_issue_time and detections.table.empty:  # only later rows can say where it is
+        if has_issue_time and detections.rows.empty:  # only later rows can say where it is
             everything = pd.concat([file.seen for file in files if len(file.seen)])
-            return _with_margin(detections, grid_for(everything, bbox, crs), bbox is not None)
+            return with_margin(detections, grid_for(everything, bbox, crs), bbox is not None)
         covered = bbox is not None and (has_date or any_covers(files, bbox))
         return cube_of(detections, bbox, crs, allow_empty=has_issue_time or covered)
     except InputError as error:
@@ -109,16 +111,11 @@ def cube_of_files(
 def cube_of(
     detections: Selection, bbox: Bounds | None, crs: object, *, allow_empty: bool = False
 ) -> xr.Dataset:
-    table = detections.table
-    grid = grid_for(table, bbox, crs)
-    cube = _with_margin(detections, grid, bbox is not None)
+    cube = with_margin(detections, grid_for(detections.rows, bbox, crs), bbox is not None)
     if bbox and not cube.sizes[DETECTIONS]:
-        where = " They lie within {:.2f} {:.2f} {:.2f} {:.2f} (W S E N).".format(
-            *_extent(detections.seen)
-        )
-        text = (
-            f"here are no detections in the box {bbox} up to {detections.days[-1]:%Y-%m-%d}.{where}"
-        )
+        edges = " ".join(f"{edge:.2f}" for edge in _extent(detections.seen))
+        text = f"here are no detections in the box {bbox} up to {detections.days[-1]:%Y-%m-%d}."
+        text += f" They lie within {edges} (W S E N)."
         if not allow_empty:
             raise InputError(
                 f"t{text} If the files cover the box, pass --date for an empty forecast, or "
@@ -136,11 +133,7 @@ def on_grid(detections: Selection, grid: Grid, *, beyond_is_seen: bool = True) -
     maps = views_of(table, grid, days, unseen, _if_varied(zones, unseen))
 
     daily, nowhere = {}, np.zeros(0, "int32")
-    for name, absent in {
-        "observed_until": 24,
-        "missing_overpass": 0,
-        "satellite_count": -1,
-    }.items():
+    for name, absent in UNREMARKABLE.items():
         values = np.column_stack([coverage.by_day[name] for coverage in coverages])
         if _if_varied(zones, values):
             shape, unlisted = (len(days), *grid.shape), np.zeros(0, "float32")
@@ -148,7 +141,7 @@ def on_grid(detections: Selection, grid: Grid, *, beyond_is_seen: bool = True) -
         elif (values != absent).any():
             daily[name] = values[:, 0]
 
-    satellites = " ".join(sorted(detections.table["satellite"].unique()))
+    satellites = " ".join(sorted(detections.rows["satellite"].unique()))
     attrs = {"source": detections.name, "satellites": satellites}
     variables = {name: ATTRS[name] for name in maps}
     fire = LazyCube(
@@ -181,7 +174,7 @@ def grid_for(table: pd.DataFrame, bbox: Bounds | None, crs: object) -> Grid:
     return grid
 
 
-def _with_margin(detections: Selection, grid: Grid, boxed: bool) -> xr.Dataset:
+def with_margin(detections: Selection, grid: Grid, boxed: bool) -> xr.Dataset:
     if not boxed:
         return on_grid(detections, grid).assign_coords({FOLLOWED: grid.extent})
     flags = {
@@ -193,11 +186,11 @@ def _with_margin(detections: Selection, grid: Grid, boxed: bool) -> xr.Dataset:
 
 def _zones(
     detections: Selection, grid: Grid, beyond_is_seen: bool
-) -> tuple[Zones | None, list[Coverage]]:
+) -> tuple[Zones | None, list[DailyCoverage]]:
     """The parts of the grid that different files speak for, and each one's coverage."""
     files = detections.files
     if not files:
-        return None, [Coverage.nothing(detections.days)]
+        return None, [DailyCoverage.nothing(detections.days)]
     if len(files) == 1 and beyond_is_seen:
         return None, [detections.coverage(files[0])]
     zones = zones_of(files, grid)

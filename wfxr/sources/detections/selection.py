@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from wfxr.cube.clock import Day, Time, among, last_day_before, parse_day, parse_time
-from wfxr.cube.detections import UNTYPED, VIIRS, as_coords
+from wfxr.cube.detections import UNTYPED, VIIRS, as_coords, in_order
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.errors import InputError, LateFeedError
-from wfxr.sources.detections.coverage import Coverage
+from wfxr.sources.detections.coverage import DailyCoverage
 from wfxr.sources.detections.files import FirmsFile
 
 
@@ -22,7 +22,7 @@ class Selection:
     name: str
     files: list[FirmsFile]  # those with any rows, in the order in which they end
     seen: pd.DataFrame  # every VIIRS row: even a doubtful one shows that a satellite passed
-    table: pd.DataFrame  # the rows that count as fire
+    rows: pd.DataFrame  # those that count as fire, in order, with a cube's columns
     days: pd.DatetimeIndex
     as_of: pd.Timestamp
     listed: pd.DatetimeIndex  # days that the user says were lost
@@ -48,53 +48,41 @@ class Selection:
         end = _end(files, name, date, as_of)
         last = last_day_before(end)
         complete = complete and as_of is not None
-        table = pd.concat([file.until(end).table for file in files], ignore_index=True)
-        table["satellite"] = table["satellite"].astype("category")
         files = [replace(f.until(end), end=end if complete else min(f.end, end)) for f in files]
+        table = pd.concat([file.table for file in files], ignore_index=True)
+        table["satellite"] = table["satellite"].astype("category")
+        # The rows are numbered through all files, so that `part` can tell which are whose.
+        stops = np.cumsum([len(file.table) for file in files])
+        files = [
+            replace(f, table=table[n - len(f.table) : n]) for f, n in zip(files, stops, strict=True)
+        ]
         files = sorted((file for file in files if len(file.seen)), key=lambda file: file.end)
         days = pd.date_range(min([last, *(file.start for file in files)]), last, unit="ns")
 
         seen, notes = FirmsFile(name, table, end).seen, []
+        is_fire = np.ones(len(table), bool)
         for reason, unwanted in [
             ("from MODIS or another coarse sensor", ~table["viirs"]),
             ("at longitude and latitude 0", (table["lon"] == 0) & (table["lat"] == 0)),
             ("of low confidence", table["low_confidence"] & (not keep_low_confidence)),
             ("typed as volcano or industry", table["type"].isin([1, 2]) & (not keep_static)),
         ]:
-            if count := unwanted[table.index].sum():
+            if count := (unwanted & is_fire).sum():
                 notes.append(f"Left out {count:,} detections {reason}.")
-                table = table[~unwanted[table.index]]
-        if count := (table["satellite"] == "").sum():
+                is_fire &= ~unwanted.to_numpy()
+        if count := ((table["satellite"] == "") & is_fire).sum():
             notes.append(f"{count:,} detections name no satellite, and are taken as VIIRS's.")
-        return cls(name, files, seen, table, days, end, among(lost_days, days), notes)
+        rows = _as_rows(table[is_fire])
+        return cls(name, files, seen, rows, days, end, among(lost_days, days), notes)
 
-    def part(self, files: Sequence[FirmsFile]) -> Selection:
-        """Those of files that hold some of its rows. The notes speak of the whole."""
-        own = Selection.of(files, as_of=self.as_of, complete=False)
-        return replace(
-            own,
-            listed=own.days.intersection(self.listed),
-            notes=self.notes,
-            noted_days=self.noted_days,
-        )
-
-    @cached_property
-    def rows(self) -> pd.DataFrame:
-        """The rows that count as fire, with a cube's columns. Repeats are dropped."""
-        table = self.table
-        minutes = pd.to_timedelta((60 * table["hour"]).round(), "min")
-        rows = (
-            table[["lon", "lat"]]
-            .round(7)
-            .assign(
-                time=table["day"] + minutes,
-                frp=table["frp"],
-                satellite=table["satellite"].astype(str),
-                sensor=VIIRS,
-                type=table["type"].fillna(UNTYPED),
-            )
-        )
-        return rows.drop_duplicates(["time", "lon", "lat", "satellite", "frp"])
+    def part(self, is_kept: np.ndarray) -> Selection:
+        """Some of the rows, which are chosen by their numbers. The notes speak of the whole."""
+        files = [replace(file, table=file.seen[is_kept[file.seen.index]]) for file in self.files]
+        files = [file for file in files if len(file.table)]
+        days = self.days[self.days >= min([self.days[-1], *(file.start for file in files)])]
+        seen, rows = (table[is_kept[table.index]] for table in (self.seen, self.rows))
+        listed = days.intersection(self.listed)
+        return replace(self, files=files, seen=seen, rows=rows, days=days, listed=listed)
 
     def on(self, grid: Grid) -> xr.Dataset:
         """The table of a cube on that grid."""
@@ -102,8 +90,20 @@ class Selection:
         y, x = grid.to_lattice(*transformer(LONLAT, grid.require_crs()).transform(lon, lat))
         return as_coords(self.rows[grid.box.holds(y, x)])
 
-    def coverage(self, file: FirmsFile) -> Coverage:
-        return Coverage.of(file, self.files, self.seen, self.days, self.listed, self.noted_days)
+    def coverage(self, file: FirmsFile) -> DailyCoverage:
+        return DailyCoverage.of(
+            file, self.files, self.seen, self.days, self.listed, self.noted_days
+        )
+
+
+def _as_rows(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows with a cube's columns, in order. Repeats are dropped."""
+    time = table["day"] + (60 * table["hour"].to_numpy()).round().astype("m8[m]")
+    rows = table[["lon", "lat"]].round(7).join(table[["frp", "satellite"]])
+    rows = in_order(rows.assign(time=time, sensor=VIIRS, type=table["type"].fillna(UNTYPED)))
+    is_beside = (rows["lon"] == rows["lon"].shift()) | (rows["lon"] == rows["lon"].shift(-1))
+    is_repeat = rows[is_beside].duplicated(["time", "lon", "lat", "satellite", "frp"])
+    return rows.drop(is_repeat.index[is_repeat]) if is_repeat.any() else rows
 
 
 def _check_rows(files: Sequence[FirmsFile], name: str) -> None:

@@ -19,7 +19,7 @@ from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.fires import heat
 from wfxr.io import columns, dates, tables
 from wfxr.io.paths import Source, reading
-from wfxr.sources.detections.coverage import Coverage
+from wfxr.sources.detections.coverage import DailyCoverage
 from wfxr.sources.detections.files import FirmsFile
 from wfxr.sources.detections.selection import Selection
 from wfxr.sources.reader import read_table
@@ -87,7 +87,7 @@ class _Series:
     source: str
     rows: pd.DataFrame
     days: pd.DatetimeIndex
-    coverage: Coverage
+    coverage: DailyCoverage
 
     @classmethod
     def of(cls, found: Selection, until: pd.Series, name: str) -> _Series:
@@ -101,8 +101,8 @@ class _Series:
             unseen=coverage.unseen & np.isnan(listed),
             missing_overpass=coverage.missing_overpass * np.isnan(listed),
         )
-        late = found.table["hour"] > found.table["day"].map(until).astype(float)
-        rows = found.rows[~late[found.rows.index]].sort_values("time", kind="stable")
+        late = found.seen["hour"] > found.seen["day"].map(until).astype(float)
+        rows = found.rows[~late[found.rows.index]]
         return cls(name, found.name, rows, found.days, coverage)
 
     def burns(self, brief_burns: int) -> Iterator[LazyCube]:

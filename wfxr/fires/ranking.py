@@ -14,8 +14,9 @@ from wfxr.cube.results import is_attributed, require_kind, single_outlook
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK, Grid, north_up
 from wfxr.cube.sparse import grouped
-from wfxr.fires.names import NO_FIRE, spelled
-from wfxr.fires.prospects import Prospects
+from wfxr.fires.expected import ExpectedGrowth
+from wfxr.fires.ids import NO_FIRE, spelled
+from wfxr.fires.spread import Spread
 
 POOLED_PIXELS = 8  # a side
 FAINT = 0.02  # probability below which a pixel belongs to no fire
@@ -33,29 +34,29 @@ class Cluster:
 
 
 @dataclass(frozen=True)
-class Census:
+class Clusters:
     clusters: list[Cluster]  # largest first
     pixels: float  # expected to burn in the whole scene
     km2: float  # the same; NaN without a CRS
 
 
-def census(probability: xr.DataArray, static: xr.DataArray | None = None) -> Census:
+def clusters_of(probability: xr.DataArray, static: xr.DataArray | None = None) -> Clusters:
     """Group a north-up (y, x) map of probabilities into clusters."""
     data = probability.variable.chunk(CHUNK).data
     layers = [data] if static is None else [data, static.variable.chunk(CHUNK).data]
     chunks = (3,), *(tuple(-(-size // POOLED_PIXELS) for size in sizes) for sizes in data.chunks)
     meta = np.empty((0, 0, 0), "float32")
     cells = da.map_blocks(pool, *layers, new_axis=0, chunks=chunks, meta=meta).compute()
-    return _census(cells, Grid.of(probability))
+    return _clusters(cells, Grid.of(probability))
 
 
-def census_of(pooled: Mapping[Box, np.ndarray], grid: Grid) -> Census:
+def clusters_of_blocks(pooled: Mapping[Box, np.ndarray], grid: Grid) -> Clusters:
     """From `pool` of each block of the scene, counted from its corner."""
     scene = Box(0, 0, *grid.shape).cells(POOLED_PIXELS)
     cells = np.zeros((3, *scene.shape), "float32")
     for box, part in pooled.items():
         cells[:, *box.cells(POOLED_PIXELS).within(scene)] = part
-    return _census(cells, grid)
+    return _clusters(cells, grid)
 
 
 def pool(probability: np.ndarray, static: np.ndarray | None = None) -> np.ndarray:
@@ -68,70 +69,52 @@ def pool(probability: np.ndarray, static: np.ndarray | None = None) -> np.ndarra
     return cells
 
 
-def _census(cells: np.ndarray, grid: Grid) -> Census:
+def _clusters(cells: np.ndarray, grid: Grid) -> Clusters:
     total, peak, fixed = cells[0], cells[1], cells[2] > 0
     labels, _ = ndimage.label(peak >= FAINT, np.ones((3, 3)))
-    clusters, (height, width) = [], grid.shape
+    clusters, scene = [], Box(0, 0, *grid.shape)
     for label, box in enumerate(ndimage.find_objects(labels), start=1):
         own = total[box] * (labels[box] == label)
-        row, col = (
-            (own.sum(axis=axis) @ np.arange(span.start, span.stop) / own.sum() + 0.5)
-            * POOLED_PIXELS
-            - 0.5
-            for axis, span in zip((1, 0), box, strict=True)
-        )
-        clusters.append(
-            Cluster(
-                slice(box[0].start * POOLED_PIXELS, min(box[0].stop * POOLED_PIXELS, height)),
-                slice(box[1].start * POOLED_PIXELS, min(box[1].stop * POOLED_PIXELS, width)),
-                (row, col),
-                float(own.sum()),
-                float(peak[box][labels[box] == label].max()),
-                bool(own[fixed[box]].sum() > own.sum() / 2),
-            )
-        )
+        top, left = ndimage.center_of_mass(own)
+        cells = Box(0, 0, *total.shape).part(*box)
+        centre = (np.array([cells.top + top, cells.left + left]) + 0.5) * POOLED_PIXELS - 0.5
+        spans = (cells.scale(POOLED_PIXELS) & scene).within(scene)
+        highest = float(peak[box][labels[box] == label].max())
+        is_static = bool(own[fixed[box]].sum() > own.sum() / 2)
+        clusters.append(Cluster(*spans, tuple(centre), float(own.sum()), highest, is_static))
     rows, cols = np.nonzero(total)
-    areas = (
-        grid.pixel_km2((rows + 0.5) * POOLED_PIXELS, (cols + 0.5) * POOLED_PIXELS)
-        if grid.crs
-        else np.nan
-    )
+    middles = (np.array([rows, cols]) + 0.5) * POOLED_PIXELS
+    areas = grid.pixel_km2(*middles) if grid.crs else np.nan
     pixels, km2 = total.sum(dtype="f8"), np.sum(total[rows, cols] * areas)
-    return Census(sorted(clusters, key=lambda spot: -spot.pixels), float(pixels), float(km2))
+    return Clusters(sorted(clusters, key=lambda spot: -spot.pixels), float(pixels), float(km2))
 
 
 def rank(result: xr.Dataset) -> pd.DataFrame:
     """See `ds.fire.rank`."""
     result = north_up(result)
     if is_attributed(result):
-        return ranking(fires_of(Prospects.of(single_outlook(result))), Grid.of(result))
+        return ranking(fires_of(result), Grid.of(result))
     maps = require_kind(result).maps(result)
     first = maps.sel(horizon="24h", method="nearest") if "horizon" in maps.dims else maps[0]
-    return ranking(
-        census(first.where(first < 1, 0), result.get("static_source")).clusters, Grid.of(result)
-    )
+    found = clusters_of(first.where(first < 1, 0), result.get("static_source"))
+    return ranking(found.clusters, Grid.of(result))
 
 
-def fires_of(prospects: Prospects) -> list[Cluster]:
-    """Largest growth first. Each spans its perimeter and where it may go."""
-    hours, grid, clusters = prospects.leading, prospects.grid, []
-    pixels = prospects.pixels[prospects.pixels[prospects.hours[-1]] >= FAINT]
-    row, col = pixels["row"].to_numpy() - grid.box.top, pixels["col"].to_numpy() - grid.box.left
-    probability, expected = pixels[hours].to_numpy(), prospects.expected_km2[hours].to_dict()
-    for fire_id, own in grouped(pixels["fire_id"].to_numpy()):
-        is_burned, box = probability[own] == 1, Box.around(row[own], col[own])
+def fires_of(outlook: xr.Dataset) -> list[Cluster]:
+    """An outlook's fires, largest growth first. Each spans its perimeter and where it may go."""
+    growth = ExpectedGrowth.of(Spread.of(single_outlook(outlook)))
+    grid, pixels = growth.grid, growth.pixels[growth.pixels.values[-1] >= FAINT]
+    (row, col), probability = pixels.index(grid.box), pixels.values[growth.step]
+    expected, clusters = growth.expected_km2[growth.leading].to_dict(), []
+    for fire_id, own in grouped(pixels.fire):
+        is_burned = probability[own] == 1
         middle = own[is_burned] if is_burned.any() else own
+        spans = Box.around(row[own], col[own]).within(Box(0, 0, *grid.shape))
+        peak = float(probability[own][~is_burned].max(initial=0))
         centre = row[middle].mean(), col[middle].mean()
-        peak, spans = (
-            float(probability[own][~is_burned].max(initial=0)),
-            box.within(Box(0, 0, *grid.shape)),
-        )
         clusters.append(Cluster(*spans, centre, expected[fire_id], peak, False, fire_id))
-    areas = (
-        grid.pixel_km2(*np.reshape([spot.centre for spot in clusters], (-1, 2)).T)
-        if grid.crs
-        else 1
-    )
+    centres = np.reshape([spot.centre for spot in clusters], (-1, 2)).T
+    areas = grid.pixel_km2(*centres) if grid.crs else 1
     sizes = np.array([spot.pixels for spot in clusters]) / areas
     return [replace(clusters[n], pixels=sizes[n]) for n in np.argsort(-sizes, kind="stable")]
 

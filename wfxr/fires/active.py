@@ -1,0 +1,77 @@
+"""What an outlook starts from: the wildfires that are not out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from wfxr.cube.detections import Detections
+from wfxr.cube.pixels import Pixels
+from wfxr.cube.space.box import Box
+from wfxr.fires.ids import NO_FIRE
+
+SQUARE_PIXELS = 4  # a side, that go to one fire
+AGEING_PIXELS = 4  # further off that a front counts as being, for each day of its age
+SPECK_PIXELS = 6  # and for being a speck
+FULL_SIZE = 20  # pixels of front, from which a fire is no speck at all
+
+
+@dataclass(frozen=True, eq=False)
+class ActiveFires:
+    """The fire of each pixel is a place in `ids`."""
+
+    ids: np.ndarray
+    sizes: np.ndarray  # pixels that each burned in three days; infinite if scans see it burning
+    is_moved: np.ndarray  # whether each one's clock was put forward, for want of a look
+    detections: Detections
+    scans: Detections
+    burned: Pixels  # inside a perimeter
+    front: Pixels  # where fire was lately seen, with the hours since then
+
+    def within(self, box: Box) -> ActiveFires:
+        tables = ("detections", "scans", "burned", "front")
+        return replace(self, **{name: getattr(self, name).within(box) for name in tables})
+
+    def nearest(self, row: np.ndarray, col: np.ndarray) -> np.ndarray:
+        """The fire whose front lies nearest to each place."""
+        tree = KDTree(self.front.places, balanced_tree=False)
+        return self.front.fire[tree.query(np.column_stack([row, col]))[1]]
+
+    def likeliest(self, row: np.ndarray, col: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The fire that would have reached each place, or -1; and from how many pixels away.
+
+        A running front takes precedence over an old one or a speck that is nearer.
+        """
+        if not len(self.front):
+            return np.full(len(row), -1), np.full(len(row), np.inf)
+        front = self.front[self._tree.query(np.column_stack([row, col, 0 * row]))[1]]
+        return front.fire, np.hypot(row - front.row, col - front.col)
+
+    def owners(self, pixels: Pixels) -> np.ndarray:
+        """The likeliest fire of many pixels, worked out once for each small square."""
+        squares = pixels.assign(row=pixels.row // SQUARE_PIXELS, col=pixels.col // SQUARE_PIXELS)
+        square, distinct = pd.factorize(squares.keys)
+        middles = np.zeros((2, len(distinct)))
+        middles[:, square] = squares.row, squares.col
+        return self.likeliest(*(middles * SQUARE_PIXELS + (SQUARE_PIXELS - 1) / 2))[0][square]
+
+    def table(self, unburned: Pixels, box: Box) -> Pixels:
+        """A block of an outlook, from its probabilities and their fires: with the fires' ids, and
+        with the ground that has burned at a probability of 1.
+        """
+        burned, steps = self.burned.within(box), len(unburned.values)
+        unburned = unburned[~burned.paint(box)[unburned.index(box)]]
+        burned = burned.assign(values=np.ones((steps, len(burned)), "float32"))
+        pixels = Pixels.join([unburned, burned])
+        return pixels.assign(fire=np.append(self.ids, NO_FIRE)[pixels.fire])
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        size = np.minimum(np.bincount(self.front.fire)[self.front.fire], FULL_SIZE)
+        days = np.maximum(self.front.values, 0) / 24
+        handicap = AGEING_PIXELS * days + SPECK_PIXELS * (1 - size / FULL_SIZE)
+        return KDTree(np.column_stack([self.front.places, handicap]), balanced_tree=False)

@@ -1,0 +1,115 @@
+"""All evidence of fire in one table, in degrees; and the one tracking, which says whose it is.
+
+The table has the columns of `Detections`, with each row's `source` and the number of its
+`perimeter`. VIIRS's rows come first, then a row for each pixel of a perimeter, then the scans.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from wfxr.cube.clock import hours_of
+from wfxr.cube.detections import Detections
+from wfxr.cube.environment import shapes
+from wfxr.cube.environment.geostationary import FRESH_SCANS, LATENCY, without_parallax
+from wfxr.cube.space.grid import Grid
+from wfxr.fires import heat, tracking
+from wfxr.fires.static import is_static
+
+DETECTED, MAPPED, SCANNED = range(3)  # the sources: VIIRS, a perimeter, a geostationary imager
+NOBODY = -1  # the fire of a scan's row that is too old to start one, and lies near no other
+SAME_HEAT_KM = 4.5  # within which scans' rows go together, or with a fire: two of their pixels
+ON_STATIC_KM = 2.0  # from static heat, within which a scan shows that heat alone
+SCAN_CELL_KM = 0.75  # to which the scans' places are rounded
+# Scans show a plant or a flare as a few tens of MW, and rarely a few hundred. Past this, in one
+# scan, what burns there is a fire.
+BLOW_UP_MW = 500
+
+
+def evidence_of(
+    detections: Detections, mapped: Iterable[pd.DataFrame], scans: Detections, now: float
+) -> pd.DataFrame:
+    """The table of all that is known at an issue time. `mapped` comes from `perimeter_rows`."""
+    parts = [
+        detections.until(now).as_frame().assign(source=DETECTED, perimeter=-1),
+        *(rows[~(rows["time"] > now)] for rows in mapped),
+        scans.until(now - LATENCY).as_frame().assign(source=SCANNED, perimeter=-1),
+    ]
+    return pd.concat(parts, ignore_index=True).astype({"source": "int8", "perimeter": "int32"})
+
+
+def perimeter_rows(perimeters: pd.DataFrame, grid: Grid) -> pd.DataFrame:
+    """A row for each pixel of a grid that the perimeters cover. They are numbered as indexed."""
+    number, row, col = shapes.covered(shapes.placed(perimeters["geometry"], grid), grid.box)
+    rows = Detections.at(hours_of(perimeters["time"].to_numpy())[number], row, col, grid)
+    return rows.as_frame().assign(source=MAPPED, perimeter=perimeters.index[number])
+
+
+def track(evidence: pd.DataFrame, now: float, last_look: np.ndarray | float) -> pd.DataFrame:
+    """The evidence with each row's `fire`, whether it is `static`, and the day it is `warm_until`.
+
+    Fires are numbered in the order of the rows, so those that only scans have seen come last.
+    `last_look` is when VIIRS last saw each row's ground.
+    """
+    mapped, scanned = evidence["source"].searchsorted([MAPPED, SCANNED])
+    lon, lat = evidence["lon"].to_numpy(), evidence["lat"].to_numpy()
+    day, static = evidence["time"].to_numpy() // 24, np.zeros(len(evidence), bool)
+    static[:mapped] = is_static(Detections.of_frame(evidence[:mapped]))
+
+    # A perimeter is warm for a month either side of its date, or always if it has none.
+    start = np.nan_to_num(day - tracking.MOST_WARM_DAYS).astype(int)
+    until = np.nan_to_num(day + tracking.MOST_WARM_DAYS, nan=now // 24).astype(int)
+    start[:mapped], wild = day[:mapped], np.flatnonzero(~static[:mapped])
+    until[wild] = tracking.warm_until(lon[wild], lat[wild], start[wild])
+
+    fire = np.zeros(scanned, int)
+    for kind in (False, True):  # static heat never joins a wildfire
+        own = np.flatnonzero(static[:scanned] == kind)
+        fire[own] = 2 * tracking.join_fires(lon[own], lat[own], start[own], until[own]) + kind
+    if scanned > mapped:  # all of one perimeter is one fire
+        perimeter = evidence["perimeter"].to_numpy()[mapped:scanned]
+        first = pd.Series(fire[mapped:]).groupby(perimeter).transform("first").to_numpy()
+        fire = tracking.groups_of(first, fire[mapped:], fire.max() + 1)[fire]
+
+    tracked = evidence.assign(static=static, warm_until=until)
+    marks = tracked[:scanned].assign(fire=pd.factorize(fire)[0])
+    if scanned == len(evidence):
+        return marks
+    # A fire that has not been looked at has not gone out.
+    looked = np.fmax(last_look, evidence["time"])[:scanned].groupby(marks["fire"]).transform("max")
+    is_warm = marks.groupby("fire")["warm_until"].transform("max") >= np.floor(looked / 24)
+    scans = _with_fires(tracked[scanned:], marks[is_warm], marks["fire"].nunique(), now)
+    return pd.concat([marks, scans])
+
+
+def _with_fires(scans: pd.DataFrame, warm: pd.DataFrame, known: int, now: float) -> pd.DataFrame:
+    """The scans with their fires. A group of rows goes to the warm fires that it touches, or to the
+    static heat that it lies on. Any other fresh group is a new fire, numbered from `known` on.
+    """
+    places = tracking.positions(*without_parallax(Detections.of_frame(scans)))
+    cell, cells = tracking.distinct(np.floor(places / SCAN_CELL_KM))
+    one, other = tracking.pairs_within(cells, SAME_HEAT_KM / SCAN_CELL_KM)
+    group = tracking.groups_of(one, other, len(cells))[cell]
+
+    def over_group(values: np.ndarray | pd.Series, how: str) -> np.ndarray:
+        return pd.Series(np.asarray(values)).groupby(group).transform(how).to_numpy()
+
+    def nearest(marks: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        tree = KDTree(tracking.positions(marks["lon"], marks["lat"]), balanced_tree=False)
+        km, mark = tree.query(places)
+        return km, np.append(marks["fire"], NOBODY)[mark]
+
+    is_fresh = scans["time"] >= now - FRESH_SCANS
+    power = (scans["frp"] * is_fresh).groupby([group, scans["time"], scans["satellite"]])
+    blows_up = over_group(power.transform("sum"), "max") >= BLOW_UP_MW
+    blows_up &= pd.isna(heat.volcano_at(scans, 2 * heat.SUMMIT))
+    fire_km, wildfire = nearest(warm[~warm["static"]])
+    static_km, site = nearest(warm[warm["static"]])
+    on_fire = over_group(fire_km, "min") <= SAME_HEAT_KM
+    on_site = ~on_fire & ~blows_up & (over_group(static_km, "max") <= ON_STATIC_KM)
+    fire = np.select([on_fire, on_site], [wildfire, site], NOBODY)
+    is_new = (fire == NOBODY) & over_group(is_fresh, "max")
+    fire[is_new] = known + pd.factorize(group[is_new])[0]
+    return scans.assign(fire=fire, static=on_site)

@@ -1,0 +1,103 @@
+"""What is not known of a scene. The page, the CSVs and the outlook's `unknown` all go by this."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage
+
+from wfxr.cube.clock import HOUR, SPREAD, hours_of, is_stale, last_overpass, times_of
+from wfxr.cube.environment.geostationary import FRESH_SCANS
+from wfxr.cube.pixels import Pixels
+from wfxr.cube.space.box import Box
+from wfxr.fires.coverage import SQUARE_PIXELS
+from wfxr.fires.evidence import DETECTED
+from wfxr.fires.tracked import TrackedFires
+
+REACH_SQUARES = 6  # that hold the longest run, of 57 km, from anywhere in a square
+MOSTLY = 0.5  # of the going fires, or of an area with none
+
+
+def unknown_squares(fires: TrackedFires) -> Pixels:
+    """The squares on which nothing can be called safe: those that VIIRS has not seen for a day,
+    and those in reach of a wildfire whose state is unknown.
+    """
+    squares = fires.coverage.squares.pad(REACH_SQUARES)
+    unknown = is_stale(np.pad(fires.coverage.last_look, REACH_SQUARES, "edge"), fires.now)
+    is_lost = fires.is_active & (fires.table["status"] == "unknown").to_numpy()
+    if len(lost := fires.burned[is_lost[fires.burned.fire]]):
+        held = Pixels.at(lost.row // SQUARE_PIXELS, lost.col // SQUARE_PIXELS).paint(squares)
+        unknown |= ndimage.distance_transform_edt(~held) <= REACH_SQUARES
+    return Pixels.of(unknown.view("uint8"), squares, lambda values: values > 0)
+
+
+def unknown_map(squares: Pixels, box: Box) -> np.ndarray:
+    """A map of `unknown_squares` over a box of pixels."""
+    coarse = squares.paint(cells := box.cells(SQUARE_PIXELS))
+    if coarse.min() == coarse.max():
+        return np.broadcast_to(coarse.flat[0], box.shape)
+    fine = coarse.repeat(SQUARE_PIXELS, 1).repeat(SQUARE_PIXELS, 0)
+    return fine[box.within(cells.scale(SQUARE_PIXELS))]
+
+
+def last_pass(fires: TrackedFires, box: Box) -> pd.Timestamp:
+    """When VIIRS last passed over a box, or NaT: by the last detection in or round it, or else by
+    the last overpass that was due before its coverage ends.
+    """
+    grid, looked = fires.grid.over(box), fires.coverage.over(box).max()
+    if not np.isfinite(looked):
+        return pd.NaT
+    lon, _ = grid.lonlat(grid.height // 2, grid.width // 2)
+    due = last_overpass(pd.Timestamp(times_of(looked - SPREAD)), [lon])[0]
+    seen = np.fmin(fires.rows(DETECTED)["time"].max(), looked)
+    return max(due.floor("min"), pd.Timestamp(times_of(seen))) if len(fires.detected) else due
+
+
+@dataclass(frozen=True)
+class DataState:
+    """How far a scene's data can be relied on at present."""
+
+    present: pd.Timestamp  # to which ages count
+    end: pd.Timestamp  # when VIIRS last saw the area
+    are_old: bool  # whether they end over a day before the present, wherever they are of
+    cover_the_area: bool
+    unseen_share: float  # of the area, with no look in the last day
+
+    @classmethod
+    def of(
+        cls,
+        areas: Mapping[TrackedFires, Box],
+        present: pd.Timestamp,
+        end: pd.Timestamp,
+        *,
+        are_old: bool,
+        cover_the_area: bool,
+    ) -> DataState:
+        """The state of the area that each region shows. `end` is the files' last row anywhere."""
+        looks = [is_stale(fires.coverage.over(box), fires.now) for fires, box in areas.items()]
+        unseen = float(np.concatenate(looks, axis=None).mean())
+        passes = [last_pass(fires, box) for fires, box in areas.items() if box != fires.grid.box]
+        if len(passes) == len(areas):  # a box was asked for
+            end = min([end, *filter(pd.notna, passes)])
+        return cls(present, end, are_old, cover_the_area, unseen)
+
+    def states(self, fires: pd.DataFrame) -> pd.DataFrame:
+        """Incidents with their `state` at present, and whether their growth is current.
+
+        On old data the state is unknown, whatever the status was, unless scans see the fire.
+        """
+        scanned = fires.get("last_geostationary", pd.Series(pd.NaT, fires.index))
+        is_scanned = scanned >= self.present - FRESH_SCANS * HOUR
+        is_lost = self.are_old & (fires["status"] != "out") & ~is_scanned
+        state = fires["status"].mask(is_lost, "unknown")
+        looked = hours_of(fires["last_look"]).fillna(-np.inf)
+        is_seen = ~is_stale(looked, hours_of(self.present)) & (state != "unconfirmed")
+        return fires.assign(state=state, growth_is_current=is_seen & (state != "unknown"))
+
+    def are_stale(self, going: Collection[str]) -> bool:
+        """Whether too little is known to say what is burning, given the going fires' states."""
+        unknown = np.mean(np.equal(going, "unknown")) if len(going) else self.unseen_share
+        return self.are_old or bool(unknown >= MOSTLY)
