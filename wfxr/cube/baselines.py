@@ -6,8 +6,8 @@ BLUR_RADIUS = 6  # pixels
 
 
 def blur_weights(days: int = 5) -> tuple[np.ndarray, np.ndarray]:
-    """Of the days, from the oldest: 0.4 to the power of their age. Then of the pixels along one
-    axis: a bell with a sigma of 1.5. Each sums to 1.
+    """The weights of the days, from the oldest: 0.4 to the power of their age. Then those of the
+    pixels along one axis: a bell with a sigma of 1.5. Each set sums to 1.
     """
     ages = 0.4 ** np.arange(days)[::-1]
     bell = np.exp(-0.5 * (np.arange(-BLUR_RADIUS, BLUR_RADIUS + 1) / 1.5) ** 2)

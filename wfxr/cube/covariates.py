@@ -50,10 +50,8 @@ def add_covariate(
     grid, own = Grid.of(cube), cube.indexes["time"]
     if "time" in raster.dims:
         raster = raster.isel(time=raster["time"].dt.floor("D").isin(own.values).values)
-        if not raster.sizes["time"]:
-            raise NoOverlapError(
-                f"{name} has none of the cube's days. If it is static, drop its time."
-            )
+    if raster.sizes.get("time") == 0:
+        raise NoOverlapError(f"{name} has none of the cube's days. If it is static, drop its time.")
     if name == "elevation":
         raster, attrs["units"] = _in_metres(raster, grid), "m"
     else:
@@ -107,17 +105,15 @@ def slope_and_aspect(padded_elevation: np.ndarray, grid: Grid) -> tuple[np.ndarr
 
 
 def _in_metres(heights: xr.DataArray, grid: Grid) -> xr.DataArray:
-    """The part round the grid. A height that no land has is a void."""
+    """The heights round the grid, in metres. A height that no land has is a void."""
     part, axes = regrid.clip_to(heights, grid), pyproj.CRS(heights.rio.crs).axis_info
     units = str(heights.attrs.get("units") or "".join(axis.unit_name for axis in axes[2:])).lower()
     too_high = (part > HIGHEST_M) & (part < HIGHEST_M / FOOT_M)
     if re.search("ft|foot|feet", units):
         part = part * FOOT_M
     elif not units and ("foot" in axes[0].unit_name or too_high.mean() > 0.01):
-        raise CubeError(
-            "The heights state no unit, and may be in feet. State it, as with "
-            "gdal_edit -units ft FILE or raster.attrs['units'] = 'ft'; or m."
-        )
+        advice = "State it, as with gdal_edit -units ft FILE or raster.attrs['units'] = 'ft'; or m."
+        raise CubeError(f"The heights state no unit, and may be in feet. {advice}")
     return part.where((part >= LOWEST_M) & (part <= HIGHEST_M))
 
 

@@ -77,18 +77,11 @@ class LazyCube:
         days, names = cube.indexes["time"], variables_of(cube).keys() - {"static_source"}
         maps = [str(key) for key in cube.variables if key in names and "x" in cube[key].dims]
         coverage = {key: np.broadcast_to(cube[key], len(days)) for key in names.difference(maps)}
-        return cls(
-            name,
-            year or days[len(days) // 2].year,
-            Grid.of(cube),
-            days,
-            {key: cube[key].attrs for key in maps},
-            Layers({key: sparse_source(cube[key].data) or cube.variables[key] for key in maps}),
-            coverage,
-            cube.attrs,
-            weather=forcing_of(cube),
-            tables=tables_of(cube),
-        )
+        layers = {key: sparse_source(cube[key].data) or cube.variables[key] for key in maps}
+        described = {key: cube[key].attrs for key in maps}
+        year = year or days[len(days) // 2].year
+        lazy = cls(name, year, Grid.of(cube), days, described, Layers(layers), coverage, cube.attrs)
+        return replace(lazy, weather=forcing_of(cube), tables=tables_of(cube))
 
     @cached_property
     def day_numbers(self) -> range:
@@ -179,11 +172,12 @@ class LazyCube:
         for name in by_day.keys() & names:
             layers[name] = by_day[name][span, None, None].astype("float32")
         coarse = CoarseFields.of(self.grid.over(box), self.forcing, issued).crop(inside)
-        rows = (
-            self.detections.until(24 * days.stop).within(inside) if DETECTIONS in names else None,
-            self.geostationary.on(days).within(inside) if ENVIRONMENT in names else None,
-        )
-        window = Window(layers, self.table, known, inside, issued, self.environment, coarse, *rows)
+        window = Window(layers, self.table, known, inside, issued, self.environment, coarse)
+        if DETECTIONS in names:
+            rows = self.detections.until(24 * days.stop)
+            window = replace(window, detections=rows.within(inside))
+        if ENVIRONMENT in names:
+            window = replace(window, geostationary=self.geostationary.on(days).within(inside))
         return window.crop(box, days)
 
     def cube(self) -> xr.Dataset:
@@ -214,10 +208,9 @@ class LazyCube:
         return self.grid.label(ds.assign_coords(self.tables.coords))
 
     def __repr__(self) -> str:
-        return (
-            f"<LazyCube {self.name}: {self.days[0]:%Y-%m-%d} to {self.days[-1]:%Y-%m-%d}, "
-            f"{self.grid.height} x {self.grid.width} pixels, {len(self.variables)} variables>"
-        )
+        days = f"{self.days[0]:%Y-%m-%d} to {self.days[-1]:%Y-%m-%d}"
+        size = f"{self.grid.height} x {self.grid.width} pixels"
+        return f"<LazyCube {self.name}: {days}, {size}, {len(self.variables)} variables>"
 
 
 @dataclass(frozen=True, eq=False)

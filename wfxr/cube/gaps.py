@@ -28,16 +28,15 @@ def stopping_early(cube: xr.Dataset) -> Gaps:
 
 def incomplete_days(cube: xr.Dataset) -> Gaps:
     names = {MISSING_NIGHT: "at night", MISSING_AFTERNOON: "in the afternoon"}
-    missing = {
-        day: f"next to no detections {names.get(code % EMPTY_DAY, 'all day')}, after busy days"
-        for day, code in _by_day(cube, "missing_overpass").items()
-        if code > 0
-    }
+    codes, missing = _by_day(cube, "missing_overpass"), {}
+    for day, code in codes[codes > 0].items():
+        when = names.get(code % EMPTY_DAY, "all day")
+        missing[day] = f"next to no detections {when}, after busy days"
     return dict(sorted((missing | stopping_early(cube)).items()))
 
 
 def _by_day(cube: xr.Dataset, name: str) -> pd.Series:
-    """Empty if the cube lacks it, or has it as maps."""
+    """A variable's value on each day. It is empty if the cube lacks it, or has it as maps."""
     if name not in cube.variables or "x" in cube[name].dims:
         return pd.Series(dtype=float)
     return pd.Series(np.broadcast_to(cube[name], cube.sizes["time"]), cube.indexes["time"], float)

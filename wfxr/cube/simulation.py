@@ -95,10 +95,8 @@ def simulate(
         "forecast_temperature": hottest - 280,
         "forecast_specific_humidity": humidity,
     }
-    variables = {
-        name: (DIMS, np.broadcast_to(values, age.shape).astype("float32"), dict(ATTRS[name]))
-        for name, values in maps.items()
-    }
+    full = {name: np.broadcast_to(values, age.shape) for name, values in maps.items()}
+    variables = {name: (DIMS, full[name].astype("float32"), dict(ATTRS[name])) for name in maps}
     time = pd.date_range(parse_day(start), periods=days)
     label = {"name": f"simulated_{seed}", "simulated": f"by wfxr.simulate(seed={seed})"}
     return grid.label(xr.Dataset(variables, {"time": time}, {**label, "source": "a simulation"}))

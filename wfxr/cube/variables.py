@@ -71,11 +71,10 @@ OVERPASSES = {
     "night": ("night_time", "night_frp_share"),
     "afternoon": ("afternoon_time", "afternoon_frp_share"),
 }
+_WHY_UNSEEN = "why the day is unseen, summed: 1 no night, 2 no afternoon, 4 no rows by its end"
 COVERAGE = {
     "observed_until": _described("UTC hour up to which the day's data run", "h", kind="until"),
-    "missing_overpass": _described(
-        "why the day is unseen, summed: 1 no night, 2 no afternoon, 4 no rows by its end", "1"
-    ),
+    "missing_overpass": _described(_WHY_UNSEEN, "1"),
     "trusted_until": _described("UTC hour up to which the day may serve as the truth", "h"),
     "satellite_count": _described("VIIRS satellites at work", "1"),
     "satellites_at_work": _described("the satellites at work, as one bit each", "1"),
@@ -96,6 +95,11 @@ LAND_COVER = (
 _GFS = "GFS forecast, for the image's own day, of"
 
 
+def _bearing(of_what: str) -> dict[str, Any]:
+    long_name = f"bearing that {of_what}, clockwise from true north"
+    return _described(long_name, "degree", kind="bearing")
+
+
 WSTS_COVARIATES = {
     "reflectance_m11": _described("VIIRS M11 (2.25 um) surface reflectance", "1e-4"),
     "reflectance_i2": _described("VIIRS I2 (near infrared) surface reflectance", "1e-4"),
@@ -104,17 +108,13 @@ WSTS_COVARIATES = {
     "evi2": _described("two-band enhanced vegetation index", "1e-4"),
     "precipitation": _described("total precipitation", "mm"),
     "wind_speed": _described("wind speed", "m s-1"),
-    "wind_direction": _described(
-        "bearing that the wind blows from, clockwise from true north", "degree", kind="bearing"
-    ),
+    "wind_direction": _bearing("the wind blows from"),
     "min_temperature": _described("minimum temperature", "K"),
     "max_temperature": _described("maximum temperature", "K"),
     "energy_release_component": _described("energy release component", "1"),
     "specific_humidity": _described("specific humidity", "kg kg-1"),
     "slope": _described("slope", "degree"),
-    "aspect": _described(
-        "bearing that the slope faces, clockwise from true north", "degree", kind="bearing"
-    ),
+    "aspect": _bearing("the slope faces"),
     "elevation": _described("elevation", "m"),
     "drought_index": _described("Palmer drought severity index", "1"),
     "land_cover": _described(
@@ -159,12 +159,10 @@ TYPICAL = {
 }
 ATTRS = OBSERVATIONS | COVERAGE | WIND | WSTS_COVARIATES
 # The eastward and the northward component of each vector that needs no attributes.
-VECTORS = {f"u{level}": f"v{level}" for level in ("", "grd", 10, "10m", 80, 100, 500, 700, 850)} | {
-    "eastward_wind": "northward_wind"
-}
-_COMPONENTS = {east: {"kind": "eastward", "partner": north} for east, north in VECTORS.items()} | {
-    north: {"kind": "northward", "partner": east} for east, north in VECTORS.items()
-}
+VECTORS = {f"u{level}": f"v{level}" for level in ("", "grd", 10, "10m", 80, 100, 500, 700, 850)}
+VECTORS["eastward_wind"] = "northward_wind"
+_COMPONENTS = {east: {"kind": "eastward", "partner": north} for east, north in VECTORS.items()}
+_COMPONENTS |= {north: {"kind": "northward", "partner": east} for east, north in VECTORS.items()}
 _MAY_BE_OF_FIRE = re.compile("frp|radiative_power|detection", re.IGNORECASE)
 
 
@@ -179,7 +177,7 @@ class Variable:
     def of(
         cls, name: str, attrs: Mapping[Any, Any] | None = None, *, daily: bool = True
     ) -> Variable:
-        """Its row of the table. What `attrs` state replaces what the table does."""
+        """A variable's row of the table. What `attrs` state replaces what the table does."""
         attrs = {**ATTRS.get(name, {}), **_COMPONENTS.get(name, {}), **(attrs or {})}
         kind = attrs.get("kind", "classes" if "flag_values" in attrs else "continuous")
         if kind not in KINDS:

@@ -14,10 +14,13 @@ def the_short_way(shapes: np.ndarray) -> np.ndarray:
         points, line = shapely.get_coordinates(lines, return_index=True)
         steps = np.abs(np.diff(points[:, 0]))[np.diff(line) == 0]
         if ((steps > 180) & (steps < 360)).any():
-            shapes[number] = shapely.transform(
-                shapes[number], lambda at: np.where([1, 0], at % 360, at)
-            )
+            shapes[number] = shapely.transform(shapes[number], _eastward)
     return shapes
+
+
+def _eastward(points: np.ndarray) -> np.ndarray:
+    """The points with longitudes from 0 to 360."""
+    return np.where([1, 0], points % 360, points)
 
 
 def wrapped(shape: shapely.Geometry, middle: float) -> shapely.Geometry:
@@ -26,7 +29,6 @@ def wrapped(shape: shapely.Geometry, middle: float) -> shapely.Geometry:
     def unbroken(points: np.ndarray) -> np.ndarray:
         return np.column_stack([(points[:, 0] - middle + 180) % 360 - 180 + middle, points[:, 1]])
 
-    whole, world = shapely.make_valid(shapely.transform(shape, unbroken)), (-180, -90, 180, 90)
-    return shapely.union_all(
-        [translate(whole, turn).intersection(shapely.box(*world)) for turn in (-360, 0, 360)]
-    )
+    whole = shapely.make_valid(shapely.transform(shape, unbroken))
+    copies = [translate(whole, turn) for turn in (-360, 0, 360)]
+    return shapely.union_all(shapely.intersection(copies, shapely.box(-180, -90, 180, 90)))

@@ -9,7 +9,7 @@ from typing import TypeVar
 import pandas as pd
 
 from wfxr.io.paths import writing
-from wfxr.io.staging import staged
+from wfxr.io.staging import write_file
 
 T = TypeVar("T")
 
@@ -28,8 +28,8 @@ def cached(
         return parse(path.read_bytes())
     parsed = parse(content := fetch())
     if is_final(parsed):
-        with writing(path), staged(path, overwrite=True) as draft:
-            draft.write_bytes(content)
+        with writing(path):
+            write_file(path, content, overwrite=True)
     return parsed
 
 

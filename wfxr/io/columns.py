@@ -75,9 +75,8 @@ def name_rows(lines: pd.Index) -> str:
 def _spelled_with(decimal_mark: str, column: pd.Series) -> pd.Series:
     text = column.str.strip().str.replace("\N{MINUS SIGN}", "-")
     group = f"[{',' if decimal_mark == '.' else '.'} '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
-    grouped = text.str.fullmatch(
-        rf"-?[1-9]\d{{0,2}}({group}\d{{3}})+([{decimal_mark}]\d*)?", na=False
-    )
+    in_groups = rf"-?[1-9]\d{{0,2}}({group}\d{{3}})+([{decimal_mark}]\d*)?"
+    grouped = text.str.fullmatch(in_groups, na=False)
     text = text.mask(grouped, text.str.replace(group, "", regex=True))
     text = text.mask(text.str.contains(group, na=False))
     return pd.to_numeric(text.str.replace(decimal_mark, "."), errors="coerce").astype("float64")

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,25 +36,20 @@ WRITTEN_OUT = (
 IN_DIGITS = "|".join([*SINCE_1970.values(), r"20\d\d[01]\d[0-3]\d([T_ ]\d{4,6}Z?)?"])
 
 
-class _Clock(NamedTuple):
-    time: pd.Series  # as it was written
-    offset: pd.Series | pd.Timedelta = pd.Timedelta(0)  # from UTC
-
-
 @once_for_each_value
 def days(column: pd.Series, date_format: str | None = None) -> pd.Series:
     """Parse UTC days. Dates that are all at midnight mean those days, whatever their offset."""
-    clock = _clock(column, date_format)
-    if (clock.time == clock.time.dt.normalize()).all():
-        return clock.time
-    return (clock.time - clock.offset).dt.normalize()
+    written, offset = _clock(column, date_format)
+    if (written == written.dt.normalize()).all():
+        return written
+    return (written - offset).dt.normalize()
 
 
 @once_for_each_value
 def times(column: pd.Series, date_format: str | None = None) -> pd.Series:
     """Parse dates with their times of day, to UTC. One with no offset is in UTC already."""
-    clock = _clock(column, date_format)
-    return clock.time - clock.offset
+    written, offset = _clock(column, date_format)
+    return written - offset
 
 
 @once_for_each_value
@@ -89,24 +84,25 @@ def not_understood(text: str) -> InputError:
     )
 
 
-def _clock(column: pd.Series, date_format: str | None) -> _Clock:
+def _clock(column: pd.Series, date_format: str | None) -> tuple[pd.Series, Any]:
+    """Each time as it was written, and its offset from UTC."""
     texts = column.fillna("").str.strip()
     for unit, digits in SINCE_1970.items():
         if texts.str.fullmatch(rf"{digits}(\.\d+)?").all():
-            return _Clock(pd.to_datetime(texts.astype(float), unit=unit).dt.as_unit("ns"))
+            return pd.to_datetime(texts.astype(float), unit=unit).dt.as_unit("ns"), pd.Timedelta(0)
     if texts.str.match(r"\d{4}-\d\d-\d\d").all():  # any format that was given is another file's
         date_format = None
     if date_format and re.search("%[HI]", date_format):
         read = pd.to_datetime(texts, format=date_format, errors="coerce", utc=True)
         refuse(column, read.isna(), f"a date like {date_format}")
-        return _Clock(read.dt.tz_localize(None).dt.as_unit("ns"))
+        return read.dt.tz_localize(None).dt.as_unit("ns"), pd.Timedelta(0)
     parts = texts.str.upper().str.extract(DATE_AND_TIME)
     zone = parts["zone"].fillna("+00").str.extract(r"([+-])(\d\d?):?(\d\d)?$").fillna({2: "0"})
     refuse(column, zone[0].isna(), "in UTC, or with an offset such as -07:00")
     offset = (zone[1].astype(int) * 60 + zone[2].astype(int)) * np.where(zone[0] == "-", -1, 1)
     minutes = (60 * hours(parts["time"].fillna("00:00").rename(column.name))).round()
     midnights = _midnights(parts["date"].rename(column.name), date_format)
-    return _Clock(midnights + pd.to_timedelta(minutes, "min"), pd.to_timedelta(offset, "min"))
+    return midnights + pd.to_timedelta(minutes, "min"), pd.to_timedelta(offset, "min")
 
 
 @once_for_each_value
@@ -127,10 +123,8 @@ def _midnights(column: pd.Series, date_format: str | None) -> pd.Series:
         if other.notna().all() and (other != best).any():
             example = column[other != best].iloc[0].strip()
             way = re.sub(r"\d+(\D+)\d+(\D+)(\d+).*", _day_first, example)
-            raise InputError(
-                f"dates such as {example} could be day-first or month-first. "
-                f"Pass --date-format, such as '{way}'."
-            )
+            cause = f"dates such as {example} could be day-first or month-first"
+            raise InputError(f"{cause}. Pass --date-format, such as '{way}'.")
     return best.dt.normalize().dt.as_unit("ns")
 
 

@@ -27,8 +27,7 @@ def open_grib(source: str | bytes) -> xr.Dataset:
     bands: dict[str, dict[tuple[int, ...], int]] = {}
     attrs, along_grid = {}, int(_winds_follow_grid(source))
     with _opened(source) as file:
-        at = file.transform
-        grid = Grid(file.crs.to_wkt(), at.c, at.f, file.height, file.width, at.a, -at.e)
+        grid = Grid.from_transform(file.crs.to_wkt(), file.transform, *file.shape)
         for band in file.indexes:
             tags = file.tags(band)
             name = f"{tags['GRIB_ELEMENT']}_{tags['GRIB_SHORT_NAME']}".lower().replace("-", "_")
@@ -37,26 +36,17 @@ def open_grib(source: str | bytes) -> xr.Dataset:
             other = bands.setdefault(name, {}).setdefault(times, band)
             is_second_wind = other != band and name in WIND_NAMES.values()
             if is_second_wind and not np.array_equal(*file.read([other, band])):
-                raise InputError(
-                    "it has several winds for one time, as the members of an ensemble are. "
-                    "Select one member, or take their mean."
-                )
+                cause = "it has several winds for one time, as the members of an ensemble are"
+                raise InputError(f"{cause}. Select one member, or take their mean.")
             bands[name][times] = band
-            attrs[name] = {
-                "long_name": tags["GRIB_COMMENT"],
-                "units": tags["GRIB_UNIT"].strip("[]"),
-                "GRIB_uvRelativeToGrid": along_grid,
-            }
+            about = {"long_name": tags["GRIB_COMMENT"], "units": tags["GRIB_UNIT"].strip("[]")}
+            attrs[name] = about | {"GRIB_uvRelativeToGrid": along_grid}
     steps, maps = sorted({times for own in bands.values() for times in own}), {}
     for name, own in bands.items():
         messages = _Messages(source, [own.get(step) for step in steps], (len(steps), *grid.shape))
-        maps[name] = xr.Variable(
-            ("message", "y", "x"), indexing.LazilyIndexedArray(messages), attrs[name]
-        )
-    run, valid = (
-        ("message", pd.to_datetime(times, unit="s")) for times in zip(*steps, strict=True)
-    )
-    return grid.label(xr.Dataset(maps, {"run": run, "valid_time": valid}))
+        maps[name] = ("message", "y", "x"), indexing.LazilyIndexedArray(messages), attrs[name]
+    run, valid = (pd.to_datetime(times, unit="s") for times in zip(*steps, strict=True))
+    return grid.label(xr.Dataset(maps, {"run": ("message", run), "valid_time": ("message", valid)}))
 
 
 def _winds_follow_grid(source: str | bytes) -> bool:

@@ -84,22 +84,17 @@ def _open_with_gdal(path: str) -> xr.Dataset:
                 opened = rioxarray.open_rasterio(upright, mask_and_scale=True, cache=False).load()  # type: ignore[union-attr]
     if isinstance(opened, list):
         raise InputError("it holds several grids. Open it with xarray and choose one.")
-    return (
-        opened
-        if isinstance(opened, xr.Dataset)
-        else opened.to_dataset(name=opened.name or "values")
-    )
+    if isinstance(opened, xr.Dataset):
+        return opened
+    return opened.to_dataset(name=opened.name or "values")
 
 
 def _placed(ds: xr.Dataset) -> xr.Dataset:
     ds, crs = _without_crs(ds)
     if not {"y", "x"} <= set(ds.indexes):
-        named = renamed(
-            ds.drop_vars(["y", "x"], errors="ignore"), {v[0]: v for v in DEGREES.values()}
-        )
-        if all(
-            names[0] in named.variables and named[names[0]].ndim < 2 for names in DEGREES.values()
-        ):
+        spellings = {names[0]: names for names in DEGREES.values()}
+        named = renamed(ds.drop_vars(["y", "x"], errors="ignore"), spellings)
+        if all(name in named.variables and named[name].ndim < 2 for name in spellings):
             ds, crs = _along_degrees(named), crs if crs and crs.is_geographic else LONLAT
         elif named.variables.keys() & {"latitude", "XLAT"}:
             raise InputError(
@@ -108,11 +103,8 @@ def _placed(ds: xr.Dataset) -> xr.Dataset:
             )
     for dim in {"y", "x"} & set(ds.indexes):
         units = str(ds[dim].attrs.get("units", "")).lower()
-        if (
-            units.startswith(("km", "kilomet"))
-            and crs
-            and crs.axis_info[0].unit_conversion_factor == 1
-        ):
+        is_km = units.startswith(("km", "kilomet"))
+        if is_km and crs and crs.axis_info[0].unit_conversion_factor == 1:
             ds = ds.assign_coords({dim: 1000 * ds[dim].values.astype("float64")})
         elif units.startswith(("degrees_n", "degrees_e")):
             crs = crs or LONLAT
@@ -125,11 +117,8 @@ def _placed(ds: xr.Dataset) -> xr.Dataset:
 def _without_crs(ds: xr.Dataset) -> tuple[xr.Dataset, Any]:
     """Take out the grid mapping, whatever it is called, and give the CRS that it states."""
     ds = ds.copy(deep=False)
-    named = [
-        place.pop("grid_mapping", None)
-        for variable in ds.variables.values()
-        for place in (variable.attrs, variable.encoding)
-    ]
+    places = [place for each in ds.variables.values() for place in (each.attrs, each.encoding)]
+    named = [place.pop("grid_mapping", None) for place in places]
     holders = [name for name, variable in ds.variables.items() if holds_crs(variable)]
     if (holder := next((name for name in (*named, *holders) if name in holders), None)) is None:
         return ds, ds.rio.crs and pyproj.CRS(ds.rio.crs)

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from time import monotonic, sleep
 from typing import TypeVar
 
@@ -167,9 +168,8 @@ class Client:
         if download.start is not None:
             last = "" if download.stop is None else download.stop - 1
             headers = {"Range": f"bytes={first}-{last}", "Accept-Encoding": "identity"}
-        with self._session.get(
-            download.url, headers=headers, stream=True, timeout=self._silence_s
-        ) as response:
+        get = partial(self._session.get, stream=True, timeout=self._silence_s)
+        with get(download.url, headers=headers) as response:
             if not response.ok:
                 raise self._refusal(response, download)
             if headers:

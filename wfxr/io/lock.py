@@ -82,9 +82,8 @@ def _acquire(own: Place, prefix: str, label: str) -> None:
             log.warning("%s is being written by another job; waiting for it.", label)
         told = True
         time.sleep(random.SystemRandom().uniform(0.1, 1))
-    raise BusyError(
-        f"{label}: another job has been writing to it for {PATIENCE_S // 60:g} minutes."
-    )
+    minutes = PATIENCE_S // 60
+    raise BusyError(f"{label}: another job has been writing to it for {minutes:g} minutes.")
 
 
 def _machine() -> str:

@@ -67,10 +67,9 @@ def reading(source: Source) -> Iterator[None]:
         kind = LateFeedError if isinstance(error, LateFeedError) else InputError
         raise kind(blame(source, error)) from None
     except FileNotFoundError:
-        cause = (
-            "cannot be reached, or does not exist" if "://" in name else "no such file or folder"
-        )
-        raise InputError(f"{name}: {cause}.") from None
+        if "://" in name:
+            raise InputError(f"{name}: cannot be reached, or does not exist.") from None
+        raise InputError(f"{name}: no such file or folder.") from None
     except (EOFError, zlib.error, LZMAError, zipfile.BadZipFile):
         raise InputError(f"{name}: the file is cut off or damaged. Download it again.") from None
     except aiohttp.ClientResponseError as error:

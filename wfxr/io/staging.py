@@ -27,6 +27,7 @@ from typing import Any, ClassVar, Self
 
 from wfxr.errors import OutputError
 
+LocalPath = str | os.PathLike[str]  # never a URL
 ZARR_MARKERS = (".zgroup", "zarr.json")
 DRAFT = ".partial"  # ends the name of what is still being written
 HELD = ".held"  # ends the names of the files that a draft would open by, until it is published
@@ -195,14 +196,11 @@ def check_replaceable(target: Place, *, overwrite: bool, markers: Collection[str
         what = "a Zarr store" if not markers or ".zgroup" in markers else "this command's folder"
         raise OutputError(f"{target.label} is not {what}, so it will not be replaced.")
     if not overwrite:
-        raise OutputError(
-            f"{target.label} exists. To replace it, pass --overwrite (overwrite=True)."
-        )
+        advice = "To replace it, pass --overwrite (overwrite=True)."
+        raise OutputError(f"{target.label} exists. {advice}")
 
 
-def check_free(
-    path: str | os.PathLike[str], *, overwrite: bool, marker: str | None = None
-) -> Place:
+def check_free(path: LocalPath, *, overwrite: bool, marker: str | None = None) -> Place:
     """Refuse a URL, and what `check_replaceable` refuses. Returns the place of the local path."""
     if re.match(r"\w{2,}:[/\\]", str(path)):
         raise OutputError(f"{Path(path).name} can be written to a local path only, not to a URL.")
@@ -212,9 +210,13 @@ def check_free(
 
 
 @contextmanager
-def staged(
-    path: str | os.PathLike[str], *, overwrite: bool, marker: str | None = None
-) -> Iterator[Path]:
+def staged(path: LocalPath, *, overwrite: bool, marker: str | None = None) -> Iterator[Path]:
     """Yield a hidden path to write to, which takes the place of `path` if all goes well."""
     with replacing(check_free(path, overwrite=overwrite, marker=marker)) as draft:
         yield Path(draft.path)
+
+
+def write_file(path: LocalPath, content: bytes, *, overwrite: bool) -> None:
+    """Write a file that appears whole or not at all."""
+    with staged(path, overwrite=overwrite) as draft:
+        draft.write_bytes(content)

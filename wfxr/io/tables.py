@@ -113,11 +113,8 @@ def from_workbook(content: bytes, layout: Layout) -> list[pd.DataFrame]:
     missing = {name: layout.missing(_header(text, layout).cells) for name, text in texts.items()}
     if len(wanted := [name for name in texts if not missing[name]]) < 2:
         return from_text(texts[min(texts, key=lambda name: len(missing[name]))], layout)
-    return [
-        part.set_axis(part.index.astype(str) + f" of the sheet {name}")
-        for name in wanted
-        for part in from_text(texts[name], layout)
-    ]
+    parts = [(name, part) for name in wanted for part in from_text(texts[name], layout)]
+    return [part.set_axis(part.index.astype(str) + f" of the sheet {name}") for name, part in parts]
 
 
 def from_records(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
@@ -158,9 +155,8 @@ def _checked_names(header: Sequence[object], layout: Layout, content: bytes) -> 
     """A header's names in our words. `content` is quoted if it is no header at all."""
     names, missing = layout.names(header), layout.missing(header)
     if len(missing) == len(layout.required):
-        raise InputError(
-            f"expected a table with the columns {', '.join(missing)}. {quoted(content)}"
-        )
+        columns = ", ".join(missing)
+        raise InputError(f"expected a table with the columns {columns}. {quoted(content)}")
     if missing:
         raise InputError(f"the column {' and '.join(missing)} is missing.")
     if twice := [name for name in (*layout.required, *layout.other_names) if names.count(name) > 1]:
@@ -187,22 +183,14 @@ def _cells(
     uneven length, and lets a quote that is never closed swallow the rest of the file.
     """
     if b'"' not in content:
-        types = {f"f{place}": pa.large_string() for place in wanted}
+        names = [f"f{place}" for place in range(len(header.cells))]
+        types = {names[place]: pa.large_string() for place in wanted}
+        rows = pyarrow.csv.ReadOptions(skip_rows=header.row + 1, column_names=names)
+        cells = pyarrow.csv.ParseOptions(delimiter=header.separator, ignore_empty_lines=False)
+        values = pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types))
+        values.null_values, values.strings_can_be_null = list(no_value), True
         with suppress(pa.ArrowInvalid):
-            return pyarrow.csv.read_csv(
-                pa.BufferReader(content),
-                pyarrow.csv.ReadOptions(
-                    skip_rows=header.row + 1,
-                    column_names=[f"f{place}" for place in range(len(header.cells))],
-                ),
-                pyarrow.csv.ParseOptions(delimiter=header.separator, ignore_empty_lines=False),
-                pyarrow.csv.ConvertOptions(
-                    column_types=types,
-                    include_columns=list(types),
-                    null_values=list(no_value),
-                    strings_can_be_null=True,
-                ),
-            ).to_pandas()
+            return pyarrow.csv.read_csv(pa.BufferReader(content), rows, cells, values).to_pandas()
     try:
         return pd.read_csv(
             io.BytesIO(content),

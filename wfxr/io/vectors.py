@@ -6,6 +6,7 @@ import os
 import tempfile
 import warnings
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -38,11 +39,10 @@ def from_gdal(source: Source, content: bytes) -> list[pd.DataFrame]:
         path = source if Path(source).is_dir() else copy
         try:
             with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of open rings
-                layers = [
-                    pyogrio.read_dataframe(path, name, force_2d=True, on_invalid="fix")
-                    for name, _ in pyogrio.list_layers(path)
-                    if suffix != ".gpx" or name not in GPX_VERTICES
-                ]
+                names = [name for name, _ in pyogrio.list_layers(path)]
+                names = [name for name in names if suffix != ".gpx" or name not in GPX_VERTICES]
+                read = partial(pyogrio.read_dataframe, path, force_2d=True, on_invalid="fix")
+                layers = [read(name) for name in names]
         except (DataSourceError, DataLayerError):
             cause = f"it is cut off or damaged, or is no {suffix or 'vector'} file"
             raise InputError(f"{cause}. {tables.quoted(content)}") from None

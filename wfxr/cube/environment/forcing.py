@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xarray as xr
 
-from wfxr.cube.clock import EPOCH, HOUR
+from wfxr.cube.clock import hours_of
 from wfxr.cube.variables import WIND, Variable
 
 STEP, LAT, LON = DIMS = ("weather_step", "weather_lat", "weather_lon")
@@ -42,14 +42,10 @@ class Forcing:
 
     @classmethod
     def of_steps(cls, ds: xr.Dataset) -> Forcing:
-        """Its times and places, with no field read."""
-        valid, available = (
-            (ds[name].values - EPOCH.to_datetime64()) / HOUR.to_timedelta64()
-            for name in (VALID, AVAILABLE)
-        )
-        return cls(
-            {}, {}, valid, np.nan_to_num(available, nan=-np.inf), ds[LAT].values, ds[LON].values
-        )
+        """The weather's times and places, with no field read."""
+        valid = hours_of(ds[VALID].values)
+        available = np.nan_to_num(hours_of(ds[AVAILABLE].values), nan=-np.inf)
+        return cls({}, {}, valid, available, ds[LAT].values, ds[LON].values)
 
     def ahead(self, issued: float, lon: np.ndarray, lat: np.ndarray) -> dict[str, np.ndarray]:
         """Each field's mean up to each horizon from the one before, as (span, *places).
@@ -72,19 +68,26 @@ class Forcing:
             means[name] = mean.reshape(-1, *lon.shape).astype("float32")
         return means
 
+    def known_steps(self, issued: float, first: float, last: float) -> np.ndarray:
+        """The steps from `first` to `last` hours after the issue time, in order. Each is from the
+        newest run that had appeared by then.
+        """
+        ahead = self.valid - issued
+        steps = np.flatnonzero((ahead >= first) & (ahead <= last) & (self.available <= issued))
+        steps = steps[np.argsort(-self.available[steps], kind="stable")]
+        return steps[np.unique(self.valid[steps], return_index=True)[1]]
+
     def in_time(self, issued: float) -> tuple[np.ndarray, np.ndarray]:
         """The steps to use, and their weights (span, step), which sum to the share covered."""
-        near = np.abs(self.valid - issued - _SAMPLED.mean()) <= np.ptp(_SAMPLED) / 2 + LONGEST_GAP
-        steps = np.flatnonzero(near & (self.available <= issued))
-        steps = steps[np.lexsort([-self.available[steps], self.valid[steps]])]
-        times, newest = np.unique(self.valid[steps], return_index=True)
+        steps = self.known_steps(issued, _SAMPLED[0] - LONGEST_GAP, _SAMPLED[-1] + LONGEST_GAP)
+        times = self.valid[steps]
         weights = np.zeros((len(HORIZONS), len(times)))
         if len(times) > 1:
             before, share = _between(times, issued + _SAMPLED)
             usable = np.isfinite(share) & (times[before + 1] - times[before] <= LONGEST_GAP)
             for step, weight in ((before, 1 - share), (before + 1, share)):
                 np.add.at(weights, (_SPAN_OF_SAMPLE[usable], step[usable]), weight[usable])
-        return steps[newest], weights / np.bincount(_SPAN_OF_SAMPLE)[:, None]
+        return steps, weights / np.bincount(_SPAN_OF_SAMPLE)[:, None]
 
 
 def forcing_names(ds: xr.Dataset) -> list[str]:

@@ -50,22 +50,19 @@ class Imagery:
         for number, own in grouped(x.astype(int) // SIDE * ACROSS + y.astype(int) // SIDE):
             col, row = divmod(number, ACROSS)
             if content := self.tiles.get((col, row)):
-                out[:, own] = _interpolated(
-                    _decoded(content), y[own] - SIDE * row, x[own] - SIDE * col
-                )
+                down, right = y[own] - SIDE * row, x[own] - SIDE * col
+                out[:, own] = _interpolated(_decoded(content), down, right)
         return out.reshape(3, *lon.shape)
 
 
 def tiles_near(lon: np.ndarray, lat: np.ndarray) -> list[Key]:
-    """Those within about `NEAR_KM` of any of the places."""
+    """The tiles within about `NEAR_KM` of any of the places."""
     lon, lat = pd.DataFrame({"lon": lon, "lat": lat}).round(1).drop_duplicates().to_numpy().T
     north = NEAR_KM / 111 * np.array([-1, 0, 1])
     east = north[:, None, None] / np.cos(np.radians(lat))
     x, y = _in_tiles(*np.broadcast_arrays(lon + east, lat + north[:, None]))
-    return [
-        divmod(number, ACROSS)
-        for number in np.unique(x // 1 * ACROSS + y // 1).astype(int).tolist()
-    ]
+    numbers = np.unique(x // 1 * ACROSS + y // 1).astype(int)
+    return [divmod(number, ACROSS) for number in numbers.tolist()]
 
 
 def _in_tiles(lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -76,16 +73,15 @@ def _in_tiles(lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 @lru_cache(maxsize=1024)
 def _decoded(content: bytes) -> np.ndarray:
-    """(colour, pixel)."""
+    """A tile's values, as (colour, pixel)."""
     return np.asarray(Image.open(io.BytesIO(content)).convert("RGB")).reshape(-1, 3).T.copy()
 
 
 def _interpolated(tile: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """Bilinear between the pixels' centres."""
+    """A tile's colours at some places, bilinear between the pixels' centres."""
     y, x = (np.clip(at.astype("float32") - 0.5, 0, SIDE - 1.001) for at in (y, x))
     corner, down, right = y.astype(int) * SIDE + x.astype(int), y - np.floor(y), x - np.floor(x)
-    upper, lower = (
-        tile.take(at, axis=1) * (1 - right) + tile.take(at + 1, axis=1) * right
-        for at in (corner, corner + SIDE)
-    )
+    upper = tile.take(corner, axis=1) * (1 - right) + tile.take(corner + 1, axis=1) * right
+    below = corner + SIDE
+    lower = tile.take(below, axis=1) * (1 - right) + tile.take(below + 1, axis=1) * right
     return upper * (1 - down) + lower * down

@@ -56,12 +56,7 @@ def _kept(old: xr.DataArray, new: xr.Variable) -> xr.Variable:
 
 
 def corrupt(
-    ds: xr.Dataset,
-    eta: float,
-    *,
-    kind: MaskKind = "pixel",
-    seed: int | None = None,
-    on_fire: bool = False,
+    ds: xr.Dataset, eta: float, *, kind: MaskKind, seed: int | None, on_fire: bool
 ) -> xr.Dataset:
     """Hide a share `eta` of each day's fire map. A day's mask follows from its date and `seed`."""
     if not 0 <= eta <= 1:
@@ -108,10 +103,8 @@ def _aligned(mask: xr.DataArray, original: xr.Dataset, cube: xr.Dataset) -> xr.V
     mask = north_up(mask) if {"y", "x"} <= set(mask.dims) else mask
     for dim in {"y", "x"} & set(mask.dims):
         if not np.array_equal(np.sort(mask[dim]), np.sort(cube[dim])):
-            raise CubeError(
-                f"The mask's {dim} coordinate differs from the cube's. "
-                "For a raster on another grid, use ds.fire.occlude(raster)."
-            )
+            cause = f"The mask's {dim} coordinate differs from the cube's"
+            raise CubeError(f"{cause}. For a raster on another grid, use ds.fire.occlude(raster).")
         if not np.array_equal(mask[dim], cube[dim]):
             mask = mask.sel({dim: cube[dim].values})
     return mask.variable

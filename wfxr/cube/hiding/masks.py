@@ -44,10 +44,7 @@ def cloud_field(keys: tuple[int, ...], rows: np.ndarray, cols: np.ndarray) -> np
 
 
 def block_order(
-    shape: tuple[int, int],
-    eta: float,
-    rng: np.random.Generator,
-    centres: np.ndarray | None = None,
+    shape: tuple[int, int], eta: float, rng: np.random.Generator, centres: np.ndarray | None = None
 ) -> np.ndarray:
     """Lay blocks, each centred on a pixel still visible, until a share `eta` is hidden.
 

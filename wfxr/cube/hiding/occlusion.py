@@ -54,16 +54,12 @@ def occlude(ds: xr.Dataset, covers: Sequence[OcclusionMask]) -> xr.Dataset:
     names = ", ".join(dict.fromkeys(cover.name for cover in covers))
     if not hidden:
         dated = pd.DatetimeIndex(sorted({cover.day for cover in covers if cover.day}))
-        raise CubeError(
-            f"{names}: it is for {list_days(dated)}, but the cube runs from "
-            f"{days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}."
-        )
+        span = f"{days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}"
+        raise CubeError(f"{names}: it is for {list_days(dated)}, but the cube runs from {span}.")
     covered = pd.DatetimeIndex(sorted(hidden))
     coords = {"time": covered, "y": cube["y"].values, "x": cube["x"].values}
     mask = xr.DataArray(da.stack([hidden[day] for day in covered]), coords, DIMS)
-    mask = (
-        mask.chunk(y=cube.chunksizes["y"], x=cube.chunksizes["x"]) if cube.chunks else mask.load()
-    )
+    mask = mask.chunk({dim: cube.chunksizes[dim] for dim in "yx"}) if cube.chunks else mask.load()
     return _unless_detected(cube, mask, f"Unseen owing to {names}: {list_days(covered)}.")
 
 
@@ -103,24 +99,20 @@ def _unless_detected(cube: xr.Dataset, mask: xr.DataArray, note: str) -> xr.Data
 
 def _covered_by(cover: OcclusionMask, grid: Grid) -> da.Array:
     if isinstance(cover.extent, Polygons):
-        polygons = cover.extent
-        shapes = [regrid.project(s, polygons.crs, grid) for s in polygons.shapes if s.length]
+        crs = cover.extent.crs
+        shapes = [regrid.project(shape, crs, grid) for shape in cover.extent.shapes if shape.length]
         return regrid.by_tile(_inside, grid, shapes, dtype="bool")
     raster = regrid.clip_to(cover.extent, grid)
     values = raster.values
     found = np.unique(values[np.isfinite(values)])
     if cover.fire_mask:
         if not np.isin(found, range(10)).all() or found.tolist() == [0, 1]:
-            raise CubeError(
-                f"it holds {found[:8].tolist()}, which are not FireMask's classes. "
-                "For a plain mask, pass --mask (fire_mask=False)."
-            )
+            cause = f"it holds {found[:8].tolist()}, which are not FireMask's classes"
+            raise CubeError(f"{cause}. For a plain mask, pass --mask (fire_mask=False).")
         values = np.isin(values, FIRE_MASK_UNSEEN)
     elif not np.isin(found, (0, 1, 255)).all() or {1, 255} <= set(found):
-        raise CubeError(
-            f"a mask holds 0 for seen and 1 for unseen, but this holds {found[:8].tolist()}. "
-            "For FireMask classes, pass --fire-mask (fire_mask=True)."
-        )
+        cause = f"a mask holds 0 for seen and 1 for unseen, but this holds {found[:8].tolist()}"
+        raise CubeError(f"{cause}. For FireMask classes, pass --fire-mask (fire_mask=True).")
     return regrid.by_tile(_mostly, grid, (values > 0).astype("f4"), Grid.of(raster), dtype="bool")
 
 

@@ -19,7 +19,7 @@ class Box:
 
     @classmethod
     def around(cls, rows: Any, cols: Any) -> Box:
-        """The least that holds some pixels."""
+        """The least box that holds some pixels."""
         top, left = int(rows.min()), int(cols.min())
         return cls(top, left, int(rows.max()) + 1 - top, int(cols.max()) + 1 - left)
 
@@ -58,9 +58,8 @@ class Box:
         return Box(self.top + down, self.left + right, *self.shape)
 
     def pad(self, pixels: int) -> Box:
-        return Box(
-            self.top - pixels, self.left - pixels, self.height + 2 * pixels, self.width + 2 * pixels
-        )
+        height, width = self.height + 2 * pixels, self.width + 2 * pixels
+        return Box(self.top - pixels, self.left - pixels, height, width)
 
     def cells(self, size: int) -> Box:
         """The cells of `size` x `size` pixels that it touches, as a box counted in cells."""
@@ -72,12 +71,12 @@ class Box:
         return Box(self.top * size, self.left * size, self.height * size, self.width * size)
 
     def blocks(self, size: int) -> list[Box]:
-        """It cut into squares, from its corner on, row by row."""
+        """The box cut into squares, from its corner on, row by row."""
         tops, lefts = range(self.top, self.bottom, size), range(self.left, self.right, size)
         return [Box(top, left, size, size) & self for top in tops for left in lefts]
 
     def snap(self, size: int) -> Box:
-        """Widened to whole cells."""
+        """The box widened to whole cells."""
         return self.cells(size).scale(size)
 
     def part(self, rows: slice, cols: slice) -> Box:

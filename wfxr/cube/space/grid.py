@@ -55,12 +55,15 @@ class Grid:
         return cls(crs.to_wkt() if crs else None, west, north, len(y), len(x), dx, dy)
 
     @classmethod
+    def from_transform(cls, crs: str | None, transform: Affine, height: int, width: int) -> Grid:
+        """The grid of a north-up raster, as GDAL describes it."""
+        return cls(crs, transform.c, transform.f, height, width, transform.a, -transform.e)
+
+    @classmethod
     def covering(cls, crs: str, x: ArrayLike, y: ArrayLike, *, margin: int = 0) -> Grid:
         """The least 375 m grid, anchored to the CRS's origin, that holds the points."""
-        rows, cols = cls(crs, 0, 0, 0, 0).index(x, y)
-        top, left = int(rows.min()) - margin, int(cols.min()) - margin
-        height, width = int(rows.max()) + margin + 1 - top, int(cols.max()) + margin + 1 - left
-        return cls(crs, left * PIXEL, -top * PIXEL, height, width)
+        origin = cls(crs, 0, 0, 0, 0)
+        return origin.over(Box.around(*origin.index(x, y)).pad(margin))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -128,23 +131,21 @@ class Grid:
 
     @property
     def metres(self) -> float:
-        """On the ground at its middle, for each unit of the CRS. In Web Mercator it is not 1."""
+        """Metres on the ground at its middle for each unit of the CRS: not 1 in Web Mercator."""
         return 1000 * self.pixel_km / math.sqrt(self.dx * self.dy) if self.crs else 1.0
 
     def to_pixels(self, shapes: np.ndarray) -> np.ndarray:
         """Shapes in its CRS, with x and y in pixels right and down from its corner."""
-        return shapely.transform(shapes, lambda at: (at - self._corner) / (self.dx, -self.dy))
+        corner, size = (self.west, self.north), (self.dx, -self.dy)
+        return shapely.transform(shapes, lambda at: (at - corner) / size)
 
     def from_pixels(self, shapes: np.ndarray) -> np.ndarray:
-        return shapely.transform(shapes, lambda at: at * (self.dx, -self.dy) + self._corner)
+        corner, size = (self.west, self.north), (self.dx, -self.dy)
+        return shapely.transform(shapes, lambda at: at * size + corner)
 
     def from_lattice(self, shapes: np.ndarray) -> np.ndarray:
         """As `from_pixels`, for pixels that are counted as `box` counts them."""
         return self.over(Box(0, 0, 0, 0)).from_pixels(shapes)
-
-    @property
-    def _corner(self) -> tuple[float, float]:
-        return self.west, self.north
 
     @property
     def extent(self) -> str:
@@ -157,10 +158,8 @@ class Grid:
 
     def require_crs(self) -> str:
         if self.crs is None:
-            raise CubeError(
-                "The data have no CRS, so they cannot be placed on a map. "
-                "If you know it, set it with ds.rio.write_crs(...)."
-            )
+            cause = "The data have no CRS, so they cannot be placed on a map"
+            raise CubeError(f"{cause}. If you know it, set it with ds.rio.write_crs(...).")
         return self.crs
 
     def index(self, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -212,9 +211,8 @@ def north_up(data: Labelled) -> Labelled:
     """Order the pixels north to south and west to east, with `y` and `x` last."""
     for dim, sign in (("y", -1), ("x", 1)):
         if dim not in data.dims or dim not in data.coords:
-            raise CubeError(
-                f"Expected the dimensions y and x, with coordinates, but found {list(data.dims)}."
-            )
+            expected = "the dimensions y and x, with coordinates"
+            raise CubeError(f"Expected {expected}, but found {list(data.dims)}.")
         if sign * (data[dim].values[-1:] - data[dim].values[:1]).sum() < 0:
             data = data.isel({dim: slice(None, None, -1)})
     return _with_crs(data).transpose(..., "y", "x")
@@ -250,14 +248,11 @@ def refresh_transform(data: Labelled) -> Labelled:
 def check_aligned(target: xr.Dataset, ds: xr.Dataset) -> None:
     ours, theirs = Grid.of(target), Grid.of(ds)
     shift = np.array([(theirs.west - ours.west) / ours.dx, (theirs.north - ours.north) / ours.dy])
-    aligned = np.allclose([theirs.dx, theirs.dy], [ours.dx, ours.dy]) and np.allclose(
-        shift, shift.round(), 0, 0.01
-    )
-    if ds.rio.crs != target.rio.crs or not aligned:
-        raise CubeError(
-            "The forecast and the cube beside it are in different CRSs or have different pixels. "
-            "Open the cube with crs=forecast.rio.crs."
-        )
+    same_size = np.allclose([theirs.dx, theirs.dy], [ours.dx, ours.dy])
+    whole_pixels = np.allclose(shift, shift.round(), 0, 0.01)
+    if ds.rio.crs != target.rio.crs or not (same_size and whole_pixels):
+        cause = "The forecast and the cube beside it are in different CRSs or have different pixels"
+        raise CubeError(f"{cause}. Open the cube with crs=forecast.rio.crs.")
 
 
 def on_grid_of(target: xr.Dataset, ds: xr.Dataset) -> xr.Dataset:

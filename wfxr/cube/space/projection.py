@@ -24,7 +24,7 @@ def box_around(lon: np.ndarray, lat: np.ndarray) -> Bounds:
 
 
 def outline(box: Bounds) -> shapely.Geometry:
-    """In two parts if it crosses the 180th meridian."""
+    """The box as a shape, in two parts if it crosses the 180th meridian."""
     west, south, east, north = box
     spans = [(west, east)] if west <= east else [(west, 180), (-180, east)]
     return shapely.union_all([shapely.box(w, south, e, north) for w, e in spans])
@@ -40,7 +40,7 @@ def check_box(box: Bounds) -> None:
 
 
 def with_surroundings(box: Bounds) -> Bounds:
-    """Widened by a degree of latitude on all sides: the ground from which fire can reach it."""
+    """The box widened by a degree of latitude all round: the ground from which fire can come."""
     check_box(box)
     west, south, east, north = box
     across = 1 / max(np.cos(np.radians(max(-south, north))), 0.01)
@@ -80,10 +80,8 @@ def fitting_crs(box: Bounds) -> str:
             return crs
     best = min(errors, key=errors.__getitem__)
     if errors[best] > TOLERABLE:
-        raise ExtentError(
-            f"No single map keeps pixels near 375 m over {_describe(box)}. "
-            "Choose a smaller area with --bbox W S E N."
-        )
+        cause = f"No single map keeps pixels near 375 m over {_describe(box)}"
+        raise ExtentError(f"{cause}. Choose a smaller area with --bbox W S E N.")
     return best
 
 
@@ -96,10 +94,8 @@ def checked_crs(crs: object, box: Bounds) -> str:
     if not parsed.is_projected or parsed.axis_info[0].unit_conversion_factor != 1:
         raise InputError(f"{parsed.name} is not a projected CRS in metres. Leave out --crs.")
     if scale_error(parsed.srs, box) > TOLERABLE:
-        raise InputError(
-            f"{parsed.name} distorts pixels by over {TOLERABLE:.0%} within {_describe(box)}. "
-            "Leave out --crs, or choose a smaller area with --bbox."
-        )
+        cause = f"{parsed.name} distorts pixels by over {TOLERABLE:.0%} within {_describe(box)}"
+        raise InputError(f"{cause}. Leave out --crs, or choose a smaller area with --bbox.")
     return parsed.srs
 
 

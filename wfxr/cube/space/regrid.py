@@ -71,14 +71,9 @@ def number_shapes(shapes: Sequence[shapely.Geometry], grid: Grid) -> np.ndarray:
 
 def by_tile(function: Callable[..., np.ndarray], grid: Grid, *args: Any, dtype: str) -> da.Array:
     """`function(*args, tile's grid)` over the grid, on tiles that do not depend on any chunking."""
-    return da.map_blocks(
-        _tile,
-        function,
-        grid,
-        *(dask.delayed(arg, pure=True, traverse=False) for arg in args),
-        chunks=da.core.normalize_chunks(CHUNK, grid.shape),
-        meta=np.empty((0, 0), dtype),
-    )
+    shared = [dask.delayed(arg, pure=True, traverse=False) for arg in args]
+    chunks, meta = da.core.normalize_chunks(CHUNK, grid.shape), np.empty((0, 0), dtype)
+    return da.map_blocks(_tile, function, grid, *shared, chunks=chunks, meta=meta)
 
 
 def _tile(function: Callable[..., Any], grid: Grid, *args: Any, block_info: Any) -> np.ndarray:

@@ -45,10 +45,8 @@ def crop_centroid(ds: xr.Dataset, size: int = 64, *, history: int = HISTORY) -> 
     crop = cube.isel(y=slice(max(top, 0), top + size), x=slice(max(left, 0), left + size))
     window = grid.over(grid.box.part(slice(top, top + size), slice(left, left + size)))
     if min(grid.shape) < size:
-        near = min(grid.dx, grid.dy) / 4
-        crop = crop.reindex(
-            y=window.y, x=window.x, method="nearest", tolerance=near, fill_value={"observed": 0}
-        )
+        pixels, near = {"y": window.y, "x": window.x}, min(grid.dx, grid.dy) / 4
+        crop = crop.reindex(pixels, method="nearest", tolerance=near, fill_value={"observed": 0})
     return crop.rio.write_transform(window.transform) if grid.crs else crop
 
 

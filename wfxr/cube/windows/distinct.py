@@ -12,10 +12,9 @@ from wfxr.cube.windows.window import Window
 
 
 def has_few_distinct(window: Window) -> bool:
-    """Whether it has rows, and all its maps are sparse."""
-    return window.detections is not None and all(
-        isinstance(maps, SparseMaps) or maps.shape[1:] == (1, 1) for maps in window.layers.values()
-    )
+    """Whether the window has rows, and each of its maps is sparse or one number a day."""
+    dense = (maps for maps in window.layers.values() if not isinstance(maps, SparseMaps))
+    return window.detections is not None and all(maps.shape[1:] == (1, 1) for maps in dense)
 
 
 def distinct_pixels(window: Window, box: Box) -> tuple[Window, np.ndarray]:
@@ -39,14 +38,10 @@ def distinct_pixels(window: Window, box: Box) -> tuple[Window, np.ndarray]:
     def picked(squares: np.ndarray) -> np.ndarray:
         return squares[:, None, coarse.rows[row], coarse.cols[col]]
 
-    strip = CoarseFields(
-        Box(0, 0, 1, len(row)),
-        picked(coarse.longitude),
-        picked(coarse.true_north),
-        np.zeros(1, int),
-        np.arange(len(row)),
-        {name: picked(values) for name, values in coarse.forcing.items()},
-    )
+    longitude, north = picked(coarse.longitude), picked(coarse.true_north)
+    forcing = {name: picked(values) for name, values in coarse.forcing.items()}
+    line = Box(0, 0, 1, len(row))
+    strip = CoarseFields(line, longitude, north, np.zeros(1, int), np.arange(len(row)), forcing)
     moved = rows.moved(np.zeros(len(rows)), places.flat[burned][pixel])
     y, x = row[None] + box.top + 0.5, col[None] + box.left + 0.5
     return replace(window, geostationary=None).resampled(y, x, strip, moved), places

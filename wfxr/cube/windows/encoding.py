@@ -22,9 +22,7 @@ Table = dict[str, Variable]
 
 
 def encode_cube(
-    ds: xr.Dataset,
-    variables: Sequence[str | Feature] | None = None,
-    statistics: xr.Dataset | None = None,
+    ds: xr.Dataset, variables: Sequence[str | Feature] | None, statistics: xr.Dataset | None
 ) -> xr.DataArray:
     """See `ds.fire.features`."""
     cube = standardise(ds)

@@ -40,7 +40,7 @@ class Feature:
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> Feature:
-        """As JSON gives it back."""
+        """The feature that `asdict` and JSON were given."""
         return cls(**{**fields, "classes": tuple(fields["classes"])})
 
     @property
