@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -11,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from wfxr import palette
+from wfxr.cube import covariates
 from wfxr.cube.clock import Day, Time
 from wfxr.cube.covariates import CovariateKind
 from wfxr.cube.hiding import corruption, occlusion
@@ -18,6 +18,7 @@ from wfxr.cube.hiding.masks import MaskKind
 from wfxr.cube.windows import crops, encoding
 from wfxr.cube.windows.features import Feature
 from wfxr.io.paths import Source
+from wfxr.io.staging import LocalPath
 from wfxr.products import archive, contours, zarr_store
 from wfxr.sources import environment
 from wfxr.sources.ground import masks, rasters
@@ -160,7 +161,8 @@ class FireAccessor:
             >>> ds.fire.add_covariate(fuel, "fuel", kind="classes").fuel.dims
             ('y', 'x')
         """
-        return rasters.with_covariate(self._ds, raster, name, kind=kind)
+        values = rasters.open_raster(raster, name)
+        return covariates.add_covariate(self._ds, values, name, kind=kind)
 
     def add_terrain(self, elevation: RasterLike) -> xr.Dataset:
         """Work out the terrain on the cube's grid.
@@ -176,7 +178,7 @@ class FireAccessor:
             >>> list(ds[["active_fire"]].fire.add_terrain(heights))
             ['active_fire', 'elevation', 'slope', 'aspect']
         """
-        return rasters.with_terrain(self._ds, elevation)
+        return covariates.add_terrain(self._ds, rasters.open_raster(elevation, *rasters.HEIGHTS))
 
     def add_weather(self, source: Source | xr.Dataset | GFS) -> xr.Dataset:
         """Give the cube the wind, and any other weather, at its own steps and resolution.
@@ -223,6 +225,7 @@ class FireAccessor:
             The cube with the tiles that could be had. Its notes tell of those that could not.
 
         Examples:
+            >>> import os
             >>> from PIL import Image
             >>> os.makedirs("ground/imagery/8/39")
             >>> Image.new("RGB", (256, 256), "olive").save("ground/imagery/8/39/89.jpeg")
@@ -592,7 +595,7 @@ class FireAccessor:
     def paint_scar(
         self,
         scar: xr.Dataset | xr.DataArray | Source | None = None,
-        generator: Generator | str | os.PathLike[str] | None = None,
+        generator: Generator | LocalPath | None = None,
         *,
         threshold: float = 0.25,
         seed: int = 0,
@@ -735,7 +738,7 @@ class FireAccessor:
 
     def to_cog(
         self,
-        path: str | os.PathLike[str],
+        path: LocalPath,
         variables: Sequence[str] | None = None,
         *,
         overwrite: bool = False,
@@ -755,7 +758,7 @@ class FireAccessor:
 
     def to_contours(
         self,
-        path: str | os.PathLike[str],
+        path: LocalPath,
         levels: Sequence[float] = contours.LEVELS,
         *,
         overwrite: bool = False,

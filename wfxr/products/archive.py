@@ -10,7 +10,7 @@ to the part's group `earlier`, which is laid out in the same way.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 from typing import Any
 
@@ -170,9 +170,8 @@ class _Writer:
             array.resize((max(slot + 1, held.sizes[dim]), *array.shape[1:]))
         arrays[dim][slot] = NOT_A_TIME
         maps, _ = storable(entry)
-        chunks = {
-            StoredArray.open(place.filesystem, f"{place.path}/{k}"): maps[k].data for k in maps
-        }
+        open_array = partial(StoredArray.open, place.filesystem)
+        chunks = {open_array(f"{place.path}/{name}"): layer.data for name, layer in maps.items()}
         write_arrays(chunks, first_step=slot)
         self.check_lock()
         for name in (*facts, dim):
@@ -193,9 +192,8 @@ def _rivals(entry: xr.Dataset, parts: Mapping[str, xr.Dataset]) -> dict[str, xr.
     """The entries of the same time that cannot stand beside this one, by their parts."""
     dim = require_kind(entry).issued
     same_time = {name: part.isel({dim: _slots(part, entry, dim)}) for name, part in parts.items()}
-    return {
-        name: held for name, held in same_time.items() if held.sizes[dim] and _competes(entry, held)
-    }
+    same_time = {name: held for name, held in same_time.items() if held.sizes[dim]}
+    return {name: held for name, held in same_time.items() if _competes(entry, held)}
 
 
 def _competes(entry: xr.Dataset, held: xr.Dataset) -> bool:

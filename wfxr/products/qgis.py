@@ -1,6 +1,7 @@
 """QGIS styles. It applies one by itself to the raster of the same name, or from a GeoPackage."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from pathlib import Path
 from xml.sax.saxutils import quoteattr
 
@@ -27,24 +28,19 @@ Rules = Mapping[str, tuple[str, Mapping[str, object]]]  # by label: a filter, an
 
 def write_style(path: Path, band: int = 1, *, with_burned: bool = False) -> None:
     colours = palette.PROBABILITY | ({0.99995: palette.BURNED} if with_burned else {})
-    items = (
-        f'          <item value="{high}" color="{colours.get(low, "#ffffff")}" '
-        f'alpha="{255 if low else 0}" label="{_label(low, high)}"/>'
-        for low, high in zip([0, *colours], [*colours, 1], strict=True)
-    )
+    items = []
+    for low, high in pairwise([0, *colours, 1]):
+        look = f'color="{colours.get(low, "#ffffff")}" alpha="{255 if low else 0}"'
+        label = "burned" if low > 0.99 else f"{low:.0%} to {high:.0%}"
+        items.append(f'          <item value="{high}" {look} label="{label}"/>')
     path.write_text(STYLE.format(RASTER.format(band=band, items="\n".join(items))))
-
-
-def _label(low: float, high: float) -> str:
-    return "burned" if low > 0.99 else f"{low:.0%} to {high:.0%}"
 
 
 def perimeter_style() -> str:
     burning = {"color": "74,74,74,150", "outline_color": "51,51,51,255", "outline_width": 0.2}
     out = {"color": "150,150,150,90", "outline_style": "no"}
-    return _vector(
-        "fill", {"Burning": ("status != 'out'", burning), "Out": ("status = 'out'", out)}
-    )
+    rules: Rules = {"Burning": ("status != 'out'", burning), "Out": ("status = 'out'", out)}
+    return _vector("fill", rules)
 
 
 def front_style() -> str:
@@ -67,15 +63,12 @@ def static_style() -> str:
 
 
 def contour_style() -> str:
-    def rule(level: float, hours: int, colour: str, line: str) -> dict:
+    rules = {}
+    for level, hours in ((0.1, 72), (0.1, 24), (0.25, 24), (0.5, 24)):
+        colour = palette.PROBABILITY[level if hours == 24 else 0.5]
+        line = "solid" if hours == 24 else "dash"
         look = {"style": "no", "outline_color": colour, "outline_width": 0.4, "outline_style": line}
-        return {
-            f"{level:.0%} within {hours} h": (f"hours = {hours} AND probability = {level}", look)
-        }
-
-    rules = rule(0.1, 72, palette.PROBABILITY[0.5], "dash")
-    for level in (0.1, 0.25, 0.5):
-        rules |= rule(level, 24, palette.PROBABILITY[level], "solid")
+        rules[f"{level:.0%} within {hours} h"] = f"hours = {hours} AND probability = {level}", look
     return _vector("fill", rules)
 
 
@@ -86,12 +79,10 @@ def asset_style(dimension: int) -> str:
         area = {"style": "no", "outline_color": colour, "outline_width": 0.7}
         return (point, line, area)[dimension]
 
+    in_reach = "probability_72h >= 0.1 AND status != 'reached'"
     rules = {
         "Reached": ("status = 'reached'", look("#000000")),
-        "10% or more within 72 h": (
-            "probability_72h >= 0.1 AND status != 'reached'",
-            look("#c2007a"),
-        ),
+        "10% or more within 72 h": (in_reach, look("#c2007a")),
         "Under 10%": ("probability_72h < 0.1 AND status != 'unknown'", look(palette.OUTLINE)),
         "Not assessed": ("probability_72h IS NULL OR status = 'unknown'", look("#808080")),
     }
@@ -102,14 +93,9 @@ def _vector(kind: str, rules: Rules) -> str:
     lines, symbols = [], []
     for number, (label, (where, look)) in enumerate(rules.items()):
         lines.append(f'<rule symbol="{number}" label="{label}" filter={quoteattr(where)}/>')
-        options = "".join(
-            f'<Option name="{k}" value="{v}" type="QString"/>' for k, v in look.items()
-        )
-        symbols.append(
-            f'<symbol name="{number}" type="{kind}" alpha="1"><layer class="{SYMBOLS[kind]}" '
-            f'enabled="1"><Option type="Map">{options}</Option></layer></symbol>'
-        )
-    return STYLE.format(
-        f'<renderer-v2 type="RuleRenderer"><rules>{"".join(lines)}</rules>'
-        f"<symbols>{''.join(symbols)}</symbols></renderer-v2>"
-    )
+        options = [f'<Option name="{k}" value="{v}" type="QString"/>' for k, v in look.items()]
+        layer = f'<Option type="Map">{"".join(options)}</Option>'
+        layer = f'<layer class="{SYMBOLS[kind]}" enabled="1">{layer}</layer>'
+        symbols.append(f'<symbol name="{number}" type="{kind}" alpha="1">{layer}</symbol>')
+    content = f"<rules>{''.join(lines)}</rules><symbols>{''.join(symbols)}</symbols>"
+    return STYLE.format(f'<renderer-v2 type="RuleRenderer">{content}</renderer-v2>')

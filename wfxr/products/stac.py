@@ -25,16 +25,9 @@ ASSETS = {
     ".html": (pystac.MediaType.HTML, "overview"),
     ".qml": (pystac.MediaType.XML, "style"),
 }
-PROVENANCE = (
-    "wfxr_version",
-    "model",
-    "model_sha256",
-    "source",
-    "days_used",
-    "notes",
-    "simulated",
-    "weather",
-)
+# The attributes of a result that become properties of its item.
+MADE_BY = ("wfxr_version", "model", "model_sha256")
+MADE_FROM = ("source", "days_used", "notes", "simulated", "weather")
 
 
 def item_of(
@@ -48,34 +41,22 @@ def item_of(
     footprint = shapely.union_all([outline(grid.lonlat_bounds) for grid in grids])
     start, end = (pd.Timestamp(result.attrs[key]) for key in ("valid_from", "valid_until"))
     issued = issue_time_of(result).tz_localize("UTC")
-    properties = {
-        **facts,
-        "forecast:reference_datetime": f"{issued:%Y-%m-%dT%H:%M:%SZ}",
-        "forecast:horizon": f"PT{max((start - issued).total_seconds(), 0):.0f}S",
-        "forecast:duration": f"P{(end - start).days}D",
-    }
-    properties |= {
-        f"wfxr:{key.removeprefix('wfxr_')}": result.attrs[key]
-        for key in PROVENANCE
-        if key in result.attrs
-    }
-    item = pystac.Item(
-        Path(name).stem,
-        shapely.geometry.mapping(shapely.orient_polygons(footprint)),
-        list(footprint.bounds if grids[1:] else grids[0].lonlat_bounds),
-        start,
-        properties,
-        start_datetime=start,
-        end_datetime=end - pd.Timedelta(seconds=1),
-        stac_extensions=[FORECAST_EXTENSION],
-    )
+    properties = facts | {"forecast:reference_datetime": f"{issued:%Y-%m-%dT%H:%M:%SZ}"}
+    properties["forecast:horizon"] = f"PT{max((start - issued).total_seconds(), 0):.0f}S"
+    properties["forecast:duration"] = f"P{(end - start).days}D"
+    for key in (*MADE_BY, *MADE_FROM):
+        if key in result.attrs:
+            properties[f"wfxr:{key.removeprefix('wfxr_')}"] = result.attrs[key]
+    geometry = shapely.geometry.mapping(shapely.orient_polygons(footprint))
+    bbox = list(footprint.bounds if grids[1:] else grids[0].lonlat_bounds)
+    last_second = end - pd.Timedelta(seconds=1)
+    item = pystac.Item(Path(name).stem, geometry, bbox, start, properties, start, last_second)
+    item.stac_extensions.append(FORECAST_EXTENSION)
     if len(grids) == 1:
-        ProjectionExtension.ext(item, add_if_missing=True).apply(
-            epsg=result.rio.crs.to_epsg(),
-            wkt2=result.rio.crs.to_wkt(version="WKT2_2019"),
-            shape=list(grids[0].shape),
-            transform=list(grids[0].transform)[:6],
-        )
+        crs, shape, transform = result.rio.crs, list(grids[0].shape), list(grids[0].transform)[:6]
+        extension = ProjectionExtension.ext(item, add_if_missing=True)
+        wkt2 = crs.to_wkt(version="WKT2_2019")
+        extension.apply(epsg=crs.to_epsg(), wkt2=wkt2, shape=shape, transform=transform)
     for file, fields in assets.items():
         media_type, role = ASSETS[Path(file).suffix]
         item.add_asset(file, pystac.Asset(f"./{file}", None, None, media_type, [role], fields))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
@@ -57,10 +58,9 @@ def open_cube(
         raise InputError(f"{source}: it holds {len(fires)} fires; name one of them.")
     first, last = cube.indexes["time"][[0, -1]]
     if date is not None and not first <= (day := parse_day(date)) <= last:
-        raise (InputError if day < first else LateFeedError)(
-            f"{public_name(source)}: there is no {day:%Y-%m-%d}; "
-            f"its days run from {first:%Y-%m-%d} to {last:%Y-%m-%d}."
-        )
+        kind = InputError if day < first else LateFeedError
+        span = f"{first:%Y-%m-%d} to {last:%Y-%m-%d}"
+        raise kind(f"{public_name(source)}: there is no {day:%Y-%m-%d}; its days run from {span}.")
     return lose_days(cube if date is None else cube.sel(time=slice(None, day)), lost_days)
 
 
@@ -109,26 +109,20 @@ def open_fires(
         if isinstance(item, LazyCube):
             fires.append(item)
         elif isinstance(item, xr.Dataset):
-            fires.append(
-                LazyCube.from_cube(item, name=item.attrs.get("name", f"cube_{len(fires)}"))
-            )
+            name = item.attrs.get("name", f"cube_{len(fires)}")
+            fires.append(LazyCube.from_cube(item, name=name))
         elif not is_gridded(item):
             tables += firms_files_in(item)
         elif fire_store.is_fire_store(path := Path(item)):
-            fires += [
-                f
-                for f in fire_store.open_fire_store(path)
-                if brief_burns or f.attrs.get("wildfire", 1)
-            ]
+            stored = fire_store.open_fire_store(path)
+            fires += [fire for fire in stored if brief_burns or fire.attrs.get("wildfire", 1)]
         elif is_stored_cube(item):
-            fires.append(
-                LazyCube.from_cube(open_stored_cube(item), name=Path(public_name(item)).stem)
-            )
+            name = Path(public_name(item)).stem
+            fires.append(LazyCube.from_cube(open_stored_cube(item), name=name))
         else:
             fires += [wsts.open_fire(path)] if wsts.is_fire(path) else wsts.open_root(path)
-    tables = [
-        table for table in tables if not gaps or Path(table).resolve() != Path(gaps).resolve()
-    ]
+    if gaps:  # the list of gaps may lie among the files that it speaks of
+        tables = [table for table in tables if Path(table).resolve() != Path(gaps).resolve()]
     fires += find_wildfires(
         tables, gaps=gaps, brief_burns=brief_burns, date_format=date_format, by_tile=by_tile
     )
@@ -180,9 +174,8 @@ def convert(
         1
     """
     check_free(out, overwrite=overwrite)
-    fires = open_fires(
-        data, gaps=gaps, brief_burns=BRIEF_BURNS, terrain=terrain, covariates=covariates
-    )
+    rasters: dict[str, Any] = {"terrain": terrain, "covariates": covariates}
+    fires = open_fires(data, gaps=gaps, brief_burns=BRIEF_BURNS, **rasters)
     fire_store.write_fires(fires, out, overwrite=overwrite, progress=progress)
     return fire_store.open_fire_store(Path(out))
 

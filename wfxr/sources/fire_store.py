@@ -7,7 +7,6 @@ uncompressed, so that they can be memory-mapped and only the window is touched. 
 
 import json
 import mmap
-import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -24,7 +23,7 @@ from wfxr.cube.space.grid import Grid
 from wfxr.cube.variables import is_covariate
 from wfxr.errors import InputError
 from wfxr.io.paths import reading
-from wfxr.io.staging import staged
+from wfxr.io.staging import LocalPath, staged
 from wfxr.scheduling import Progress
 from wfxr.sources.stores import ZLIB
 
@@ -33,11 +32,7 @@ MARKER = "wfxr_fires_format"
 
 
 def write_fires(
-    fires: Sequence[LazyCube],
-    path: str | os.PathLike[str],
-    *,
-    overwrite: bool,
-    progress: Progress | None,
+    fires: Sequence[LazyCube], path: LocalPath, *, overwrite: bool, progress: Progress | None
 ) -> None:
     with staged(path, overwrite=overwrite) as draft:
         root = zarr.create_group(draft, zarr_format=2)
@@ -113,11 +108,9 @@ def _open_fire(group: zarr.Group, folder: Path) -> LazyCube:
     if until := facts.get("observed_until"):  # format 1 lists the days that stop early
         coverage["observed_until"] = [until.get(f"{day:%Y-%m-%d}", 24) for day in days]
     common = facts["name"], facts["year"], Grid(**facts["grid"]), days
-    more: dict[str, Any] = {
-        "coverage": {name: np.array(values, "float32") for name, values in coverage.items()},
-        "attrs": facts["attrs"],
-        "lost": [pd.Timestamp(day) for day in facts["lost"]],
-    }
+    coverage = {name: np.array(values, "float32") for name, values in coverage.items()}
+    lost = [pd.Timestamp(day) for day in facts["lost"]]
+    more: dict[str, Any] = {"coverage": coverage, "attrs": facts["attrs"], "lost": lost}
     for name in ("weather", "tables"):
         if (folder / name).is_dir():
             more[name] = xr.load_dataset(folder / name, engine="zarr", consolidated=False)

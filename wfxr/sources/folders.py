@@ -46,10 +46,9 @@ def fingerprint(source: Source) -> str | None:
     # A store within a folder is a product or an archive. Within a store, it is one of its groups.
     stores = tuple(name.rpartition("/")[0] + "/" for name in files if name.endswith(ZARR_MARKERS))
     is_store = "/" in stores
-    facts = sorted(
-        (name, info.get("size"), [info.get(key) for key in STAMPS])
-        for name, info in files.items()
-        if is_input(name) and not name.startswith(PRODUCT_STORES if is_store else stores)
-    )
-    is_dated = facts and all(any(stamps) for _, _, stamps in facts)
+    left_out = PRODUCT_STORES if is_store else stores
+    inputs = sorted(name for name in files if is_input(name) and not name.startswith(left_out))
+    stamps = {name: [files[name].get(key) for key in STAMPS] for name in inputs}
+    facts = [(name, files[name].get("size"), stamps[name]) for name in inputs]
+    is_dated = facts and all(map(any, stamps.values()))
     return hashlib.sha256(repr([root, facts]).encode()).hexdigest() if is_dated else None

@@ -5,7 +5,6 @@ They cannot be fetched again, so each file has a spare copy, and both have check
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -21,7 +20,7 @@ from wfxr.cube.space import projection
 from wfxr.cube.space.projection import Bounds
 from wfxr.fires import tracking
 from wfxr.io.paths import cache_folder, writing
-from wfxr.io.staging import staged
+from wfxr.io.staging import staged, write_file
 
 FORMAT = "firms-1"  # the folder, with the version of its layout
 KEYS = ["day", "hour", "lat", "lon", "satellite"]
@@ -40,13 +39,13 @@ class FeedCache:
     damaged: set[Day] = field(default_factory=set)  # found so far, in both copies
 
     def days(self) -> list[Day]:
-        """Oldest first."""
+        """The days that it holds, oldest first."""
         paths = {path.with_suffix("") for path in self.root.glob("*/[!.]*/????-??-??.*")}
         found = (Day(*path.parts[-3:-1], pd.Timestamp(path.name)) for path in sorted(paths))  # type: ignore[call-arg]
         return sorted(found, key=lambda each: each.day)
 
     def keep(self, day: Day, rows: pd.DataFrame, *, replace: bool) -> None:
-        """In place of those that it holds, or beside them."""
+        """Store a day's rows, in place of those that it holds or beside them."""
         path = self._path(day)
         if not replace and (held := _read_either(path)) is not None:
             rows = joined([rows, held.to_pandas()])
@@ -138,5 +137,5 @@ def _write(path: Path, rows: pd.DataFrame) -> None:
 
 
 def _copy(source: Path, target: Path) -> None:
-    with writing(target), staged(target, overwrite=True) as draft:
-        shutil.copyfile(source, draft)
+    with writing(target):
+        write_file(target, source.read_bytes(), overwrite=True)

@@ -21,7 +21,7 @@ from wfxr.sources.detections.feed_cache import Day, FeedCache, joined
 from wfxr.sources.detections.files import FirmsFile, read_detections
 
 URL = "https://firms.modaps.eosdis.nasa.gov/data/active_fire"
-SATELLITES = {
+FEED_PATHS = {  # on the server, by satellite
     "NOAA-20": "noaa-20-viirs-c2/csv/J1_VIIRS_C2",
     "NOAA-21": "noaa-21-viirs-c2/csv/J2_VIIRS_C2",
 }
@@ -70,7 +70,7 @@ class _Feed:
 
     @property
     def whole_days(self) -> pd.DatetimeIndex:
-        """Those of which it holds all that FIRMS has. Its first may have lost its early rows."""
+        """The days of which it holds all that FIRMS has. Its first may have lost its early rows."""
         return self.days[1 : -1 if self.has_stalled else None]
 
 
@@ -121,7 +121,7 @@ def _keep(feed: _Feed, cache: FeedCache, place: Callable[[pd.Timestamp], Day]) -
 
 def _fetch_both(name: str) -> tuple[dict[str, _Feed], list[str]]:
     with ThreadPoolExecutor() as pool:
-        asked = {satellite: pool.submit(_fetch, satellite, name) for satellite in SATELLITES}
+        asked = {satellite: pool.submit(_fetch, satellite, name) for satellite in FEED_PATHS}
     fetched, failed = {}, {}
     for satellite, answer in asked.items():
         try:
@@ -134,10 +134,10 @@ def _fetch_both(name: str) -> tuple[dict[str, _Feed], list[str]]:
         if feed.file.seen.empty and not (feed.world or 0 < rows < gaps.BUSY):
             failed[satellite] = f"{feed.file.name}: it has no rows."
     causes = [f"no new rows from {satellite}. {cause}" for satellite, cause in failed.items()]
-    if len(failed) == len(SATELLITES):
+    if len(failed) == len(FEED_PATHS):
         raise LateFeedError(" ".join(causes))
     stalled = {satellite: feed for satellite, feed in fetched.items() if feed.has_stalled}
-    is_blind = len(stalled.keys() | failed.keys()) == len(SATELLITES)
+    is_blind = len(stalled.keys() | failed.keys()) == len(FEED_PATHS)
     since = "Its overdue overpasses count as unseen." if is_blind else "The other's goes on."
     causes += [f"{_ending(satellite, feed.file)}. {since}" for satellite, feed in stalled.items()]
     notes = [note for feed in fetched.values() for note in feed.notes]
@@ -190,7 +190,9 @@ def _ending(satellite: str, file: FirmsFile) -> str:
 
 
 def _world(satellite: str) -> FirmsFile | None:
-    """None if it cannot tell whether FIRMS is at work. With no rows at all, FIRMS is not."""
+    """A satellite's last day anywhere on Earth, or None if that cannot tell whether FIRMS is at
+    work. With no rows at all, FIRMS is not.
+    """
     try:
         file, _ = _download(satellite, "Global_24h")
     except InputError:
@@ -199,9 +201,9 @@ def _world(satellite: str) -> FirmsFile | None:
 
 
 def _download(satellite: str, feed: str) -> tuple[FirmsFile, list[str]]:
-    """Without any rows that are dated in the future, and with a note on those."""
+    """A feed's rows but for any that are dated in the future, and a note on those."""
     server = os.environ.get("WFXR_FIRMS_URL", URL).rstrip("/")
-    url = f"{server}/{SATELLITES[satellite]}_{feed}.csv"
+    url = f"{server}/{FEED_PATHS[satellite]}_{feed}.csv"
     table = read_detections(url, allow_future=True)
     if table.empty:
         return FirmsFile.of(url, table), []

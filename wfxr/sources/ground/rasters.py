@@ -22,6 +22,7 @@ from wfxr.sources.weather.steps import by_time
 RasterLike = Source | xr.DataArray | xr.Dataset
 Covariates = Mapping[str, RasterLike] | Sequence[str]  # by NAME or NAME:KIND; or NAME[:KIND]=FILE
 SINUSOIDAL = "+proj=sinu +R=6371007.181 +units=m"
+NASA_FIRE_MASK = "Data Fields/FireMask"  # its path within a grid of an HDF-EOS file
 HEIGHTS = ("elevation", "dem", "height", "hgt", "orog", "altitude", "z")
 log = logging.getLogger(__name__)
 
@@ -37,10 +38,9 @@ class OwnRasters:
     def open(cls, terrain: RasterLike | None, given: Covariates) -> "OwnRasters":
         pairs = given.items() if isinstance(given, Mapping) else map(_name_and_file, given)
         named = [(*key.partition(":")[::2], source) for key, source in pairs]
-        return cls(
-            None if terrain is None else open_raster(terrain, *HEIGHTS),
-            [(name, kind or None, open_raster(source, name)) for name, kind, source in named],
-        )
+        heights = None if terrain is None else open_raster(terrain, *HEIGHTS)
+        others = [(name, kind or None, open_raster(source, name)) for name, kind, source in named]
+        return cls(heights, others)
 
     def added_to(self, cube: xr.Dataset) -> xr.Dataset:
         if self.terrain is not None:
@@ -50,7 +50,7 @@ class OwnRasters:
         return cube
 
     def onto(self, fires: Sequence[LazyCube]) -> list[LazyCube]:
-        """Those of the fires that they cover, each with its part of them in memory."""
+        """The fires that the rasters cover, each with its part of them in memory."""
         names = [*covariates.TERRAIN * (self.terrain is not None), *(n for n, *_ in self.others)]
         covered, reason = [], ""
         for fire in fires:
@@ -74,18 +74,6 @@ def _name_and_file(text: str) -> tuple[str, str]:
             f"classes or bearing; not {scrub(text, text.partition('=')[2] or text)!r}."
         )
     return parts[1], parts[2]
-
-
-def with_covariate(
-    ds: xr.Dataset, source: RasterLike, name: str, *, kind: covariates.CovariateKind | None = None
-) -> xr.Dataset:
-    """See `ds.fire.add_covariate`."""
-    return covariates.add_covariate(ds, open_raster(source, name), name, kind=kind)
-
-
-def with_terrain(ds: xr.Dataset, source: RasterLike) -> xr.Dataset:
-    """See `ds.fire.add_terrain`."""
-    return covariates.add_terrain(ds, open_raster(source, *HEIGHTS))
 
 
 def open_raster(source: RasterLike, *likely_names: str) -> xr.DataArray:
@@ -127,9 +115,8 @@ def _with_extent(raster: xr.DataArray) -> xr.DataArray:
         raise InputError("it is a single point, so what it covers is not known. Give an area.")
     (dim,), (other,) = single, {"y", "x"} - set(single)
     size = abs(float(raster[other][1] - raster[other][0]))
-    return raster.isel({dim: [0, 0]}).assign_coords(
-        {dim: raster[dim].item() + size * np.array([-1, 1]) / 4}
-    )
+    halves = raster[dim].item() + size * np.array([-1, 1]) / 4
+    return raster.isel({dim: [0, 0]}).assign_coords({dim: halves})
 
 
 def _open_nasa_tile(source: Source) -> xr.Dataset:
@@ -143,16 +130,13 @@ def _open_nasa_tile(source: Source) -> xr.Dataset:
         )
     with h5py.File(source) as file:
         grids = file.get("HDFEOS/GRIDS", {}).values()
-        masks = [
-            grid["Data Fields/FireMask"][()] for grid in grids if "Data Fields/FireMask" in grid
-        ]
+        masks = [grid[NASA_FIRE_MASK][()] for grid in grids if NASA_FIRE_MASK in grid]
         if not masks:
             return xr.open_dataset(source, engine="h5netcdf", phony_dims="sort")
         layout = file["HDFEOS INFORMATION/StructMetadata.0"][()].decode()
     corners = re.findall(r"(?:UpperLeftPointMtrs|LowerRightMtrs)=\((.*?),(.*?)\)", layout)
     (west, north), (east, south) = np.array(corners[:2], float)
     height, width = masks[0].shape
-    grid = Grid(
-        SINUSOIDAL, west, north, height, width, (east - west) / width, (north - south) / height
-    )
+    dx, dy = (east - west) / width, (north - south) / height
+    grid = Grid(SINUSOIDAL, west, north, height, width, dx, dy)
     return grid.label(xr.Dataset({"FireMask": (("y", "x"), masks[0])}))

@@ -2,12 +2,13 @@
 
 import io
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
 from PIL import Image
 
+from wfxr.cube.environment.imagery import Key
 from wfxr.errors import InputError
 from wfxr.io import http
 from wfxr.io.cache import cached
@@ -21,8 +22,6 @@ GIBS_LAYER = (
 ZOOM, TILE_PIXELS = 8, 256
 CACHE_FOLDER = "tiles-1"  # the cache's folder, with the version of its layout
 
-Key = tuple[int, int]  # x, and y from the top
-
 
 def read_tiles(source: Source, keys: Iterable[Key]) -> tuple[dict[Key, bytes], list[str]]:
     """The JPEG of each tile that can be had, and notes.
@@ -33,22 +32,18 @@ def read_tiles(source: Source, keys: Iterable[Key]) -> tuple[dict[Key, bytes], l
         keys: Each tile's x and y at zoom 8.
     """
     wanted = sorted({(int(x), int(y)) for x, y in keys if min(x, y) >= 0 and max(x, y) < 2**ZOOM})
-    if source != "tiles":
-        return _read_all(partial(_from_folder, _zoom_folder(source)), wanted, source)
-    mirror = os.environ.get("WFXR_TILES_URL", "").rstrip("/")
-    with http.Client(silence_s=http.BUCKET_SILENCE_S) as client:
-        return _read_all(partial(_from_server, client, mirror), wanted, mirror or GIBS)
-
-
-def _read_all(
-    read: Callable[[Key], bytes | None], keys: list[Key], source: Source
-) -> tuple[dict[Key, bytes], list[str]]:
     failures: list[InputError] = []
-    tiles = {key: tile for key, tile in http.gather(read, keys, failures).items() if tile}
+    with http.Client(silence_s=http.BUCKET_SILENCE_S) as client:
+        if source == "tiles":
+            mirror = os.environ.get("WFXR_TILES_URL", "").rstrip("/")
+            read, source = partial(_from_server, client, mirror), mirror or GIBS
+        else:
+            read = partial(_from_folder, _zoom_folder(source))
+        tiles = {key: tile for key, tile in http.gather(read, wanted, failures).items() if tile}
     if not failures:
         return tiles, []
     cause = blame(source, failures[0])
-    return tiles, [f"DEGRADED: no imagery for {len(failures)} of {len(keys)} tiles. {cause}"]
+    return tiles, [f"DEGRADED: no imagery for {len(failures)} of {len(wanted)} tiles. {cause}"]
 
 
 def _from_server(client: http.Client, mirror: str, key: Key) -> bytes | None:

@@ -58,10 +58,8 @@ def _placed(table: pd.DataFrame) -> gpd.GeoDataFrame:
     if (is_point := shapes.isna()).any():
         if missing := [name for name in LAYOUT.required if name not in table]:
             raise InputError(f"it has no geometry, and no column {' or '.join(missing)}.")
-        lon, lat = (
-            columns.numbers(table[name][is_point].astype("string"), -limit, limit)
-            for name, limit in (("longitude", 180), ("latitude", 90))
-        )
+        lon = columns.numbers(table["longitude"][is_point].astype("string"), -180, 180)
+        lat = columns.numbers(table["latitude"][is_point].astype("string"), -90, 90)
         shapes[is_point] = shapely.points(lon, lat)
         table = table.assign(latitude=lat, longitude=lon) if is_point.all() else table
     return gpd.GeoDataFrame(table.reset_index(drop=True), geometry=shapes.to_numpy(), crs=LONLAT)

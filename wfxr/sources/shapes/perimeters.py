@@ -56,10 +56,8 @@ def _shapes(source: Source | gpd.GeoDataFrame, least_dimension: int) -> gpd.GeoD
     if not isinstance(found, gpd.GeoDataFrame):
         raise InputError("it has no geometry.")
     if len(found) > MAX_SHAPES or found.count_coordinates().sum() > MAX_VERTICES:
-        raise InputError(
-            f"it is past the limit of {MAX_SHAPES:,} shapes or {MAX_VERTICES:,} vertices. "
-            "Cut it to the area and the season."
-        )
+        limit = f"{MAX_SHAPES:,} shapes or {MAX_VERTICES:,} vertices"
+        raise InputError(f"it is past the limit of {limit}. Cut it to the area and the season.")
     vectors.check_crs(found)
     degrees = found.geometry.force_2d().to_crs(LONLAT)
     shapes = np.array([_sound(shape, least_dimension) for shape in degrees], object)
@@ -123,6 +121,5 @@ def _dates(column: pd.Series, date_format: str | None) -> pd.Series:
     # An undated perimeter always counts, so a date that cannot be read must not pass for none.
     if not (is_dates or name.lower() in ("date", "datetime")):
         return nothing
-    return pd.concat(
-        [dates.times(part, date_format) for _, part in text.groupby(in_digits)]  # joined files
-    )
+    spellings = text.groupby(in_digits)  # files that were joined may have one each
+    return pd.concat([dates.times(part, date_format) for _, part in spellings])

@@ -5,19 +5,8 @@ import pandas as pd
 import xarray as xr
 
 from wfxr.cube.clock import end_of_data, hours_of
-from wfxr.cube.environment.forcing import (
-    AVAILABLE,
-    DIMS,
-    HORIZONS,
-    LAT,
-    LON,
-    STEP,
-    VALID,
-    Forcing,
-    forcing_names,
-    has_wind,
-    without_forcing,
-)
+from wfxr.cube.environment import forcing
+from wfxr.cube.environment.forcing import AVAILABLE, DIMS, HORIZONS, LAT, LON, STEP, VALID, Forcing
 from wfxr.cube.schema import MARGIN, notes_of, standardise, with_notes, without_margin
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.variables import WIND
@@ -45,25 +34,21 @@ def add_weather(ds: xr.Dataset, weather: xr.Dataset) -> xr.Dataset:
         )
     cube, (part, doubts) = _without_weather(cube), _possible(part.load(), name)
     taken = {key: f"weather_{key}" for key in part.data_vars if key in cube.variables}
-    notes = [
-        f"The cube has its own {key}, so the weather's is {new}." for key, new in taken.items()
-    ]
+    notes = [f"The cube has its own {old}, so the weather's is {taken[old]}." for old in taken]
     cube = cube.assign(part.rename(taken).data_vars).assign_attrs(weather=name)
     return with_notes(cube, *notes_of(weather), *notes, *doubts)
 
 
 def _possible(weather: xr.Dataset, name: str) -> tuple[xr.Dataset, list[str]]:
-    """Without the values that no weather has, which are marks for no data; and notes on gaps."""
+    """The weather without impossible values, which are marks for no data; and notes on its gaps."""
     notes = []
     for key in (key for key in POSSIBLE if key in weather):
         low, high = POSSIBLE[key]
         if (wrong := ((field := weather[key]) < low) | (field > high)).any():
-            example = field.values[wrong.values][0]
-            notes.append(
-                f"{name}: impossible values of {key}, such as {example:g}, count as missing."
-            )
+            found = f"impossible values of {key}, such as {field.values[wrong.values][0]:g}"
+            notes.append(f"{name}: {found}, count as missing.")
             weather = weather.assign({key: field.where(~wrong)})
-    if has_wind(weather):
+    if forcing.has_wind(weather):
         if (is_missing := weather["u10"].isnull() | weather["v10"].isnull()).all():
             raise CubeError(" ".join([f"{name}: all its wind round the fire is missing.", *notes]))
         if share := float(is_missing.mean()):
@@ -75,12 +60,10 @@ def _possible(weather: xr.Dataset, name: str) -> tuple[xr.Dataset, list[str]]:
 
 
 def _without_weather(cube: xr.Dataset) -> xr.Dataset:
-    cube = without_forcing(cube).drop_vars(ASSUMED, errors="ignore")
+    cube = forcing.without_forcing(cube).drop_vars(ASSUMED, errors="ignore")
     if taken := [name for name in WIND if name in cube.variables]:
-        raise CubeError(
-            f"The cube has a map called {taken[0]}, which is the name of the weather's wind. "
-            "Rename it or drop it first."
-        )
+        cause = f"The cube has a map called {taken[0]}, which is the name of the weather's wind"
+        raise CubeError(f"{cause}. Rename it or drop it first.")
     return cube
 
 
@@ -96,16 +79,14 @@ def assume_wind(ds: xr.Dataset, speed: float, direction: float) -> xr.Dataset:
     parts = {"u10": -speed * np.sin(angle), "v10": -speed * np.cos(angle)}
     days = cube.indexes["time"]
     times = pd.date_range(days[0] - BEFORE, days[-1] + AFTER, unit="ns")
-    if set(forcing_names(cube)) - set(WIND):  # other fields keep their steps and places
-        cube = _with_steps(
-            cube, times[(times < cube[VALID].values.min()) | (times > cube[VALID].values.max())]
-        )
+    if set(forcing.forcing_names(cube)) - set(WIND):  # other fields keep their steps and places
+        valid = cube[VALID].values
+        cube = _with_steps(cube, times[(times < valid.min()) | (times > valid.max())])
     else:
         available = np.full(len(times), np.datetime64("NaT", "ns"))
-        coords = {VALID: (STEP, times), AVAILABLE: (STEP, available)}
-        cube = without_forcing(cube).assign_coords(
-            coords | {LAT: [-90.0, 90], LON: np.arange(-180.0, 181, 90)}
-        )
+        steps = {VALID: (STEP, times), AVAILABLE: (STEP, available)}
+        globe = {LAT: [-90.0, 90], LON: np.arange(-180.0, 181, 90)}
+        cube = forcing.without_forcing(cube).assign_coords(steps | globe)
     shape = [cube.sizes[dim] for dim in DIMS]
     wind = {name: (DIMS, np.full(shape, parts[name], "f4"), WIND[name]) for name in WIND}
     cube = cube.assign(wind).assign_coords({ASSUMED: ((), 1, {"long_name": "a what-if"})})
@@ -114,13 +95,13 @@ def assume_wind(ds: xr.Dataset, speed: float, direction: float) -> xr.Dataset:
 
 def _with_steps(cube: xr.Dataset, times: pd.DatetimeIndex) -> xr.Dataset:
     """The weather gains these times, at which it is unknown."""
-    weather = cube[forcing_names(cube)].pad({STEP: (0, len(times))}, keep_attrs=True)
+    weather = cube[forcing.forcing_names(cube)].pad({STEP: (0, len(times))}, keep_attrs=True)
     weather = weather.assign_coords({VALID: (STEP, np.append(cube[VALID], times))})
-    return without_forcing(cube).assign(weather.data_vars)
+    return forcing.without_forcing(cube).assign(weather.data_vars)
 
 
 def clip(weather: xr.Dataset, grid: Grid, days: pd.DatetimeIndex) -> xr.Dataset | None:
-    """The part that a fire can use; None if it misses the fire's time or place."""
+    """The weather that a fire can use; None if it misses the fire's time or place."""
     west, south, east, north = grid.over(grid.box.pad(MARGIN)).lonlat_bounds
     east = west + (east - west) % 360
     middle, times = (west + east) / 2, weather[VALID].values
@@ -139,7 +120,7 @@ def wind_notes(cube: xr.Dataset, issued: pd.Timestamp) -> tuple[bool, list[str]]
 
     This reads the weather's coordinates alone.
     """
-    if not has_wind(cube):
+    if not forcing.has_wind(cube):
         return False, ["No wind was given, so the fire may go any way."]
     name = cube.attrs.get("weather", "the weather")
     steps, weights = Forcing.of_steps(cube).in_time(hours_of(issued))
@@ -161,7 +142,7 @@ def wind_notes(cube: xr.Dataset, issued: pd.Timestamp) -> tuple[bool, list[str]]
 
 
 def _covers(weather: xr.Dataset, grid: Grid) -> np.ndarray:
-    """Whether it covers each of a lattice of points over the grid."""
+    """Whether the weather covers each of a lattice of points over the grid."""
     rows, cols = (np.linspace(0, size - 1, min(size // 16 + 2, 64)) for size in grid.shape)
     lon, lat = grid.lonlat(rows[:, None], cols)
     (west, east), (south, north) = (weather[dim].values[[0, -1]] for dim in (LON, LAT))

@@ -166,9 +166,8 @@ def _units(field: xr.DataArray) -> str:
 
 
 def _factor(table: Mapping[str, float], units: str) -> float | None:
-    return next(
-        (factor for spelling, factor in table.items() if re.fullmatch(spelling, units)), None
-    )
+    matching = (factor for spelling, factor in table.items() if re.fullmatch(spelling, units))
+    return next(matching, None)
 
 
 def _lazy(field: xr.DataArray) -> xr.DataArray:

@@ -25,10 +25,8 @@ def open_weather(source: Source | xr.Dataset) -> xr.Dataset:
     name = "a dataset" if isinstance(source, xr.Dataset) else public_name(source)
     with reading(name if isinstance(source, xr.Dataset) else source):
         if suffix_of(name) in (*TABLES, ".json"):
-            raise InputError(
-                "it is a table, but weather is read from NetCDF, GRIB or Zarr with u10 and v10. "
-                "For one steady wind, use --wind or ds.fire.assume_wind."
-            )
+            cause = "it is a table, but weather is read from NetCDF, GRIB or Zarr with u10 and v10"
+            raise InputError(f"{cause}. For one steady wind, use --wind or ds.fire.assume_wind.")
         ds = renamed(open_gridded(source), ALIASES)
         if "expver" in ds.dims:  # each of ERA5's times is in either its final or its early release
             ds = ds.chunk({"expver": -1}).max("expver", keep_attrs=True)
@@ -37,10 +35,8 @@ def open_weather(source: Source | xr.Dataset) -> xr.Dataset:
         if STEP in ds.dims:  # it is in that form already
             return ds[forcing_names(ds)].assign_attrs(source=ds.attrs.get("weather", name))
         if (steps := by_step(ds)) is None or steps[VALID].size < 2:
-            raise InputError(
-                "weather needs two or more dates along time or valid_time. For one steady wind, "
-                "use ds.fire.assume_wind."
-            )
+            cause = "weather needs two or more dates along time or valid_time"
+            raise InputError(f"{cause}. For one steady wind, use ds.fire.assume_wind.")
         ds = _on_degrees(steps)
         extra = [dim for dim in ds["u10"].dims if dim not in DIMS]
         if several := [str(dim) for dim in extra if ds.sizes[dim] > 1]:
@@ -75,8 +71,7 @@ def _reprojected(ds: xr.Dataset) -> xr.Dataset:
         u, v = _in_si(ds["u10"]), _in_si(ds["v10"])
         ds = ds.assign(u10=(u * cos - v * sin).drop_attrs(), v10=(u * sin + v * cos).drop_attrs())
     box = source.geobox.to_crs(LONLAT)
-    at = box.affine
-    target = Grid(LONLAT, at.c, at.f, box.height, box.width, at.a, -at.e)
+    target = Grid.from_transform(LONLAT, box.affine, box.height, box.width)
     fields = {}
     for name, field in ds.data_vars.items():
         if set(field.dims) == {STEP, "y", "x"}:
@@ -90,10 +85,8 @@ def _in_si(field: xr.DataArray) -> xr.DataArray:
     attrs = {key: field.attrs[key] for key in ("long_name", "units") if key in field.attrs}
     if Variable.of(name).partner:
         if (factor := speed_factor(field)) is None and name in WIND:
-            raise InputError(
-                f"{name} is in {attrs['units']!r}, which is not known as a unit of speed. "
-                "Convert it to m s-1."
-            )
+            found = f"{attrs['units']!r}, which is not known as a unit of speed"
+            raise InputError(f"{name} is in {found}. Convert it to m s-1.")
         if factor not in (1, None):
             return (factor * field).drop_attrs().assign_attrs(attrs, units="m s-1")
     return field.drop_attrs(deep=False).assign_attrs(attrs | WIND.get(name, {}))

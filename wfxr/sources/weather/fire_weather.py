@@ -37,7 +37,7 @@ def has_fire_weather(cube: xr.Dataset) -> bool:
 def fire_weather(
     cube: xr.Dataset, issued: pd.Timestamp, lon: np.ndarray, lat: np.ndarray
 ) -> xr.Dataset:
-    """Over (span, place), from the runs that had appeared by the issue time.
+    """The fire weather over (span, place), from the runs that had appeared by the issue time.
 
     `span` is the hour at which each ends. A value is NaN unless the weather covers its whole
     span; but `critical` is 1 if the rule is met in any part.
@@ -59,20 +59,16 @@ def fire_weather(
         "fosberg_index": greatest(fosberg_index(celsius, humidity, wind)),
         "critical": _critical(hours, humidity, wind, at["gust"], np.isfinite(least_humidity)),
     }
-    return xr.Dataset(
-        {name: (("span", "place"), values.astype("float32")) for name, values in columns.items()},
-        {"span": ("span", list(HORIZONS), {"long_name": "hours until the span's end"})},
-    )
+    table = xr.Dataset({name: (("span", "place"), values) for name, values in columns.items()})
+    span = "span", list(HORIZONS), {"long_name": "hours until the span's end"}
+    return table.astype("float32").assign_coords(span=span)
 
 
 def worst_within(weather: xr.Dataset, hours: int) -> dict[str, np.ndarray]:
-    """Over the spans up to a horizon, by place. The rain is their sum."""
+    """Each place's worst weather over the spans up to a horizon. The rain is their sum."""
     spans = weather.sel(span=slice(hours))
     how: dict[str, Callable[..., np.ndarray]] = {"min_humidity_percent": np.min, "rain_mm": np.sum}
-    worst = {
-        str(name): how.get(str(name), np.max)(values.values, axis=0)
-        for name, values in spans.items()
-    }
+    worst = {name: how.get(name, np.max)(spans[name].values, axis=0) for name in map(str, spans)}
     critical = np.where((spans["critical"] == 1).any("span"), 1, worst.pop("critical"))
     return worst | {"critical_weather": critical}
 
@@ -80,14 +76,11 @@ def worst_within(weather: xr.Dataset, hours: int) -> dict[str, np.ndarray]:
 def fosberg_index(celsius: np.ndarray, percent: np.ndarray, wind_m_s: np.ndarray) -> np.ndarray:
     """Fosberg's (1978) index, 0 to 100. It is 100 for fuel with no moisture in a wind of 30 mph."""
     fahrenheit, h = 1.8 * celsius + 32, percent
-    moisture = np.select(  # of fine fuel at equilibrium, in percent
-        [h < 10, h <= 50],
-        [
-            0.03229 + 0.281073 * h - 0.000578 * h * fahrenheit,
-            2.22749 + 0.160107 * h - 0.01478 * fahrenheit,
-        ],
-        21.0606 + 0.005565 * h**2 - 0.00035 * h * fahrenheit - 0.483199 * h,
-    )
+    # The moisture of fine fuel at equilibrium, in percent, in air of each kind.
+    dry = 0.03229 + 0.281073 * h - 0.000578 * h * fahrenheit
+    moderate = 2.22749 + 0.160107 * h - 0.01478 * fahrenheit
+    humid = 21.0606 + 0.005565 * h**2 - 0.00035 * h * fahrenheit - 0.483199 * h
+    moisture = np.select([h < 10, h <= 50], [dry, moderate], humid)
     m = moisture / 30
     damping = 1 - 2 * m + 1.5 * m**2 - 0.5 * m**3
     return np.clip(damping * np.hypot(1, wind_m_s / MPH) / 0.3002, 0, 100)
@@ -101,7 +94,7 @@ def _at_places(
     if not present:
         return np.empty(0), dict.fromkeys(names, np.empty((0, len(lon))))
     forcing = Forcing.of_steps(cube)
-    steps = _known_steps(forcing, hours_of(issued))
+    steps = forcing.known_steps(hours_of(issued), -LONGEST_GAP, HORIZONS[-1] + LONGEST_GAP)
     places = np.column_stack([lat, forcing.longitude[0] + (lon - forcing.longitude[0]) % 360])
     at = dict.fromkeys(names, np.full((len(steps), len(lon)), np.nan))
     for name in names:
@@ -113,15 +106,6 @@ def _at_places(
     return (forcing.valid[steps] - hours_of(issued)).round(6), at
 
 
-def _known_steps(forcing: Forcing, issued: float) -> np.ndarray:
-    """Those round the spans in order of time, each from the newest run that had appeared."""
-    ahead = forcing.valid - issued
-    near = (ahead >= -LONGEST_GAP) & (ahead <= HORIZONS[-1] + LONGEST_GAP)
-    steps = np.flatnonzero(near & (forcing.available <= issued))
-    steps = steps[np.argsort(-forcing.available[steps], kind="stable")]
-    return steps[np.unique(ahead[steps], return_index=True)[1]]
-
-
 def _has_our_units(field: xr.DataArray) -> bool:
     """A user's field may bear one of our names, in units that were not understood."""
     ours = FIELDS.get(str(field.name), {}).get("units")
@@ -129,7 +113,7 @@ def _has_our_units(field: xr.DataArray) -> bool:
 
 
 def _steps_round(hours: np.ndarray, start: float, stop: float, gap_hours: float) -> slice | None:
-    """From the last step up to `start` to the first from `stop`; None if they leave a gap."""
+    """The steps from the last up to `start` to the first from `stop`; None if they leave a gap."""
     first, last = np.searchsorted(hours, start, "right") - 1, np.searchsorted(hours, stop)
     if first < 0 or last == len(hours) or np.diff(hours[first : last + 1]).max() > gap_hours:
         return None
@@ -139,15 +123,13 @@ def _steps_round(hours: np.ndarray, start: float, stop: float, gap_hours: float)
 def _greatest(
     hours: np.ndarray, values: np.ndarray, start: float, stop: float, gap_hours: float
 ) -> np.ndarray:
-    """Among the span's steps and its two ends, which are interpolated."""
+    """The greatest value among the span's steps and its two ends, which are interpolated."""
     if (steps := _steps_round(hours, start, stop, gap_hours)) is None:
         return np.full(values.shape[1], np.nan)
     hours, values = hours[steps], values[steps]
-    ends = [
-        values[i] + (values[j] - values[i]) * (end - hours[i]) / (hours[j] - hours[i])
-        for end, i, j in ((start, 0, 1), (stop, -1, -2))
-    ]
-    return np.max([*ends, *values[1:-1]], axis=0)
+    at_start = values[0] + (values[1] - values[0]) * (start - hours[0]) / (hours[1] - hours[0])
+    at_stop = values[-1] + (values[-2] - values[-1]) * (stop - hours[-1]) / (hours[-2] - hours[-1])
+    return np.max([at_start, at_stop, *values[1:-1]], axis=0)
 
 
 def _total(hours: np.ndarray, rates: np.ndarray, start: float, stop: float) -> np.ndarray:
@@ -164,9 +146,8 @@ def _critical(
     if len(hours) < 2:
         return np.full(covered.shape, np.nan)
     met = (humidity <= CRITICAL_PERCENT) & (np.fmax(wind, gust) >= CRITICAL_M_S)
-    ruled_out = np.isfinite(wind) & (
-        (humidity > CRITICAL_PERCENT) | (np.maximum(wind, gust) < CRITICAL_M_S)
-    )
+    is_mild = (humidity > CRITICAL_PERCENT) | (np.maximum(wind, gust) < CRITICAL_M_S)
+    ruled_out = np.isfinite(wind) & is_mild
     later = hours - hours[:, None]
     windows = ((later >= 0) & (later < WITHIN_HOURS)).astype(float)  # one from each step
     long_enough = (windows * np.gradient(hours)) @ met >= CRITICAL_HOURS

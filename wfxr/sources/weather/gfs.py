@@ -20,6 +20,7 @@ from wfxr.cube.variables import WIND
 from wfxr.errors import InputError
 from wfxr.io import http
 from wfxr.io.paths import blame, cache_folder, reading
+from wfxr.io.staging import LocalPath
 from wfxr.sources.weather.fire_weather import FIELDS
 from wfxr.sources.weather.gfs_files import STEP_HOURS, Files, NoFieldError
 
@@ -52,6 +53,9 @@ class _Step(NamedTuple):
         return (self.valid - self.run) // HOUR
 
 
+Steps = Mapping[_Step, xr.Dataset | None]  # None for a step that could not be had
+
+
 @dataclass(frozen=True)
 class GFS:
     """NOAA's forecasts, as a source for `ds.fire.add_weather`. They are free to use, with credit.
@@ -75,7 +79,7 @@ class GFS:
     fields: Mapping[str, str] = field(default_factory=dict)
     resolution: str = "0p25"
     url: str = field(default_factory=lambda: os.environ.get("WFXR_GFS_URL") or GFS_URL, repr=False)
-    cache: str | os.PathLike[str] = field(default_factory=cache_folder)
+    cache: LocalPath = field(default_factory=cache_folder)
     pattern: str = field(default_factory=lambda: os.environ.get("WFXR_GFS_PATTERN") or PATTERN)
     fire_weather: bool = True
 
@@ -86,10 +90,8 @@ class GFS:
         except (LookupError, ValueError, AttributeError, TypeError):
             usable = False
         if not usable:
-            raise InputError(
-                f"The GFS pattern {self.pattern!r} does not name a file for each run and hour. "
-                f"Write it like {PATTERN!r}."
-            )
+            cause = f"The GFS pattern {self.pattern!r} does not name a file for each run and hour"
+            raise InputError(f"{cause}. Write it like {PATTERN!r}.")
 
     def address(self, run: pd.Timestamp, hour: int) -> str:
         path = self.pattern.format(run=run, hour=hour, resolution=self.resolution)
@@ -112,12 +114,8 @@ class GFS:
         times = [parse_time(time) for time in issue_times]
         wanted = sorted({step for time in times for step in _wanted(time)})
         failures: list[InputError] = []
-        with (
-            http.Client(
-                total_s=len(times) * http.TOTAL_S, silence_s=http.BUCKET_SILENCE_S
-            ) as client,
-            ThreadPoolExecutor(http.WORKERS) as pool,
-        ):
+        client = http.Client(total_s=len(times) * http.TOTAL_S, silence_s=http.BUCKET_SILENCE_S)
+        with client, ThreadPoolExecutor(http.WORKERS) as pool:
             files = Files(client, self.address, Path(self.cache, "gfs"))
             files.prune()
 
@@ -152,17 +150,11 @@ class GFS:
                 maps[name] = values.drop_attrs().assign_attrs((WIND | FIELDS)[name])
         times = {VALID: step.valid, AVAILABLE: step.run + step.delay, "run": step.run}
         coords = {key: (STEP, np.array([time], "M8[ns]")) for key, time in times.items()}
-        return xr.Dataset(
-            {
-                name: (DIMS, values.values[None, ::-1], values.attrs)
-                for name, values in maps.items()
-            },
-            coords | {LAT: maps["u10"]["y"].values[::-1], LON: maps["u10"]["x"].values},
-        )
+        axes = {LAT: maps["u10"]["y"].values[::-1], LON: maps["u10"]["x"].values}
+        fields = {name: (DIMS, each.values[None, ::-1], each.attrs) for name, each in maps.items()}
+        return xr.Dataset(fields, coords | axes)
 
-    def _joined(
-        self, steps: Mapping[_Step, xr.Dataset | None], failures: list[InputError]
-    ) -> xr.Dataset:
+    def _joined(self, steps: Steps, failures: list[InputError]) -> xr.Dataset:
         weather = xr.concat([ds for ds in steps.values() if ds is not None], STEP)
         for error in failures:
             for name, label in self.fields.items():

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -67,7 +68,8 @@ class Files:
 
     def _messages(self, run: pd.Timestamp, hour: int, label: str) -> list[_Message]:
         """The messages of one name and level: the instantaneous first, then the shortest period."""
-        lines = self._cached(run, f"{self.address(run, hour)}.idx", None, None, _index_lines)
+        index = f"{self.address(run, hour)}.idx"
+        lines = cache.cached(self._path(run, index), lambda: self.client.get(index), _index_lines)
         found = []
         for _, offset, _, name, level, step, *_ in lines:
             if f"{name}:{level}" == label and (match := STEP_NAME.fullmatch(step)):
@@ -81,19 +83,13 @@ class Files:
 
     def _content(self, message: _Message, parse: Callable[[bytes], T]) -> T:
         address = self.address(message.run, message.hour)
-        return self._cached(message.run, address, message.start, message.stop, parse)
+        fetch = partial(self.client.get, address, message.start, message.stop)
+        return cache.cached(self._path(message.run, address, message.start), fetch, parse)
 
-    def _cached(
-        self,
-        run: pd.Timestamp,
-        address: str,
-        start: int | None,
-        stop: int | None,
-        parse: Callable[[bytes], T],
-    ) -> T:
+    def _path(self, run: pd.Timestamp, address: str, start: int | None = None) -> Path:
+        """Where the cache keeps a file, or its message at an offset."""
         folder = cache.day_folder(self.folder, run) if now() - run < KEPT else self.folder
-        path = folder / hashlib.sha256(f"{address} {start}".encode()).hexdigest()
-        return cache.cached(path, lambda: self.client.get(address, start, stop), parse)
+        return folder / hashlib.sha256(f"{address} {start}".encode()).hexdigest()
 
 
 def _index_lines(content: bytes) -> list[list[str]]:

@@ -23,18 +23,12 @@ def by_step(ds: xr.Dataset) -> xr.Dataset | None:
     if not valid.dims:
         return ds.assign_coords({VALID: valid.variable, AVAILABLE: run.variable})
     places = np.nonzero(valid.notnull().values)
-    coords = {
-        k: (STEP, v.values[places].astype("M8[ns]"))
-        for k, v in {VALID: valid, AVAILABLE: run}.items()
-    }
+    times = {VALID: valid.values[places], AVAILABLE: run.values[places]}
+    coords = {name: (STEP, values.astype("M8[ns]")) for name, values in times.items()}
     if valid.ndim == 1:  # a plain selection stays lazy
         dim = str(valid.dims[0])
-        return (
-            ds.isel({dim: places[0]})
-            .drop_vars(dim, errors="ignore")
-            .rename_dims({dim: STEP})
-            .assign_coords(coords)
-        )
+        ds = ds.isel({dim: places[0]}).drop_vars(dim, errors="ignore")
+        return ds.rename_dims({dim: STEP}).assign_coords(coords)
     steps = {dim: xr.Variable(STEP, at) for dim, at in zip(valid.dims, places, strict=True)}
     return ds.isel(steps).assign_coords(coords)
 

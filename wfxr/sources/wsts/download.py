@@ -14,7 +14,7 @@ from typing import Any
 from wfxr.errors import InputError, LateFeedError, OutputError
 from wfxr.io.http import Client
 from wfxr.io.paths import is_http, public_name, reading
-from wfxr.io.staging import staged
+from wfxr.io.staging import LocalPath, write_file
 from wfxr.scheduling import Progress
 
 WSTS_URL = "https://zenodo.org/records/8006177/files/WildfireSpreadTS.zip"
@@ -26,7 +26,7 @@ TRIES, PATIENCE_S, SILENCE_S = 8, 900, 60  # long enough to wait out a rate limi
 
 
 def fetch_wsts(
-    folder: str | os.PathLike[str],
+    folder: LocalPath,
     *,
     years: Sequence[int] = (),
     fires: Sequence[str | int] = (),
@@ -54,41 +54,33 @@ def fetch_wsts(
     """
     if not is_http(url):
         raise InputError(f"{public_name(url)}: not an http or https address.")
+    root, names = Path(folder), [f"fire_{str(fire).removeprefix('fire_')}" for fire in fires]
     client = Client(patience_s=PATIENCE_S, total_s=math.inf, silence_s=SILENCE_S, tries=TRIES)
     with client:
-        return _extract(_RemoteFile(client, url), Path(folder), years, fires, progress)
+        try:
+            archive = zipfile.ZipFile(remote := _RemoteFile(client, url))
+            wanted = _choose(archive, years, names, root)
+            missing = [member for member in wanted if not _is_held(member, wanted[member], root)]
+            total = sum(member.compress_size for member in wanted)
+            done = total - sum(member.compress_size for member in missing)
+            for members in _neighbours(missing):
+                remote.prefetch(members[0].header_offset, _end(members[-1]))
+                for member in members:
+                    write_file(wanted[member], archive.read(member), overwrite=True)
+                    done += member.compress_size
+                    if progress:
+                        progress(done, total)
+        except (zipfile.BadZipFile, zlib.error) as error:
+            name = public_name(url)
+            raise InputError(f"{name}: the zip is damaged ({error}). Try again.") from None
+    return sorted({path.parent for path in wanted.values()})
 
 
-def _extract(
-    remote: "_RemoteFile",
-    root: Path,
-    years: Sequence[int],
-    fires: Sequence[str | int],
-    progress: Progress | None,
-) -> list[Path]:
-    try:
-        archive = zipfile.ZipFile(remote)
-        wanted = _choose(archive, years, [f"fire_{str(f).removeprefix('fire_')}" for f in fires])
-        total, missing = sum(member.compress_size for member in wanted), []
-        for member, relative in wanted.items():
-            path = root / relative
-            if not path.resolve().is_relative_to(root.resolve()):
-                raise OutputError(f"{path} is a link that leads out of {root}.")
-            if not (path.is_file() and zlib.crc32(path.read_bytes()) == member.CRC):
-                missing.append(member)
-        done = total - sum(member.compress_size for member in missing)
-        for members in _neighbours(missing):
-            remote.prefetch(members[0].header_offset, _end(members[-1]) - members[0].header_offset)
-            for member in members:
-                with staged(root / wanted[member], overwrite=True) as draft:
-                    draft.write_bytes(archive.read(member))
-                done += member.compress_size
-                if progress:
-                    progress(done, total)
-    except (zipfile.BadZipFile, zlib.error) as error:
-        name = public_name(remote.url)
-        raise InputError(f"{name}: the zip is damaged ({error}). Try again.") from None
-    return sorted({root / relative.parent for relative in wanted.values()})
+def _is_held(member: zipfile.ZipInfo, path: Path, root: Path) -> bool:
+    """Whether an image is on disk already, and right."""
+    if not path.resolve().is_relative_to(root.resolve()):
+        raise OutputError(f"{path} is a link that leads out of {root}.")
+    return path.is_file() and zlib.crc32(path.read_bytes()) == member.CRC
 
 
 def _neighbours(members: list[zipfile.ZipInfo]) -> list[list[zipfile.ZipInfo]]:
@@ -108,11 +100,10 @@ def _end(member: zipfile.ZipInfo) -> int:
 
 
 def _choose(
-    archive: zipfile.ZipFile, years: Sequence[int], fires: Sequence[str]
+    archive: zipfile.ZipFile, years: Sequence[int], fires: Sequence[str], root: Path
 ) -> dict[zipfile.ZipInfo, Path]:
-    found = {
-        m: match.groups() for m in archive.infolist() if (match := MEMBER.fullmatch(m.filename))
-    }
+    matches = {member: MEMBER.fullmatch(member.filename) for member in archive.infolist()}
+    found = {member: match.groups() for member, match in matches.items() if match}
     known = sorted({int(year) for year, _, _ in found.values()})
     if not found or set(years) - set(known):
         raise InputError(f"The zip holds WSTS fires of the years {known}, not {list(years)}.")
@@ -120,10 +111,9 @@ def _choose(
     if absent := sorted(set(fires) - {fire for _, fire, _ in found.values()}):
         raise InputError(f"The zip has no {', '.join(absent)} in {list(years or known)}.")
     if huge := [m.filename for m in found if max(m.file_size, m.compress_size) > MAX_IMAGE_BYTES]:
-        raise InputError(
-            f"{huge[0]} is over the limit of {MAX_IMAGE_BYTES >> 20} MiB for one image."
-        )
-    return {m: Path(*parts) for m, parts in found.items() if not fires or parts[1] in fires}
+        limit = f"{MAX_IMAGE_BYTES >> 20} MiB for one image"
+        raise InputError(f"{huge[0]} is over the limit of {limit}.")
+    return {m: Path(root, *parts) for m, parts in found.items() if not fires or parts[1] in fires}
 
 
 class _RemoteFile(io.RawIOBase):
@@ -134,8 +124,8 @@ class _RemoteFile(io.RawIOBase):
         with self._asking():
             self.size = client.size(url)
 
-    def prefetch(self, start: int, length: int) -> None:
-        stop = min(start + length, self.size)
+    def prefetch(self, start: int, stop: int) -> None:
+        stop = min(stop, self.size)
         with self._asking():
             self.held = self.client.get(self.url, start, stop) if start < stop else b""
         self.start = start
@@ -158,7 +148,7 @@ class _RemoteFile(io.RawIOBase):
     def read(self, length: Any = -1) -> bytes:
         stop = self.size if length < 0 else min(self.position + length, self.size)
         if not self.start <= self.position <= stop <= self.start + len(self.held):
-            self.prefetch(self.position, stop - self.position)
+            self.prefetch(self.position, stop)
         piece = self.held[self.position - self.start : stop - self.start]
         self.position += len(piece)
         return piece

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import threading
 import warnings
@@ -26,7 +25,7 @@ from wfxr.cube.space.grid import LONLAT, PIXEL, Grid, transformer
 from wfxr.cube.variables import OBSERVATIONS, WSTS_COVARIATES
 from wfxr.errors import CubeError, InputError
 from wfxr.io.paths import reading
-from wfxr.io.staging import staged
+from wfxr.io.staging import LocalPath, staged
 
 FIRE_ATTRS = {name: OBSERVATIONS[name] for name in ("active_fire", "detection_time")}
 VARIABLES = {**FIRE_ATTRS, **WSTS_COVARIATES}
@@ -38,7 +37,7 @@ SMALL_IMAGE_PIXELS = 2**18  # up to which a window costs about what its image do
 HDF5 = (".hdf5", ".h5")
 
 
-def open_wsts(path: str | os.PathLike[str]) -> Any:
+def open_wsts(path: LocalPath) -> Any:
     """Open WildfireSpreadTS.
 
     As in the benchmark, a pixel without a detection counts as seen. Only absent days are unseen.
@@ -79,8 +78,7 @@ def open_root(root: Path) -> Fires:
 def open_fire(path: Path) -> LazyCube:
     if not path.exists():
         _refuse(path, "no such file or folder.")
-    stack = _open_folder(path) if path.is_dir() else _open_hdf5(path)
-    days, attrs = stack.days, stack.attrs
+    images, grid, days, attrs = _open_folder(path) if path.is_dir() else _open_hdf5(path)
     if (days[-1] - days[0]).days > MAX_DAYS:
         _refuse(path, f"its days run from {days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}.")
     every_day = pd.date_range(days[0], days[-1], unit="ns")
@@ -90,13 +88,11 @@ def open_fire(path: Path) -> LazyCube:
     folder = path.absolute().parent.name  # a fire may start in the December before its year
     year = int(folder if re.fullmatch(r"\d{4}", folder) else attrs.pop("year", days[-1].year))
     attrs |= {"source": str(path)} | ({"notes": "\n".join(notes)} if notes else {})
-    reader = _Reader(stack.images, days.get_indexer(every_day))
-    return LazyCube(
-        path.absolute().stem, year, stack.grid, every_day, VARIABLES, reader, attrs=attrs
-    )
+    reader = _Reader(images, days.get_indexer(every_day))
+    return LazyCube(path.absolute().stem, year, grid, every_day, VARIABLES, reader, attrs=attrs)
 
 
-def write_wsts(ds: xr.Dataset, folder: str | os.PathLike[str]) -> None:
+def write_wsts(ds: xr.Dataset, folder: LocalPath) -> None:
     """Write a cube in WSTS's layout: one GeoTIFF for each day that was seen.
 
     Args:
@@ -121,10 +117,8 @@ def write_wsts(ds: xr.Dataset, folder: str | os.PathLike[str]) -> None:
             if image.active_fire.isnull().any():
                 raise CubeError(f"{day:%Y-%m-%d} is partly unseen, which WSTS cannot record.")
             minutes = (image.detection_time.values * 60).round()
-            bands = [
-                *(image[name].values for name in WSTS_COVARIATES),
-                minutes + minutes // 60 * 40,
-            ]
+            hhmm = minutes + minutes // 60 * 40
+            bands = [*(image[name].values for name in WSTS_COVARIATES), hhmm]
             with rasterio.open(draft / f"{day:%Y-%m-%d}.tif", "w", crs=grid.crs, **profile) as tif:
                 tif.write(np.stack(bands, dtype="float32"))
                 tif.descriptions = (*WSTS_COVARIATES, "active fire")
@@ -219,10 +213,7 @@ def _open_folder(folder: Path) -> _Stack:
         with _open_tiff(path) as tif:
             if tif.count != BANDS:
                 _refuse(path, f"it has {tif.count} bands, where WSTS has {BANDS}.")
-            at = tif.transform
-            placed = Grid(
-                tif.crs and tif.crs.to_wkt(), at.c, at.f, tif.height, tif.width, at.a, -at.e
-            )
+            placed = Grid.from_transform(tif.crs and tif.crs.to_wkt(), tif.transform, *tif.shape)
             grids.append(placed if tif.crs else Grid(None, 0, 0, *tif.shape))
             tags = tif.tags()
         if grids[-1] != grids[0]:

@@ -2,7 +2,7 @@
 
 import io
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import h5py
 import numpy as np
@@ -56,14 +56,12 @@ def read_scan(content: bytes) -> Scan:
             rows, cols = np.divmod(hot[np.isin(mask[hot], FIRE_CODES)], len(x))
             power = file["Power"]  # only the chunks that hold fire are unpacked
             frp = _unpacked(power, np.array([power[at] for at in zip(rows, cols, strict=True)]))
-        lon, lat = _projection(sector.longitude)(
-            x[cols] * HEIGHT_M, y[rows] * HEIGHT_M, inverse=True
-        )
+        project = _projection(sector.longitude)
+        lon, lat = project(x[cols] * HEIGHT_M, y[rows] * HEIGHT_M, inverse=True)
         area = footprint(sector)
     except (OSError, LookupError, ValueError, TypeError, RuntimeError):
-        raise InputError(
-            "a scan is damaged or largely empty, or is not ABI's fire product."
-        ) from None
+        cause = "a scan is damaged or largely empty, or is not ABI's fire product."
+        raise InputError(cause) from None
     on_earth = np.isfinite(lon)
     return Scan(lon[on_earth], lat[on_earth], np.where(frp >= 0, frp, np.nan)[on_earth], area)
 
@@ -80,9 +78,7 @@ def footprint(sector: Sector) -> shapely.Geometry:
     corners = np.array([min(sector.x), min(sector.y), max(sector.x), max(sector.y)])
     corners += np.array([-1, -1, 1, 1]) * PIXEL_RADIANS / 2
     seen = shapely.box(*corners * HEIGHT_M).intersection(in_view).segmentize(SEGMENT_M)
-    degrees = shapely.transform(
-        seen, lambda xy: np.column_stack(project(xy[:, 0], xy[:, 1], inverse=True))
-    )
+    degrees = shapely.transform(seen, partial(project, inverse=True), interleaved=False)
     return wrapped(degrees, sector.longitude).simplify(TOLERANCE_DEGREES)
 
 

@@ -75,19 +75,15 @@ def fetch_scans(bounds: Bounds | None, issued: pd.Timestamp) -> Scans:
     notes = [] if buckets else ["GOES does not see this area."]
     if troubles := [trouble for bucket in buckets if (trouble := bucket.trouble())]:
         notes.append(f"DEGRADED: {' '.join(troubles)}")
-    return Scans(
-        _merged(in_order(pd.concat(rows) if rows else pd.DataFrame())),
-        pd.concat(covered).sort_values("start", kind="stable", ignore_index=True),
-        " and ".join(f"NOAA {bucket.satellite.name}" for bucket in buckets) or "NOAA GOES",
-        notes,
-    )
+    detections = _merged(in_order(pd.concat(rows) if rows else pd.DataFrame()))
+    coverage = pd.concat(covered).sort_values("start", kind="stable", ignore_index=True)
+    name = " and ".join(f"NOAA {bucket.satellite.name}" for bucket in buckets) or "NOAA GOES"
+    return Scans(detections, coverage, name, notes)
 
 
 def _satellites_over(bounds: Bounds | None) -> list[Satellite]:
     box = outline(bounds or (-180, -90, 180, 90))
-    return [
-        satellite for satellite in GOES_SATELLITES if footprint(satellite.sector).intersects(box)
-    ]
+    return [each for each in GOES_SATELLITES if footprint(each.sector).intersects(box)]
 
 
 def _merged(rows: pd.DataFrame) -> pd.DataFrame:
@@ -132,12 +128,10 @@ class _Bucket:
 
     def rows(self) -> pd.DataFrame:
         scans = self.scans.values()
-        columns = {
-            name: np.concatenate([getattr(scan, name) for scan in scans])
-            for name in ("lon", "lat", "frp")
-        }
+        lon, lat, frp = np.hstack([(scan.lon, scan.lat, scan.frp) for scan in scans])
         times = pd.DatetimeIndex(list(self.scans)).repeat([len(scan.lon) for scan in scans])
-        return pd.DataFrame({"time": times, **columns, "satellite": self.satellite.code})
+        table = pd.DataFrame({"time": times, "lon": lon, "lat": lat, "frp": frp})
+        return table.assign(satellite=self.satellite.code)
 
     def covered(self) -> list[pd.DataFrame]:
         starts: dict[shapely.Geometry, list[pd.Timestamp]] = {}
@@ -188,11 +182,8 @@ class _Bucket:
         raise InputError("its answer is not a whole listing of a bucket.")
 
     def _scan(self, client: http.Client, start: pd.Timestamp, name: str) -> Scan:
-        return cache.cached(
-            self._folder(start) / f"{name}.json",
-            lambda: _as_json(read_scan(client.get(f"{self.url}/{_prefix(start)}{name}"))),
-            _parse_scan,
-        )
+        url, path = f"{self.url}/{_prefix(start)}{name}", self._folder(start) / f"{name}.json"
+        return cache.cached(path, lambda: _as_json(read_scan(client.get(url))), _parse_scan)
 
 
 def _prefix(time: pd.Timestamp) -> str:

@@ -29,7 +29,7 @@ BUSY_ROWS = 5
 def read_table(
     source: Source, scans: Source | None = None, *, date_format: str | None = None
 ) -> Scans:
-    """It covers the box round its rows, from the first to the last, but for lost scans.
+    """A table's scans, which cover the box round its rows from first to last, but for lost ones.
 
     Args:
         source: Rows with FIRMS's columns, in any format that FIRMS's own may have.
