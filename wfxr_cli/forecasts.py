@@ -10,19 +10,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Context, Option
 
-from wfxr_cli.options import (
-    BBox,
-    Covariates,
-    DateFormat,
-    Device,
-    Json,
-    LastDay,
-    Overwrite,
-    Plugins,
-    Terrain,
-    call,
-    progress_bar,
-)
+from wfxr_cli import options
+from wfxr_cli.options import call, progress_bar
 
 LostDays = Annotated[
     list[str] | None, Option("--lost-day", help="A day that was not seen. Repeatable.")
@@ -41,7 +30,7 @@ Scheduler = Annotated[str | None, Option(help="The address of a Dask scheduler."
 
 def demo(
     out: Annotated[Path, Option(help="Folder for the products.")] = Path("wfxr-demo"),
-    overwrite: Overwrite = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Brief on a simulated fire under cloud, and forecast it. Needs no network."""
     import wfxr
@@ -66,7 +55,7 @@ def outlook(
     live: Annotated[
         bool, Option("--live", help="Fetch FIRMS's feeds, GFS, imagery and GOES. No key needed.")
     ] = False,
-    bbox: BBox = None,
+    bbox: options.BBox = None,
     as_of: Annotated[
         str | None, Option(help="The issue time, such as 2026-08-14T06:00-07:00. UTC by default.")
     ] = None,
@@ -98,14 +87,14 @@ def outlook(
     masks: Masks = None,
     fire_masks: FireMasks = None,
     lost_days: LostDays = None,
-    covariates: Covariates = None,
-    terrain: Terrain = None,
-    date_format: DateFormat = None,
+    covariates: options.Covariates = None,
+    terrain: options.Terrain = None,
+    date_format: options.DateFormat = None,
     scheduler: Scheduler = None,
-    device: Device = None,
-    overwrite: Overwrite = False,
-    plugin: Plugins = None,
-    as_json: Json = False,
+    device: options.Device = None,
+    overwrite: options.Overwrite = False,
+    plugin: options.Plugins = None,
+    as_json: options.Json = False,
 ) -> None:
     """The morning briefing: which fires will grow within 72 hours, and what lies in reach."""
     from wfxr.workflows.outlook import run_outlook
@@ -119,8 +108,8 @@ def forecast(
         list[str], Argument(help="FIRMS files or URLs, a WSTS fire, or a Zarr cube.")
     ],
     out: Out,
-    date: LastDay = None,
-    bbox: BBox = None,
+    date: options.LastDay = None,
+    bbox: options.BBox = None,
     crs: Crs = None,
     model: Annotated[
         list[str] | None, Option(help="A model file or name. Twice for two stages.")
@@ -130,20 +119,20 @@ def forecast(
     masks: Masks = None,
     fire_masks: FireMasks = None,
     lost_days: LostDays = None,
-    covariates: Covariates = None,
-    terrain: Terrain = None,
+    covariates: options.Covariates = None,
+    terrain: options.Terrain = None,
     reflectance: Annotated[bool, Option(help="Find cloud in WSTS's reflectance bands.")] = True,
-    date_format: DateFormat = None,
+    date_format: options.DateFormat = None,
     scheduler: Scheduler = None,
-    device: Device = None,
+    device: options.Device = None,
     archive: Annotated[str | None, Option(help="A Zarr store to add the forecast to.")] = None,
     since: Annotated[
         str | None, Option(help="Also hindcast each day from this one that the archive lacks.")
     ] = None,
     html: Annotated[bool, Option("--html", help="Also write an interactive map.")] = False,
-    overwrite: Overwrite = False,
-    plugin: Plugins = None,
-    as_json: Json = False,
+    overwrite: options.Overwrite = False,
+    plugin: options.Plugins = None,
+    as_json: options.Json = False,
 ) -> None:
     """Forecast tomorrow's fire, as Zarr, COG, contours and a picture."""
     from wfxr.workflows.forecast import run_forecast
@@ -154,11 +143,11 @@ def forecast(
 def info(
     context: Context,
     inputs: Annotated[list[str], Argument(help="Any file, folder or store that wfxr reads.")],
-    date: LastDay = None,
-    bbox: BBox = None,
+    date: options.LastDay = None,
+    bbox: options.BBox = None,
     model: Annotated[list[str] | None, Option(help="A model of yours to try. Repeatable.")] = None,
-    date_format: DateFormat = None,
-    plugin: Plugins = None,
+    date_format: options.DateFormat = None,
+    plugin: options.Plugins = None,
 ) -> None:
     """Say what an input holds, which days look incomplete, and which model fits it."""
     from wfxr.sources.inputs import Inputs
@@ -174,7 +163,7 @@ def verify(
     ],
     inputs: Annotated[list[str], Argument(help="Data of the days forecast and the five before.")],
     out: Annotated[Path | None, Option(help="A CSV file for the scores.")] = None,
-    bbox: BBox = None,
+    bbox: options.BBox = None,
     as_of: Annotated[
         str | None,
         Option(help="Up to when the FIRMS files are complete. By default, their last row."),
@@ -186,9 +175,9 @@ def verify(
     allow_incomplete: Annotated[
         bool, Option("--allow-incomplete", help="Also score days that look incomplete.")
     ] = False,
-    date_format: DateFormat = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    date_format: options.DateFormat = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Score a past forecast or outlook against later detections, beside the blurred history."""
     from wfxr.sources.inputs import Inputs

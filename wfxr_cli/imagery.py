@@ -8,12 +8,8 @@ from typer import Argument, Option
 
 from wfxr_cli.options import MaxSteps, Overwrite, Seed, progress_bar
 
-Pattern = Annotated[
-    str | None,
-    Option(
-        help="How these files' paths end, as in {fire}/before/{tile}.png.", rich_help_panel="Files"
-    ),
-]
+PATTERN_HELP = "How these files' paths end, as in {fire}/before/{tile}.png."
+Pattern = Annotated[str | None, Option(help=PATTERN_HELP, rich_help_panel="Files")]
 
 
 def _diffusion(text: str) -> Any:

@@ -7,19 +7,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Context, Option
 
-from wfxr_cli.options import (
-    Covariates,
-    DateFormat,
-    Device,
-    MaxSteps,
-    Overwrite,
-    Plugins,
-    Seed,
-    Size,
-    Terrain,
-    call,
-    progress_bar,
-)
+from wfxr_cli import options
+from wfxr_cli.options import Size, call, progress_bar
 
 Data = Annotated[list[str], Argument(help="WSTS folders, converted stores, cubes or FIRMS files.")]
 Gaps = Annotated[
@@ -54,10 +43,10 @@ def convert(
     inputs: Data,
     out: Annotated[Path, Option(help="The store to write.")],
     gaps: Gaps = None,
-    terrain: Terrain = None,
-    covariates: Covariates = None,
-    date_format: DateFormat = None,
-    overwrite: Overwrite = False,
+    terrain: options.Terrain = None,
+    covariates: options.Covariates = None,
+    date_format: options.DateFormat = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Write fires to the Zarr store that training reads fastest."""
     import wfxr
@@ -81,7 +70,7 @@ def train(
     ],
     out: Annotated[Path, Option(help="The model file to write.")],
     size: Annotated[Size, Option(help="The network's and the run's size.")] = Size.small,
-    max_steps: MaxSteps = None,
+    max_steps: options.MaxSteps = None,
     years: Years = None,
     validation_year: Annotated[
         list[int] | None, Option(help="Validate on this year. Repeatable.")
@@ -103,15 +92,15 @@ def train(
     reconstructor: Annotated[
         str | None, Option(help="Train a forecaster on windows that this model has filled in.")
     ] = None,
-    seed: Seed = 0,
-    device: Device = None,
+    seed: options.Seed = 0,
+    device: options.Device = None,
     workers: Annotated[int | None, Option(min=0, help="Processes that load windows.")] = None,
     gaps: Gaps = None,
-    terrain: Terrain = None,
-    covariates: Covariates = None,
-    date_format: DateFormat = None,
-    overwrite: Overwrite = False,
-    plugin: Plugins = None,
+    terrain: options.Terrain = None,
+    covariates: options.Covariates = None,
+    date_format: options.DateFormat = None,
+    overwrite: options.Overwrite = False,
+    plugin: options.Plugins = None,
 ) -> None:
     """Train and calibrate a model. After a kill, the same command resumes."""
     import wfxr
@@ -124,9 +113,8 @@ def train(
     held_out = validation_year or []
     fires = _of_years(everything, years).filter(lambda fire: fire.year not in held_out)
     validation = _of_years(everything, held_out) if held_out else None
-    trained = call(
-        wfxr.train, context, data=fires, size=size.value, validation=validation, run_dir=run_dir
-    )
+    splits = {"data": fires, "validation": validation}
+    trained = call(wfxr.train, context, size=size.value, run_dir=run_dir, **splits)
     trained.save(out, overwrite=overwrite)
     typer.echo(f"{trained}\nWrote {out}; logs and loss curves are in {run_dir}.")
 
@@ -147,18 +135,18 @@ def evaluate(
         Folds | None, Option(help="Train on each fold: leave a year out, or WSTS's 12.")
     ] = None,
     size: Annotated[Size, Option(help="With --folds: the size to train.")] = Size.small,
-    max_steps: MaxSteps = None,
+    max_steps: options.MaxSteps = None,
     max_windows: Annotated[int | None, Option(min=1, help="Score only so many windows.")] = None,
     allow_trained: Annotated[
         bool, Option("--allow-trained", help="Score a model on its own training fires.")
     ] = False,
-    device: Device = None,
+    device: options.Device = None,
     gaps: Gaps = None,
-    terrain: Terrain = None,
-    covariates: Covariates = None,
-    date_format: DateFormat = None,
-    overwrite: Overwrite = False,
-    plugin: Plugins = None,
+    terrain: options.Terrain = None,
+    covariates: options.Covariates = None,
+    date_format: options.DateFormat = None,
+    overwrite: options.Overwrite = False,
+    plugin: options.Plugins = None,
 ) -> None:
     """Score models and baselines on the same masks, and write a report."""
     import wfxr
@@ -173,15 +161,10 @@ def evaluate(
     if folds:
         from wfxr.evaluation import experiment  # Lightning is slow to import
 
+        training: Any = {"size": size.value, "max_steps": max_steps, "device": device}
+        architectures, runs = model or experiment.WSTS_MODELS, out / "runs"
         results = experiment.cross_validate(
-            fires,
-            model or experiment.WSTS_MODELS,
-            out / "runs",
-            device=device,
-            folds=folds.value,
-            size=size.value,
-            max_steps=max_steps,
-            max_windows=max_windows,
+            fires, architectures, runs, folds=folds.value, max_windows=max_windows, **training
         )
     else:
         with progress_bar("Scoring") as progress:

@@ -69,8 +69,7 @@ def call(function: Callable[..., Result], context: Context, /, **others: Any) ->
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
     console = rich.console.Console(stderr=True)
-    with rich.progress.Progress(
-        console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    bar = rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal)
+    with bar:
         task = bar.add_task(title, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,16 +14,9 @@ from wfxr.cube.schema import DAY, follows_detections
 from wfxr.cube.space.grid import Grid, on_grid_of
 from wfxr.cube.sparse import sparse_source
 from wfxr.cube.windows.crops import HISTORY
+from wfxr.evaluation import truth
 from wfxr.evaluation.tally import Tally, burning, tally
-from wfxr.evaluation.truth import (
-    NO_HISTORY,
-    RUN_PIXELS,
-    Pending,
-    Unfit,
-    check_gaps,
-    check_views,
-    presumed_seen,
-)
+from wfxr.evaluation.truth import NO_HISTORY, RUN_PIXELS, Pending, Unfit
 
 BESIDE_PIXELS = 48  # beside a box, within which fire is noted
 
@@ -45,13 +39,13 @@ class Days:
         if not days[0] <= day <= days[-1]:
             reason = f"the detections run from {days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}"
             raise (Pending if day > days[-1] else Unfit)(reason)
-        doubtful = check_gaps(self.cube, day, day + DAY, self.allow_incomplete)
+        doubtful = truth.check_gaps(self.cube, day, day + DAY, self.allow_incomplete)
         if issued < days[0]:
             raise Unfit(NO_HISTORY)
         past = self.cube.active_fire.sel(time=slice(issued - (HISTORY - 1) * DAY, issued))
         then = self.cube.active_fire.sel(time=slice(day, day))
         counts = tally(entry.fire_probability, past, then)
-        notes += check_views(counts, day, self.allow_incomplete)
+        notes += truth.check_views(counts, day, self.allow_incomplete)
         notes += self._count_off_grid(counts, day) + doubtful
         if len(lacking := pd.date_range(end=issued, periods=HISTORY).difference(days)):
             notes.append(f"The blurred history lacks {list_days(lacking)}.")
@@ -61,25 +55,24 @@ class Days:
     @cached_property
     def cube(self) -> xr.Dataset:
         """Where one file's data stop early and another's go on, the first's ground is unseen."""
-        cube = presumed_seen(on_grid_of(self.archive, self.wide))
+        cube = truth.presumed_seen(on_grid_of(self.archive, self.wide))
         fire, until = cube["active_fire"], cube.get("observed_until")
         if until is None or "x" not in until.dims or self.allow_incomplete:
             return cube
         grid = Grid.of(cube)
         longitude = xr.Variable("x", grid.orientation(grid.height // 2, np.arange(grid.width))[0])
-        late = xr.apply_ufunc(
-            missed_overpasses, until, longitude, dask="parallelized", output_dtypes=["f4"]
-        )
+        lazily: dict[str, Any] = {"dask": "parallelized", "output_dtypes": ["f4"]}
+        late = xr.apply_ufunc(missed_overpasses, until, longitude, **lazily)
         return cube.assign(active_fire=fire.where((late == 0) | (fire == 1)))
 
     def _count_off_grid(self, counts: Tally, day: pd.Timestamp) -> list[str]:
         """Fire off a grid that followed the detections was missed. Beside a box, it is noted."""
-        grid, truth = Grid.of(self.archive), Grid.of(self.wide)
+        grid, wide = Grid.of(self.archive), Grid.of(self.wide)
         followed = follows_detections(self.archive)
-        area = grid.box.pad(RUN_PIXELS if followed else BESIDE_PIXELS) & truth.box
-        if area == grid.box & truth.box:
+        area = grid.box.pad(RUN_PIXELS if followed else BESIDE_PIXELS) & wide.box
+        if area == grid.box & wide.box:
             return []
-        fire = self.wide.active_fire.sel(time=slice(day, day))[:, *area.within(truth.box)]
+        fire = self.wide.active_fire.sel(time=slice(day, day))[:, *area.within(wide.box)]
         _, rows, cols = burning(sparse_source(fire.data) or fire.data)
         rows, cols = np.asarray(rows) + area.top, np.asarray(cols) + area.left
         if not (off := ~grid.box.holds(rows, cols)).any():

@@ -1,6 +1,5 @@
 """Train and score over folds of years, as the two-stage paper and WSTS's authors do."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from wfxr.evaluation.metrics import ScoreHistogram
 from wfxr.evaluation.protocol import CONDITIONS, Condition, score_windows, windows_for
 from wfxr.evaluation.scores import Scores
 from wfxr.inference.forecasting import forecast
+from wfxr.io.staging import LocalPath
 from wfxr.models.files import load_model
 from wfxr.models.model import Model
 from wfxr.models.registry import architecture
@@ -29,7 +29,7 @@ WSTS_MODELS = ("utae-resnet18", "joint")  # the record holder, and the default m
 def cross_validate(
     data: Data,
     architectures: Sequence[str],
-    runs: str | os.PathLike[str],
+    runs: LocalPath,
     *,
     folds: str = "year",
     conditions: Sequence[Condition] = CONDITIONS,

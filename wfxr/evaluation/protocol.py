@@ -105,9 +105,8 @@ def windows_for(
     windows = Windows(fires, names, history=history, leads=LEADS, size=TILE, placement="centroid")
     index = windows.index[windows.index["day"] >= HISTORY]
     if index.empty or (most is not None and most < 1):
-        raise InputError(
-            f"There is nothing to score: that needs a whole day after {HISTORY} others."
-        )
+        needed = f"a whole day after {HISTORY} others"
+        raise InputError(f"There is nothing to score: that needs {needed}.")
     count = min(most or len(index), len(index))
     return windows.subset(index.sample(count, random_state=seed).sort_index())
 
@@ -127,10 +126,8 @@ def score_windows(
         raise InputError("Give at least one condition, such as ('pixel', 0).")
     names = [model.name for model in models]
     if len(set(names)) < len(names):
-        raise ModelError(
-            f"Models are told apart by name, and these share one: {', '.join(names)}. "
-            "Give a dict of models by name."
-        )
+        cause = f"Models are told apart by name, and these share one: {', '.join(names)}"
+        raise ModelError(f"{cause}. Give a dict of models by name.")
     models = [*models, *(load_model(name).on("cpu") for name in BASELINES if name not in names)]
     if any(fire.attrs.get("simulated") for fire in windows.fires):
         scores.attrs["simulated"] = "by wfxr.simulate"
@@ -180,10 +177,10 @@ def _scored(
             assert model.forecaster
             if hidden.any():
                 probability = _forecast(predictor, masked, request.seed)
-            else:
-                if method not in batch.clean:
-                    batch.clean[method] = _forecast(predictor, masked, request.seed)
+            elif method in batch.clean:
                 probability = batch.clean[method]
+            else:
+                probability = batch.clean[method] = _forecast(predictor, masked, request.seed)
             scores.add((method, *condition), forecast_ratios(model.forecaster, probability, batch))
             known, burned = batch.known[:, batch.days], batch.burning[:, batch.days]
             scores.pools[method, *condition].add(probability[:, 0][known], burned[known])

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from matplotlib.figure import Figure
 
 from wfxr.evaluation.scores import LEVELS, METRICS
 from wfxr.io.sheets import write_csv
-from wfxr.io.staging import check_free, staged
+from wfxr.io.staging import LocalPath, check_free, staged
 from wfxr.plot import charts
 from wfxr.version import __version__
 
@@ -38,14 +37,12 @@ TABLES = [
 ]
 
 
-def check_report_free(folder: str | os.PathLike[str], *, overwrite: bool) -> None:
+def check_report_free(folder: LocalPath, *, overwrite: bool) -> None:
     for name in FILES:
         check_free(Path(folder, name), overwrite=overwrite)
 
 
-def write_report(
-    results: xr.Dataset, folder: str | os.PathLike[str], *, overwrite: bool = False
-) -> None:
+def write_report(results: xr.Dataset, folder: LocalPath, *, overwrite: bool = False) -> None:
     """Write `results.zarr`, `results.csv` and `report.html`.
 
     Args:
@@ -105,16 +102,12 @@ def _page(results: xr.Dataset) -> str:
         "The window with the most fire (the paper's Figure 7)": charts.examples(results),
         "Reliability: how often fire was detected, by the probability forecast": reliability,
     }
-    folds = results.get("whole_image_ap")
+    folds = results["whole_image_ap"].to_pandas().T if "whole_image_ap" in results else None
+    scores = {"tables": list(_tables(table)), "folds": folds}
+    pictures = {title: _encoded(figure) for title, figure in figures.items() if figure}
     loader = jinja2.PackageLoader("wfxr.evaluation", ".")
     template = jinja2.Environment(loader=loader, autoescape=True).get_template("report.html")
-    return template.render(
-        attrs=results.attrs,
-        version=__version__,
-        figures={title: _encoded(figure) for title, figure in figures.items() if figure},
-        tables=list(_tables(table)),
-        folds=None if folds is None else folds.to_pandas().T,
-    )
+    return template.render(attrs=results.attrs, version=__version__, figures=pictures, **scores)
 
 
 def _tables(table: pd.DataFrame) -> Iterator[dict]:

@@ -55,10 +55,8 @@ def _scores(
     kind, notes = require_kind(archive), doubts(archive, cube)
     issued, tables = archive.indexes[kind.issued], []
     extents = np.broadcast_to(archive.coords.get(EXTENT, ""), len(issued))
-    scorers = {
-        extent: SCORERS[kind](_within(archive, extent), cube, allow_incomplete)
-        for extent in set(extents)
-    }
+    boxes = {extent: _within(archive, extent) for extent in set(extents)}
+    scorers = {extent: SCORERS[kind](box, cube, allow_incomplete) for extent, box in boxes.items()}
     skipped: dict[tuple[type, str], list[str]] = defaultdict(list)
     for number in np.argsort(issued.values)[: issued.notna().sum()]:
         scorer = scorers[extents[number]]

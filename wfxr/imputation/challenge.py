@@ -1,25 +1,20 @@
 """The EVA 2021 challenge's thresholds, score and submission (Opitz, 2022)."""
 
-import os
-
 import numpy as np
 import xarray as xr
 
 from wfxr.errors import CubeError
 from wfxr.imputation.monthly import VARIABLES, as_records
 from wfxr.imputation.r_files import write_matrices
+from wfxr.io.staging import LocalPath
 
-THRESHOLDS = np.array(
-    [
-        np.r_[0:11, 12:31:2, 40:101:10],
-        np.r_[0, 1, 10:101:10, 150:301:50, 400, 500:2001:500, 5000, 10000:50001:10000, 100000],
-    ],
-    dtype=float,
-)
+COUNTS = np.r_[0:11, 12:31:2, 40:101:10]
+AREAS_ACRES = np.r_[0, 1, 10:101:10, 150:301:50, 400, 500:2001:500, 5000, 10000:50001:10000, 100000]
+THRESHOLDS = np.array([COUNTS, AREAS_ACRES], dtype=float)
 
 
 def fitting_thresholds(values: np.ndarray) -> np.ndarray:
-    """The challenge's, times ten for as long as over 5% of a variable's values lie past the last.
+    """The challenge's thresholds, times ten while over 5% of a variable lies past the last.
 
     `values` is (time, variable, y, x).
     """
@@ -68,8 +63,6 @@ def submission(result: xr.Dataset) -> dict[str, np.ndarray]:
     return matrices
 
 
-def write_submission(
-    result: xr.Dataset, path: str | os.PathLike[str], *, overwrite: bool = False
-) -> None:
+def write_submission(result: xr.Dataset, path: LocalPath, *, overwrite: bool = False) -> None:
     """Write the challenge's two matrices as an RData file."""
     write_matrices(submission(result), path, overwrite=overwrite)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -122,19 +123,12 @@ class Encoder(nn.Module):
     def __init__(self, inputs: int, widths: list[int], design: Design) -> None:
         super().__init__()
         coarsest, kernel, latent, dropout = design
-        self.layers = nn.ModuleList(
-            nn.Sequential(
-                nn.Dropout(dropout),
-                nn.Conv2d(a, b, kernel, 2 if level else 1, kernel // 2),
-                _activation(b),
-            )
-            for level, (a, b) in enumerate(zip([inputs, *widths], widths, strict=False))
-        )
-        self.head = nn.Sequential(
-            nn.Flatten(),
-            nn.Dropout(dropout),
-            nn.Linear(widths[-1] * math.prod(coarsest), 2 * latent),
-        )
+        self.layers = nn.ModuleList()
+        for level, (before, width) in enumerate(pairwise([inputs, *widths])):
+            convolution = nn.Conv2d(before, width, kernel, 2 if level else 1, kernel // 2)
+            self.layers.append(nn.Sequential(nn.Dropout(dropout), convolution, _activation(width)))
+        affine = nn.Linear(widths[-1] * math.prod(coarsest), 2 * latent)
+        self.head = nn.Sequential(nn.Flatten(), nn.Dropout(dropout), affine)
 
     def forward(self, x: Tensor) -> tuple[Normal, list[Tensor]]:
         levels = [x := layer(x) for layer in self.layers]
@@ -151,10 +145,8 @@ class Decoder(nn.Module):
         super().__init__()
         coarsest, kernel, latent, dropout = design
         self.borrowed, self.dropout = borrowed, nn.Dropout(dropout)
-        self.stem = nn.Sequential(
-            nn.Linear(latent, widths[0] * math.prod(coarsest)),
-            nn.Unflatten(1, (widths[0], *coarsest)),
-        )
+        affine = nn.Linear(latent, widths[0] * math.prod(coarsest))
+        self.stem = nn.Sequential(affine, nn.Unflatten(1, (widths[0], *coarsest)))
         self.activations = nn.ModuleList(_activation(width) for width in widths)
         strides = [2] * (len(widths) - 1) + [1]
         levels = zip(widths, borrowed, [*widths[1:], outputs], strides, strict=True)

@@ -1,6 +1,5 @@
 """Train an ensemble over splits of the years."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,6 +18,7 @@ from wfxr.imputation.challenge import fitting_thresholds
 from wfxr.imputation.imputer import NETWORKS, Imputer, checked_thresholds
 from wfxr.imputation.monthly import as_records, record_covariates
 from wfxr.imputation.record import Record, fit_scaling
+from wfxr.io.staging import LocalPath
 from wfxr.scheduling import Progress
 from wfxr.training.recipe import Recipe, amended
 from wfxr.training.task import TrainingTask
@@ -39,7 +39,7 @@ def train(
     seed: int | None = None,
     device: str | None = None,
     settings: Mapping[str, Any] | None = None,
-    run_dir: str | os.PathLike[str] | None = None,
+    run_dir: LocalPath | None = None,
     progress: Progress | None = None,
 ) -> Imputer:
     """Train an imputer on the values that were seen.
@@ -125,16 +125,10 @@ def _task(network: Any, record: Record, years: list[int], seed: int, settings: A
     training = Months(record, np.flatnonzero(seen & ~held_out), type(network), seed, True)
     validation = Months(record, np.flatnonzero(seen & held_out), type(network), seed, False)
     data = tokenize(record.values, record.covariates)
-    return TrainingTask(
-        network,
-        network.loss,
-        partial(_score, network),
-        training,
-        validation,
-        epoch_size=len(training.steps),
-        validation_size=VALIDATION_MASKS * len(validation.steps),
-        facts=(data, years, settings, network.observation.thresholds.tolist()),
-    )
+    facts = data, years, settings, network.observation.thresholds.tolist()
+    check = partial(_score, network)
+    epoch, checks = len(training.steps), VALIDATION_MASKS * len(validation.steps)
+    return TrainingTask(network, network.loss, check, training, validation, epoch, checks, facts)
 
 
 def _score(network: Any, x: Tensor, month: Tensor, visible: Tensor, hidden: Tensor) -> Tensor:
@@ -147,8 +141,6 @@ def _coupling(record: Record, model: str) -> dict[str, bool]:
     cnt, ba = record.values.swapaxes(0, 1)
     odd = ((cnt == 0) & (ba > 0)) | ((cnt > 0) & (ba == 0))
     if odd.any() and model == "cmiwae":
-        raise CubeError(
-            f"cmiwae assumes that cnt is 0 exactly where ba is, but {odd.sum():,} rows differ. "
-            "The model neighbours does not assume it."
-        )
+        cause = f"cmiwae assumes that cnt is 0 exactly where ba is, but {odd.sum():,} rows differ"
+        raise CubeError(f"{cause}. The model neighbours does not assume it.")
     return {"coupled": False} if odd.any() else {}

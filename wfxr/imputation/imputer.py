@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -17,6 +16,7 @@ from wfxr.errors import ModelError
 from wfxr.imputation.cmiwae import CMIWAE
 from wfxr.imputation.neighbours import Neighbours
 from wfxr.imputation.record import Record, Scale, Scaling
+from wfxr.io.staging import LocalPath
 from wfxr.models import container, devices
 
 NETWORKS: dict[str, Any] = {"neighbours": Neighbours, "cmiwae": CMIWAE}
@@ -62,7 +62,7 @@ class Imputer:
                 cdf[step] = torch.tensordot(weights, torch.cat(cdfs), 1).cpu().numpy()
         return cdf[..., rows, cols]
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    def save(self, path: LocalPath, *, overwrite: bool = False) -> None:
         """Write a safetensors model file."""
         description = {
             "architecture": self.architecture,
@@ -75,7 +75,7 @@ class Imputer:
         container.write(path, "imputer", description, self.networks, overwrite=overwrite)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Imputer:
+    def load(cls, path: LocalPath) -> Imputer:
         with container.read(path, "imputer") as (entry, weights):
             name, settings = entry["architecture"], dict(entry["settings"])
             scaling = {k: Scale(*map(float, v)) for k, v in entry["scaling"].items()}
@@ -91,11 +91,9 @@ class Imputer:
 
     def __repr__(self) -> str:
         count = sum(weights.numel() for weights in self.networks[0].parameters())
-        return (
-            f"<Imputer {self.architecture}: {len(self.networks)} x {count:,} parameters>\n"
-            f"  reads: cnt, ba, {', '.join(self.scaling)}\n"
-            f"  trained on: {self.trained_on['summary']}"
-        )
+        title = f"<Imputer {self.architecture}: {len(self.networks)} x {count:,} parameters>"
+        reads = ", ".join(self.scaling)
+        return f"{title}\n  reads: cnt, ba, {reads}\n  trained on: {self.trained_on['summary']}"
 
     def _check_history(self, record: Record) -> None:
         needed = max(self.trained_on["years"] * 3 // 4, 3)
@@ -122,11 +120,12 @@ class Imputer:
 
 def checked_thresholds(thresholds: Any) -> np.ndarray:
     rows = [np.asarray(row, float) for row in thresholds]
-    if len(rows) != 2 or not all(
-        row.shape == (len(rows[0]),) and len(row) > 1 and row[0] == 0 and (np.diff(row) > 0).all()
-        for row in rows
-    ):
-        raise ModelError(
-            "Thresholds are two lists of one length, for cnt and ba, that rise from 0."
-        )
+    are_alike = len(rows) == 2 and rows[0].ndim == 1 and rows[0].shape == rows[1].shape
+    if not (are_alike and all(_rises_from_zero(row) for row in rows)):
+        expected = "two lists of one length, for cnt and ba, that rise from 0"
+        raise ModelError(f"Thresholds are {expected}.")
     return np.array(rows)
+
+
+def _rises_from_zero(row: np.ndarray) -> bool:
+    return len(row) > 1 and row[0] == 0 and bool((np.diff(row) > 0).all())

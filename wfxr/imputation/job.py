@@ -39,9 +39,8 @@ def run_imputation(
     """Train if `model` names an architecture, impute, write, and return a summary."""
     _refuse_ignored(model, training)
     if out.suffix.lower() in (".csv", ".xlsx", ".nc", ".tif", ".png", ".safetensors"):
-        raise InputError(
-            f"{out}: --out is a Zarr store, such as filled.zarr. For CSV, add --table."
-        )
+        advice = "For CSV, add --table."
+        raise InputError(f"{out}: --out is a Zarr store, such as filled.zarr. {advice}")
     stem = out.name.removesuffix(".zarr")
     picture, saved = (out.with_name(stem + ending) for ending in (".png", ".safetensors"))
     outputs = [out, picture, saved if model in NETWORKS else None, table, submission]
@@ -54,9 +53,8 @@ def run_imputation(
     whole = open_records(truth, covariates=[]) if truth else None
     missing = {n: int((records[n].isnull() & (records["in_region"] == 1)).sum()) for n in VARIABLES}
     if not any(missing.values()):
-        raise InputError(
-            f"{records.attrs['source']}: no CNT or BA is empty, so nothing is to fill."
-        )
+        source = records.attrs["source"]
+        raise InputError(f"{source}: no CNT or BA is empty, so nothing is to fill.")
     lines = [f"Missing: {missing['cnt']:,} counts and {missing['ba']:,} burnt areas."]
     # Without a truth, some seen values are held back from the model, and stand in for one.
     practice = records if whole is not None else _with_more_hidden(records, training["seed"])

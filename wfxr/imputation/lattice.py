@@ -56,10 +56,8 @@ def _lattice(column: pd.Series) -> tuple[np.ndarray, float, float]:
 
     gaps = np.append(np.diff(values), values[2:] - values[:-2])
     # Averaged, since rounding makes a twelfth 0.083 here and 0.084 there.
-    steps = [
-        gaps[np.abs(gaps / gap - 1) < 0.03].mean()
-        for gap in pd.Series(gaps.round(6)).value_counts().index[:20]
-    ]
+    commonest = pd.Series(gaps.round(6)).value_counts().index[:20]
+    steps = [gaps[np.abs(gaps / gap - 1) < 0.03].mean() for gap in commonest]
     strays = {step: counts[off(values, step)].sum() / len(column) for step in steps}
     # The coarsest that fits; but one stray value far off must not shrink the rest to one cell.
     cells = {step: len(np.unique(((values - anchor) / step).round())) for step in steps}
@@ -98,9 +96,8 @@ def _refuse_absent(table: pd.DataFrame, ds: xr.Dataset) -> None:
         strays = ds["row"].values[(present & (share <= share.max() / 4)).values]
         if 0 < len(strays) <= min(len(absent) / 3, len(table) / 20):
             rows = columns.name_rows(table.index[np.sort(strays)])
-            raise InputError(
-                f"{rows}: few other rows have this {what}. Is it off the grid, or mistyped?"
-            )
+            doubt = "Is it off the grid, or mistyped?"
+            raise InputError(f"{rows}: few other rows have this {what}. {doubt}")
     step, row, col = absent[0]
     raise InputError(
         f"there is no row for lon {ds['x'].values[col]:g}, lat {ds['y'].values[row]:g} in "

@@ -46,15 +46,10 @@ class Neighbours(nn.Module):
         self.observation, self.coupled = Binned(thresholds), coupled
         self.month = nn.Embedding(12, 4)
         inputs = 3 * covariates + CHANNELS + 4
-        self.layers = nn.Sequential(
-            nn.Linear(inputs, width),
-            nn.SiLU(),
-            nn.Dropout(dropout),
-            nn.Linear(width, width),
-            nn.SiLU(),
-            nn.Dropout(dropout),
-            nn.Linear(width, 6 + self.observation.channels),
-        )
+        first = nn.Linear(inputs, width), nn.SiLU(), nn.Dropout(dropout)
+        second = nn.Linear(width, width), nn.SiLU(), nn.Dropout(dropout)
+        head = nn.Linear(width, 6 + self.observation.channels)
+        self.layers = nn.Sequential(*first, *second, head)
         self.shortcut = nn.Linear(inputs, 6)
         nn.init.zeros_(self.shortcut.weight)
         self.offsets = nn.Parameter(torch.zeros(thresholds.shape))

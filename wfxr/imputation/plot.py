@@ -16,7 +16,7 @@ COLUMNS = {"": "as seen", "_median": "with medians", "_low": "with 5%", "_high":
 
 
 def plot_records(ds: xr.Dataset) -> Figure:
-    """Of several months, the one with the most fires among those that have gaps."""
+    """Draw one month: of several, the one with the most fires among those that have gaps."""
     ds = as_records(ds if "time" in ds.dims else ds.expand_dims("time"))
     inside = ds["in_region"].isel(time=0, missing_dims="ignore") == 1
     gaps = ((ds["cnt"].isnull() | ds["ba"].isnull()) & inside).any(["y", "x"])

@@ -4,7 +4,6 @@ import bz2
 import gzip
 import io
 import lzma
-import os
 import warnings
 from typing import Any
 
@@ -14,7 +13,7 @@ import pandas as pd
 from wfxr.errors import InputError, needing
 from wfxr.io import tables
 from wfxr.io.paths import Source, read_bytes, read_limited, suffix_of
-from wfxr.io.staging import staged
+from wfxr.io.staging import LocalPath, staged
 
 SUFFIXES = (".rdata", ".rda", ".rds")
 PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
@@ -33,18 +32,16 @@ def read_records(source: Source) -> pd.DataFrame:
             found = rdata.conversion.convert(rdata.parser.parse_data(content, extension=suffix))
     except (NotImplementedError, AssertionError, LookupError):
         raise InputError("it is not an R data file, or it is damaged.") from None
-    frames = {
-        name: frame
-        for name, frame in (found if isinstance(found, dict) else {"": found}).items()
-        if isinstance(frame, pd.DataFrame) and "cnt" in map(tables.column_name, frame)
-    }
+    objects = found if isinstance(found, dict) else {"": found}
+    frames = {name: each for name, each in objects.items() if isinstance(each, pd.DataFrame)}
+    frames = {name: each for name, each in frames.items() if "cnt" in map(tables.column_name, each)}
     if len(frames) != 1 and "data_train_DF" not in frames:
         raise InputError(f"expected one data frame with a column CNT, but found {len(frames)}.")
     return frames.get("data_train_DF", next(iter(frames.values())))
 
 
 def write_matrices(
-    matrices: dict[str, np.ndarray], path: str | os.PathLike[str], *, overwrite: bool = False
+    matrices: dict[str, np.ndarray], path: LocalPath, *, overwrite: bool = False
 ) -> None:
     """Write named matrices as RData."""
     with needing("rdata"):

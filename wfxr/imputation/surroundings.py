@@ -33,12 +33,8 @@ def surroundings(
         known[rng.random(known.shape) < 0.02] = 0
         now[~own] *= known
     apart = np.abs((lag - np.append(lag[season], 0)[:, None] + 6) % 12 - 6)  # in the calendar
-    kernels = [
-        *_bell(apart[:-1], 0.55),
-        _bell(apart[-1], 1.5),
-        np.ones(len(lag)),
-        _bell(apart[-1], 2) * 0.6 ** (np.abs(lag) / 12 - 1),
-    ]
+    whole_year, lately = np.ones(len(lag)), _bell(apart[-1], 2) * 0.6 ** (np.abs(lag) / 12 - 1)
+    kernels = [*_bell(apart[:-1], 0.55), _bell(apart[-1], 1.5), whole_year, lately]
     totals = np.tensordot((np.array(kernels) * others).astype("float32"), history, 1) * known
     nearby = _blur(totals, 1.0)
     nearby = nearby[:, :, 1:] / (nearby[:, :, :1] + 0.1)

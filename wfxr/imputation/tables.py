@@ -19,11 +19,9 @@ from wfxr.io.paths import Source, public_name, reading, suffix_of
 from wfxr.sources.reader import read_table
 
 LAYOUT = tables.Layout((*KEY, *VARIABLES))
-MONTHS = {
-    name.lower(): str(number)
-    for names in (calendar.month_name, calendar.month_abbr)
-    for number, name in enumerate(names)
-} | {"sept": "9"}
+MONTH_NAMES = [*enumerate(calendar.month_name), *enumerate(calendar.month_abbr), (9, "Sept")]
+MONTHS = {name.lower(): str(number) for number, name in MONTH_NAMES}
+DECIMAL_COMMA = r"-?\d+,(\d\d?|\d{4,})"  # three digits after it may be thousands
 
 
 def open_records(
@@ -52,10 +50,8 @@ def open_records(
     if len(parts) > 1:
         if odd := set().union(*parts) - set(parts[0]).intersection(*parts):
             raise InputError(f"Only some of the tables have the column {', '.join(sorted(odd))}.")
-        parts = [
-            part.set_axis(part.index.astype(str) + f" of {Path(name).name}")
-            for part, name in zip(parts, names, strict=True)
-        ]
+        for part, name in zip(parts, names, strict=True):
+            part.index = part.index.astype(str) + f" of {Path(name).name}"
     try:
         return gridded(pd.concat(parts)).assign_attrs(source=", ".join(names))
     except InputError as error:
@@ -80,9 +76,7 @@ def _read(source: Source, covariates: Sequence[str] | None) -> pd.DataFrame:
 
 
 def _typed(table: pd.DataFrame, covariates: Sequence[str] | None) -> pd.DataFrame:
-    comma = table.apply(lambda cells: cells.str.fullmatch(r"-?\d+,(\d\d?|\d{4,})", na=False)).any(
-        axis=None
-    )
+    comma = table.apply(lambda cells: cells.str.fullmatch(DECIMAL_COMMA, na=False)).any(axis=None)
     month = table["month"].str.strip(" .").str.lower().replace(MONTHS)
     typed = {
         "lon": columns.numbers(table["lon"], -180, 360),
@@ -97,9 +91,8 @@ def _typed(table: pd.DataFrame, covariates: Sequence[str] | None) -> pd.DataFram
     for name in ("year", "month", "cnt"):
         columns.refuse(table[name], typed[name] % 1 > 0, "a whole number")
     if covariates is None:
-        covariates = [
-            name for name in table if name not in LAYOUT.required and _is_covariate(table[name])
-        ]
+        others = [name for name in table if name not in LAYOUT.required]
+        covariates = [name for name in others if _is_covariate(table[name])]
     for name in map(tables.column_name, covariates):
         if name not in table or name in LAYOUT.required:
             raise InputError(f"there is no covariate {name}; the columns are {', '.join(table)}.")
@@ -112,6 +105,6 @@ def _typed(table: pd.DataFrame, covariates: Sequence[str] | None) -> pd.DataFram
 
 
 def _is_covariate(column: pd.Series) -> bool:
-    """Not text, and not the row numbers that R and pandas write under no name."""
+    """Whether a column is neither text, nor the row numbers that R and pandas write unnamed."""
     numeric = column.dropna().head(1000).str.fullmatch(r"\s*-?[^A-Za-z:/-]+([eE][-+]?\d+)?\s*")
     return not re.fullmatch(r"(nan|unnamed:_0)?(_\d+)?", column.name) and numeric.mean() > 0.5

@@ -64,6 +64,6 @@ class Blur(Baseline):
 
 
 def _logit(probability: Tensor) -> Tensor:
-    """Of a map that is mostly 0, for which torch's own takes a slow path."""
+    """The logits of a map that is mostly 0, for which torch's own function takes a slow path."""
     logits, some = torch.full_like(probability, -torch.inf), probability > 0
     return logits.masked_scatter(some, probability[some].clamp(max=1).logit())

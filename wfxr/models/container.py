@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from wfxr.errors import ModelError
-from wfxr.io.staging import staged
+from wfxr.io.staging import LocalPath, write_file
 
 FORMAT_VERSION = 2
 KINDS = {
@@ -31,25 +30,18 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 def write(
-    path: str | os.PathLike[str],
-    kind: str,
-    description: Any,
-    networks: Iterable[nn.Module],
-    *,
-    overwrite: bool,
+    path: LocalPath, kind: str, description: Any, networks: Iterable[nn.Module], *, overwrite: bool
 ) -> None:
-    tensors = {
-        f"{number}.{name}": weights.detach().cpu().clone(memory_format=torch.contiguous_format)
-        for number, network in enumerate(networks)
-        for name, weights in network.state_dict().items()
-    }
+    weights = nn.ModuleList(networks).state_dict()  # each name starts with its network's number
+    layout = torch.contiguous_format
+    tensors = {name: each.cpu().clone(memory_format=layout) for name, each in weights.items()}
     header = {"format_version": FORMAT_VERSION, "sha256": checksum(tensors), kind: description}
-    with staged(path, overwrite=overwrite) as draft:
-        draft.write_bytes(save(tensors, {"wfxr": json.dumps(header, separators=(",", ":"))}))
+    metadata = {"wfxr": json.dumps(header, separators=(",", ":"))}
+    write_file(path, save(tensors, metadata), overwrite=overwrite)
 
 
 @contextmanager
-def read(path: str | os.PathLike[str], kind: str) -> Iterator[tuple[Any, dict[int, Weights]]]:
+def read(path: LocalPath, kind: str) -> Iterator[tuple[Any, dict[int, Weights]]]:
     """Yield the description and each network's weights. What fails on them is the file's fault."""
     if (found := kind_of(path)) != kind:
         raise ModelError(f"{path}: it holds {KINDS[found]}, not {KINDS[kind]}.")
@@ -66,7 +58,7 @@ def read(path: str | os.PathLike[str], kind: str) -> Iterator[tuple[Any, dict[in
         yield header[kind], weights
 
 
-def kind_of(path: str | os.PathLike[str]) -> str:
+def kind_of(path: LocalPath) -> str:
     with _opened(path) as (_, header):
         (kind,) = header.keys() & KINDS
         return kind
@@ -100,7 +92,7 @@ def checksum(tensors: Weights) -> str:
 
 
 @contextmanager
-def _opened(path: str | os.PathLike[str]) -> Iterator[tuple[Any, dict[str, Any]]]:
+def _opened(path: LocalPath) -> Iterator[tuple[Any, dict[str, Any]]]:
     if not Path(local(path)).is_file():
         raise ModelError(f"{path}: no such model file.")
     try:

@@ -27,16 +27,15 @@ def check_name(device: str | None) -> None:
 
 
 def resolve(device: str | None) -> str:
-    """By default the first CUDA GPU, if its driver works, or else the CPU."""
+    """The device to run on: by default the first CUDA GPU, if its driver works, or else the CPU."""
     check_name(device)
     gpus = torch.cuda.device_count()
     if device is None:
         may_fork = gpus > 1 and "ipykernel" in sys.modules  # which asking the driver would prevent
         return "cuda" if may_fork or (gpus and torch.cuda.is_available()) else "cpu"
     kind, _, number = str(device).partition(":")
-    if (kind == "cuda" and int(number or 0) >= gpus) or (
-        kind == "mps" and not torch.backends.mps.is_available()
-    ):
+    lacks_gpu = kind == "cuda" and int(number or 0) >= gpus
+    if lacks_gpu or (kind == "mps" and not torch.backends.mps.is_available()):
         raise ModelError(f"There is no device {device} here. Pass --device cpu (device='cpu').")
     return str(device)
 

@@ -3,7 +3,7 @@
 import os
 import traceback
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache, partial, reduce
 from operator import add
 from pathlib import Path
@@ -96,22 +96,17 @@ def _stage(entry: dict[str, Any], weights: container.Weights) -> Stage:
     traits = Traits.of(network)
     if Traits(**entry.get("traits", asdict(traits))) != traits:
         raise ModelError(f"it was saved with {entry['traits']}, but {name} now states {traits}.")
-    stage = spec.stage(
-        name,
-        dict(sorted(settings.items())),
-        tuple(features),
-        network,
-        traits,
+    stage = spec.stage(name, dict(sorted(settings.items())), tuple(features), network, traits)
+    stage = replace(
+        stage,
         pixel_size=entry["pixel_size"] and float(entry["pixel_size"]),
         calibration=tuple((float(a), float(b), float(c)) for a, b, c in entry["calibration"]),
         threshold=float(entry["threshold"]),
         trained_on=dict(entry["trained_on"]),
     )
     if entry.get("probe") and not _answers_as_saved(stage, entry["probe"]):
-        raise ModelError(
-            f"your architecture {name} no longer computes what it did when this file was saved. "
-            "Load it with the code as it was then, or train it again."
-        )
+        cause = f"your architecture {name} no longer computes what it did when this file was saved"
+        raise ModelError(f"{cause}. Load it with the code as it was then, or train it again.")
     return stage
 
 

@@ -48,12 +48,8 @@ def encode(history: Window, spare: int = 0) -> np.ndarray:
     longitude = np.nan_to_num(history.longitude)
     # The night's overpass is at an angle of 0.
     phase = np.radians(15 * (history.issued % 24 - NIGHT) + longitude)
-    shared = np.broadcast_arrays(
-        np.sin(phase),
-        np.cos(phase),
-        np.clip(4 * np.sin(phase), -1, 1),  # which overpass comes next
-        *_sources(history),
-    )
+    afternoon_next = np.clip(4 * np.sin(phase), -1, 1)  # says which overpass comes next
+    shared = np.broadcast_arrays(np.sin(phase), np.cos(phase), afternoon_next, *_sources(history))
     x[..., CHANNELS["clock"].start : CHANNELS["sources"].stop] = _last(np.concatenate(shared))
     if (unseen := unseen_share(history, np.arange(steps))).any():
         days = unseen[4:10].reshape(3, 2, *unseen.shape[1:]).mean(axis=1)

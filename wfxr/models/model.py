@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from wfxr.cube.variables import is_covariate
 from wfxr.errors import ModelError
+from wfxr.io.staging import LocalPath
 from wfxr.models import container
 from wfxr.models.contract import Predictor, Question, answering
 from wfxr.models.devices import check_name
@@ -130,7 +130,7 @@ class Model:
                 digest.update(weights.cpu().numpy().tobytes())
         return digest.hexdigest()
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    def save(self, path: LocalPath, *, overwrite: bool = False) -> None:
         """Write a safetensors model file.
 
         Args:

@@ -19,13 +19,9 @@ class Pipeline:
         first, second = self.reconstructor.reads, self.forecaster.reads
         *_, (earliest, _) = passes(self.reconstructor, second.days)
         days = max(second.days, earliest + first.days)
-        return Reads(
-            days,
-            tuple(dict.fromkeys(first.variables + second.variables)),
-            first.features + second.features,
-            context_days=days,
-            pixel_size=second.pixel_size or first.pixel_size,
-        )
+        variables = tuple(dict.fromkeys(first.variables + second.variables))
+        features, size = first.features + second.features, second.pixel_size or first.pixel_size
+        return Reads(days, variables, features, context_days=days, pixel_size=size)
 
     @property
     def gives(self) -> tuple[Output, ...]:
@@ -54,10 +50,9 @@ def fill_last(
     reconstructor: Predictor, windows: Sequence[Window], days: int, request: Request
 ) -> np.ndarray:
     """The fire on the last `days`, as (window, day, y, x), as seen or else as guessed."""
-    fills = [
-        fill(reconstructor, windows, back, replace(request, outputs=outputs))
-        for back, outputs in passes(reconstructor, days)
-    ]
+    fills = []
+    for back, outputs in passes(reconstructor, days):
+        fills.append(fill(reconstructor, windows, back, replace(request, outputs=outputs)))
     return np.concatenate(fills[::-1], axis=1)
 
 

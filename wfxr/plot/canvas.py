@@ -1,7 +1,6 @@
 """What all pictures share."""
 
 import io
-import os
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
@@ -12,7 +11,7 @@ from pyproj import Geod
 
 from wfxr import palette
 from wfxr.cube.space.grid import Grid, place_name
-from wfxr.io.staging import staged
+from wfxr.io.staging import LocalPath, staged
 
 BAR_KM = [step * 10.0**power for power in range(-2, 4) for step in (1, 2, 5)]
 
@@ -70,7 +69,7 @@ def plain(name: object) -> str:
     return str(name).replace("$", r"\$")
 
 
-def save(figure: Figure, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+def save(figure: Figure, path: LocalPath, *, overwrite: bool = False) -> None:
     """Write a PNG, and let go of the figure."""
     with staged(path, overwrite=overwrite) as draft:
         figure.savefig(draft, format="png", dpi=110)

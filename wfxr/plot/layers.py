@@ -25,9 +25,8 @@ def plot_covariates(ds: xr.Dataset, day: Day | None) -> Figure:
     cube = as_seen(standardise(ds)).isel(member=0, missing_dims="ignore")
     days, names = cube.indexes["time"], covariates_of(cube)
     if (date := days[-1] if day is None else parse_day(day)) not in days:
-        raise CubeError(
-            f"There is no {day}; the days are {days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}."
-        )
+        span = f"{days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}"
+        raise CubeError(f"There is no {day}; the days are {span}.")
     if not names:
         raise CubeError("The cube has no covariates. Add some with ds.fire.add_covariate.")
     one = round_the_largest_fire(cube.sel(time=[date])).isel(time=0).compute()

@@ -1,7 +1,6 @@
 """An interactive map, on Bokeh. The page holds its own scripts, so it opens without a network."""
 
 import html
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ from wfxr.cube.space import regrid
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.errors import needing
 from wfxr.fires.ranking import Cluster, ranking
-from wfxr.io.staging import staged
+from wfxr.io.staging import LocalPath, write_file
 from wfxr.plot.subjects import MOST_PIXELS, Frame, Subject
 
 with needing("maps"):
@@ -51,9 +50,8 @@ class WebMap:
 
     html: str = field(repr=False)
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        with staged(path, overwrite=overwrite) as draft:
-            draft.write_text(self.html, encoding="utf-8")
+    def save(self, path: LocalPath, *, overwrite: bool = False) -> None:
+        write_file(path, self.html.encode(), overwrite=overwrite)
 
     def _repr_html_(self) -> str:
         style = "width: 100%; height: 560px; border: 0"
@@ -89,14 +87,12 @@ def explore(
         title = f"SIMULATED. {title}"
     page, key = _blank(basemap), []
 
-    def add(
-        label: str, maps: list, colours: Mapping, alpha: float = 1, visible: bool = True
-    ) -> Any:
+    def add(label: str, maps: list, colours: Mapping, alpha: float = 1, shown: bool = True) -> Any:
         """Draw a layer, given a map of each fire."""
         warped = [np.append(values, 0)[at] for values, at in zip(maps, nearest, strict=True)]
         images = [np.floor(100 * np.nan_to_num(values)).astype("uint8") for values in warped]
         data = {"image": images, "x": west, "y": south, "dw": east - west, "dh": north - south}
-        look = {"color_mapper": _stepped(colours), "global_alpha": alpha, "visible": visible}
+        look = {"color_mapper": _stepped(colours), "global_alpha": alpha, "visible": shown}
         image = page.image(source=models.ColumnDataSource(data), name=label, **look)
         key.append(KeyEntry(label, image, colours, alpha))
         return image
@@ -107,10 +103,10 @@ def explore(
         add(f"not seen on {day:%m-%d}", unseen, {1: palette.UNSEEN}, alpha=0.5)
         if len(whole.filled):
             label, maps = f"reconstructed for {day:%m-%d}", [fire.filled[0] for fire in fires]
-            probabilities.append(add(label, maps, palette.RECONSTRUCTED, visible=not has_forecast))
+            probabilities.append(add(label, maps, palette.RECONSTRUCTED, shown=not has_forecast))
     for step, label in enumerate(map(str.lower, whole.titles)):
         maps = [fire.probability[step] for fire in fires]
-        probabilities.append(add(label, maps, palette.PROBABILITY, alpha=0.85, visible=step == 0))
+        probabilities.append(add(label, maps, palette.PROBABILITY, alpha=0.85, shown=step == 0))
     if whole.scar is not None:
         alpha = 0.45 if whole.outlook is None else 1
         add("burned", [fire.scar for fire in fires], {1: palette.BURNED}, alpha)
@@ -136,10 +132,9 @@ def _key(layers: list[KeyEntry]) -> Any:
     for label, renderer, colours, alpha in layers:
         switch = Checkbox(label=label, active=renderer.visible, margin=(2, 0, 2, 8))
         switch.js_link("active", renderer, "visible")
-        swatches = "".join(
-            SWATCH.format(colour, alpha) + (f"{level:.0%} " if len(colours) > 1 else "")
-            for level, colour in colours.items()
-        )
+        swatches = ""
+        for level, colour in colours.items():
+            swatches += SWATCH.format(colour, alpha) + (f"{level:.0%} " if len(colours) > 1 else "")
         shown = Div(text="" if colours in explained else swatches, margin=(2, 4))
         entries.append(layouts.row(switch, shown, styles=WRAPPING | {"max-width": "100%"}))
         explained += [colours] * (len(colours) > 1)

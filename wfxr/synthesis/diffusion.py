@@ -59,9 +59,8 @@ class Diffusion:
         with loading(settings.base, "--base"):
             # The checker answers a false alarm with a black image, which the metrics would reward.
             options |= {"safety_checker": None, "requires_safety_checker": False}
-            whole = diffusers.StableDiffusionControlNetPipeline.from_pretrained(
-                settings.base, controlnet=controlnet, **options
-            )
+            kind = diffusers.StableDiffusionControlNetPipeline
+            whole = kind.from_pretrained(settings.base, controlnet=controlnet, **options)
         whole.scheduler = diffusers.UniPCMultistepScheduler.from_config(whole.scheduler.config)
         parts = {**whole.to(device).components, "requires_safety_checker": False}
         pipelines: Any = whole, diffusers.StableDiffusionControlNetInpaintPipeline(**parts)

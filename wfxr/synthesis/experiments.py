@@ -1,7 +1,6 @@
 """The paper's experiments E1 to E6."""
 
 import json
-import os
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -14,7 +13,7 @@ from dask.base import tokenize
 
 from wfxr.errors import ModelError
 from wfxr.io.sheets import write_csv
-from wfxr.io.staging import staged
+from wfxr.io.staging import LocalPath, write_file
 from wfxr.scheduling import Progress
 from wfxr.sources.folders import fingerprint
 from wfxr.synthesis import metrics, plot, prompts
@@ -46,7 +45,7 @@ EXPERIMENTS = {
 def run_experiments(
     scenes: Imagery,
     diffusion: Diffusion,
-    out: str | os.PathLike[str],
+    out: LocalPath,
     *,
     writer: str = WRITER,
     test_fires: Sequence[str] | None = None,
@@ -121,9 +120,7 @@ def _reply(examples: Imagery, writer: str, cache: Path) -> str:
     picture = panel(examples)
     path = cache / f"{tokenize(np.array(picture), _version(writer))}.txt"
     if not path.exists():
-        reply = ask(picture, writer)
-        with staged(path, overwrite=True) as draft:
-            draft.write_text(reply, encoding="utf-8")
+        write_file(path, ask(picture, writer).encode(), overwrite=True)
     picture.save(cache.parent / "writer_panel.png")
     return path.read_text(encoding="utf-8")
 

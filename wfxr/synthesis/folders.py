@@ -1,6 +1,5 @@
 """Folders of pre-fire images, masks and post-fire images."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,6 +11,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from wfxr.cube.space.grid import Grid
 from wfxr.errors import InputError
+from wfxr.io.staging import LocalPath
 from wfxr.synthesis.imagery import Imagery
 from wfxr.synthesis.images import open_image, open_mask, write_image
 from wfxr.training.splits import overlaps
@@ -23,7 +23,7 @@ MAX_PIXELS = 2 * 10**9  # of all scenes; they take 8 bytes each
 
 
 def open_scenes(
-    folder: str | os.PathLike[str],
+    folder: LocalPath,
     patterns: Mapping[str, str] | None = None,
     *,
     same_ground: Iterable[Sequence[str]] = (),

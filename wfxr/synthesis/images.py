@@ -16,7 +16,7 @@ from rasterio.errors import NotGeoreferencedWarning
 from wfxr.cube.space.grid import Grid, north_up
 from wfxr.errors import InputError
 from wfxr.io.paths import Source, reading
-from wfxr.io.staging import staged
+from wfxr.io.staging import LocalPath, staged
 
 BANDS = ["red", "green", "blue"]
 # As Sentinel-2 and Landsat 8 and 9 number them.
@@ -80,7 +80,7 @@ def _check_is_mask(values: np.ndarray) -> None:
 
 def write_image(
     image: xr.DataArray,
-    path: str | os.PathLike[str],
+    path: LocalPath,
     *,
     valid: xr.DataArray | None = None,
     tags: Mapping[Any, Any] | None = None,

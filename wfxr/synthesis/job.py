@@ -1,13 +1,12 @@
 """From a folder of scenes to a folder of synthetic tiles."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wfxr.errors import InputError, OutputError
 from wfxr.io.sheets import write_csv
-from wfxr.io.staging import check_free, staged
+from wfxr.io.staging import LocalPath, check_free, staged
 from wfxr.scheduling import Progress
 from wfxr.synthesis import metrics, painter, plot, prompts
 from wfxr.synthesis.colour import ColourTransfer, Palette
@@ -65,7 +64,7 @@ class Choice:
 
 def synthesize(
     scenes: Imagery,
-    out: str | os.PathLike[str],
+    out: LocalPath,
     choice: Choice,
     *,
     moved: int = 0,
@@ -129,7 +128,6 @@ def _test(real: Imagery, make: Maker, folder: Path) -> list[str]:
     lines = [title, table.round(2).rename_axis(None).to_string()]
     lines += ["Judge by scar_mae, lower being better: black paint wins the paper's metrics."]
     if not real[0].rio.crs:
-        lines.append(
-            "PNGs do not say where they lie. If any of the fires overlap, pass --same-ground."
-        )
+        advice = "If any of the fires overlap, pass --same-ground."
+        lines.append(f"PNGs do not say where they lie. {advice}")
     return lines

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from wfxr.errors import InputError
+from wfxr.io.staging import LocalPath
 from wfxr.models import container
 from wfxr.synthesis import unet
 from wfxr.synthesis.imagery import Imagery
@@ -44,13 +44,13 @@ class Painter:
     def paint(self, pre: np.ndarray, mask: np.ndarray, seed: int = 0) -> np.ndarray:
         return by_blocks(self._paint_block, pre, mask, 1024, unet.HALO_PIXELS)
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    def save(self, path: LocalPath, *, overwrite: bool = False) -> None:
         """Write a safetensors model file."""
         description = {"architecture": "recolouring", "trained_on": self.trained_on}
         container.write(path, "painter", description, [self.network], overwrite=overwrite)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str] = BUNDLED) -> Painter:
+    def load(cls, path: LocalPath = BUNDLED) -> Painter:
         with container.read(path, "painter") as (entry, weights):
             network = container.restore(Recolouring, {}, weights[0])
             name = "the bundled painter" if path == BUNDLED else cls.name
@@ -71,7 +71,7 @@ def train(
     recipe: Recipe = unet.RECIPE,
     max_steps: int | None = None,
     seed: int | None = None,
-    run_dir: str | os.PathLike[str] | None = None,
+    run_dir: LocalPath | None = None,
 ) -> Painter:
     """Train a painter on the tiles that have a post-fire image.
 
@@ -86,10 +86,10 @@ def train(
         raise InputError("A painter learns from post-fire images, and there are none.")
     recipe = amended(recipe, max_steps=max_steps, seed=seed)
     # Each fire is drawn as often, since it is fires that differ, more than their tiles.
-    pools = [
-        [(t["pre"].values, t["post"].values, t["mask"].values) for t in real.split([fire])[1]]
-        for fire in real.fires
-    ]
+    pools = []
+    for fire in real.fires:
+        _, own = real.split([fire])
+        pools.append([(t["pre"].values, t["post"].values, t["mask"].values) for t in own])
     torch.manual_seed(recipe.seed)
     network, crops = Recolouring(), unet.Crops(pools, recipe.window, recipe.seed, on_scar=1.0)
     unet.fit_network(network, _loss, crops, recipe, run_dir)

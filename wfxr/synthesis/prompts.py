@@ -52,9 +52,8 @@ def from_palette(palette: Palette) -> Prompt:
 
 def colour_name(rgb: np.ndarray) -> str:
     hue, saturation, value = colorsys.rgb_to_hsv(*rgb / 255)
-    shade = (
-        "very dark" if value < 0.15 else "dark" if value < 0.4 else "pale" if value > 0.7 else ""
-    )
+    darker = "very dark" if value < 0.15 else "dark" if value < 0.4 else ""
+    shade = "pale" if value > 0.7 else darker
     name = next((name for end, name in HUES.items() if 360 * hue < end), HUES[15])
     return f"{shade} {'grey' if saturation < 0.1 else name}".strip()
 

@@ -8,6 +8,7 @@ from wfxr.cube.space import regrid
 from wfxr.cube.space.grid import Grid, north_up, place_name
 from wfxr.errors import CubeError
 from wfxr.io.paths import Source
+from wfxr.io.staging import LocalPath
 from wfxr.sources.ground.rasters import open_raster
 from wfxr.synthesis.painter import BUNDLED, Painter
 from wfxr.synthesis.painting import Generator, paint
@@ -19,7 +20,7 @@ Scar = xr.Dataset | xr.DataArray | Source
 def paint_scar(
     image: xr.Dataset,
     scar: Scar | None,
-    generator: Generator | str | os.PathLike[str] | None,
+    generator: Generator | LocalPath | None,
     *,
     threshold: float,
     seed: int,
@@ -49,9 +50,8 @@ def _with_scar(image: xr.Dataset, scar: Scar | None, threshold: float) -> xr.Dat
         scar = regrid.clip_to(scar.fillna(0).max(steps, keep_attrs=True) if steps else scar, grid)
     except CubeError as error:
         place = place_name(*grid.lonlat(grid.height // 2, grid.width // 2))
-        raise CubeError(
-            f"The scar does not fit the image, which lies at {place}: {error}"
-        ) from None
+        cause = f"The scar does not fit the image, which lies at {place}: {error}"
+        raise CubeError(cause) from None
     mask = regrid.warp(scar.values, Grid.of(scar), grid, "bilinear") >= threshold
     if "valid" in image:
         mask &= image["valid"].values.astype(bool)

@@ -1,6 +1,5 @@
 """Do synthetic tiles help? Train a segmenter with and without them, and score it on real fires."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
@@ -13,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wfxr.errors import InputError
+from wfxr.io.staging import LocalPath
 from wfxr.scheduling import Progress
 from wfxr.synthesis import painter, unet
 from wfxr.synthesis.colour import ColourTransfer, Palette
@@ -32,7 +32,7 @@ def usefulness(
     synthetic: int = 200,
     seeds: Sequence[int] = (0, 1, 2),
     recipe: Recipe = unet.RECIPE,
-    run_dir: str | os.PathLike[str] | None = None,
+    run_dir: LocalPath | None = None,
     progress: Progress | None = None,
 ) -> pd.DataFrame:
     """A small segmenter's IoU on each whole fire, when that fire is left out of everything.

@@ -1,21 +1,23 @@
 """The small U-Net of the painter and the segmenter, and how both are taught."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from wfxr.io.staging import LocalPath
 from wfxr.models import devices
 from wfxr.models.paper.blocks import conv
 from wfxr.synthesis.imagery import turned
 from wfxr.training.recipe import Recipe
 from wfxr.training.task import TrainingTask
 
+Loss = Callable[..., Tensor]  # of a network and a batch
 CELL_PIXELS = 16  # the coarsest level's stride
 HALO_PIXELS = 128  # more than the network can see
 RECIPE = Recipe("muon", 1e-2, epochs=1, max_steps=400, warmup_steps=20, window=96, workers=0)
@@ -26,14 +28,11 @@ class UNet(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, widths: Sequence[int] = (16, 24, 32, 48)) -> None:
         super().__init__()
-        steps = zip([inputs, *widths], widths, strict=False)
-        self.down = nn.ModuleList(
-            nn.Sequential(conv(a, b, stride=2), nn.SiLU(), conv(b, b), nn.SiLU()) for a, b in steps
-        )
-        self.up = nn.ModuleList(
-            nn.Sequential(conv(a + b, b), nn.SiLU())
-            for a, b in zip(widths[::-1], widths[-2::-1], strict=False)
-        )
+        self.down, self.up = nn.ModuleList(), nn.ModuleList()
+        for a, b in pairwise([inputs, *widths]):
+            self.down.append(nn.Sequential(conv(a, b, stride=2), nn.SiLU(), conv(b, b), nn.SiLU()))
+        for a, b in pairwise(widths[::-1]):
+            self.up.append(nn.Sequential(conv(a + b, b), nn.SiLU()))
         for layer in self.modules():  # with no norms, torch's own start lets the signal fade
             if isinstance(layer, nn.Conv2d) and layer.bias is not None:
                 nn.init.kaiming_normal_(layer.weight)
@@ -81,11 +80,7 @@ class Crops:
 
 
 def fit_network(
-    network: nn.Module,
-    loss: Callable[..., Tensor],
-    crops: Crops,
-    recipe: Recipe,
-    run_dir: str | os.PathLike[str] | None = None,
+    network: nn.Module, loss: Loss, crops: Crops, recipe: Recipe, run_dir: LocalPath | None
 ) -> None:
     """Train for a fixed number of steps: a few fires leave none to spare for stopping early."""
     from wfxr.training.loop import run  # Lightning takes seconds to import

@@ -17,6 +17,8 @@ from wfxr.cube.windows.coarse import CoarseFields
 from wfxr.cube.windows.window import NAN, Window
 
 WIND_ERROR_M_S = np.array([0.7, 0.9, 1.1, 1.4], "float32")  # in each component, by span
+# The layers of a day on which no satellite was at work.
+UNSEEN = {"observed_until": 24, "missing_overpass": 0, "trusted_until": 0, "active_fire": np.nan}
 
 
 class Turn(NamedTuple):
@@ -123,17 +125,10 @@ def with_some_satellites(window: Window, single: float, rng: np.random.Generator
         return window
     chosen = working[: 1 if rng.random() < single else rng.integers(2, len(working) + 1)]
     count = at_work[:, chosen].sum(axis=1).astype("float32")[:, None, None]
-    while_none = {
-        "observed_until": 24,
-        "missing_overpass": 0,
-        "trusted_until": 0,
-        "active_fire": np.nan,
-    }
-    layers = {
-        name: np.where(count > 0, window[name], np.float32(value))
-        for name, value in while_none.items()
-        if name in window
-    }
+    layers = {}
+    for name, value in UNSEEN.items():
+        if name in window:
+            layers[name] = np.where(count > 0, window[name], np.float32(value))
     if "satellite_count" in window:
         layers["satellite_count"] = np.where(count > 0, count, NAN)
     rows = window.detections[np.isin(window.detections.satellite, chosen)]

@@ -23,10 +23,10 @@ from wfxr.cube.windows.features import Feature, encode_frames, frame_channels
 from wfxr.cube.windows.window import Window
 from wfxr.errors import InputError, ModelError
 from wfxr.io.paths import reading
-from wfxr.io.staging import staged
+from wfxr.io.staging import LocalPath, write_file
 from wfxr.models.contract import TILE, days_ahead
 from wfxr.models.model import Model
-from wfxr.models.stage import Traits, layer_settings
+from wfxr.models.stage import Stage, Traits, layer_settings
 from wfxr.models.windowed import WindowForecaster
 from wfxr.sources.collections import Data, open_fires
 from wfxr.training import augment, occlusion, statistics
@@ -37,6 +37,7 @@ from wfxr.training.windows import Placement, Windows
 MAX_PIXELS = occlusion.SHEET_PIXELS // 2  # a side
 FORMAT_VERSION = 1  # of saved statistics
 PLACE_KEYS = "fire", "time", "top", "left", "mirror", "quarters"  # of an item
+Statistics = Sequence[Feature] | LocalPath  # or the file that they were saved to
 Corruption = tuple[MaskKind, float] | Literal["paper", "mixed"]
 
 
@@ -81,7 +82,7 @@ class WindowDataset(Dataset):
         history: int = 5,
         leads: int = 1,
         variables: Sequence[str] | None = None,
-        statistics: Sequence[Feature] | str | os.PathLike[str] | None = None,
+        statistics: Statistics | None = None,
         corruption: Corruption | None = None,
         augment: bool = False,
         placement: Placement = "front",
@@ -192,15 +193,9 @@ class WindowDataset(Dataset):
         network, fires = copy.deepcopy(network).cpu().eval(), self.windows.fires
         days: Any = {"history": self.windows.history, "leads": self.windows.leads}
         traits = replace(Traits.of(network), **days, focal=False)
-        stage = WindowForecaster(
-            type(network).__name__,
-            {},
-            self.features,
-            network,
-            traits,
-            pixel_size=statistics.pixel_size(fires),
-            trained_on={"summary": "windows of your own", "fires": list(map(footprint, fires))},
-        )
+        stage: Stage = WindowForecaster(type(network).__name__, {}, self.features, network, traits)
+        trained_on = {"summary": "windows of your own", "fires": list(map(footprint, fires))}
+        stage = replace(stage, pixel_size=statistics.pixel_size(fires), trained_on=trained_on)
         try:
             answers = stage.probe()
         except RuntimeError as error:
@@ -210,7 +205,7 @@ class WindowDataset(Dataset):
         stage = replace(stage, settings={"answers": answers, "layers": layer_settings(network)})
         return Model.of(name or stage.architecture, stage)
 
-    def save_statistics(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    def save_statistics(self, path: LocalPath, *, overwrite: bool = False) -> None:
         """Write the means, deviations and classes as JSON, for `statistics=`.
 
         Args:
@@ -223,8 +218,7 @@ class WindowDataset(Dataset):
             ['ndvi', 'visibility', 'fire']
         """
         content = {"format_version": FORMAT_VERSION, "features": list(map(asdict, self.features))}
-        with staged(path, overwrite=overwrite) as draft:
-            draft.write_text(json.dumps(content, indent=2))
+        write_file(path, json.dumps(content, indent=2).encode(), overwrite=overwrite)
 
     def _corrupted(self, history: Window, rng: np.random.Generator) -> Window:
         match self.corruption:
@@ -245,7 +239,7 @@ class WindowDataset(Dataset):
 def _features(
     fires: Sequence[LazyCube],
     variables: Sequence[str] | None,
-    given: Sequence[Feature] | str | os.PathLike[str] | None,
+    given: Statistics | None,
 ) -> tuple[Feature, ...]:
     if given is None:
         return statistics.fitted(fires, variables)

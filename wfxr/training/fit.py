@@ -1,6 +1,5 @@
 """Train a model from fires to a calibrated result."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,6 +10,7 @@ from torch.utils.data import Subset
 
 from wfxr.cube.fire import LazyCube
 from wfxr.errors import InputError, ModelError
+from wfxr.io.staging import LocalPath
 from wfxr.models.contract import TILE, Question, answering
 from wfxr.models.devices import resolve
 from wfxr.models.files import ModelLike, load_model
@@ -53,7 +53,7 @@ def train(
     device: str | None = None,
     workers: int | None = None,
     settings: Mapping[str, Any] | None = None,
-    run_dir: str | os.PathLike[str] | None = None,
+    run_dir: LocalPath | None = None,
     progress: bool = True,
 ) -> Model:
     """Train and calibrate a registered architecture, on every GPU there is.
@@ -189,9 +189,8 @@ def _task(
 ) -> TrainingTask:
     stage = training.stage
     loss, facts = partial(batch_loss, stage), (Model.of("", stage).digest, stage.trained_on, places)
-    return TrainingTask(
-        stage.network, loss, loss, training, checking, epoch, checks, facts, stage.logits
-    )
+    task = TrainingTask(stage.network, loss, loss, training, checking, epoch, checks, facts)
+    return replace(task, logits=stage.logits)
 
 
 def training_windows(

@@ -1,7 +1,6 @@
 """Run a task in Lightning, from its last checkpoint if it has one."""
 
 import logging
-import os
 import tempfile
 import time
 import uuid
@@ -22,7 +21,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Sampler, default_collate
 from torchmetrics.classification import BinaryAveragePrecision
 
-from wfxr.io.staging import staged
+from wfxr.io.staging import LocalPath, staged
 from wfxr.models.devices import quickest_layout
 from wfxr.plot.charts import loss_curves
 from wfxr.training.hardware import device_count, loader, trainer_options
@@ -35,9 +34,7 @@ ROUNDING = 2e-5  # the share by which processors may differ on a loss or a gradi
 log = logging.getLogger(__name__)
 
 
-def run(
-    task: TrainingTask, recipe: Recipe, run_dir: str | os.PathLike[str] | None, *, progress: bool
-) -> None:
+def run(task: TrainingTask, recipe: Recipe, run_dir: LocalPath | None, *, progress: bool) -> None:
     """Leave the best weights in the network, and `history.csv` and `loss.png` in `run_dir`."""
     with tempfile.TemporaryDirectory() as scratch:
         _run(TrainingModule(task, recipe), Path(run_dir or scratch), progress)
@@ -72,12 +69,9 @@ class TrainingModule(lightning.LightningModule):
         """Sample n is always the same, so a run resumes exactly. They are counted by the step,
         since Lightning's count of epochs can slip when it resumes.
         """
-        sampler = EpochSampler(
-            self.steps_per_epoch * self.samples_per_step,
-            lambda: self.global_step * self.samples_per_step,
-            self.global_rank,
-            self.trainer.world_size,
-        )
+        step, processes = self.samples_per_step, self.trainer.world_size
+        length = self.steps_per_epoch * step
+        sampler = EpochSampler(length, lambda: self.global_step * step, self.global_rank, processes)
         return self._loader(self.task.training, sampler)
 
     def val_dataloader(self) -> DataLoader:

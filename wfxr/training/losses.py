@@ -6,17 +6,17 @@ from torch.nn import functional as F
 
 from wfxr.models.stage import Stage
 
+FOCAL_ALPHA, FOCAL_GAMMA = 0.75, 2.0
 
-def pixel_losses(
-    logits: Tensor, target: Tensor, *, focal: bool, alpha: float = 0.75, gamma: float = 2.0
-) -> Tensor:
+
+def pixel_losses(logits: Tensor, target: Tensor, *, focal: bool) -> Tensor:
     """Cross-entropy, or the focal loss -alpha_t (1 - p_t)^gamma log p_t (Lin et al., 2017)."""
     scored = target.isfinite() & (logits != -torch.inf)
     logits, target = logits.float().where(scored, 0), target.nan_to_num()
     losses = F.binary_cross_entropy_with_logits(logits, target, reduction="none")
     if focal:
-        weight = alpha * target + (1 - alpha) * (1 - target)
-        losses = weight * (logits.sigmoid() - target).abs() ** gamma * losses
+        weight = FOCAL_ALPHA * target + (1 - FOCAL_ALPHA) * (1 - target)
+        losses = weight * (logits.sigmoid() - target).abs() ** FOCAL_GAMMA * losses
     return losses * scored
 
 

@@ -6,13 +6,14 @@ import numpy as np
 from scipy.stats import rankdata
 
 from wfxr.cube.hiding import masks
+from wfxr.cube.hiding.masks import MaskKind
 from wfxr.cube.windows.window import Window
 
 # Masks are cut from large sheets, which is far quicker than laying blocks.
 SHEET_PIXELS = 1024  # a side
 
 
-def draw(kind: masks.MaskKind, eta: float, size: int, rng: np.random.Generator) -> np.ndarray:
+def draw(kind: MaskKind, eta: float, size: int, rng: np.random.Generator) -> np.ndarray:
     """A mask of `size` x `size` pixels that hides a share `eta` on average."""
     if kind == "pixel":
         return rng.random((size, size), "float32") < eta
@@ -27,9 +28,7 @@ def as_in_the_paper(window: Window, rng: np.random.Generator) -> Window:
     return window.hide(np.stack([draw(k, rng.integers(1, 9) / 10, size, rng) for k in kinds]))
 
 
-def of_one_kind(
-    window: Window, kind: masks.MaskKind, eta: float, rng: np.random.Generator
-) -> Window:
+def of_one_kind(window: Window, kind: MaskKind, eta: float, rng: np.random.Generator) -> Window:
     days, size, _ = window.shape
     return window.hide(np.stack([draw(kind, eta, size, rng) for _ in range(days)]))
 
@@ -56,7 +55,7 @@ def of_every_kind(window: Window, rng: np.random.Generator) -> Window:
 
 
 @cache
-def _sheet(kind: masks.MaskKind) -> np.ndarray:
+def _sheet(kind: MaskKind) -> np.ndarray:
     if kind == "block":
         return masks.block_order((SHEET_PIXELS, SHEET_PIXELS), 0.95, np.random.default_rng(0))
     field = masks.cloud_field((0,), np.arange(SHEET_PIXELS), np.arange(SHEET_PIXELS))

@@ -42,7 +42,7 @@ def deciding(recipe: Recipe) -> dict[str, Any]:
 
 
 def amended(recipe: Recipe, **changes: Any) -> Recipe:
-    """With those of the changes that are not None."""
+    """The recipe with those of the changes that are not None."""
     recipe = replace(recipe, **{key: value for key, value in changes.items() if value is not None})
     if recipe.max_steps is not None and recipe.max_steps < 1:
         raise InputError(f"max_steps must be at least 1, not {recipe.max_steps}.")

@@ -96,9 +96,8 @@ def _detections(inputs: Inputs, models: Sequence[str]) -> Iterator[str]:
     table = found.table
     if inputs.bbox:
         table = table[inside(inputs.bbox, table["lon"].to_numpy(), table["lat"].to_numpy())]
-    satellites = [
-        f"{name or 'unnamed'} {n:,}" for name, n in table["satellite"].value_counts().items()
-    ]
+    by_satellite = table["satellite"].value_counts()
+    satellites = [f"{name or 'unnamed'} {count:,}" for name, count in by_satellite.items()]
     yield f"FIRMS detections: {len(table):,} usable, by satellite {', '.join(satellites[:8])}."
     counts = table["day"].value_counts().reindex(found.days, fill_value=0)
     try:
@@ -115,9 +114,8 @@ def _detections(inputs: Inputs, models: Sequence[str]) -> Iterator[str]:
 def _burning_pixels(cube: xr.Dataset) -> pd.DataFrame:
     """The table that `_cube` takes, for the last days alone, since their pixels must be read."""
     fire = cube.active_fire.isel(time=slice(-3 * RECENT_DAYS, None))
-    maps = xr.Dataset({"pixels burning": fire == 1, "unseen": fire.isnull()}).reset_coords(
-        drop=True
-    )
+    maps = xr.Dataset({"pixels burning": fire == 1, "unseen": fire.isnull()})
+    maps = maps.reset_coords(drop=True)
     days = maps.sum([dim for dim in fire.dims if dim != "time"]).compute().to_dataframe()
     return days.assign(unseen=days["unseen"] / fire[0].size)
 

@@ -136,23 +136,19 @@ def _outlook_lines(table: pd.DataFrame) -> Iterator[str]:
     for hours, scenes in table[is_scene].groupby("hours"):
         total, mean = scenes.sum(numeric_only=True), scenes.mean(numeric_only=True)
         verdict = f" It {scenes['verdict'].iloc[0]}." if len(scenes) == 1 else ""
-        yield (
-            f"  Within {hours} hours: expected {total['expected_km2']:,.1f} km², detected "
-            f"{total['detected_km2']:,.1f}, and {total['new_fires_km2']:,.1f} in new fires."
-            f"{verdict}"
-        )
+        expected, detected, new = total[["expected_km2", "detected_km2", "new_fires_km2"]]
+        areas = f"expected {expected:,.1f} km², detected {detected:,.1f}"
+        yield f"  Within {hours} hours: {areas}, and {new:,.1f} in new fires.{verdict}"
         if pd.notna(mean["ap"]):
-            yield (
-                f"    Average precision {mean['ap']:.3f}; blurred history "
-                f"{mean['ap_blurred_history']:.3f}; persistence {mean['ap_persistence']:.3f}."
-            )
+            ours, blur, last_day = mean[["ap", "ap_blurred_history", "ap_persistence"]]
+            baselines = f"blurred history {blur:.3f}; persistence {last_day:.3f}"
+            yield f"    Average precision {ours:.3f}; {baselines}."
     fires = table[~is_scene & (table[ISSUE_TIME] == last)]
     fires = fires[fires["hours"] == fires["hours"].max()]
     if len(fires):
         yield f"The largest fires within {fires['hours'].max()} hours, in km²:"
     size = fires[["expected_km2", "detected_km2"]].max(axis=1)
     for fire in fires.loc[size.nlargest(LISTED_FIRES).index].itertuples():
-        yield (
-            f"  {fire.fire}: expected {fire.expected_km2:,.1f} ({fire.low_km2:,.1f} to "
-            f"{fire.high_km2:,.1f}), detected {fire.detected_km2:,.1f}. It {fire.verdict}."
-        )
+        expected = f"{fire.expected_km2:,.1f} ({fire.low_km2:,.1f} to {fire.high_km2:,.1f})"
+        detected = f"{fire.detected_km2:,.1f}"
+        yield f"  {fire.fire}: expected {expected}, detected {detected}. It {fire.verdict}."

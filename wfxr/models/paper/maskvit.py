@@ -1,5 +1,7 @@
 """MaskViT: a Transformer in which patches of fire attend to each other and to the environment."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -27,12 +29,8 @@ class MaskViT(nn.Module):
         line = sinusoids(torch.arange(TOKENS) * 1.5, width // 2, period=10)
         rows, cols = line.repeat_interleave(TOKENS, dim=0), line.repeat(TOKENS, 1)
         self.position = nn.Parameter(0.3 * torch.cat([rows, cols], dim=1))
-        self.layers = nn.ModuleList(
-            nn.TransformerDecoderLayer(
-                width, heads, expansion * width, 0.0, "gelu", batch_first=True, norm_first=True
-            )
-            for _ in range(depth)
-        )
+        layer = partial(nn.TransformerDecoderLayer, width, heads, expansion * width, 0.0, "gelu")
+        self.layers = nn.ModuleList(layer(batch_first=True, norm_first=True) for _ in range(depth))
         self.norm = nn.LayerNorm(width)
         self.head = head(width, PATCH**2)
 

@@ -14,10 +14,7 @@ from wfxr.models.paper.blocks import conv, head
 from wfxr.models.paper.utae import LTAE, merge_days
 from wfxr.models.registry import register
 
-SIZES = {
-    "paper": {"decoder": [256, 128, 64, 32, 16]},
-    "small": {"decoder": [64, 48, 32, 32, 16]},
-}
+SIZES = {"paper": {"decoder": [256, 128, 64, 32, 16]}, "small": {"decoder": [64, 48, 32, 32, 16]}}
 WIDTHS = (64, 64, 128, 256, 512)  # at strides of 2 to 32
 
 
@@ -37,7 +34,7 @@ class BasicBlock(nn.Module):
 
 
 class ResNet18(nn.Module):
-    """Its parts have the names that published weights use."""
+    """ResNet-18's encoder, whose parts have the names that published weights use."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -73,10 +70,10 @@ class UTAEResNet18(nn.Module):
         # The ResNet has no map at full resolution, where a front is a pixel wide.
         self.detail = nn.Sequential(conv(channels, heads), nn.ReLU())
         below, skips = (WIDTHS[-1], *decoder), (*WIDTHS[-2::-1], heads)
-        self.decoder = nn.ModuleList(
-            nn.Sequential(*_conv_norm(inputs + skip, width), *_conv_norm(width, width))
-            for inputs, skip, width in zip(below, skips, decoder, strict=False)
-        )
+        self.decoder = nn.ModuleList()
+        for inputs, skip, width in zip(below, skips, decoder, strict=False):
+            layers = *_conv_norm(inputs + skip, width), *_conv_norm(width, width)
+            self.decoder.append(nn.Sequential(*layers))
         self.head = head(decoder[-1])
 
     def forward(self, x: Tensor) -> Tensor:
