@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
-from wfxr_cli.options import MaxSteps, Overwrite, Seed, progress_bar
+from wfxr_cli.options import MaxSteps, Overwrite, Seed, call, progress_bar
 
 PATTERN_HELP = "How these files' paths end, as in {fire}/before/{tile}.png."
 Pattern = Annotated[str | None, Option(help=PATTERN_HELP, rich_help_panel="Files")]
@@ -17,6 +17,7 @@ def _diffusion(text: str) -> Any:
 
 
 def synthesize(
+    context: Context,
     data: Annotated[Path, Argument(help="Folders of pre.png, mask.png and post.png, or GeoTIFFs.")],
     out: Annotated[Path, Option(help="A folder for the tiles, scores and pictures.")],
     generator: Annotated[
@@ -46,19 +47,12 @@ def synthesize(
 ) -> None:
     """Paint burn scars onto pre-fire images, as labelled tiles to train on."""
     from wfxr.synthesis import DiffusionSettings, job, open_scenes
-    from wfxr.synthesis.writer import WRITER
 
-    patterns = _given(pre=pre, mask=mask, post=post, valid=valid)
+    given = {"pre": pre, "mask": mask, "post": post, "valid": valid}
+    patterns = {role: pattern for role, pattern in given.items() if pattern is not None}
     groups = [group.split(",") for group in same_ground or ()]
     scenes = open_scenes(data, patterns, same_ground=groups, white=white)
-    settings = DiffusionSettings(**_given(controlnet=controlnet, base=base, foreground=foreground))
-    choice = job.Choice(generator, prompt, settings, writer or WRITER, max_steps, seed)
-    with progress_bar("Training and painting") as progress:
-        lines = job.synthesize(
-            scenes, out, choice, moved=moved, overwrite=overwrite, progress=progress
-        )
+    choice = call(job.Choice, context, diffusion=call(DiffusionSettings, context))
+    with progress_bar("Training and painting") as bar:
+        lines = job.synthesize(scenes, out, choice, moved=moved, overwrite=overwrite, progress=bar)
     typer.echo("\n".join(lines))
-
-
-def _given(**options: Any) -> Any:
-    return {name: value for name, value in options.items() if value is not None}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-BLUR_RADIUS = 6  # pixels
+BLUR_RADIUS_PIXELS = 6
 
 
 def blur_weights(days: int = 5) -> tuple[np.ndarray, np.ndarray]:
@@ -10,5 +10,5 @@ def blur_weights(days: int = 5) -> tuple[np.ndarray, np.ndarray]:
     pixels along one axis: a bell with a sigma of 1.5. Each set sums to 1.
     """
     ages = 0.4 ** np.arange(days)[::-1]
-    bell = np.exp(-0.5 * (np.arange(-BLUR_RADIUS, BLUR_RADIUS + 1) / 1.5) ** 2)
+    bell = np.exp(-0.5 * (np.arange(-BLUR_RADIUS_PIXELS, BLUR_RADIUS_PIXELS + 1) / 1.5) ** 2)
     return (ages / ages.sum()).astype("float32"), (bell / bell.sum()).astype("float32")

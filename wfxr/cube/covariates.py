@@ -95,7 +95,7 @@ def add_terrain(ds: xr.Dataset, elevation: xr.DataArray) -> xr.Dataset:
 
 
 def slope_and_aspect(padded_elevation: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """In degrees, aspect from true north, given elevation with a rim of one pixel."""
+    """The slope, and the aspect from true north, in degrees. The heights have a rim of a pixel."""
     rises = np.gradient(padded_elevation, grid.dy * grid.metres, grid.dx * grid.metres)
     southward, eastward = (rise[1:-1, 1:-1] for rise in rises)
     slope = np.degrees(np.arctan(np.hypot(southward, eastward)))

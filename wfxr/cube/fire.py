@@ -130,20 +130,20 @@ class LazyCube:
 
     @cached_property
     def has_table(self) -> bool:
-        """Whether it came as rows, and not as maps."""
+        """Whether the cube came as rows, and not as maps."""
         table = table_of(self.tables)
         return table is not None and VIIRS in table["acq_sensor"].values
 
     @property
     def sparse_views(self) -> dict[str, SparseMaps]:
-        """Its views of the detections, if they are all sparse; otherwise none."""
+        """The cube's views of its detections, if they are all sparse; otherwise none."""
         maps = self.read.maps if isinstance(self.read, Layers) else {}
         views = {name: maps.get(name) for name in VIEWS if name in self.variables}
         return views if all(isinstance(view, SparseMaps) for view in views.values()) else {}  # type: ignore[return-value]
 
     @cached_property
     def table(self) -> dict[str, Variable]:
-        """Its rows of the table of variables."""
+        """The cube's rows of the table of variables."""
         described = {**COVERAGE, **self.variables}
         table = {name: Variable.of(name, attrs) for name, attrs in described.items()}
         return {**(self.forcing.variables if self.forcing else {}), **table}

@@ -13,7 +13,7 @@ from wfxr.cube.space.grid import PIXEL, Grid
 from wfxr.cube.variables import ATTRS
 from wfxr.errors import InputError
 
-STEPS = 6  # of spread, each day
+STEPS_A_DAY = 6  # of spread, each day
 NEIGHBOURS = [(dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dy or dx]
 NIGHT_UTC, AFTERNOON_UTC = 9.5, 21.0  # hours of the overpasses in California
 # From bare to lush: barren, grassland, open shrubland, woody savanna, needleleaf forest.
@@ -114,8 +114,9 @@ def _spread(
     middle = np.s_[len(fuel) * 3 // 8 : len(fuel) * 5 // 8]
     row, col = divmod(ndimage.uniform_filter(fuel, 7)[middle, middle].argmax(), len(fuel[middle]))
     ignited[middle, middle][max(row - 1, 0) : row + 2, max(col - 1, 0) : col + 2] = 0
-    for step in range(1, STEPS * len(wind_from)):
-        now, day = step / STEPS, max(step - STEPS // 2, 0) // STEPS  # wind blows noon to noon
+    for step in range(1, STEPS_A_DAY * len(wind_from)):
+        now = step / STEPS_A_DAY
+        day = max(step - STEPS_A_DAY // 2, 0) // STEPS_A_DAY  # wind blows noon to noon
         alight = np.pad((ignited < now) & (ignited >= now - 1.5), 1)
         heights, hazard = np.pad(elevation, 1, mode="edge"), np.zeros(fuel.shape)
         for dy, dx in NEIGHBOURS:  # fire that moves by dy rows south and dx columns east

@@ -54,7 +54,7 @@ class Days:
 
     @cached_property
     def cube(self) -> xr.Dataset:
-        """Where one file's data stop early and another's go on, the first's ground is unseen."""
+        """The truth on the archive's grid. Ground is unseen where its file's data stop early."""
         cube = truth.presumed_seen(on_grid_of(self.archive, self.wide))
         fire, until = cube["active_fire"], cube.get("observed_until")
         if until is None or "x" not in until.dims or self.allow_incomplete:

@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from wfxr.cube.baselines import BLUR_RADIUS, blur_weights
+from wfxr.cube.baselines import BLUR_RADIUS_PIXELS, blur_weights
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK, Grid
 from wfxr.cube.sparse import SparseMaps, sparse_source
@@ -73,13 +73,13 @@ class Tally:
 
 
 def tally(probability: xr.DataArray, past: xr.DataArray, then: xr.DataArray) -> Tally:
-    """On one grid: the forecast, as (y, x); the fire on the days before; and on the day itself."""
+    """The tally of a forecast (y, x), given the fire on the days before and on the day itself."""
     grid, scene = Grid.of(probability), Box(0, 0, *probability.shape)
     chunks = probability.variable.chunk(CHUNK).data.to_delayed(optimize_graph=False)
     before, after = (sparse_source(fire.data) or fire.data for fire in (past, then))
     tasks = []
     for box in scene.blocks(CHUNK):
-        halo = box.pad(BLUR_RADIUS) & scene
+        halo = box.pad(BLUR_RADIUS_PIXELS) & scene
         parts = _part(before, halo.within(scene)), _part(after, box.within(scene))
         count = dask.delayed(partial(_count, grid, box, halo))
         tasks.append(count(chunks[box.top // CHUNK, box.left // CHUNK], *parts))
@@ -139,7 +139,8 @@ def _count(
 @lru_cache(maxsize=16)
 def _blurring(size: int) -> sparse.csr_array:
     """The matrix that blurs along an axis of so many pixels."""
-    offsets, shape = range(-BLUR_RADIUS, BLUR_RADIUS + 1), (size + BLUR_RADIUS,) * 2
+    offsets = range(-BLUR_RADIUS_PIXELS, BLUR_RADIUS_PIXELS + 1)
+    shape = (size + BLUR_RADIUS_PIXELS,) * 2
     matrix = sparse.diags_array(list(blur_weights()[1]), offsets=offsets, shape=shape)
     return matrix.tocsr()[:size, :size]
 

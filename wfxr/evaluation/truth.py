@@ -26,7 +26,7 @@ class Unfit(Exception):
 
 
 class Pending(Unfit):
-    """Its data are still to come."""
+    """A day or a horizon whose data are still to come."""
 
 
 def truth_for(result: xr.Dataset, truth: Truth) -> xr.Dataset:

@@ -89,7 +89,7 @@ class Binned(Observation):
         return F.pad(masses.cumsum(-3), (0, 0, 0, 0, 1, -1))
 
 
-OBSERVATIONS = {"lognormal": LogNormal, "binned": Binned}
+OBSERVATIONS: dict[str, type[Observation]] = {"lognormal": LogNormal, "binned": Binned}
 
 
 def settle_zero(probability: Tensor, visible: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ import xarray as xr
 from wfxr.errors import CubeError
 from wfxr.imputation.monthly import VARIABLES, as_records
 
-LEAST_HIDDEN = 0.15  # share of a month's seen values
+LEAST_HIDDEN_SHARE = 0.15  # share of a month's seen values
 
 
 class Scale(NamedTuple):
@@ -68,7 +68,7 @@ class Record:
         """What to hide of a month: another month's gaps, and scattered values if those are few."""
         seen = ~np.isnan(self.values[step])
         hidden = self.gaps[rng.integers(len(self.gaps))] if len(self.gaps) else np.zeros_like(seen)
-        lacking = LEAST_HIDDEN - (hidden & seen).sum() / max(seen.sum(), 1)
+        lacking = LEAST_HIDDEN_SHARE - (hidden & seen).sum() / max(seen.sum(), 1)
         both, one = rng.random(seen.shape[1:]), rng.random(seen.shape)
         return seen & (hidden | (np.minimum(both, one) < lacking / 2))
 

@@ -56,7 +56,7 @@ class _Deadline:
             return min(self.in_hand_s, self.total_s - self.spent_s)
 
     def wait_for(self, thread: threading.Thread) -> None:
-        """Only this counts as waiting, so the caller's own work is not held against the server."""
+        """Wait for a thread. The caller's other work is not held against the server."""
         try:
             left_s = self.update(waiters=1)
             while thread.is_alive() and left_s > 0:

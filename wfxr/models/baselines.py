@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from wfxr.cube.baselines import BLUR_RADIUS, blur_weights
+from wfxr.cube.baselines import BLUR_RADIUS_PIXELS, blur_weights
 from wfxr.models.gated import grow
 from wfxr.models.registry import register
 
@@ -52,7 +52,7 @@ class Persistence(Baseline):
 class Blur(Baseline):
     """Five days, weighted by 0.4 to the power of their age, blurred with a sigma of 1.5 pixels."""
 
-    halo = BLUR_RADIUS
+    halo = BLUR_RADIUS_PIXELS
 
     def forward(self, x: Tensor) -> Tensor:
         ages, bell = map(x.new_tensor, blur_weights(x.shape[1]))

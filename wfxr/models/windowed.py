@@ -14,7 +14,7 @@ from wfxr.models.stage import Forecaster
 
 
 class WindowForecaster(Forecaster):
-    """Its last two channels on each day are visibility and visible fire."""
+    """A forecaster whose last two channels on each day are visibility and visible fire."""
 
     fire_channels = 2
 

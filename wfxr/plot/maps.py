@@ -61,7 +61,7 @@ def plot_days(
 
 
 class Animation(FuncAnimation):
-    """It plays in a notebook, and `save("fire.gif")` writes it."""
+    """An animation that plays in a notebook. `save("fire.gif")` writes it."""
 
     def _repr_html_(self) -> str:
         return self.to_jshtml()

@@ -46,7 +46,7 @@ if (km > 0) [bar.text, line.x_end] = [`${+km.toPrecision(1)} km`, 12 + km / kmPe
 
 @dataclass(frozen=True)
 class WebMap:
-    """It shows in a notebook, and `save("map.html")` writes it."""
+    """An interactive map that shows in a notebook. `save("map.html")` writes it."""
 
     html: str = field(repr=False)
 

@@ -24,7 +24,7 @@ BUNDLED = Path(__file__).parent / "painter.safetensors"
 
 
 class Recolouring(nn.Module):
-    """It predicts a colour matrix for each pixel, so the ground's own texture shows through."""
+    """A network that predicts a colour matrix for each pixel, so the ground's texture shows."""
 
     def __init__(self) -> None:
         super().__init__()

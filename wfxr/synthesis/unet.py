@@ -24,7 +24,7 @@ RECIPE = Recipe("muon", 1e-2, epochs=1, max_steps=400, warmup_steps=20, window=9
 
 
 class UNet(nn.Module):
-    """It works at half resolution. With no norms, its output does not depend on the tiling."""
+    """A U-Net at half resolution. With no norms, its output does not depend on the tiling."""
 
     def __init__(self, inputs: int, outputs: int, widths: Sequence[int] = (16, 24, 32, 48)) -> None:
         super().__init__()

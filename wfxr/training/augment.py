@@ -29,7 +29,7 @@ class Turn(NamedTuple):
 
     @classmethod
     def random(cls, window: Window, rng: np.random.Generator) -> Turn:
-        """Only half turns are drawn, if one component of a vector lacks the other."""
+        """A random turn; only a half turn, if one component of a vector lacks the other."""
         mirror, quarters = bool(rng.random() < 0.5), int(rng.integers(4))
         lone = _has_lone_component({*window.layers, *window.coarse.forcing}, window.variables)
         return cls(mirror, quarters - quarters % 2 if lone else quarters)
@@ -52,6 +52,12 @@ class Turn(NamedTuple):
         forcing = turned({name: coarse.in_pixels(maps) for name, maps in coarse.forcing.items()})
         coarse = CoarseFields(coarse.squares, longitude, north, rows, cols, forcing)
         return replace(window, layers=turned({k: window[k] for k in window.layers}), coarse=coarse)
+
+
+def rows_of(window: Window) -> Detections:
+    """The detections of a window that was read with them."""
+    assert window.detections is not None
+    return window.detections
 
 
 def _has_lone_component(names: Collection[str], variables: Mapping[str, Variable]) -> bool:
@@ -87,7 +93,6 @@ class Redrawing:
 
     def __call__(self, window: Window) -> Window:
         """The window must cover `needs`."""
-        assert window.detections is not None
         (sin, cos), (y, x) = self._sin_cos, self.centre
         grid, weather = window.environment.grid, window.environment.forcing
         down, right = np.mgrid[: self.size, : self.size] + 0.5 - self.size / 2
@@ -97,7 +102,7 @@ class Redrawing:
         forcing = _turn_directions(coarse.forcing, window.variables, self.sign, self.angle)
         coarse = replace(coarse, true_north=self.sign * coarse.true_north, forcing=forcing)
         scans = window.geostationary and self._moved(window.geostationary)
-        window = window.resampled(*places, coarse, self._moved(window.detections), scans)
+        window = window.resampled(*places, coarse, self._moved(rows_of(window)), scans)
         maps = {name: window[name] for name in window.layers}
         return window.assign(**_turn_directions(maps, window.variables, self.sign, self.angle))
 
@@ -116,7 +121,6 @@ def with_some_satellites(window: Window, single: float, rng: np.random.Generator
     """The window as one of the satellites at work saw it, with probability `single`; or
     else as two or more did.
     """
-    assert window.detections is not None
     bits = np.nan_to_num(np.fmax.reduce(window["satellites_at_work"], axis=(1, 2))).astype(int)
     at_work = bits[:, None] >> np.arange(len(SATELLITES)) & 1  # (day, satellite)
     last_day = (window.last_day - window.days.start) % len(bits)
@@ -131,14 +135,13 @@ def with_some_satellites(window: Window, single: float, rng: np.random.Generator
             layers[name] = np.where(count > 0, window[name], np.float32(value))
     if "satellite_count" in window:
         layers["satellite_count"] = np.where(count > 0, count, NAN)
-    rows = window.detections[np.isin(window.detections.satellite, chosen)]
+    rows = rows_of(window)[np.isin(rows_of(window).satellite, chosen)]
     return replace(window.assign(**layers), detections=rows)
 
 
 def as_daily_maps(window: Window) -> Window:
     """The window as a cube of maps has it: each pixel's last time of day, and greatest power."""
-    assert window.detections is not None
-    rows = window.detections
+    rows = rows_of(window)
     _, last, entry = np.unique(pixel_days(rows, window.days, window.box)[::-1], True, True)
     rows = replace(rows[::-1][last], frp=greatest(rows.frp[::-1], entry, len(last))).in_order()
     rows = replace(rows.moved(rows.row + 0.5, rows.col + 0.5), every_overpass=False)
@@ -146,23 +149,20 @@ def as_daily_maps(window: Window) -> Window:
 
 
 def without_power(window: Window) -> Window:
-    assert window.detections is not None
-    rows = replace(window.detections, frp=NAN * window.detections.frp)
+    rows = replace(rows_of(window), frp=NAN * rows_of(window).frp)
     return replace(window.drop("frp"), detections=rows)
 
 
 def without_times(window: Window) -> Window:
-    assert window.detections is not None
-    rows = replace(window.detections, timed=np.zeros(len(window.detections), bool))
+    rows = replace(rows_of(window), timed=np.zeros(len(rows_of(window)), bool))
     return replace(window.drop("detection_time"), detections=rows)
 
 
 def cold_start(window: Window, days: int) -> Window:
     """The window as if the data began on the last of so many days."""
-    assert window.detections is not None
     recent = window.days[-days:]
     short = window.drop("burn_day").crop(days=recent).crop(days=window.days)
-    return replace(short, detections=window.detections.since(24 * recent.start))
+    return replace(short, detections=rows_of(window).since(24 * recent.start))
 
 
 def with_wind_errors(window: Window, rng: np.random.Generator) -> Window:

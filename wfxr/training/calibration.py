@@ -13,7 +13,7 @@ from wfxr.models.stage import Stage
 
 THRESHOLDS = np.arange(0.05, 0.6, 0.0125).round(4)
 BINS = np.linspace(-16, 12, 1401)  # of logits; counts in these stand in for the pixels
-BATCH = 32  # windows
+BATCH_WINDOWS = 32
 
 
 def calibrated(stage: Stage, samples: Subset) -> Stage:
@@ -23,8 +23,8 @@ def calibrated(stage: Stage, samples: Subset) -> Stage:
     raw, filled = replace(stage, calibration=()), len(answering(Question.FILLED, stage.gives))
     pixels, burned = np.zeros((2, len(stage.gives), len(BINS)))
     frames = []
-    for start in range(0, len(samples), BATCH):
-        batch = [samples[number] for number in range(start, min(start + BATCH, len(samples)))]
+    for start in range(0, len(samples), BATCH_WINDOWS):
+        batch = [samples[number] for number in range(len(samples))[start : start + BATCH_WINDOWS]]
         x, target = (np.stack(part) for part in zip(*batch, strict=True))
         noise = np.random.default_rng(start).random((len(x), 2, *x.shape[-2:]), "float32")
         p = raw.probabilities(x, stage.gives, noise if stage.traits.always_samples else None)

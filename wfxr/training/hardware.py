@@ -54,7 +54,7 @@ def loader(
 
 
 def loader_workers(asked: int | None, devices: int = 1) -> int:
-    """By default one for each spare core; but none where they would import the user's script."""
+    """The number of workers: one for each spare core, unless they would import a user's script."""
     method = multiprocessing.get_start_method(allow_none=True)
     forks = (method or multiprocessing.get_all_start_methods()[0]) == "fork"
     spare = min(((os.cpu_count() or 1) - 1) // devices, MOST_WORKERS)

@@ -22,7 +22,7 @@ def draw(kind: MaskKind, eta: float, size: int, rng: np.random.Generator) -> np.
 
 
 def as_in_the_paper(window: Window, rng: np.random.Generator) -> Window:
-    """Each day draws pixels or blocks, and an eta from 0.1 to 0.8."""
+    """The window with each day masked by pixels or blocks, at an eta from 0.1 to 0.8."""
     days, size, _ = window.shape
     kinds = rng.choice(["pixel", "block"], days)
     return window.hide(np.stack([draw(k, rng.integers(1, 9) / 10, size, rng) for k in kinds]))

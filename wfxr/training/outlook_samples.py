@@ -99,14 +99,13 @@ class OutlookSamples(StageSamples):
         """
         whole = self._read(rng)
         truth = augment.with_some_satellites(whole, 0.4, rng)
-        assert truth.detections is not None
         shown = truth.history(self.stage.reads.days)
         shown = _degraded(shown, rng) if self.degrade else shown
-        assert shown.detections is not None
-        burned = enclosed(_marked(truth, shown.detections))
+        rows = augment.rows_of(shown)
+        burned = enclosed(_marked(truth, rows))
         # Rows from before a cold start are not known to anyone.
-        start = shown.detections.time[0] if shown.detections else truth.issued
-        known = truth.detections.since(min(start, truth.issued - 2 * 24))
+        start = rows.time[0] if rows else truth.issued
+        known = augment.rows_of(truth).since(min(start, truth.issued - 2 * 24))
         target, odds = burned_within(truth, known, burned), _interest(shown) / _interest(whole)
         return shown.assign(**{BURNED: burned[None]}), target, odds
 
@@ -199,10 +198,9 @@ def _degraded(history: Window, rng: np.random.Generator) -> Window:
 
 def _stalled(history: Window, end: float) -> Window:
     """The window as if VIIRS's feeds had stopped at some time."""
-    assert history.detections is not None
     until = np.clip(end - 24 * np.array(history.days), 0, 24).astype("float32")[:, None, None]
     history = history.assign(observed_until=np.fmin(history["observed_until"], until))
-    return replace(history, detections=history.detections.until(end))  # type: ignore[union-attr]
+    return replace(history, detections=augment.rows_of(history).until(end))
 
 
 def _weights(rows: Detections) -> np.ndarray:

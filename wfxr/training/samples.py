@@ -44,7 +44,7 @@ class Samples(StageSamples):
     reconstructor: Stage | None = None  # fills in masked windows, for a forecaster to learn from
 
     def window_of(self, number: int) -> int:
-        """Each pass takes every window once, in a new order."""
+        """The window of a sample. Each pass takes every window once, in a new order."""
         passes, place = divmod(number, len(self.windows))
         return int(_order(self.seed, passes, len(self.windows))[place])
 

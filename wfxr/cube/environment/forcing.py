@@ -14,11 +14,11 @@ from wfxr.cube.variables import WIND, Variable
 STEP, LAT, LON = DIMS = ("weather_step", "weather_lat", "weather_lon")
 VALID, AVAILABLE = "weather_time", "weather_available"  # coordinates along the steps
 HORIZONS = (12, 24, 48, 72)  # hours
-LAG = 3  # hours; what an overpass finds has mostly spread in the hours before it
-LONGEST_GAP = 24  # hours between steps, beyond which nothing is interpolated
-_SAMPLED = np.arange(1.5, HORIZONS[-1], 3) - LAG  # hours after the issue time
+LAG_HOURS = 3  # what an overpass finds has mostly spread in the hours before it
+LONGEST_GAP_HOURS = 24  # between steps, beyond which nothing is interpolated
+_SAMPLED = np.arange(1.5, HORIZONS[-1], 3) - LAG_HOURS  # hours after the issue time
 _BELOW, _BESIDE = np.indices((2, 2)).reshape(2, 4, 1)  # the four knots round a place
-_SPAN_OF_SAMPLE = np.searchsorted(HORIZONS, _SAMPLED + LAG)
+_SPAN_OF_SAMPLE = np.searchsorted(HORIZONS, _SAMPLED + LAG_HOURS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,22 +69,23 @@ class Forcing:
         return means
 
     def known_steps(self, issued: float, first: float, last: float) -> np.ndarray:
-        """The steps from `first` to `last` hours after the issue time, in order. Each is from the
-        newest run that had appeared by then.
+        """The steps in and round the hours `first` to `last` after the issue time, in order. Each
+        is from the newest run that had appeared by then.
         """
         ahead = self.valid - issued
-        steps = np.flatnonzero((ahead >= first) & (ahead <= last) & (self.available <= issued))
+        near = (ahead >= first - LONGEST_GAP_HOURS) & (ahead <= last + LONGEST_GAP_HOURS)
+        steps = np.flatnonzero(near & (self.available <= issued))
         steps = steps[np.argsort(-self.available[steps], kind="stable")]
         return steps[np.unique(self.valid[steps], return_index=True)[1]]
 
     def in_time(self, issued: float) -> tuple[np.ndarray, np.ndarray]:
         """The steps to use, and their weights (span, step), which sum to the share covered."""
-        steps = self.known_steps(issued, _SAMPLED[0] - LONGEST_GAP, _SAMPLED[-1] + LONGEST_GAP)
+        steps = self.known_steps(issued, _SAMPLED[0], _SAMPLED[-1])
         times = self.valid[steps]
         weights = np.zeros((len(HORIZONS), len(times)))
         if len(times) > 1:
             before, share = _between(times, issued + _SAMPLED)
-            usable = np.isfinite(share) & (times[before + 1] - times[before] <= LONGEST_GAP)
+            usable = np.isfinite(share) & (times[before + 1] - times[before] <= LONGEST_GAP_HOURS)
             for step, weight in ((before, 1 - share), (before + 1, share)):
                 np.add.at(weights, (_SPAN_OF_SAMPLE[usable], step[usable]), weight[usable])
         return steps, weights / np.bincount(_SPAN_OF_SAMPLE)[:, None]

@@ -15,7 +15,7 @@ from PIL import Image
 from wfxr.cube.sparse import grouped
 
 TILES, BYTES = DIMS = "ground_tile", "ground_byte"
-SIDE, ACROSS = 256, 2**8  # pixels of a tile; tiles round the globe, at zoom 8
+TILE_PIXELS, ACROSS = 256, 2**8  # pixels of a tile; tiles round the globe, at zoom 8
 NEAR_KM = 40
 Key = tuple[int, int]  # a tile's x and y
 
@@ -45,12 +45,13 @@ class Imagery:
 
     def at(self, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
         """Red, green and blue from 0 to 255, as (3, *places); NaN where there is no tile."""
-        x, y = (at.ravel() * SIDE for at in _in_tiles(lon, lat))
+        x, y = (at.ravel() * TILE_PIXELS for at in _in_tiles(lon, lat))
         out = np.full((3, len(x)), np.nan, "float32")
-        for number, own in grouped(x.astype(int) // SIDE * ACROSS + y.astype(int) // SIDE):
+        cols, rows = x.astype(int) // TILE_PIXELS, y.astype(int) // TILE_PIXELS
+        for number, own in grouped(cols * ACROSS + rows):
             col, row = divmod(number, ACROSS)
             if content := self.tiles.get((col, row)):
-                down, right = y[own] - SIDE * row, x[own] - SIDE * col
+                down, right = y[own] - TILE_PIXELS * row, x[own] - TILE_PIXELS * col
                 out[:, own] = _interpolated(_decoded(content), down, right)
         return out.reshape(3, *lon.shape)
 
@@ -79,9 +80,10 @@ def _decoded(content: bytes) -> np.ndarray:
 
 def _interpolated(tile: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
     """A tile's colours at some places, bilinear between the pixels' centres."""
-    y, x = (np.clip(at.astype("float32") - 0.5, 0, SIDE - 1.001) for at in (y, x))
-    corner, down, right = y.astype(int) * SIDE + x.astype(int), y - np.floor(y), x - np.floor(x)
+    y, x = (np.clip(at.astype("float32") - 0.5, 0, TILE_PIXELS - 1.001) for at in (y, x))
+    down, right = y - np.floor(y), x - np.floor(x)
+    corner = y.astype(int) * TILE_PIXELS + x.astype(int)
     upper = tile.take(corner, axis=1) * (1 - right) + tile.take(corner + 1, axis=1) * right
-    below = corner + SIDE
+    below = corner + TILE_PIXELS
     lower = tile.take(below, axis=1) * (1 - right) + tile.take(below + 1, axis=1) * right
     return upper * (1 - down) + lower * down

@@ -93,7 +93,7 @@ class Grid:
 
     @cached_property
     def box(self) -> Box:
-        """Its pixels, counted from the CRS's origin."""
+        """The grid's pixels, counted from the CRS's origin."""
         # 0.51 rather than 0.5 keeps grids that are centred on the origin off a rounding edge.
         top, left = math.floor(0.51 - self.north / self.dy), math.floor(0.51 + self.west / self.dx)
         return Box(top, left, self.height, self.width)
@@ -144,7 +144,7 @@ class Grid:
         return shapely.transform(shapes, lambda at: at * size + corner)
 
     def from_lattice(self, shapes: np.ndarray) -> np.ndarray:
-        """As `from_pixels`, for pixels that are counted as `box` counts them."""
+        """Shapes in its CRS, from shapes in pixels that are counted as `box` counts them."""
         return self.over(Box(0, 0, 0, 0)).from_pixels(shapes)
 
     @property

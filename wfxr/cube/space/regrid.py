@@ -58,7 +58,7 @@ def is_finer(source: Grid, target: Grid) -> bool:
 
 
 def project(shape: shapely.Geometry, crs: str, grid: Grid) -> shapely.Geometry:
-    """Into the grid's CRS, with long straight edges bending as they should."""
+    """The shape in the grid's CRS, with long straight edges bending as they should."""
     return Geometry(shape, crs).to_crs(grid.require_crs(), shape.length / 256).geom
 
 

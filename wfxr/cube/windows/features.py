@@ -40,7 +40,7 @@ class Feature:
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> Feature:
-        """The feature that `asdict` and JSON were given."""
+        """A feature from its fields, as JSON gives them back."""
         return cls(**{**fields, "classes": tuple(fields["classes"])})
 
     @property

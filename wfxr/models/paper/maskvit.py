@@ -13,7 +13,7 @@ SIZES = {
     "paper": {"width": 256, "depth": 6, "heads": 8, "expansion": 4},
     "small": {"width": 48, "depth": 2, "heads": 2, "expansion": 2},
 }
-PATCH, TOKENS = 4, 16  # pixels a patch, and patches a side
+PATCH_PIXELS, TOKENS = 4, 16  # pixels a patch, and patches a side
 
 
 @register("maskvit", role="reconstructor", sizes=SIZES)
@@ -23,8 +23,8 @@ class MaskViT(nn.Module):
     ) -> None:
         super().__init__()
         self.context = max(channels - 2, 1)  # with no environment, visibility stands in for it
-        self.embed_fire = nn.Conv2d(2, width, PATCH, PATCH)
-        self.embed_context = nn.Conv2d(self.context, width, PATCH, PATCH)
+        self.embed_fire = nn.Conv2d(2, width, PATCH_PIXELS, PATCH_PIXELS)
+        self.embed_context = nn.Conv2d(self.context, width, PATCH_PIXELS, PATCH_PIXELS)
         # Learned, but started from sinusoids so that neighbours find each other at once.
         line = sinusoids(torch.arange(TOKENS) * 1.5, width // 2, period=10)
         rows, cols = line.repeat_interleave(TOKENS, dim=0), line.repeat(TOKENS, 1)
@@ -32,7 +32,7 @@ class MaskViT(nn.Module):
         layer = partial(nn.TransformerDecoderLayer, width, heads, expansion * width, 0.0, "gelu")
         self.layers = nn.ModuleList(layer(batch_first=True, norm_first=True) for _ in range(depth))
         self.norm = nn.LayerNorm(width)
-        self.head = head(width, PATCH**2)
+        self.head = head(width, PATCH_PIXELS**2)
 
     def forward(self, x: Tensor) -> Tensor:
         fire = self.embed_fire(x[:, -2:]).flatten(2).mT + self.position  # (batch, 256, width)
@@ -40,4 +40,4 @@ class MaskViT(nn.Module):
         for layer in self.layers:
             fire = layer(fire, context)
         patches = self.norm(fire).mT.unflatten(2, (TOKENS, TOKENS))
-        return F.pixel_shuffle(self.head(patches), PATCH)
+        return F.pixel_shuffle(self.head(patches), PATCH_PIXELS)

@@ -3,8 +3,6 @@
 They cannot be fetched again, so each file has a spare copy, and both have checksums.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field

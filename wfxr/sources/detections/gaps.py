@@ -8,9 +8,9 @@ import pandas as pd
 from wfxr.cube.clock import hours_of
 
 BUSY = 20  # detections, beside which none at all is not credible
-SHORT = 0.05  # of the usual count
-ORBIT = 1  # hours by which an overpass shifts from day to day
-LOOK_BACK = 3  # days
+SHORT_SHARE = 0.05  # of the usual count
+ORBIT_HOURS = 1  # by which an overpass shifts from day to day
+LOOK_BACK_DAYS = 3
 
 
 def empty_days(totals: np.ndarray, until: np.ndarray) -> np.ndarray:
@@ -22,7 +22,7 @@ def empty_days(totals: np.ndarray, until: np.ndarray) -> np.ndarray:
     for day in range(1, len(totals)):
         silent = 0 if totals[day] else silent + 1
         if silent == 1:
-            usual = float(np.median(totals[max(day - LOOK_BACK, 0) : day]))
+            usual = float(np.median(totals[max(day - LOOK_BACK_DAYS, 0) : day]))
         begun = silent > 1 or (silent == 1 and until[day] == 24)  # rows may be yet to come
         lost[day] = begun and usual >= BUSY * min(silent, 5) ** 2
     return lost
@@ -36,10 +36,10 @@ def absent_overpasses(hourly: np.ndarray, until: np.ndarray) -> np.ndarray:
     """
     absent, totals = np.zeros(len(hourly), bool), hourly.sum(axis=1)
     for day in range(2, len(hourly)):
-        hours = 24 if until[day] == 24 else max(int(until[day]) - ORBIT, 0)
-        before = np.sort(hourly[max(day - LOOK_BACK, 0) : day, :hours].sum(axis=1))
+        hours = 24 if until[day] == 24 else max(int(until[day]) - ORBIT_HOURS, 0)
+        before = np.sort(hourly[max(day - LOOK_BACK_DAYS, 0) : day, :hours].sum(axis=1))
         usual = before[-2]  # one busy day is not yet a habit
-        absent[day] = usual >= BUSY and totals[day] <= SHORT * usual
+        absent[day] = usual >= BUSY and totals[day] <= SHORT_SHARE * usual
     return absent
 
 
@@ -47,9 +47,9 @@ def rows_missed(hours: np.ndarray, last: pd.Timestamp, due: pd.Timestamp) -> flo
     """The rows that a silence from `last` to `due` would have held, going by the same hours of the
     days before. `hours` are the times of all rows, since 1970.
     """
-    start = hours_of(last) + ORBIT
+    start = hours_of(last) + ORBIT_HOURS
     silence = hours_of(due) - start
-    starts = start - 24 * np.arange(1, LOOK_BACK + 1)[:, None]
+    starts = start - 24 * np.arange(1, LOOK_BACK_DAYS + 1)[:, None]
     counts = ((hours > starts) & (hours <= starts + min(silence, 24))).sum(axis=1)
     return float(np.median(counts) * max(silence / 24, 1))
 
@@ -61,16 +61,17 @@ def early_ends(hourly: np.ndarray) -> np.ndarray:
     totals, ends = hourly.sum(axis=1), np.full(len(hourly), 24.0)
     later = 1 - hourly.cumsum(axis=1) / np.maximum(totals, 1)[:, None]
     busy = np.flatnonzero(totals >= BUSY)
-    for number, day in list(enumerate(busy))[LOOK_BACK:]:
+    for number, day in list(enumerate(busy))[LOOK_BACK_DAYS:]:
         end = int(np.argmax(later[day] <= 0.02))
-        share = np.quantile(later[busy[max(number - 7, 0) : number], min(end + ORBIT, 23)], 0.75)
+        last_week = busy[max(number - 7, 0) : number]
+        share = np.quantile(later[last_week, min(end + ORBIT_HOURS, 23)], 0.75)
         if share >= 0.15 and share * totals[day] >= 2 * BUSY:
             ends[day] = end + 1
     return ends
 
 
 def satellites_at_work(counts: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """Given rows by (day, satellite): which were at work.
+    """Whether each satellite was at work on each day, given its rows by (day, satellite).
 
     A satellite is at work from its first row. It has dropped out once the others have had so many
     rows since its last that its own silence is not credible.

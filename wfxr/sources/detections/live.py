@@ -1,7 +1,5 @@
 """FIRMS's open feeds of the last seven days, joined to the cache of the days before."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Callable
@@ -44,7 +42,8 @@ LATENCY = 3 * HOUR  # until an overpass is in the feeds
 SILENCE = 13 * HOUR  # after a feed's last row, by which another overpass was due
 FEED_DAYS, FEW_ROWS = 7, 5
 WORLD_ROWS = 1000  # that the globe has on any day
-DAYS, GLOBAL_DAYS = 180, 14  # that are read from the cache; with no box, of the fires that are out
+# The days that are read from the cache; and with no box, those of the fires that are out.
+CACHED_DAYS, GLOBAL_DAYS = 180, 14
 log = logging.getLogger(__name__)
 
 
@@ -83,7 +82,8 @@ def read_feeds(bbox: Bounds | None) -> Feeds:
     for satellite, feed in fetched.items():
         _keep(feed, cache, partial(Day, covering[0], satellite))
 
-    oldest, recent = (today - pd.Timedelta(days=n) for n in (DAYS, DAYS if bbox else GLOBAL_DAYS))
+    oldest = today - pd.Timedelta(days=CACHED_DAYS)
+    recent = oldest if bbox else today - pd.Timedelta(days=GLOBAL_DAYS)
     stored = [each for each in cache.days() if each.day >= oldest]
     # Any feed's rows count, as the box may have changed; but not on days that today's feed holds.
     fresh = {(name, day) for name, feed in fetched.items() for day in feed.whole_days}
@@ -159,7 +159,8 @@ def _fetch(satellite: str, name: str) -> _Feed:
     if world and world.seen.empty:
         has_stalled, world = True, None
     elif world:
-        rows = world.seen if is_empty else world.seen[world.hours > file.hours.max() + gaps.ORBIT]
+        rows = world.seen
+        rows = rows if is_empty else rows[world.hours > file.hours.max() + gaps.ORBIT_HOURS]
         unlisted = projection.inside(FEEDS[name], rows["lon"], rows["lat"]).sum()
         has_stalled = world.end < due - LATENCY or unlisted >= gaps.BUSY
         world = None if has_stalled else replace(world, end=due)
@@ -182,7 +183,7 @@ def _cached_after(file: FirmsFile, name: str, satellite: str) -> pd.DataFrame:
     if held is None:
         return file.seen[:0]
     hours = hours_of(held["day"].to_numpy()) + held["hour"]
-    return held[hours.between(file.hours.max() + gaps.ORBIT, hours_of(now()))]
+    return held[hours.between(file.hours.max() + gaps.ORBIT_HOURS, hours_of(now()))]
 
 
 def _ending(satellite: str, file: FirmsFile) -> str:

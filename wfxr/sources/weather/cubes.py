@@ -13,7 +13,7 @@ from wfxr.cube.variables import WIND
 from wfxr.errors import CubeError, InputError
 
 BEFORE, AFTER = pd.Timedelta(days=1), pd.Timedelta(days=5)
-STRONGEST = 60  # m/s
+STRONGEST_M_S = 60
 POSSIBLE = {"u10": (-120, 120), "v10": (-120, 120), "gust": (0, 150), "rain_rate": (-1, 500)}
 POSSIBLE |= {"t2m": (170, 345), "r2": (0, 150)}
 ASSUMED = "wind_is_assumed"  # a coordinate that marks the cube as a what-if
@@ -68,9 +68,9 @@ def _without_weather(cube: xr.Dataset) -> xr.Dataset:
 
 
 def assume_wind(ds: xr.Dataset, speed: float, direction: float) -> xr.Dataset:
-    if not (0 <= speed <= STRONGEST and 0 <= direction <= 360):
+    if not (0 <= speed <= STRONGEST_M_S and 0 <= direction <= 360):
         raise InputError(
-            f"The wind's speed is 0 to {STRONGEST} m/s, and it blows from 0 to 360 degrees; "
+            f"The wind's speed is 0 to {STRONGEST_M_S} m/s, and it blows from 0 to 360 degrees; "
             f"not {speed} m/s from {direction}."
         )
     cube, angle = standardise(ds), np.radians(direction)

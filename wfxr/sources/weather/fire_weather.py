@@ -9,7 +9,7 @@ import xarray as xr
 from scipy.interpolate import RegularGridInterpolator
 
 from wfxr.cube.clock import hours_of
-from wfxr.cube.environment.forcing import DIMS, HORIZONS, LONGEST_GAP, Forcing, forcing_names
+from wfxr.cube.environment.forcing import DIMS, HORIZONS, LONGEST_GAP_HOURS, Forcing, forcing_names
 from wfxr.cube.variables import WIND
 
 FIELDS = {
@@ -53,7 +53,7 @@ def fire_weather(
     columns = {
         "max_temperature_c": greatest(celsius),
         "min_humidity_percent": least_humidity,
-        "max_wind_m_s": greatest(wind, LONGEST_GAP),
+        "max_wind_m_s": greatest(wind, LONGEST_GAP_HOURS),
         "max_gust_m_s": greatest(at["gust"]),
         "rain_mm": np.stack([_total(hours, at["rain_rate"], *span) for span in SPANS]),
         "fosberg_index": greatest(fosberg_index(celsius, humidity, wind)),
@@ -94,7 +94,7 @@ def _at_places(
     if not present:
         return np.empty(0), dict.fromkeys(names, np.empty((0, len(lon))))
     forcing = Forcing.of_steps(cube)
-    steps = forcing.known_steps(hours_of(issued), -LONGEST_GAP, HORIZONS[-1] + LONGEST_GAP)
+    steps = forcing.known_steps(hours_of(issued), 0, HORIZONS[-1])
     places = np.column_stack([lat, forcing.longitude[0] + (lon - forcing.longitude[0]) % 360])
     at = dict.fromkeys(names, np.full((len(steps), len(lon)), np.nan))
     for name in names:
@@ -133,8 +133,8 @@ def _greatest(
 
 
 def _total(hours: np.ndarray, rates: np.ndarray, start: float, stop: float) -> np.ndarray:
-    """Each rate holds from the step before up to its own."""
-    if (steps := _steps_round(hours, start, stop, LONGEST_GAP)) is None:
+    """The amount that falls in a span. Each rate holds from the step before up to its own."""
+    if (steps := _steps_round(hours, start, stop, LONGEST_GAP_HOURS)) is None:
         return np.full(rates.shape[1], np.nan)
     return np.diff(hours[steps].clip(start, stop)) @ rates[steps][1:]
 
@@ -142,7 +142,7 @@ def _total(hours: np.ndarray, rates: np.ndarray, start: float, stop: float) -> n
 def _critical(
     hours: np.ndarray, humidity: np.ndarray, wind: np.ndarray, gust: np.ndarray, covered: np.ndarray
 ) -> np.ndarray:
-    """Each step stands for the time half-way to its neighbours."""
+    """Whether `CRITICAL_RULE` is met in each span. A step holds half-way to its neighbours."""
     if len(hours) < 2:
         return np.full(covered.shape, np.nan)
     met = (humidity <= CRITICAL_PERCENT) & (np.fmax(wind, gust) >= CRITICAL_M_S)

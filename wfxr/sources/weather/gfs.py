@@ -14,7 +14,8 @@ import pandas as pd
 import xarray as xr
 
 from wfxr.cube.clock import HOUR, Time, now, parse_time
-from wfxr.cube.environment.forcing import AVAILABLE, DIMS, HORIZONS, LAG, LAT, LON, STEP, VALID
+from wfxr.cube.environment import forcing
+from wfxr.cube.environment.forcing import AVAILABLE, DIMS, HORIZONS, LAT, LON, STEP, VALID
 from wfxr.cube.space.projection import Bounds
 from wfxr.cube.variables import WIND
 from wfxr.errors import InputError
@@ -201,7 +202,8 @@ def _wanted(issued: pd.Timestamp) -> list[_Step]:
     """
     live = now() - issued < HOUR / 4
     delay = FIRST_FILES if live else LAST_FILES
-    run, first = (issued - delay).floor(RUN_INTERVAL), (issued - LAG * HOUR).floor(STEP_LENGTH)
+    run = (issued - delay).floor(RUN_INTERVAL)
+    first = (issued - forcing.LAG_HOURS * HOUR).floor(STEP_LENGTH)
     # A forecast of whole days starts at the next midnight.
     last = issued.ceil("D") + HORIZONS[-1] * HOUR
     return [_Step(run, valid, delay) for valid in pd.date_range(first, last, freq=STEP_LENGTH)]

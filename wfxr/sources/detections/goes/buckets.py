@@ -1,7 +1,5 @@
 """The last day's scans of GOES-East and GOES-West, from NOAA's buckets or a mirror."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
