@@ -48,17 +48,21 @@ def _without_data(going: int, data: DataState) -> list[str]:
 
 def _counts(fires: pd.DataFrame) -> list[str]:
     is_active, going = fires["state"] == "active", fires[fires["going"]]
-    number = (is_active & fires["going"]).sum()
+    number = (going["state"] != "unknown").sum()
     some = count(number, "fire is", "fires are")
     sentences = [f"{some} going." if number else "No fire is known to be going."]
+    is_unconfirmed = fires["state"] == "unconfirmed"
     is_cold = fires["expected_24h_km2"].isna()
     others = {
-        ("unconfirmed fire", "unconfirmed fires"): fires["state"] == "unconfirmed",
+        ("unconfirmed fire", "unconfirmed fires"): is_unconfirmed & ~fires["going"],
         ("small or brief burn", "small or brief burns"): is_active & ~fires["going"],
         ("mapped fire with no heat detected", "mapped fires with no heat detected"): is_cold,
     }
     if named := [count(own.sum(), *nouns) for nouns, own in others.items() if own.any()]:
         sentences += [f"Also seen: {'; '.join(named)}."]
+    if unconfirmed := (is_unconfirmed & fires["going"]).sum():
+        some = count(unconfirmed, "going fire is", "going fires are")
+        sentences.insert(1, f"{some} unconfirmed: only geostationary scans have seen such heat.")
     if critical := (going.get("critical_weather", pd.Series()) == 1).sum():
         faces = count(critical, "fire faces", "fires face")
         sentences += [f"{faces} critical fire weather within 24 hours."]

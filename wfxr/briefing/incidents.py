@@ -23,6 +23,7 @@ KINDS = ("fire", "volcano", "static heat source")
 SHAPES = ("front", "worst_case", "geometry")
 EDGE_PIXELS = 24  # from the outlook's edge, within which much of a fire's growth is off the map
 GOING_KM2 = 1, 3  # from which a fire is going, if it has burned for a day and if it has not
+GOING_MW = 1000  # over the last hour, at which four fires in five add 2 km² within a day
 THREAT_KM2 = 0.1  # within a box, from which a fire outside it is listed
 
 
@@ -80,6 +81,7 @@ def _is_going(table: pd.DataFrame) -> pd.Series:
     counts = (table["area_km2"] >= np.where(has_lasted, *GOING_KM2)) | (table["name"] != "")
     if "expected_24h_km2" in table:
         counts |= table["expected_24h_km2"] >= np.where(table["area_km2"] >= 1, *GOING_KM2)
+    counts |= table.get("last_hour_mw", 0) >= GOING_MW
     is_live = table["status"].isin(["active", "unconfirmed"])
     was_live = table["last_look"] - table["last_detection"] <= ACTIVE_HOURS * HOUR
     is_live |= was_live & (table["status"] == "unknown")

@@ -61,7 +61,7 @@ def coverage_of(cube: xr.Dataset, issued: pd.Timestamp) -> Delayed:
 
 
 def _sampled(layer: xr.Variable, rows: np.ndarray, cols: np.ndarray) -> Any:
-    """A layer at some rows and columns, as (day, row, col), with an axis of size 1 where it does not vary."""
+    """A layer at some rows and columns, as (day, row, col). An axis that is even has size 1."""
     if "x" not in layer.dims:
         return layer.values.reshape(-1, 1, 1)
     if (maps := sparse_source(layer.data)) is None:

@@ -84,6 +84,13 @@ def track(evidence: pd.DataFrame, now: float, last_look: np.ndarray | float) -> 
     return pd.concat([marks, scans])
 
 
+def origins(rows: pd.DataFrame) -> pd.DataFrame:
+    """The row at which each fire began, by fire. Of several at one time, it is the southernmost."""
+    time = rows["time"].fillna(0)
+    earliest = rows[time == time.groupby(rows["fire"]).transform("first")]
+    return earliest.sort_values(["fire", "lat", "lon"]).drop_duplicates("fire").set_index("fire")
+
+
 def _with_fires(scans: pd.DataFrame, warm: pd.DataFrame, known: int, now: float) -> pd.DataFrame:
     """The scans with their fires. A group of rows goes to the warm fires that it touches, or to the
     static heat that it lies on. Any other fresh group is a new fire, numbered from `known` on.

@@ -22,7 +22,15 @@ from wfxr.cube.space.grid import Grid
 from wfxr.fires import ids
 from wfxr.fires.active import ActiveFires
 from wfxr.fires.coverage import Coverage, coverage_of
-from wfxr.fires.evidence import DETECTED, MAPPED, SCANNED, evidence_of, perimeter_rows, track
+from wfxr.fires.evidence import (
+    DETECTED,
+    MAPPED,
+    SCANNED,
+    evidence_of,
+    origins,
+    perimeter_rows,
+    track,
+)
 from wfxr.fires.perimeters import burned_pixels
 
 ACTIVE_HOURS = 48  # since a detection, for which it is part of a front
@@ -80,10 +88,7 @@ class TrackedFires:
     @cached_property
     def table(self) -> pd.DataFrame:
         """The record of each fire, with the `row` and `col` of its middle."""
-        located = self._located
-        first = located["time"].fillna(0).groupby(located["fire"]).transform("first")
-        origin = located[located["time"].fillna(0) == first].sort_values(["fire", "lat", "lon"])
-        origin = origin.drop_duplicates("fire").set_index("fire")
+        origin = origins(located := self._located)
         fire_id = ids.packed(origin["time"].fillna(0) // 24, origin["lon"], origin["lat"])
         middle = self.places.groupby("fire")[["row", "col"]].mean()
 

@@ -18,7 +18,7 @@ from wfxr.cube.space import projection
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.cube.space.projection import Bounds
 from wfxr.fires import tracking
-from wfxr.fires.evidence import NOBODY, SCANNED, evidence_of, perimeter_rows, track
+from wfxr.fires.evidence import NOBODY, SCANNED, evidence_of, origins, perimeter_rows, track
 from wfxr.sources.detections.selection import Selection
 
 WHOLE = ""  # the name of the one region of a scene that is not split
@@ -67,13 +67,14 @@ class Split:
     @cached_property
     def region(self) -> np.ndarray:
         """The place in `NAMES` of each row of the evidence."""
-        fire, place = self.evidence["fire"].to_numpy() + 1, self._by_place
-        first = np.zeros(fire.max(initial=0) + 1, int)
-        first[fire[::-1]] = np.arange(len(fire))[::-1]
-        origin = self.evidence.take(first[: len(fire)])
+        fire, place, origin = (
+            self.evidence["fire"].to_numpy(),
+            self._by_place,
+            origins(self.evidence),
+        )
         began = _region_at(origin["lon"].to_numpy(), origin["lat"].to_numpy())
-        began[np.bincount(fire, place != LEFT_OUT) == 0] = LEFT_OUT
-        return np.where(fire == NOBODY + 1, place, began[fire])
+        began[pd.Series(place).groupby(fire).max() == LEFT_OUT] = LEFT_OUT
+        return np.where(fire == NOBODY, place, began[origin.index.get_indexer(fire)])
 
     @property
     def names(self) -> list[str]:
