@@ -33,7 +33,8 @@ from wfxr.io.staging import staged
 from wfxr.products.deflate import deflate, deflate_repeated
 from wfxr.scan import Maps, scan
 
-TILE, HEADER_TILE = 512, 128
+TILE, HEADER_TILE = 512, 64
+BIG_BYTES = 4e9  # of tiles; with its header, a plain TIFF ends at 2**32
 MAX_BANDS, MANY_BANDS = 1000, 32
 FORECAST_BANDS = (
     "fire_probability",
@@ -117,11 +118,13 @@ class Cog:
         rasterio.shutil.copy(
             self.scratch / "0.vrt",
             self.path,
-            driver="COG",
+            driver="GTiff",  # which lays out a COG if it copies overviews, and takes small tiles
+            copy_src_overviews=True,
             compress="deflate",
-            blocksize=HEADER_TILE,
-            bigtiff="if_safer",
-            overviews="force_use_existing",
+            tiled=True,
+            blockxsize=HEADER_TILE,
+            blockysize=HEADER_TILE,
+            bigtiff="yes" if sum(size for _, size in self.spans.values()) > BIG_BYTES else "no",
             sparse_ok=True,
         )
 
