@@ -32,7 +32,7 @@ def warm_until(lon: np.ndarray, lat: np.ndarray, day: np.ndarray) -> np.ndarray:
     burn = _linked(cell, cells, day, day + BURN_DAYS, BURN_KM)
     days = pd.Series(day).groupby(burn)
     first, last = days.min().to_numpy(), days.max().to_numpy()
-    size = np.bincount(np.unique(burn * len(cells) + cell) // max(len(cells), 1))
+    size = np.bincount(pd.unique(burn * len(cells) + cell) // max(len(cells), 1))
     lasting = (last - first + 1 >= LASTING_DAYS) & (size >= LASTING_CELLS)
     smoulders = np.minimum(LEAST_WARM_DAYS - 1 + np.sqrt(size), MOST_WARM_DAYS).astype(int)
     earned = (lasting | (size >= HUGE_CELLS))[burn]
@@ -51,10 +51,10 @@ def _linked(
     if not len(cell):
         return np.zeros(0, int)
     # The rows of one cell are first joined into spells, which leaves far fewer pairs.
-    order = np.lexsort([start, cell])
-    apart = cell[order] * (end.max() - start.min() + 1)
-    reached = np.maximum.accumulate(end[order] + apart)
-    opens = np.append(True, (start[order] + apart)[1:] > reached[:-1])
+    apart = cell * (end.max() - start.min() + 1)  # so that no two cells' days overlap
+    order = np.argsort(start + apart)
+    reached = np.maximum.accumulate((end + apart)[order])
+    opens = np.append(True, (start + apart)[order[1:]] > reached[:-1])
     spell = np.empty(len(cell), int)
     spell[order] = opens.cumsum() - 1
     firsts = order[opens]
@@ -68,24 +68,27 @@ def _linked(
 def positions(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
     """Each place in space, (place, 3), in km: distances work at any longitude."""
     lon, lat = (np.radians(np.asarray(degrees, "float64")) for degrees in (lon, lat))
-    directions = [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
-    return EARTH_RADIUS_KM * np.stack(directions, axis=1)
+    across = np.cos(lat)
+    return EARTH_RADIUS_KM * np.stack([across * np.cos(lon), across * np.sin(lon), np.sin(lat)], 1)
 
 
 def distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each whole-numbered point's number among the distinct ones, and those."""
     keys = (points.astype(np.int64) + 2**20) @ [2**42, 2**21, 1]
-    _, first, number = np.unique(keys, return_index=True, return_inverse=True)
-    return number, points[first]
+    unique, number = np.unique(keys, return_inverse=True)
+    example = np.empty(len(unique), int)
+    example[number] = np.arange(len(points))
+    return number, points.take(example, axis=0)
 
 
 def pairs_within(points: np.ndarray, reach: float) -> np.ndarray:
     """The two points of each pair that lies within `reach`, as (2, pair)."""
-    tree = KDTree(points, balanced_tree=False, compact_nodes=False)
+    tree = KDTree(points, leafsize=16, balanced_tree=False, compact_nodes=False)
     return tree.query_pairs(reach, output_type="ndarray").T
 
 
 def groups_of(a: np.ndarray, b: np.ndarray, count: int) -> np.ndarray:
     """Number the groups that these pairs link `count` points into."""
-    links = sparse.coo_array((np.ones(len(a), bool), (a, b)), (count, count))
+    links = sparse.coo_array((np.ones(len(a)), (a, b)), (count, count))
+    links.has_canonical_format = True  # or SciPy would sort the pairs, whose order does not matter
     return connected_components(links, directed=False)[1]
