@@ -19,16 +19,9 @@ class Lines:
     last: np.ndarray
     bounds: np.ndarray  # (west, south, east and north; stretch)
 
-    def segments(self, stretches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The two ends of each of their segments."""
-        starts = self.first[stretches, None] + np.arange(STRETCH)
-        starts = starts[starts < self.last[stretches, None]]
-        return self.points[starts].astype(float), self.points[starts + 1].astype(float)
-
     def near(self, west: float, south: float, east: float, north: float) -> np.ndarray:
         """The stretches that may reach into a box, which may cross the 180th meridian."""
-        found = _band(self, int(south // 1), int(north // 1))
-        w, s, e, n = self.bounds[:, found]
+        found, (w, s, e, n) = _band(self, int(south // 1), int(north // 1))
         across = (e >= west) & (w <= east) if west <= east else (e >= west) | (w <= east)
         return found[across & (n >= south) & (s <= north)]
 
@@ -36,7 +29,7 @@ class Lines:
         """Their points, and for each of those the place of its stretch."""
         at = self.first[stretches, None] + np.arange(STRETCH + 1)
         own = at <= self.last[stretches, None]
-        return self.points[at[own]].astype(float), np.nonzero(own)[0]
+        return self.points.take(at[own], axis=0).astype(float), np.nonzero(own)[0]
 
 
 @cache
@@ -61,6 +54,7 @@ def lines(name: str, resolution: str = "f") -> Lines:
 
 
 @cache
-def _band(own: Lines, south: int, north: int) -> np.ndarray:
-    """The stretches that touch some whole degrees of latitude."""
-    return np.flatnonzero((own.bounds[3] >= south) & (own.bounds[1] <= north + 1))
+def _band(own: Lines, south: int, north: int) -> tuple[np.ndarray, np.ndarray]:
+    """The stretches that touch some whole degrees of latitude, and their bounds."""
+    found = np.flatnonzero((own.bounds[3] >= south) & (own.bounds[1] <= north + 1))
+    return found, own.bounds.take(found, axis=1)
