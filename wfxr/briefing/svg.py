@@ -15,16 +15,15 @@ def path(shapes: Any, height: int) -> str:
     """SVG's path data, in whole units, for the parts of some shapes that show."""
     if not np.size(shapes):
         return ""
-    parts = shapely.get_parts(
-        shapely.get_parts(shapely.simplify(shapes, 0.6, preserve_topology=False))
-    )
+    simple = shapely.simplify(shapes, 0.6, preserve_topology=False)
+    parts = shapely.get_parts(shapely.get_parts(simple))  # a collection may hold multi-parts
     parts = parts[shapely.intersects(shapely.box(0, 0, WIDTH, height), shapely.envelope(parts))]
     lines = np.concatenate([shapely.get_rings(parts), parts[shapely.get_dimensions(parts) == 1]])
     points, line = shapely.get_coordinates(lines, return_index=True)
     points, starts = np.round(points).astype(int), np.diff(line, prepend=-1) != 0
     moves = np.where(starts[:, None], points, np.diff(points, axis=0, prepend=0))
-    each = zip(starts.tolist(), moves.tolist(), strict=True)
-    return "".join(f"M{x} {y}l0 0" if start else f" {x} {y}" for start, (x, y) in each)
+    template = "".join(["M%d %dl0 0" if start else " %d %d" for start in starts.tolist()])
+    return template % tuple(moves.ravel().tolist())
 
 
 def labels(

@@ -183,10 +183,10 @@ def is_uniform(values: np.ndarray) -> bool:
     """Whether all of some maps' values are alike. A broadcast value is known at a glance."""
     if not any(step for step, size in zip(values.strides, values.shape, strict=True) if size > 1):
         return True
-    bits = values.view(f"u{values.itemsize}")
-    if not (bits[..., ::37, ::37] == (first := bits.flat[0])).all():
-        return False
-    return bool(bits.max() == first and (not first or bits.min() == first))
+    first = (bits := values.view(f"u{values.itemsize}")).flat[0]
+    # Most fires show in a sample of the rows, which spares a pass over all of them.
+    parts = bits[..., ::16, :], bits
+    return all(part.max() == first and (not first or part.min() == first) for part in parts)
 
 
 def grouped(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

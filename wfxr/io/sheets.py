@@ -17,6 +17,9 @@ def write_csv(
     table = table.rename(columns=lambda name: re.sub(FORMULA, "'", str(name)))
     text = table.select_dtypes(["object", "string"])
     table = table.assign(**text.replace(FORMULA, "'", regex=True))
-    content = table.to_csv(index=False, float_format=f"%.{digits}g" if digits else None)
+    if digits:  # pandas's own `float_format` takes several times as long
+        for name, numbers in table.select_dtypes("floating").items():
+            table[name] = numbers.map(f"%.{digits}g".__mod__, na_action="ignore")
+    content = table.to_csv(index=False)
     with staged(path, overwrite=overwrite) as draft:  # Excel reads UTF-8 only after its mark
         draft.write_bytes(content.encode("utf-8" if content.isascii() else "utf-8-sig"))

@@ -42,6 +42,7 @@ FORECAST_BANDS = (
     "days_since_seen",
     "fire_probability_std",
 )
+OTHER_BANDS = "burn_probability", "active_fire"
 
 TAGGED = (FOLLOWED, WHAT_IF, OF_DETECTIONS)
 
@@ -192,9 +193,7 @@ def tags_of(ds: xr.Dataset) -> dict[str, object]:
 def bands_of(ds: xr.Dataset, variables: Sequence[str] | None = None) -> list[Band]:
     maps = [str(name) for name in ds if {"y", "x"} <= set(ds[name].dims)]
     if variables is None:
-        usual = (
-            FORECAST_BANDS if "fire_probability" in maps else ("burn_probability", "active_fire")
-        )
+        usual = FORECAST_BANDS if "fire_probability" in maps else OTHER_BANDS
         variables = [name for name in usual if name in maps] or maps
     if missing := [name for name in variables if name not in maps]:
         raise CubeError(f"There is no map named {', '.join(missing)}; there are {', '.join(maps)}.")
@@ -207,10 +206,8 @@ def _bands(name: str, layer: xr.DataArray) -> Iterator[Band]:
     tags = {key: str(layer.attrs[key]) for key in ("long_name", "units") if key in layer.attrs}
     for index in np.ndindex(layer.shape[:-2]):
         coords = layer[index].coords
-        dated = [
-            dim for dim in dict.fromkeys([*layer.dims[:-2], "time", "horizon"]) if dim in coords
-        ]
-        place = {str(dim): _text(coords[dim].values) for dim in dated}
+        dims = *layer.dims[:-2], "time", "horizon"
+        place = {str(dim): _text(coords[dim].values) for dim in dims if dim in coords}
         nodata = layer.attrs.get("_FillValue", np.nan)
         yield Band(name, index, nodata, " ".join([name, *place.values()]), tags | place)
 

@@ -23,28 +23,14 @@ def write_geopackage(
     assets: gpd.GeoDataFrame | None,
 ) -> None:
     is_fire, facts = incidents["kind"] == "fire", incidents.drop(columns=["front", "worst_case"])
-    is_seen, worst = (
-        incidents["status"] != "unconfirmed",
-        incidents[~incidents["worst_case"].is_empty],
-    )
+    is_seen = incidents["status"] != "unconfirmed"
     points = gpd.points_from_xy(facts["longitude"], facts["latitude"], crs=LONLAT)
-    fronts = incidents[is_fire & ~incidents["front"].is_empty]
+    fronts = _layer_of(incidents[is_fire], "front", "last_detection")
+    worst = _layer_of(incidents, "worst_case", "high_24h_km2")
     layers = {
         "perimeters": (facts[is_fire & is_seen], "MultiPolygon", qgis.perimeter_style()),
-        "fronts": (
-            gpd.GeoDataFrame(
-                fronts[["id", "rank", "last_detection"]], geometry=fronts["front"].values
-            ),
-            "MultiLineString",
-            qgis.front_style(),
-        ),
-        "worst_cases": (
-            gpd.GeoDataFrame(
-                worst[["id", "rank", "high_24h_km2"]], geometry=worst["worst_case"].values
-            ),
-            "MultiPolygon",
-            qgis.worst_case_style(),
-        ),
+        "fronts": (fronts, "MultiLineString", qgis.front_style()),
+        "worst_cases": (worst, "MultiPolygon", qgis.worst_case_style()),
         "unconfirmed": (facts.set_geometry(points)[~is_seen], "Point", qgis.unconfirmed_style()),
         "contours": (contours, "Polygon", qgis.contour_style()),
         "static_heat": (facts[~is_fire], "MultiPolygon", qgis.static_style()),
@@ -66,9 +52,7 @@ def write_geopackage(
             "styleQML": style,
             "styleSLD": "",
             "useAsDefault": True,
-            "description": "",
-            "owner": "",
-            "update_time": "",
+            **dict.fromkeys(["description", "owner", "update_time"], ""),
         }
         for name, (_, shape, style) in layers.items()
     ]
@@ -82,6 +66,12 @@ def in_degrees(shapes: gpd.GeoSeries) -> gpd.GeoSeries:
     across = east - west > 180
     degrees[across] = shapely.transform(degrees[across], lambda at: np.where([1, 0], at % 360, at))
     return gpd.GeoSeries(degrees, shapes.index, LONLAT)
+
+
+def _layer_of(incidents: gpd.GeoDataFrame, shape: str, fact: str) -> gpd.GeoDataFrame:
+    """The incidents that have a shape of some kind, with that shape and one fact."""
+    own = incidents[~incidents[shape].is_empty]
+    return gpd.GeoDataFrame(own[["id", "rank", fact]], geometry=own[shape].values)
 
 
 def _by_dimension(assets: gpd.GeoDataFrame | None) -> Iterator[tuple[str, int, gpd.GeoDataFrame]]:
