@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wfxr
+from wfxr.cube.pixels import Pixels
 from wfxr.fires import perimeters, tracking
 
 PIXEL = 0.375**2
@@ -53,7 +54,8 @@ def test_a_perimeter_is_valid_and_lies_between_its_pixels_and_their_bounds(seed)
     rng = np.random.default_rng(seed)
     pixels = pd.DataFrame(rng.integers(14, size=(60, 2)), columns=["row", "col"]).drop_duplicates()
     pixels["fire"] = np.arange(len(pixels)) % 2
-    for fire, outline in enumerate(perimeters.outlines(perimeters.burned_pixels(pixels), 2)):
+    burned = perimeters.burned_pixels(Pixels.at(pixels.row, pixels.col, fire=pixels.fire))
+    for fire, outline in enumerate(perimeters.perimeters_of(burned, 2)):
         row, col = pixels[pixels.fire == fire][["row", "col"]].to_numpy().T
         squares = shapely.union_all(shapely.box(col, row, col + 1, row + 1))
         assert outline.is_valid and (squares - outline).area < 1e-6
@@ -68,8 +70,8 @@ def test_a_season_of_brief_burns_does_not_merge_into_one_fire(seed):
     day, east, north = np.repeat(rng.uniform(0, [90, 120, 120], (count, 3)), sizes, axis=0).T
     east, north = rng.normal([east, north], 0.35)
     fire = track(rows(*zip(day // 1 + rng.integers(3, size=len(day)), east, north, strict=True)))
-    pixels = pd.DataFrame({"fire": fire, "row": north // 0.375, "col": east // 0.375}, dtype=int)
-    assert perimeters.burned_pixels(pixels).fire.value_counts().max() * PIXEL < 500
+    burned = perimeters.burned_pixels(Pixels.at(north // 0.375, east // 0.375, fire=fire))
+    assert np.bincount(burned.fire).max() * PIXEL < 500
 
 
 @pytest.fixture(scope="module")

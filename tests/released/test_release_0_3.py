@@ -60,7 +60,7 @@ def test_its_archive_of_outlooks_gains_fire_ids_in_place(stored):
     entry["fire_id"].values[...] = 7
     entry.fire.to_archive(archive)
     root = xr.open_zarr(archive)
-    assert root.wfxr_format_version == 3 and root.fire_id.max(["y", "x"]).values.tolist() == [
+    assert root.wfxr_format_version == 4 and root.fire_id.max(["y", "x"]).values.tolist() == [
         0,
         0,
         7,

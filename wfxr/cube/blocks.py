@@ -21,7 +21,7 @@ def by_block(name: str, tasks: Mapping[Box, Task], sources: Iterable[Any], axes:
     They have the keys of an array with so many `axes` before y and x, so `as_array` adds nothing.
     """
     tops, lefts = sorted({box.top for box in tasks}), sorted({box.left for box in tasks})
-    keys = {box: (name, *[0] * axes, tops.index(box.top), lefts.index(box.left)) for box in tasks}
+    keys: dict[Box, Any] = {box: (name, *[0] * axes, tops.index(box.top), lefts.index(box.left)) for box in tasks}
     layer = {key: tasks[box].substitute({}, key) for box, key in keys.items()}
     distinct = {source.__dask_layers__(): source for source in sources}.values()
     graph = HighLevelGraph.from_collections(name, layer, dependencies=list(distinct))

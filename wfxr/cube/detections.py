@@ -17,6 +17,7 @@ from wfxr.cube.variables import DETECTIONS
 
 VIIRS, GEOSTATIONARY = "VIIRS", "GEO"
 SATELLITES = pd.Index(["", "N", "N20", "N21", "N22", "G16", "G17", "G18", "G19"])
+CODES = np.arange(len(SATELLITES), dtype="int8")
 UNTYPED, VEGETATION, VOLCANO, INDUSTRY = -1, 0, 1, 2  # FIRMS's types
 # By its name in a pandas table: each column's name in a cube, its type there, and its meaning.
 COLUMNS = {
@@ -86,7 +87,7 @@ class Detections:
             table[name].values[own] for name, _, _ in COLUMNS.values()
         )
         y, x = grid.to_lattice(*transformer(LONLAT, grid.crs).transform(lon, lat))
-        codes = sum((satellite == name) * np.int8(code) for code, name in enumerate(SATELLITES))
+        codes = np.select([satellite == name for name in SATELLITES], CODES)
         rows = cls(hours_of(time), np.ones(len(y), bool), y, x, lon, lat, frp, codes, kind)
         return rows[np.flatnonzero(np.isfinite(y))].in_order()  # not the far side of the globe
 

@@ -76,12 +76,12 @@ def _clusters(cells: np.ndarray, grid: Grid) -> Clusters:
     for label, box in enumerate(ndimage.find_objects(labels), start=1):
         own = total[box] * (labels[box] == label)
         top, left = ndimage.center_of_mass(own)
-        cells = Box(0, 0, *total.shape).part(*box)
-        centre = (np.array([cells.top + top, cells.left + left]) + 0.5) * POOLED_PIXELS - 0.5
-        spans = (cells.scale(POOLED_PIXELS) & scene).within(scene)
+        part = Box(0, 0, *total.shape).part(*box)
+        centre = (np.array([part.top + top, part.left + left]) + 0.5) * POOLED_PIXELS - 0.5
+        down, across = (part.scale(POOLED_PIXELS) & scene).within(scene)
         highest = float(peak[box][labels[box] == label].max())
         is_static = bool(own[fixed[box]].sum() > own.sum() / 2)
-        clusters.append(Cluster(*spans, tuple(centre), float(own.sum()), highest, is_static))
+        clusters.append(Cluster(down, across, tuple(centre), float(own.sum()), highest, is_static))
     rows, cols = np.nonzero(total)
     middles = (np.array([rows, cols]) + 0.5) * POOLED_PIXELS
     areas = grid.pixel_km2(*middles) if grid.crs else np.nan

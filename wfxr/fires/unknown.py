@@ -14,7 +14,6 @@ from wfxr.cube.environment.geostationary import FRESH_SCANS
 from wfxr.cube.pixels import Pixels
 from wfxr.cube.space.box import Box
 from wfxr.fires.coverage import SQUARE_PIXELS
-from wfxr.fires.evidence import DETECTED
 from wfxr.fires.tracked import TrackedFires
 
 REACH_SQUARES = 6  # that hold the longest run, of 57 km, from anywhere in a square
@@ -44,16 +43,12 @@ def unknown_map(squares: Pixels, box: Box) -> np.ndarray:
 
 
 def last_pass(fires: TrackedFires, box: Box) -> pd.Timestamp:
-    """When VIIRS last passed over a box, or NaT: by the last detection in or round it, or else by
-    the last overpass that was due before its coverage ends.
-    """
+    """When the last overpass of a box was due that its coverage holds whole; or NaT."""
     grid, looked = fires.grid.over(box), fires.coverage.over(box).max()
     if not np.isfinite(looked):
         return pd.NaT
     lon, _ = grid.lonlat(grid.height // 2, grid.width // 2)
-    due = last_overpass(pd.Timestamp(times_of(looked - SPREAD)), [lon])[0]
-    seen = np.fmin(fires.rows(DETECTED)["time"].max(), looked)
-    return max(due.floor("min"), pd.Timestamp(times_of(seen))) if len(fires.detected) else due
+    return last_overpass(pd.Timestamp(times_of(looked - SPREAD)), [lon])[0].floor("min")
 
 
 @dataclass(frozen=True)
@@ -71,18 +66,20 @@ class DataState:
         cls,
         areas: Mapping[TrackedFires, Box],
         present: pd.Timestamp,
-        end: pd.Timestamp,
-        *,
+        last_row: pd.Timestamp,
+        files_end: pd.Timestamp,
         are_old: bool,
         cover_the_area: bool,
     ) -> DataState:
-        """The state of the area that each region shows. `end` is the files' last row anywhere."""
+        """The state of the area that each region shows, given the last row in or near it.
+
+        Where nothing burns there are no rows, so an overpass that was due counts too.
+        """
         looks = [is_stale(fires.coverage.over(box), fires.now) for fires, box in areas.items()]
         unseen = float(np.concatenate(looks, axis=None).mean())
         passes = [last_pass(fires, box) for fires, box in areas.items() if box != fires.grid.box]
-        if len(passes) == len(areas):  # a box was asked for
-            end = min([end, *filter(pd.notna, passes)])
-        return cls(present, end, are_old, cover_the_area, unseen)
+        end = pd.Series([last_row, *passes]).max()
+        return cls(present, pd.Series([end, files_end]).min(), are_old, cover_the_area, unseen)
 
     def states(self, fires: pd.DataFrame) -> pd.DataFrame:
         """Incidents with their `state` at present, and whether their growth is current.
@@ -97,7 +94,7 @@ class DataState:
         is_seen = ~is_stale(looked, hours_of(self.present)) & (state != "unconfirmed")
         return fires.assign(state=state, growth_is_current=is_seen & (state != "unknown"))
 
-    def are_stale(self, going: Collection[str]) -> bool:
+    def are_stale(self, going: pd.Series) -> bool:
         """Whether too little is known to say what is burning, given the going fires' states."""
-        unknown = np.mean(np.equal(going, "unknown")) if len(going) else self.unseen_share
+        unknown = (going == "unknown").mean() if len(going) else self.unseen_share
         return self.are_old or bool(unknown >= MOSTLY)

@@ -6,7 +6,7 @@ import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
-from dask.delayed import Delayed
+from typing import Any
 
 from wfxr.cube.blocks import as_array, mapped
 from wfxr.cube.clock import HOUR, Time, end_of_data, parse_time
@@ -92,9 +92,9 @@ def maps_of(fires: TrackedFires) -> dict[str, Pixels]:
 
 
 def as_raster(
-    spread: Spread, cube: xr.Dataset, model: Model, issued: pd.Timestamp, maps: Delayed
+    spread: Spread, cube: xr.Dataset, model: Model, issued: pd.Timestamp, maps: Any
 ) -> xr.Dataset:
-    """The outlook as a lazy view of its tables. `maps` is what `maps_of` gives."""
+    """The outlook as a lazy view of its tables. `maps` is `maps_of` its fires, delayed."""
     grid, stage = spread.grid, model.outlook
     assert stage
     squares = dict.fromkeys(grid.box.blocks(CHUNK), maps[UNKNOWN])

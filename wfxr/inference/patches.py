@@ -114,10 +114,11 @@ def _encoder(
         return x
 
     def as_mosaic(canvas: Box, spots: Mapping[Box, Box]) -> np.ndarray:
-        mosaic = _mosaic(window, canvas, spots)
+        mosaic = _mosaic(window, front, canvas, spots)
         return stage.encode(mosaic.history(stage.reads.days)).transpose(1, 2, 0)
 
     if not stage.encodes_by_pixel:
+        front = Pixels.at(*stage.front(window))
         return as_mosaic
     if not has_few_distinct(window):
         return strip_by_strip
@@ -133,7 +134,7 @@ def _encoder(
     return from_table
 
 
-def _mosaic(window: Window, canvas: Box, spots: Mapping[Box, Box]) -> Window:
+def _mosaic(window: Window, front: Pixels, canvas: Box, spots: Mapping[Box, Box]) -> Window:
     """A window over a canvas. The ground between its spots is the first one's corner."""
     first = next(iter(spots.values()))
     y, x = (np.full(canvas.shape, edge + 0.5) for edge in (first.top, first.left))
@@ -142,12 +143,19 @@ def _mosaic(window: Window, canvas: Box, spots: Mapping[Box, Box]) -> Window:
         x[spot.within(canvas)] = np.arange(box.left + 0.5, box.right)
 
     def moved(rows: Detections | None) -> Detections:
+        """The rows of each spot, where it lies. A patch's own front keeps a quad from its edge,
+        and any other's there would be felt in the next spot.
+        """
         assert rows is not None
-        chosen = [np.flatnonzero(box.holds(rows.y, rows.x)) for box in spots.values()]
+        is_front = Pixels.at(rows.row, rows.col).find_in(front) >= 0
+        chosen = []
+        for box in spots.values():
+            own = np.flatnonzero(box.holds(rows.y, rows.x))
+            chosen.append(own[~is_front[own] | box.pad(-QUAD).holds(rows.y[own], rows.x[own])])
         shifts = [(spot.top - box.top, spot.left - box.left) for spot, box in spots.items()]
-        own = rows[np.concatenate(chosen)]
+        found = rows[np.concatenate(chosen)]
         down, right = np.repeat(shifts, [len(numbers) for numbers in chosen], axis=0).T
-        return own.moved(own.y + down, own.x + right).in_order()
+        return found.moved(found.y + down, found.x + right).in_order()
 
     ground, middle = window.environment, np.s_[CELL // 2 :: CELL, CELL // 2 :: CELL]
     coarse = CoarseFields.at(ground.grid, ground.forcing, window.issued, y[middle], x[middle], CELL)

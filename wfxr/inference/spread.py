@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 from operator import or_
-from typing import NamedTuple, cast
+from typing import cast
 
+import dask
 import numpy as np
 import pandas as pd
 import torch
@@ -43,13 +44,9 @@ from wfxr.models.runs import QUAD, SpreadKernels
 from wfxr.models.spreading import in_pixels
 from wfxr.models.stage import Stage
 
-
-class NearBlock(NamedTuple):
-    """What the network says of the fires in one block."""
-
-    pixels: Pixels | None  # the hazard by horizon, and then the share of a run that is spared
-    kernels: SpreadKernels | None
-    environment: Environment
+# What the network says of a block: each pixel's hazard by horizon and the share of a run that it
+# is spared; and the spread kernels.
+Near = tuple[Pixels, SpreadKernels | None]
 
 
 def spread_of(cube: xr.Dataset, model: Model, issued: pd.Timestamp, active: Delayed) -> Spread:
@@ -65,16 +62,19 @@ def spread_of(cube: xr.Dataset, model: Model, issued: pd.Timestamp, active: Dela
 
     without_rows = tuple(name for name in reads.variables if name != DETECTIONS)
     scene = Scene.of(cube, replace(reads, variables=without_rows), issued)
-    near = scene.map(_near, model, scene.blocks(area, grid.box), stage.receptive_field(()), active)
+    cores, halo = scene.blocks(area, grid.box), stage.receptive_field(())
+    seen = [core for core in cores if core.pad(halo) & scene.grid.box]
+    near = scene.map(_near, model, seen, halo, active)
     kernels, tasks = mapped(_kernels, near), {}
-    shared = TaskRef(scene.delayed(model).key), TaskRef(active.key)
-    for core, own in near.items():
-        reach = core.pad(longest)
+    ground = replace(scene.setting.environment, forcing=None, imagery=None)
+    name = f"spread-{tokenize(near[seen[0]].key)}"
+    shared = scene.delayed(model), dask.delayed(ground, f"ground-{name}", traverse=False), active
+    throw, given = in_threads(_thrown, len(cores)), [TaskRef(each.key) for each in shared]
+    for core in cores:
+        reach, own = core.pad(longest), TaskRef(near[core].key) if core in near else None
         thrown = [TaskRef(each.key) for box, each in kernels.items() if box & reach]
-        throw = in_threads(_thrown, len(near))
-        tasks[core] = Task(None, throw, *shared, core, TaskRef(own.key), *thrown)
-    name = f"spread-{tokenize(own.key)}"
-    return Spread(grid, hours, by_block(name, tasks, [*near.values(), *kernels.values()]))
+        tasks[core] = Task(None, throw, *given, core, own, *thrown)
+    return Spread(grid, hours, by_block(name, tasks, [*near.values(), *kernels.values(), *shared]))
 
 
 def _stage_of(model: Model) -> tuple[Stage, tuple[Output, ...]]:
@@ -93,19 +93,15 @@ def _predicted(model: Model, window: Window, core: Box, active: ActiveFires) -> 
     return Pixels.of(probability, core, lambda values: values > 0)
 
 
-def _near(model: Model, window: Window, core: Box, active: ActiveFires) -> NearBlock:
+def _near(model: Model, window: Window, core: Box, active: ActiveFires) -> Near | None:
     stage, box = cast(OutlookStage, model.outlook), window.box
-    environment = replace(window.environment, forcing=None, imagery=None)
     if not len(active.front.within(box)):
-        return NearBlock(None, None, environment)
+        return None
     own = active.within(box)
     layers = {BURNED: own.burned, MOVED: own.front[own.is_moved[own.front.fire]]}
     window = replace(window, detections=own.detections, geostationary=own.scans)
     window = window.assign(**{name: _as_maps(pixels, box) for name, pixels in layers.items()})
-    pixels, kernels = near_field(stage, window, core, stage.gives, from_afar=False) or (None, None)
-    if kernels:  # a cell on the block's edge is also worked out with the next block
-        kernels = kernels[core.holds(QUAD * kernels.row.numpy(), QUAD * kernels.col.numpy())]
-    return NearBlock(pixels, kernels, environment)
+    return near_field(stage, window, core, stage.gives, from_afar=False)
 
 
 def _as_maps(pixels: Pixels, box: Box) -> SparseMaps:
@@ -113,13 +109,20 @@ def _as_maps(pixels: Pixels, box: Box) -> SparseMaps:
     return SparseMaps((1, *box.shape), 0 * pixels.row, *pixels.index(box), ones, background)
 
 
-def _kernels(near: NearBlock, _: Box) -> SpreadKernels | None:
-    return near.kernels
+def _kernels(near: Near | None, core: Box) -> SpreadKernels | None:
+    """A block's own. A cell on its edge is also worked out with the next block."""
+    kernels = near and near[1]
+    return kernels and kernels[core.holds(QUAD * kernels.row.numpy(), QUAD * kernels.col.numpy())]
 
 
 @torch.inference_mode()
 def _thrown(
-    model: Model, active: ActiveFires, core: Box, near: NearBlock, *kernels: SpreadKernels | None
+    model: Model,
+    ground: Environment,
+    active: ActiveFires,
+    core: Box,
+    near: Near | None,
+    *kernels: SpreadKernels | None,
 ) -> Pixels:
     """A block's table: its fires' hazards added up, and turned into probabilities."""
     stage = cast(OutlookStage, model.outlook)
@@ -128,8 +131,8 @@ def _thrown(
         return active.table(Pixels.at([], [], np.zeros((steps, 0), "float32")), core)
     total, most = np.zeros((steps, *core.shape), "float32"), np.zeros(core.shape, "float32")
     owner = np.zeros(core.shape, "int32")
-    obstacles = Obstacles(near.environment, active, core, stage.longest_run(stage.gives))
-    close = near.pixels or Pixels.at([], [], np.zeros((steps + 1, 0), "float32"))
+    obstacles = Obstacles(ground, active, core, stage.longest_run(stage.gives))
+    close = near[0] if near else Pixels.at([], [], np.zeros((steps + 1, 0), "float32"))
     runs = SpreadKernels.join(parts) if (parts := list(filter(None, kernels))) else None
     for fire, box, hazard in _by_fire(stage, close, runs, core, active):
         obstacles.hold_back(hazard, box, fire)

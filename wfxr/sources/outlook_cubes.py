@@ -14,6 +14,7 @@ import xarray as xr
 
 from wfxr.cube.clock import HOUR, Time, end_of_data, hours_of, is_stale, now, parse_time, times_of
 from wfxr.cube.schema import as_observed, standardise
+from wfxr.cube.space import projection
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds
 from wfxr.errors import ExtentError, InputError
@@ -31,6 +32,7 @@ from wfxr.sources.environment import with_geostationary, with_mapped
 from wfxr.sources.gathering import EnvironmentSources
 from wfxr.sources.inputs import Inputs
 
+SWATH_DEGREES = 5  # within which two places are mostly seen together, in a swath of 27
 NOTED_DAYS = 10  # that a model reads
 MOST_PIXELS = 400_000_000  # pixels of a grid that follows the detections; three times the US
 log = logging.getLogger(__name__)
@@ -67,8 +69,8 @@ class OutlookScene:
 
     cubes: dict[str, xr.Dataset]  # by region
     issued: pd.Timestamp
-    last_row: pd.Timestamp  # anywhere in the files, up to the issue time
-    files_end: pd.Timestamp  # and of all their rows
+    last_row: pd.Timestamp  # in or near the box, up to the issue time; or NaT
+    files_end: pd.Timestamp  # the last of all the files' rows
     is_covered: bool = True  # whether they reach into the box by the issue time
     split: Split | None = None  # the tracked fires, if there are several regions
     names: pd.Series = field(default_factory=pd.Series)  # of the perimeters in that
@@ -111,10 +113,11 @@ class OutlookInputs:
         found = replace(self._selection(files, feeds, inputs), noted_days=NOTED_DAYS)
         files += [feeds.file] if feeds else []
         trusted = [feeds.file.end.floor("min")] if feeds else []  # a quiet feed, past its last row
-        last_row, files_end = (max([_last_row(f), *trusted]) for f in (found.files or files, files))
+        files_end = max([_last_row(files), *trusted])
+        last_row = _last_row(found.files, inputs.bbox)
         in_box = inputs.bbox is None or any_covers(files, inputs.bbox)
         is_covered = self.live or (in_box and bool(found.files))
-        scene = OutlookScene({}, found.as_of, min(last_row, found.as_of), files_end, is_covered)
+        scene = OutlookScene({}, found.as_of, last_row, files_end, is_covered)
         if may_split and inputs.crs is None and not _fits_one_grid(found, inputs.bbox):
             return self._split(scene, found, inputs)
         cube = inputs.with_layers(self._whole(found, files, inputs, crs))
@@ -178,9 +181,15 @@ class OutlookInputs:
         return cube_of_files(found, files, inputs.bbox, inputs.crs, has_issue_time=fixed)
 
 
-def _last_row(files: Sequence[FirmsFile]) -> pd.Timestamp:
-    """One that is dated in the future says nothing of how fresh the others are."""
-    hours = np.concatenate([[], *(file.hours for file in files if len(file.seen))])
+def _last_row(files: Sequence[FirmsFile], bbox: Bounds | None = None) -> pd.Timestamp:
+    """The time of the last row, or of the last in the same swath as a box; NaT if there is none.
+    One that is dated in the future says nothing of how fresh the others are.
+    """
+    area = projection.with_surroundings(bbox or regions.GLOBE, SWATH_DEGREES)
+    near = (
+        f.hours[projection.inside(area, f.seen["lon"], f.seen["lat"])] for f in files if len(f.seen)
+    )
+    hours = np.concatenate([[], *near])
     past = hours[hours <= hours_of(now() + HOUR)]
     return pd.Timestamp(times_of(pd.Series(past if len(past) else hours).max()))
 

@@ -93,13 +93,13 @@ def _detections(inputs: Inputs, models: Sequence[str]) -> Iterator[str]:
     sources = [file for source in inputs.sources for file in firms_files_in(source)]
     files = [FirmsFile.read(source, inputs.date_format) for source in sources]
     found = Selection.of(files, date=inputs.date, lost_days=inputs.lost_days)
-    table = found.table
+    table = found.rows
     if inputs.bbox:
         table = table[inside(inputs.bbox, table["lon"].to_numpy(), table["lat"].to_numpy())]
-    by_satellite = table["satellite"].value_counts()
+    by_satellite = table["satellite"].astype(str).value_counts()
     satellites = [f"{name or 'unnamed'} {count:,}" for name, count in by_satellite.items()]
     yield f"FIRMS detections: {len(table):,} usable, by satellite {', '.join(satellites[:8])}."
-    counts = table["day"].value_counts().reindex(found.days, fill_value=0)
+    counts = table["time"].dt.normalize().value_counts().reindex(found.days, fill_value=0)
     try:
         cube = cube_of(found, inputs.bbox, inputs.crs)
     except InputError as error:

@@ -112,9 +112,8 @@ def run_outlook(
         if len(results) > 1:
             results = {name: result.assign_attrs(region=name) for name, result in results.items()}
         areas = {r.fires: Grid.of(without_margin(r.cube)).box for r in regions.values()}
-        state = DataState.of(
-            areas, present, scene.last_row, are_old=bool(stale), cover_the_area=scene.is_covered
-        )
+        ends = scene.last_row, min(scene.files_end, scene.issued)
+        state = DataState.of(areas, present, *ends, bool(stale), scene.is_covered)
         return OutlookRun(
             job.folder, key, results, progress, regions, places, state, stale, earlier
         )

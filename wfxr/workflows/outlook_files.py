@@ -142,7 +142,7 @@ class OutlookRun(Run):
         cog = Cog(files[f"{self.stems[name]}.tif"], grid, bands_of(result), tags_of(result))
         assets = None if self.assets is None else exposure.Assets.on(grid, self.assets)
         tasks = growth_by_block(spread) + (assets.touching(spread) if assets else [])
-        parts = self.draft(name).fill(result, [cog], self.progress, tasks)  # type: ignore[list-item]
+        parts = self.draft(name).fill(result, [cog], self.progress, tasks)
         touched = parts[len(spread.blocks) :]
         growth = ExpectedGrowth.join(spread, parts[: len(spread.blocks)])
 

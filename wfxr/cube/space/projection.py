@@ -39,16 +39,16 @@ def check_box(box: Bounds) -> None:
         )
 
 
-def with_surroundings(box: Bounds) -> Bounds:
-    """The box widened by a degree of latitude all round: the ground from which fire can come."""
+def with_surroundings(box: Bounds, degrees: float = 1) -> Bounds:
+    """The box widened by some degrees of latitude all round. Fire can come from within one."""
     check_box(box)
     west, south, east, north = box
-    across = 1 / max(np.cos(np.radians(max(-south, north))), 0.01)
+    across = degrees / max(np.cos(np.radians(max(-south, north))), 0.01)
     if (east - west) % 360 + 2 * across >= 360 or east - west == 360:
         west, east = -180, 180
     else:
         west, east = (west - across + 180) % 360 - 180, (east + across + 180) % 360 - 180
-    return west, max(south - 1, -90), east, min(north + 1, 90)
+    return west, max(south - degrees, -90), east, min(north + degrees, 90)
 
 
 def inside(box: Bounds, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
