@@ -7,12 +7,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+import dask.array as da
 import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, List, Task, TaskRef
 
+from wfxr.cube.blocks import IS_VIEW
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK
 from wfxr.cube.sparse import is_uniform
@@ -65,10 +67,8 @@ def scan(
     graph: dict[Any, Any] = {name: DataNode(name, [product.make for product in products])}
     for number, box in enumerate(boxes):
         place = box.top // size, box.left // size
-        blocks = (TaskRef((array.name, *[0] * (array.ndim - 2), *place)) for array in arrays)
-        graph[name, number] = Task(
-            (name, number), _shares, TaskRef(name), list(maps), List(*blocks), box
-        )
+        blocks = List(*(_chunk(array, place) for array in arrays))
+        graph[name, number] = Task((name, number), _shares, TaskRef(name), list(maps), blocks, box)
     layered = HighLevelGraph.from_collections(name, graph, dependencies=arrays)
     tasks = [Delayed((name, number), layered, layer=name) for number in range(len(boxes))]
 
@@ -83,6 +83,12 @@ def scan(
 
     run_all([*tasks, *further], progress, receive)
     return [results[number] for number in sorted(results)]
+
+
+def _chunk(array: da.Array, place: tuple[int, int]) -> Any:
+    """A reference to a chunk; or, if the array is a view of tables, the task that paints it."""
+    key, layer = (array.name, *[0] * (array.ndim - 2), *place), array.dask.layers[array.name]
+    return layer[key] if IS_VIEW in (layer.annotations or ()) else TaskRef(key)
 
 
 def _shares(makers: Sequence[Callable], names: list[str], blocks: list, box: Box) -> list[Any]:

@@ -25,4 +25,5 @@ def tune_memory() -> None:
         for variable, setting in ALLOCATOR.items():
             if variable not in os.environ:
                 ctypes.CDLL(None).mallopt(*setting)
+                os.environ[variable] = str(setting[1])  # for the processes that this one starts
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for torch, as NumPy has

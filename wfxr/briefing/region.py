@@ -29,7 +29,7 @@ class Region:
     cube: xr.Dataset
     fires: TrackedFires
     growth: ExpectedGrowth
-    incidents: gpd.GeoDataFrame  # in its CRS
+    incidents: gpd.GeoDataFrame  # those that are not out, in its CRS
     threats: pd.DataFrame | None  # for each `asset` and `fire`, the probabilities
 
     @cached_property
@@ -38,8 +38,8 @@ class Region:
 
     @cached_property
     def live(self) -> gpd.GeoSeries:
-        """The shapes of the incidents that are not out, by id."""
-        return self.incidents[self.incidents["status"] != "out"].set_index("id").geometry
+        """The incidents' shapes, by id."""
+        return self.incidents.set_index("id").geometry
 
     def pixels_in(self, box: Box) -> Pixels:
         """The likelier pixels of a box, as far as the map shows them."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
@@ -13,6 +14,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 from wfxr.cube.space.box import Box
 
 Blocks = dict[Box, Delayed]
+IS_VIEW = "wfxr_is_view"  # annotates a layer of a graph
 
 
 def by_block(name: str, tasks: Mapping[Box, Task], sources: Iterable[Any], axes: int = 0) -> Blocks:
@@ -20,8 +22,9 @@ def by_block(name: str, tasks: Mapping[Box, Task], sources: Iterable[Any], axes:
 
     They have the keys of an array with so many `axes` before y and x, so `as_array` adds nothing.
     """
-    tops, lefts = sorted({box.top for box in tasks}), sorted({box.left for box in tasks})
-    keys: dict[Box, Any] = {box: (name, *[0] * axes, tops.index(box.top), lefts.index(box.left)) for box in tasks}
+    rows = {top: n for n, top in enumerate(sorted({box.top for box in tasks}))}
+    cols = {left: n for n, left in enumerate(sorted({box.left for box in tasks}))}
+    keys: dict[Box, Any] = {b: (name, *[0] * axes, rows[b.top], cols[b.left]) for b in tasks}
     layer = {key: tasks[box].substitute({}, key) for box, key in keys.items()}
     distinct = {source.__dask_layers__(): source for source in sources}.values()
     graph = HighLevelGraph.from_collections(name, layer, dependencies=list(distinct))
@@ -44,6 +47,15 @@ def as_array(blocks: Blocks, dtype: str, *sizes: int) -> da.Array:
     chunks = (*((size,) for size in sizes), tuple(heights.values()), tuple(widths.values()))
     first = next(iter(blocks.values()))
     return da.Array(first.dask, first.key[0], chunks, meta=np.empty((0,) * len(chunks), dtype))
+
+
+def view(paint: Callable, tables: Blocks, dtype: str, *shared: Any, steps: int = 0) -> da.Array:
+    """The maps that `paint` makes of each block's table. They are cheap to make and costly to hold,
+    so a task that needs one may paint it for itself.
+    """
+    sizes = [steps] if steps else []
+    with dask.annotate(**{IS_VIEW: True}):
+        return as_array(mapped(paint, tables, *shared, axes=len(sizes)), dtype, *sizes)
 
 
 def _keys(blocks: Blocks) -> str:

@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 from dask.delayed import Delayed
 
-from wfxr.cube.blocks import as_array, mapped
+from wfxr.cube.blocks import mapped, view
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK, Grid
 from wfxr.cube.sparse import is_uniform, pixels_where
@@ -124,4 +124,4 @@ def listed(ds: xr.Dataset, name: str, is_listed: Callable) -> Pixels:
 def painted(table: Delayed, area: Box, dtype: str, background: float = 0) -> da.Array:
     """The lazy map of a table's values over an area."""
     blocks = dict.fromkeys(area.blocks(CHUNK), table)
-    return as_array(mapped(Pixels.paint, blocks, background), dtype)
+    return view(Pixels.paint, blocks, dtype, background)

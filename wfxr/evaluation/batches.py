@@ -13,7 +13,7 @@ from wfxr.cube.windows.window import Window
 from wfxr.errors import InputError
 from wfxr.evaluation import metrics
 from wfxr.evaluation.scores import Ratio
-from wfxr.models.contract import TILE, Output, Predictor, Request, days_ahead
+from wfxr.models.contract import WINDOW_PIXELS, Output, Predictor, Request, days_ahead
 from wfxr.models.pipeline import passes
 from wfxr.models.stage import Stage
 
@@ -30,13 +30,13 @@ class Batch:
         whole = [np.broadcast_to(w["trusted_until"] == 24, w.shape) for w in self.windows]
         self.known = np.isfinite(fire) & whole
         self.past = [window.history(self.days) for window in self.windows]
-        self.shape = len(self.windows), self.days, TILE, TILE
+        self.shape = len(self.windows), self.days, WINDOW_PIXELS, WINDOW_PIXELS
         self.clean: dict[str, np.ndarray] = {}  # each forecaster's output with nothing hidden
 
     @cached_property
     def block_order(self) -> np.ndarray:
         rng = np.random.default_rng([*self.keys, 1])
-        return self._by_frame(lambda _: masks.block_order((TILE, TILE), 1, rng))
+        return self._by_frame(lambda _: masks.block_order((WINDOW_PIXELS, WINDOW_PIXELS), 1, rng))
 
     def mask(self, kind: str, eta: float) -> np.ndarray:
         """(window, day, y, x): true where hidden."""
@@ -45,7 +45,9 @@ class Batch:
         if kind == "block":
             return self.block_order < eta
         if kind == "cloud":
-            return self._by_frame(lambda n: masks.mask("cloud", eta, (*self.keys, n), (TILE, TILE)))
+            return self._by_frame(
+                lambda n: masks.mask("cloud", eta, (*self.keys, n), (WINDOW_PIXELS, WINDOW_PIXELS))
+            )
         if kind == "last_day":
             hidden = np.zeros(self.shape, bool)
             hidden[:, -1] = eta > 0

@@ -19,7 +19,7 @@ from wfxr.evaluation.batches import NEW_AFTER_DAYS, Batch, Remembered, fill_rati
 from wfxr.evaluation.scores import Scores
 from wfxr.inference.checks import check_fit
 from wfxr.models.baselines import BASELINES
-from wfxr.models.contract import TILE, Predictor, Question, Request, answering
+from wfxr.models.contract import WINDOW_PIXELS, Predictor, Question, Request, answering
 from wfxr.models.devices import resolve, torch_threads
 from wfxr.models.files import ModelLike, load_model
 from wfxr.models.model import Model
@@ -102,7 +102,9 @@ def windows_for(
             check_fit(fires[0].cube(), stage.reads, model.name)
             names += stage.reads.variables
             history = max(history, stage.reads.days)
-    windows = Windows(fires, names, history=history, leads=LEADS, size=TILE, placement="centroid")
+    windows = Windows(
+        fires, names, history=history, leads=LEADS, size=WINDOW_PIXELS, placement="centroid"
+    )
     index = windows.index[windows.index["day"] >= HISTORY]
     if index.empty or (most is not None and most < 1):
         needed = f"a whole day after {HISTORY} others"

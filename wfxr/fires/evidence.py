@@ -74,14 +74,16 @@ def track(evidence: pd.DataFrame, now: float, last_look: np.ndarray | float) -> 
         fire = tracking.groups_of(first, fire[mapped:], fire.max() + 1)[fire]
 
     tracked = evidence.assign(static=static, warm_until=until)
-    marks = tracked[:scanned].assign(fire=pd.factorize(fire)[0])
+    confirmed = tracked[:scanned].assign(fire=pd.factorize(fire)[0])
     if scanned == len(evidence):
-        return marks
+        return confirmed
     # A fire that has not been looked at has not gone out.
-    looked = np.fmax(last_look, evidence["time"])[:scanned].groupby(marks["fire"]).transform("max")
-    is_warm = marks.groupby("fire")["warm_until"].transform("max") >= np.floor(looked / 24)
-    scans = _with_fires(tracked[scanned:], marks[is_warm], marks["fire"].nunique(), now)
-    return pd.concat([marks, scans])
+    looked = (
+        np.fmax(last_look, evidence["time"])[:scanned].groupby(confirmed["fire"]).transform("max")
+    )
+    is_warm = confirmed.groupby("fire")["warm_until"].transform("max") >= np.floor(looked / 24)
+    scans = _with_fires(tracked[scanned:], confirmed[is_warm], confirmed["fire"].nunique(), now)
+    return pd.concat([confirmed, scans])
 
 
 def origins(rows: pd.DataFrame) -> pd.DataFrame:
@@ -103,10 +105,10 @@ def _with_fires(scans: pd.DataFrame, warm: pd.DataFrame, known: int, now: float)
     def over_group(values: np.ndarray | pd.Series, how: str) -> np.ndarray:
         return pd.Series(np.asarray(values)).groupby(group).transform(how).to_numpy()
 
-    def nearest(marks: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        tree = KDTree(tracking.positions(marks["lon"], marks["lat"]), balanced_tree=False)
+    def nearest(confirmed: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        tree = KDTree(tracking.positions(confirmed["lon"], confirmed["lat"]), balanced_tree=False)
         km, mark = tree.query(places)
-        return km, np.append(marks["fire"], NOBODY)[mark]
+        return km, np.append(confirmed["fire"], NOBODY)[mark]
 
     is_fresh = scans["time"] >= now - FRESH_SCANS
     power = (scans["frp"] * is_fresh).groupby([group, scans["time"], scans["satellite"]])

@@ -15,14 +15,15 @@ from wfxr.cube.blocks import mapped
 from wfxr.cube.pixels import Pixels
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import Grid
-from wfxr.fires.members import have_burned
+from wfxr.cube.sparse import pixels_where
+from wfxr.fires.members import quantiles, thresholds
 from wfxr.fires.spread import Spread
 
 DRAWN = 1e-3  # the probability from which a pixel is drawn for members
 KEPT = 0.01  # and from which it is kept, for maps and worst cases
 MEMBERS = 64  # from which ranges are read
 RANGE = 0.1, 0.9
-PIXELS_AT_ONCE = 4096  # whose members stay in the processor's cache
+PIXELS_AT_ONCE = 8192  # whose members stay in the processor's cache
 
 
 class BlockGrowth(NamedTuple):
@@ -101,12 +102,13 @@ def _growth(pixels: Pixels, _: Box, grid: Grid) -> BlockGrowth:
     shown = np.bincount(fire, new[-1] * grid.box.holds(pixels.row, pixels.col), len(ids)) * km2
 
     drawn = np.flatnonzero(new[-1] >= DRAWN)
-    drawn = drawn[np.argsort(fire[drawn], kind="stable")]
-    counts = np.zeros((len(ids), MEMBERS, len(new)), "float32")
+    counts = np.zeros((len(new), len(ids) * MEMBERS))
     for start in range(0, len(drawn), PIXELS_AT_ONCE):
         some = drawn[start : start + PIXELS_AT_ONCE]
-        burned = have_burned(pixels[some], np.arange(MEMBERS))
-        own, starts = np.unique(fire[some], return_index=True)
-        counts[own] += np.add.reduceat(burned, starts, axis=2, dtype="uint16").transpose(2, 0, 1)
+        quantile, threshold = quantiles(pixels[some]), thresholds(pixels[some], np.arange(MEMBERS))
+        member, at = pixels_where(quantile.max(axis=0) > threshold)  # few burn by any horizon
+        for total, burned in zip(counts, quantile[:, at] > threshold[member, at], strict=True):
+            total += np.bincount(fire[some[at]] * MEMBERS + member, burned, len(total))
+    counts = counts.T.reshape(len(ids), MEMBERS, len(new))
     kept = pixels[pixels.values[-1] >= KEPT]
-    return BlockGrowth(ids, expected, shown, counts * km2[:, None, None], kept)
+    return BlockGrowth(ids, expected, shown, (counts * km2[:, None, None]).astype("f4"), kept)

@@ -9,6 +9,7 @@ from functools import cache
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy import ndimage
 from scipy.special import ndtri
@@ -45,15 +46,24 @@ def members(outlook: xr.Dataset, count: int, seed: int = 0) -> xr.Dataset:
 
 def have_burned(pixels: Pixels, numbers: np.ndarray, seed: int = 0) -> np.ndarray:
     """Which pixels of an outlook burn in some members, as (member, horizon, pixel)."""
-    (ids, own), row, col = np.unique(pixels.fire, return_inverse=True), pixels.row, pixels.col
+    return quantiles(pixels) > thresholds(pixels, numbers, seed)[:, None]
+
+
+def quantiles(pixels: Pixels) -> np.ndarray:
+    return ndtri(pixels.values).astype("float32")
+
+
+def thresholds(pixels: Pixels, numbers: np.ndarray, seed: int = 0) -> np.ndarray:
+    """The quantile past which each pixel burns in some members, as (member, pixel)."""
+    own, ids = pd.factorize(pixels.fire)
     # Each fire's days are spread evenly from quiet to bad, so that few members give its range.
-    evenly = _halton()[numbers]
-    day = ndtri(((evenly + uniform(seed, seeds(ids))) % 1).clip(1e-7)).astype("float32")
-    down, right = (SHEET * uniform(seed, numbers[:, None], [[[0]], [[1]]])).astype(int)
-    threshold = _noise().take(row % SHEET * 2 * SHEET + col % SHEET + (down * 2 * SHEET + right))
-    threshold *= np.float32((1 - SHARED) ** 0.5)
-    threshold += (np.float32(SHARED**0.5) * day).take(own, axis=1)
-    return ndtri(pixels.values).astype("float32") > threshold[:, None]
+    day = ndtri(((_halton()[numbers] + uniform(seed, seeds(ids))) % 1).clip(1e-7)).astype("float32")
+    threshold = (np.float32(SHARED**0.5) * day).take(own, axis=1)
+    down, right = (SHEET * uniform(seed, numbers, [[0], [1]])).astype(int)
+    place = (pixels.row % SHEET * 2 * SHEET + pixels.col % SHEET).astype(np.intp)
+    for member, shift in zip(threshold, down * 2 * SHEET + right, strict=True):
+        member += _noise()[shift:].take(place, mode="wrap")
+    return threshold
 
 
 def _draw(pixels: Pixels, box: Box, numbers: np.ndarray, seed: int) -> np.ndarray:
@@ -69,10 +79,11 @@ def _halton() -> np.ndarray:
 
 @cache
 def _noise() -> np.ndarray:
-    """A sheet whose values are exactly normal, laid twice each way and flattened."""
+    """A sheet of the thresholds' noise, whose values are exactly normal, laid twice each way."""
     field, (row, col) = np.zeros((SHEET, SHEET)), np.ogrid[:SHEET, :SHEET]
     for scale, share in LOBES.items():
         smooth = ndimage.gaussian_filter(uniform(scale, row, col) - 0.5, scale, mode="wrap")
         field += share**0.5 * smooth / smooth.std()
     ranks = field.argsort(axis=None).argsort().reshape(field.shape)
-    return np.tile(ndtri((ranks + 0.5) / ranks.size).astype("float32"), (2, 2)).ravel()
+    sheet = ndtri((ranks + 0.5) / ranks.size).astype("float32") * np.float32((1 - SHARED) ** 0.5)
+    return np.tile(sheet, (2, 2)).ravel()

@@ -19,10 +19,10 @@ ISLAND = 30  # holes of up to this many pixels count as burned
 RIM = 2  # empty pixels round each fire, which keep it apart from the next
 
 
-def enclosed(marks: np.ndarray) -> np.ndarray:
+def enclosed(seen: np.ndarray) -> np.ndarray:
     """The map of what lies inside the perimeter round some pixels."""
-    closed = np.zeros(np.add(marks.shape, 2 * RIM), bool)
-    closed[RIM:-RIM, RIM:-RIM] = marks
+    closed = np.zeros(np.add(seen.shape, 2 * RIM), bool)
+    closed[RIM:-RIM, RIM:-RIM] = seen
     for combine in (np.logical_or, np.logical_and):  # a dilation by 3 x 3, then an erosion
         rows = combine(combine(closed[:-2], closed[1:-1]), closed[2:])
         closed[1:-1, 1:-1] = combine(combine(rows[:, :-2], rows[:, 1:-1]), rows[:, 2:])
@@ -34,19 +34,19 @@ def enclosed(marks: np.ndarray) -> np.ndarray:
     return closed[RIM:-RIM, RIM:-RIM]
 
 
-def burned_pixels(marks: Pixels) -> Pixels:
-    """The pixels inside the perimeter round each fire's marks."""
-    places = pd.DataFrame({"row": marks.row, "col": marks.col}).groupby(marks.fire)
+def burned_pixels(seen: Pixels) -> Pixels:
+    """The pixels inside the perimeter round each fire's seen."""
+    places = pd.DataFrame({"row": seen.row, "col": seen.col}).groupby(seen.fire)
     top, left = places.min().to_numpy().T
     height, width = places.max().to_numpy().T + 1 - (top, left)
-    fires, place = np.unique(marks.fire, return_inverse=True)
+    fires, place = np.unique(seen.fire, return_inverse=True)
     # Fires of about one width are stacked on one canvas, so that a season's take a few passes.
-    parts, widths = [marks[:0]], 2 ** np.ceil(np.log2(width)).astype(int)
+    parts, widths = [seen[:0]], 2 ** np.ceil(np.log2(width)).astype(int)
     for side, own in grouped(widths):
         ends, down = np.cumsum(height[own] + 2 * RIM), np.zeros(len(fires), int)
         down[own] = np.append(0, ends[:-1]) - top[own]
         canvas, listed = np.zeros((ends[-1], side), bool), np.flatnonzero(widths[place] == side)
-        canvas[marks.row[listed] + down[place[listed]], marks.col[listed] - left[place[listed]]] = 1
+        canvas[seen.row[listed] + down[place[listed]], seen.col[listed] - left[place[listed]]] = 1
         row, col = pixels_where(enclosed(canvas))
         at = own[ends.searchsorted(row, "right")]
         parts.append(Pixels.at(row - down[at], col + left[at], fire=fires[at]))

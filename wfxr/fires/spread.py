@@ -11,7 +11,7 @@ import xarray as xr
 from dask.base import tokenize
 from dask.task_spec import Task, TaskRef
 
-from wfxr.cube.blocks import Blocks, as_array, by_block, mapped
+from wfxr.cube.blocks import Blocks, by_block, mapped, view
 from wfxr.cube.pixels import Pixels
 from wfxr.cube.results import FIRE_ID, OUTLOOK, hours_ahead, is_attributed
 from wfxr.cube.space.box import Box
@@ -54,10 +54,10 @@ class Spread:
 
     def probability(self) -> da.Array:
         """The lazy raster, as (horizon, y, x)."""
-        return as_array(mapped(Pixels.paint, self.shown, axes=1), "float32", len(self.hours))
+        return view(Pixels.paint, self.shown, "float32", steps=len(self.hours))
 
     def fire_id(self) -> da.Array:
-        return as_array(mapped(Pixels.paint, self.shown, ids.NO_FIRE, "fire"), "int64")
+        return view(Pixels.paint, self.shown, "int64", ids.NO_FIRE, "fire")
 
 
 def attributed(pixels: Pixels, box: Box, active: ActiveFires) -> Pixels:

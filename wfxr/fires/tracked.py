@@ -153,11 +153,11 @@ class TrackedFires:
         To be mapped is not to grow.
         """
         rows = self.rows(DETECTED, MAPPED)
-        marks, is_mapped = pixels_of(rows), rows["source"].to_numpy() == MAPPED
-        is_new = marks.values > np.broadcast_to(time, len(self.table))[marks.fire]
-        has_grown = self.total(marks.fire, is_new & ~is_mapped)[marks.fire] > 0
-        now = burned_pixels(marks[has_grown & ~(is_new & is_mapped)])
-        return now.without(burned_pixels(marks[has_grown & ~is_new]))
+        seen, is_mapped = pixels_of(rows), rows["source"].to_numpy() == MAPPED
+        is_new = seen.values > np.broadcast_to(time, len(self.table))[seen.fire]
+        has_grown = self.total(seen.fire, is_new & ~is_mapped)[seen.fire] > 0
+        now = burned_pixels(seen[has_grown & ~(is_new & is_mapped)])
+        return now.without(burned_pixels(seen[has_grown & ~is_new]))
 
     @cached_property
     def active(self) -> ActiveFires:
@@ -226,9 +226,9 @@ class TrackedFires:
     @cached_property
     def _located(self) -> pd.DataFrame:
         """The evidence that says where a fire lies. Only an unconfirmed one goes by its scans."""
-        marks, scans = self.rows(DETECTED, MAPPED), self.rows(SCANNED)
-        unconfirmed = scans[scans["fire"] >= marks["fire"].nunique()]
-        return pd.concat([marks, unconfirmed]) if len(unconfirmed) else marks
+        seen, scans = self.rows(DETECTED, MAPPED), self.rows(SCANNED)
+        unconfirmed = scans[scans["fire"] >= seen["fire"].nunique()]
+        return pd.concat([seen, unconfirmed]) if len(unconfirmed) else seen
 
     def _is_static(self, pixels: Pixels) -> np.ndarray:
         return self.table["static"].to_numpy()[pixels.fire]

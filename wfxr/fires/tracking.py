@@ -26,6 +26,12 @@ def track(lon: np.ndarray, lat: np.ndarray, day: np.ndarray) -> np.ndarray:
     return join_fires(lon, lat, day, warm_until(lon, lat, day))
 
 
+def last_warm_day(lon: np.ndarray, lat: np.ndarray, day: np.ndarray) -> np.ndarray:
+    """For each detection, the last day on which its fire is not out."""
+    warm = warm_until(lon, lat, day)
+    return pd.Series(warm).groupby(join_fires(lon, lat, day, warm)).transform("max").to_numpy()
+
+
 def warm_until(lon: np.ndarray, lat: np.ndarray, day: np.ndarray) -> np.ndarray:
     """For each detection, the last day on which a further one beside it is of the same fire."""
     cell, cells = distinct(np.floor(positions(lon, lat) / CELL_KM))

@@ -186,11 +186,11 @@ def _clear_open_water(probability: np.ndarray, window: Window, core: Box) -> Non
     """Ground inside a perimeter is no open water, whatever the map says."""
     box = Box.around(*np.nonzero(probability.any(axis=0))).moved(core.top, core.left)
     if (wet := water_over(window.environment.grid, box) == OPEN_WATER).any():
-        around, marks = box.pad(ISLAND), np.zeros(box.pad(ISLAND).shape, bool)
+        around, seen = box.pad(ISLAND), np.zeros(box.pad(ISLAND).shape, bool)
         assert window.detections is not None
         rows = window.detections.until(window.issued).within(around)
-        marks[rows.row - around.top, rows.col - around.left] = True
-        probability[:, *box.within(core)] *= ~wet | enclosed(marks)[box.within(around)]
+        seen[rows.row - around.top, rows.col - around.left] = True
+        probability[:, *box.within(core)] *= ~wet | enclosed(seen)[box.within(around)]
 
 
 def _unburned(_: Model, window: Window, core: Box) -> np.ndarray:

@@ -1,14 +1,14 @@
 """The outlook: the probability that ground has burned by each horizon."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
-from typing import Any
 
-from wfxr.cube.blocks import as_array, mapped
+from wfxr.cube.blocks import view
 from wfxr.cube.clock import HOUR, Time, end_of_data, parse_time
 from wfxr.cube.environment.forcing import has_wind
 from wfxr.cube.environment.shapes import BARRIERS
@@ -103,7 +103,7 @@ def as_raster(
         OUTLOOK.variable: (("horizon", "y", "x"), spread.probability(), ATTRS),
         FIRE_ID: (("y", "x"), spread.fire_id(), FIRE_ID_ATTRS),
         SINCE_FIRE: (("y", "x"), since, SINCE_ATTRS),
-        UNKNOWN: (("y", "x"), as_array(mapped(unknown_map, squares), "uint8"), UNKNOWN_ATTRS),
+        UNKNOWN: (("y", "x"), view(unknown_map, squares, "uint8"), UNKNOWN_ATTRS),
     }
     if "static_source" in cube:
         static = painted(maps["static_source"], grid.box, "uint8")

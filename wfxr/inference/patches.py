@@ -171,13 +171,13 @@ def _patches(
     """
     rows, cols = stage.front(window)
     cells = (area.pad(stage.receptive_field(outputs)) & window.box.pad(stage.overhang)).cells(CELL)
-    quads = cells.scale(CELL // QUAD)
-    rows, cols = rows // QUAD - quads.top, cols // QUAD - quads.left
-    inside = (rows >= 0) & (rows < quads.height) & (cols >= 0) & (cols < quads.width)
-    if not inside.any():
+    front = Pixels.at(rows, cols).within(cells.scale(CELL))
+    if not len(front):
         return []
+    cells &= Box.around(front.row, front.col).cells(CELL).pad(stage.halo_cells)
+    quads = cells.scale(CELL // QUAD)
     counts = np.zeros((1, 1, *quads.shape), "float32")
-    np.add.at(counts[0, 0], (rows[inside], cols[inside]), 1)
+    np.add.at(counts[0, 0], (front.row // QUAD - quads.top, front.col // QUAD - quads.left), 1)
     support = stage.network.support(torch.from_numpy(counts))[0, 0].numpy() > 0
     run_length = stage.run_length(torch.from_numpy(counts), outputs)[0, 0].numpy()
 

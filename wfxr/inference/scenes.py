@@ -62,6 +62,7 @@ class _Setting:
     @cached_property
     def coarse(self) -> CoarseFields:
         grid, forcing = self.environment.grid, self.environment.forcing
+        forcing = None if self.reads.by_fire else forcing  # its patches have squares of their own
         return CoarseFields.of(grid.over(self.extent.pad(SQUARE)), forcing, self.issued)
 
     def window(self, layers: Mapping[str, Maps], wanted: Box) -> Window:

@@ -5,6 +5,7 @@ A first task runs the network on them. A second lets each fire throw its own haz
 blocks round it, and gives each pixel to the fire that throws the most.
 """
 
+import threading
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
@@ -27,7 +28,7 @@ from wfxr.cube.results import NEARLY_SURE
 from wfxr.cube.schema import MARGIN, has_box, without_margin
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import Grid
-from wfxr.cube.sparse import SparseMaps, grouped
+from wfxr.cube.sparse import grouped
 from wfxr.cube.variables import DETECTIONS
 from wfxr.cube.windows.window import Window
 from wfxr.fires.active import ActiveFires
@@ -44,8 +45,11 @@ from wfxr.models.runs import QUAD, SpreadKernels
 from wfxr.models.spreading import in_pixels
 from wfxr.models.stage import Stage
 
-# What the network says of a block: each pixel's hazard by horizon and the share of a run that it
-# is spared; and the spread kernels.
+# Throwing is many small steps. Threads that took them side by side would spend longer on handing
+# over the interpreter's lock than on the work.
+_THROWING = threading.Lock()
+# What the network says of a block: each pixel's hazard by horizon and its resistance to runs;
+# and the spread kernels.
 Near = tuple[Pixels, SpreadKernels | None]
 
 
@@ -98,15 +102,11 @@ def _near(model: Model, window: Window, core: Box, active: ActiveFires) -> Near 
     if not len(active.front.within(box)):
         return None
     own = active.within(box)
-    layers = {BURNED: own.burned, MOVED: own.front[own.is_moved[own.front.fire]]}
+    moved = own.front.assign(values=own.is_moved[own.front.fire])
+    layers = {BURNED: own.burned, MOVED: moved[moved.values]}
     window = replace(window, detections=own.detections, geostationary=own.scans)
-    window = window.assign(**{name: _as_maps(pixels, box) for name, pixels in layers.items()})
+    window = window.assign(**{name: pixels.paint(box)[None] for name, pixels in layers.items()})
     return near_field(stage, window, core, stage.gives, from_afar=False)
-
-
-def _as_maps(pixels: Pixels, box: Box) -> SparseMaps:
-    ones, background = np.ones(len(pixels), "float32"), np.zeros((1, 1), "float32")
-    return SparseMaps((1, *box.shape), 0 * pixels.row, *pixels.index(box), ones, background)
 
 
 def _kernels(near: Near | None, core: Box) -> SpreadKernels | None:
@@ -127,20 +127,22 @@ def _thrown(
     """A block's table: its fires' hazards added up, and turned into probabilities."""
     stage = cast(OutlookStage, model.outlook)
     active, steps = active.within(core.pad(stage.receptive_field(stage.gives))), len(stage.gives)
-    if not len(active.front):
+    longest, front = stage.longest_run(stage.gives), active.front
+    if not (area := len(front) and Box.around(front.row, front.col).pad(longest) & core):
         return active.table(Pixels.at([], [], np.zeros((steps, 0), "float32")), core)
-    total, most = np.zeros((steps, *core.shape), "float32"), np.zeros(core.shape, "float32")
-    owner = np.zeros(core.shape, "int32")
-    obstacles = Obstacles(ground, active, core, stage.longest_run(stage.gives))
+    total, most = np.zeros((steps, *area.shape), "float32"), np.zeros(area.shape, "float32")
+    owner = np.zeros(area.shape, "int32")
+    obstacles = Obstacles(ground, active, core, longest)
     close = near[0] if near else Pixels.at([], [], np.zeros((steps + 1, 0), "float32"))
     runs = SpreadKernels.join(parts) if (parts := list(filter(None, kernels))) else None
-    for fire, box, hazard in _by_fire(stage, close, runs, core, active):
-        obstacles.hold_back(hazard, box, fire)
-        at, strength = box.within(core), hazard.sum(axis=0)
-        total[:, *at] += hazard
-        np.copyto(owner[at], fire, where=strength > most[at])
-        np.maximum(most[at], strength, out=most[at])
-    reached = Pixels.of(most, core, lambda values: values > 0, owner)
+    with _THROWING:
+        for fire, box, hazard in _by_fire(stage, close, runs, area, active):
+            obstacles.hold_back(hazard, box, fire)
+            at, strength = box.within(area), hazard.sum(axis=0)
+            total[:, *at] += hazard
+            np.copyto(owner[at], fire, where=strength > most[at])
+            np.maximum(most[at], strength, out=most[at])
+    reached = Pixels.of(most, area, lambda values: values > 0, owner)
     hazard = total.reshape(steps, -1).compress(most.ravel() > 0, axis=1)
     probability = np.minimum(stage.from_hazard(hazard, stage.gives), NEARLY_SURE)
     return active.table(reached.assign(values=probability), core)
@@ -150,7 +152,7 @@ def _by_fire(
     stage: OutlookStage, near: Pixels, kernels: SpreadKernels | None, core: Box, active: ActiveFires
 ) -> Iterator[tuple[int, Box, np.ndarray]]:
     """Each fire that reaches a block, a box that holds its hazard there, and that hazard."""
-    catches = 1 - near.assign(values=near.values[-1]).paint(core)
+    resistance = near.assign(values=near.values[-1]).paint(core)
     near = near.assign(values=near.values[:-1])[near.values[-2] > 0]
     close, runs = dict(grouped(active.owners(near))), {}
     if kernels:
@@ -167,7 +169,7 @@ def _by_fire(
             box = reduce(or_, boxes, reach)
             quads = box.cells(QUAD).pad(1)
             hazard = in_pixels(stage.thrown(runs[fire], quads, stage.gives), quads, box)
-            hazard = hazard * catches[box.within(core)]
+            hazard *= 1 - resistance[box.within(core)]
         elif boxes:
             hazard = np.zeros((len(near.values), *(box := boxes[0]).shape), "float32")
         else:

@@ -13,7 +13,7 @@ import numpy as np
 from wfxr.cube.space.box import Box
 from wfxr.cube.windows.window import Window
 from wfxr.inference.patches import run_patches
-from wfxr.models.contract import TILE, Output, Question, Reads, Request
+from wfxr.models.contract import WINDOW_PIXELS, Output, Question, Reads, Request
 from wfxr.models.gated import GatedStage
 from wfxr.models.stage import Stage
 
@@ -55,18 +55,18 @@ class Tiled:
 
 def _blend_tiles(stage: Stage, window: Window, area: Box, request: Request) -> np.ndarray:
     """GroupNorm and attention see the whole tile, so tiles overlap and fade into each other."""
-    overlap = TILE - STRIDE
+    overlap = WINDOW_PIXELS - STRIDE
     tops, lefts = (
         range((start - overlap) // STRIDE * STRIDE, stop, STRIDE)
         for start, stop in ((area.top, area.bottom), (area.left, area.right))
     )
-    tiles = [Box(top, left, TILE, TILE) for top, left in product(tops, lefts)]
+    tiles = [Box(top, left, WINDOW_PIXELS, WINDOW_PIXELS) for top, left in product(tops, lefts)]
     if request.outputs[0].question is Question.FILLED:  # only what was not seen is kept
         days = window.only("active_fire").history(request.outputs[0].step + 1, area)
         unseen = np.logical_or.reduce(days.unseen())
         tiles = [tile for tile in tiles if unseen[(tile & area).within(area)].any()]
     rise = np.sin(np.pi / 2 * (np.arange(overlap) + 0.5) / overlap) ** 2
-    fade = np.concatenate([rise, np.ones(TILE - 2 * overlap), rise[::-1]])
+    fade = np.concatenate([rise, np.ones(WINDOW_PIXELS - 2 * overlap), rise[::-1]])
     weights = np.outer(fade, fade).astype("float32")  # those of overlapping tiles sum to 1
     out = np.zeros((len(request.outputs), *area.shape), "float32")
     for start in range(0, len(tiles), BATCH):

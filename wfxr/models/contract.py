@@ -14,7 +14,9 @@ from wfxr.cube.space.box import Box
 from wfxr.cube.windows.features import Feature
 from wfxr.cube.windows.window import Window
 
-TILE = 64  # pixels: the size of training windows, and of the tiles that most networks run on
+WINDOW_PIXELS = (
+    64  # pixels: the size of training windows, and of the tiles that most networks run on
+)
 
 
 class Question(StrEnum):

@@ -91,15 +91,15 @@ class Joint(SpreadingUNet):
             start = start + self.rim * F.pad(0 * gate[..., 1:-1, 1:-1], (1, 1, 1, 1), value=1)
         levels = self.levels(start, support)
         maps = self.head(levels[0]).float()
-        base, gain, spared = maps.split([PERIODS, PERIODS, 1], dim=1)
+        base, gain, resistance = maps.split([PERIODS, PERIODS, 1], dim=1)
         if windy:
             push = ((1 + x[:, CHANNELS["speed"]] / 4) / 1.5).log() * x[:, CHANNELS["has_wind"]]
             push = push.contiguous()[:, SPAN_OF_PERIOD]
             base = base + (self.least_gain + 2 * gain.sigmoid()) * push
         hazard = F.softplus(base.contiguous())
         kernels = self._kernels(x, fire, counts, levels)
-        spared = spared.contiguous().sigmoid()
-        return NearField(hazard * gate, spared * gate, kernels, gate, levels[0])
+        resistance = resistance.contiguous().sigmoid()
+        return NearField(hazard * gate, resistance * gate, kernels, gate, levels[0])
 
     def fill(self, x: Tensor, near: NearField, which: Tensor | slice = ALL) -> Tensor:
         """Logits of the filled days, from the oldest, for some windows of the batch."""

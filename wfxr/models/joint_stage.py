@@ -44,7 +44,7 @@ class JointStage(SpreadingStage):
     def near(
         self, x: Tensor, support: Tensor, outputs: Sequence[Output]
     ) -> tuple[Tensor, SpreadKernels | None]:
-        """The filled days' probabilities; or else each output's hazard, and then what is spared."""
+        """The filled days' probabilities; or else each output's hazard, and the resistance."""
         if periods_of(outputs):
             return super().near(x, support, outputs)
         logits = self.network.fill(x, self.network.near(x, support))

@@ -106,7 +106,7 @@ class OutlookNetwork(SpreadingUNet):
             start = start + (self.rim * edge).to(start.dtype)
         levels = self.levels(start, support)
         maps = self.head(F.silu(levels[0])).float().contiguous()
-        base, power, spared = maps.split([SPANS, SPANS, 1], dim=1)
+        base, power, resistance = maps.split([SPANS, SPANS, 1], dim=1)
 
         # Both fade out with distance and towards the support's edge, so that neither leaves a step.
         nearness = x[:, CHANNELS["nearness"]].contiguous()
@@ -117,8 +117,8 @@ class OutlookNetwork(SpreadingUNet):
         power = self.least_power + power.sigmoid()
         hazard = F.softplus(base) * (power * self._log_rate(x)).exp()
         hazard = hazard * (inner * _ramp(nearness, 0, 0.5))
-        spared = spared.sigmoid() * (inner * _ramp(nearness, 0.15, 0.65))
-        return NearField(hazard, spared, self._kernels(x, counts, levels), gate, levels[0])
+        resistance = resistance.sigmoid() * (inner * _ramp(nearness, 0.15, 0.65))
+        return NearField(hazard, resistance, self._kernels(x, counts, levels), gate, levels[0])
 
     def _log_rate(self, x: Tensor) -> Tensor:
         """Of spread away from the fire, over that in still air. A backing fire gains nothing."""

@@ -64,33 +64,34 @@ class SpreadKernels:
         """
         down = (QUAD * (rows - self.row[:, None]))[:, None, :, None].float()
         right = (QUAD * (cols - self.col[:, None]))[:, None, None, :].float()
-        strength, length, limit, south, east = (
-            column[..., None, None]
-            for column in (self.strength, self.length, self.limit, self.south, self.east)
-        )
+        south, east = self.south[..., None, None], self.east[..., None, None]
         distance = torch.hypot(down, right)
         # The distance that a backing fire would cover in the time that it takes to get there.
-        slowing = 1 / (1 + torch.hypot(south, east))
-        backing = (distance * slowing).sub_(slowing * south * down).sub_(slowing * east * right)
+        backing = (distance - south * down).sub_(east * right) / (1 + torch.hypot(south, east))
         extent = torch.maximum(distance, (backing * (distance / calm_share**2)).sqrt_())
-        taper = (extent * (-4 / limit)).add_(4).clamp(0, 1)
+        taper = (extent * (-4 / self.limit)[..., None, None]).add_(4).clamp(0, 1)
         drift = self.drift[:, :1, None, None] * down + self.drift[:, 1:, None, None] * right
-        lengths = backing * (1 - drift / distance.clamp(min=1)) / length
-        return strength * taper / lengths.square().add_(1).square()
+        way = (backing * (1 - drift / distance.clamp(min=1))).square()
+        falloff = (way * self.length[..., None, None] ** -2).add_(1).square()
+        return self.strength[..., None, None] * taper / falloff
 
     def thrown_onto(self, quads: Box, calm_share: float) -> Tensor:
         """What all throw onto a box of quads: (period, row, col)."""
         total = torch.zeros(self.strength.shape[1], *quads.shape)
+        kernels = self
+        if not (self.south.numpy().any() or self.east.numpy().any()):  # one ellipse for all periods
+            kernels = replace(self, south=self.south[:, :1], east=self.east[:, :1])
         for _, members in grouped(self.row.numpy() // GROUP * 2**32 + self.col.numpy() // GROUP):
-            group = self[members]
+            group = kernels[members] if len(members) < len(self) else kernels
             if not (reach := group.reach(calm_share) & quads):
                 continue
             rows = torch.arange(reach.top, reach.bottom)
             cols = torch.arange(reach.left, reach.right)
             step = max(MOST_PAIRS // (len(total) * len(rows) * len(cols)), 1)
             for start in range(0, len(group), step):
-                thrown = group[start : start + step].hazard(rows, cols, calm_share)
-                total[:, *reach.within(quads)] += thrown.sum(dim=0)
+                some = group[start : start + step] if step < len(group) else group
+                thrown = some.hazard(rows, cols, calm_share)
+                total[:, *reach.within(quads)].add_(thrown.sum(dim=0))
         return total
 
     def reach(self, calm_share: float) -> Box:

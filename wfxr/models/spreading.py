@@ -34,7 +34,7 @@ class NearField:
     """What the U-Net says within the support. Maps are (batch, map, y, x), and zero off it."""
 
     hazard: Tensor  # by period
-    spared: Tensor  # the share of what is thrown from afar that does not catch there
+    resistance: Tensor  # the share of what is thrown from afar that does not catch there
     kernels: SpreadKernels
     gate: Tensor  # 1 on the support
     features: Tensor
@@ -61,7 +61,7 @@ class SpreadingUNet(GatedUNet):
         thrown = near.kernels.hazard(rows, cols, self.calm_share)  # (kernel, period, row, col)
         far = thrown.new_zeros(batch, *thrown.shape[1:]).index_add(0, near.kernels.batch, thrown)
         far = F.interpolate(far, scale_factor=QUAD, mode="bilinear")
-        return near.hazard + far * (1 - near.spared)
+        return near.hazard + far * (1 - near.resistance)
 
     def support(self, counts: Tensor) -> Tensor:
         """A speck gets the cells within a quad of it; larger fires get more."""
@@ -104,9 +104,9 @@ class SpreadingStage(GatedStage):
     def near(
         self, x: Tensor, support: Tensor, outputs: Sequence[Output]
     ) -> tuple[Tensor, SpreadKernels | None]:
-        """Each output's hazard, and then what is spared."""
+        """Each output's hazard, and then the resistance."""
         near, periods = self.network.near(x, support), periods_of(outputs)
-        maps = torch.cat([_summed(near.hazard[0, periods], outputs), near.spared[0]])
+        maps = torch.cat([_summed(near.hazard[0, periods], outputs), near.resistance[0]])
         return maps, near.kernels.during(periods)
 
     def thrown(self, kernels: SpreadKernels, quads: Box, outputs: Sequence[Output]) -> Tensor:
@@ -118,7 +118,7 @@ class SpreadingStage(GatedStage):
     ) -> np.ndarray:
         if not periods_of(outputs):
             return maps
-        hazard, spared = maps[:-1], maps[-1]
+        hazard, resistance = maps[:-1], maps[-1]
         if kernels:
             quads = area.cells(QUAD).pad(2)
             thrown = self.thrown(kernels, quads, outputs)
@@ -128,7 +128,7 @@ class SpreadingStage(GatedStage):
                 if box := part.scale(QUAD) & area:
                     own = thrown[:, *spans] * torch.from_numpy(labels[spans] == label)
                     at = box.within(area)
-                    hazard[:, *at] += in_pixels(own, part, box) * (1 - spared[at])
+                    hazard[:, *at] += in_pixels(own, part, box) * (1 - resistance[at])
         flat, reached = hazard.reshape(len(outputs), -1), np.flatnonzero(hazard[-1] != 0)
         out = np.zeros(flat.shape, "float32")
         out[:, reached] = self.from_hazard(flat[:, reached], outputs)
@@ -146,9 +146,17 @@ class SpreadingStage(GatedStage):
 
 
 def in_pixels(thrown: Tensor, quads: Box, box: Box) -> np.ndarray:
-    """Maps over some quads, interpolated to a box of pixels."""
-    fine = F.interpolate(thrown[None], scale_factor=QUAD, mode="bilinear").numpy()
-    return fine[0, :, *box.within(quads.scale(QUAD))]
+    """Maps over some quads, interpolated to a box of pixels. Beyond the quads they are 0."""
+    rows, cols = box.within(quads.scale(QUAD))
+    weights = _bilinear(2 ** max(quads.shape).bit_length())
+    return (weights[rows, : quads.height] @ thrown @ weights[cols, : quads.width].T).numpy()
+
+
+@cache
+def _bilinear(quads: int) -> Tensor:
+    """The weight of each quad in each pixel, along one axis."""
+    pixels = (torch.arange(QUAD * quads)[:, None] + 0.5) / QUAD - 0.5
+    return (1 - (pixels - torch.arange(quads)).abs()).clamp(min=0)
 
 
 def periods_of(outputs: Sequence[Output]) -> list[int]:
@@ -164,10 +172,11 @@ def periods_of(outputs: Sequence[Output]) -> list[int]:
 
 def _summed(hazards: Tensor, outputs: Sequence[Output]) -> Tensor:
     """The outputs' hazards, from those of `periods_of(outputs)`."""
-    shares = hazards.new_tensor(_shares(tuple(outputs)))
+    shares = _shares(tuple(outputs)).to(hazards.device)
     return (shares @ hazards.flatten(1)).unflatten(1, hazards.shape[1:])
 
 
 @cache
-def _shares(outputs: tuple[Output, ...]) -> np.ndarray:
-    return np.array([np.isin(periods_of(outputs), periods_of([one])) for one in outputs])
+def _shares(outputs: tuple[Output, ...]) -> Tensor:
+    periods = periods_of(outputs)
+    return torch.tensor([[float(p in periods_of([one])) for p in periods] for one in outputs])

@@ -20,7 +20,7 @@ from wfxr.cube.windows.features import Feature
 from wfxr.cube.windows.window import Window
 from wfxr.errors import ModelError
 from wfxr.models import devices
-from wfxr.models.contract import TILE, Output, Reads, Request, days_ahead, filled_days
+from wfxr.models.contract import WINDOW_PIXELS, Output, Reads, Request, days_ahead, filled_days
 
 PROBED_LOGITS = 64
 SCALARS = (bool, int, float, str)
@@ -110,7 +110,9 @@ class Stage(ABC):
         return 0
 
     def receptive_field(self, outputs: Sequence[Output]) -> int:
-        halo = TILE if self.traits.halo is None else self.traits.halo + self.traits.cell - 1
+        halo = (
+            WINDOW_PIXELS if self.traits.halo is None else self.traits.halo + self.traits.cell - 1
+        )
         return halo + self.longest_run(outputs)
 
     def predict(self, windows: Sequence[Window], request: Request) -> np.ndarray:
@@ -160,7 +162,7 @@ class Stage(ABC):
 
         They tell whether a network that wfxr did not write still computes what it did.
         """
-        shape = 1, *self.input_shape, TILE, TILE
+        shape = 1, *self.input_shape, WINDOW_PIXELS, WINDOW_PIXELS
         x = 4 * uniform(np.arange(np.prod(shape))).reshape(shape) - 2
         with torch.random.fork_rng(devices=[]), replace(self, device="cpu").running() as (stage, _):
             torch.default_generator.manual_seed(0)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-import uuid
+import os
+import threading
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import dask
@@ -63,8 +63,10 @@ class StoredArray:
         """Each whole or not at all."""
         for path, content in files.items():
             if isinstance(self.filesystem, LocalFileSystem):
-                (draft := Path(f"{path}.{uuid.uuid4().hex}.partial")).write_bytes(content)
-                draft.replace(path)
+                draft = f"{path}.{os.getpid()}-{threading.get_ident()}.partial"
+                with open(draft, "wb") as file:  # noqa: PTH123  (a third of the cost)
+                    file.write(content)
+                os.replace(draft, path)  # noqa: PTH105
             else:
                 self.filesystem.pipe_file(path, content)
 

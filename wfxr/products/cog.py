@@ -14,6 +14,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree as Xml
 
 import numpy as np
@@ -33,7 +34,7 @@ from wfxr.io.staging import staged
 from wfxr.products.deflate import deflate, deflate_repeated
 from wfxr.scan import Maps, scan
 
-TILE, HEADER_TILE = 512, 64
+TILE_PIXELS, HEADER_TILE_PIXELS = 512, 64
 BIG_BYTES = 4e9  # of tiles; with its header, a plain TIFF ends at 2**32
 MAX_BANDS, MANY_BANDS = 1000, 32
 FORECAST_BANDS = (
@@ -47,7 +48,9 @@ OTHER_BANDS = "burn_probability", "active_fire"
 TAGGED = (FOLLOWED, WHAT_IF, OF_DETECTIONS)
 
 Tiles = dict[tuple[int, int, int], bytes]  # by level, row and column
-Parts = dict[Box, list[np.ndarray]]  # each band's pixels in some parts of one level
+# Some parts of one level, each as (band, y, x). One pixel stands for a part that is all alike.
+Planes = Any
+Parts = dict[Box, Planes]
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ def to_cog(
 ) -> None:
     grid, bands = Grid.of(ds := north_up(ds)), bands_of(ds, variables)
     grid.require_crs()
-    size = TILE if len(bands) > MANY_BANDS else CHUNK
+    size = TILE_PIXELS if len(bands) > MANY_BANDS else CHUNK
     with writing(path), staged(path, overwrite=overwrite) as draft:
         cog = Cog(draft, grid, bands, tags_of(ds), size)
         scan({band.variable: ds.variables[band.variable] for band in bands}, [cog], size=size)
@@ -83,10 +86,10 @@ class Cog:
     ) -> None:
         self.path, self.grid, self.bands, self.tags = path, grid, bands, tags
         self.shapes = [grid.shape]
-        while max(self.shapes[-1]) > TILE:
+        while max(self.shapes[-1]) > TILE_PIXELS:
             self.shapes.append(Box(0, 0, *self.shapes[-1]).cells(2).shape)
         # Workers tile the levels in which a block fills a tile. The rest is tiled at the end.
-        self.first_coarse = (block // TILE).bit_length()
+        self.first_coarse = (block // TILE_PIXELS).bit_length()
         self.make = partial(_share, bands, min(self.first_coarse, len(self.shapes)))
         self.scratch = path.with_name(f".{path.name}.tiles")
         self.scratch.mkdir()
@@ -123,8 +126,8 @@ class Cog:
             copy_src_overviews=True,
             compress="deflate",
             tiled=True,
-            blockxsize=HEADER_TILE,
-            blockysize=HEADER_TILE,
+            blockxsize=HEADER_TILE_PIXELS,
+            blockysize=HEADER_TILE_PIXELS,
             bigtiff="yes" if sum(size for _, size in self.spans.values()) > BIG_BYTES else "no",
             sparse_ok=True,
         )
@@ -151,7 +154,9 @@ class Cog:
                 tags["TileOffsets"].overwrite(offsets[level])
                 tags["TileByteCounts"].overwrite(counts[level])
                 sizes = {"ImageLength": height, "ImageWidth": width}
-                for name, size in (sizes | {"TileLength": TILE, "TileWidth": TILE}).items():
+                for name, size in (
+                    sizes | {"TileLength": TILE_PIXELS, "TileWidth": TILE_PIXELS}
+                ).items():
                     tags[name].overwrite(size, dtype="I")
 
     def _vrt(self, level: int) -> Xml.Element:
@@ -167,7 +172,9 @@ class Cog:
             for key, value in values.items():
                 add(metadata, "MDI", value, key=str(key))
 
-        height, width = map(str, Box(0, 0, *self.shapes[level]).cells(TILE // HEADER_TILE).shape)
+        height, width = map(
+            str, Box(0, 0, *self.shapes[level]).cells(TILE_PIXELS // HEADER_TILE_PIXELS).shape
+        )
         root = Xml.Element("VRTDataset", rasterXSize=width, rasterYSize=height)
         add(root, "SRS", self.grid.crs)
         add(root, "GeoTransform", ", ".join(repr(float(n)) for n in self.grid.transform.to_gdal()))
@@ -227,7 +234,14 @@ def _share(bands: list[Band], levels: int, maps: Maps, box: Box) -> tuple[Tiles,
         if not np.isnan(band.nodata):
             plane = np.where(plane == band.nodata, np.float32("nan"), plane)
         planes.append(plane)
-    parts = {tile: [plane[tile.within(box)] for plane in planes] for tile in box.blocks(TILE)}
+    if all(map(is_uniform, planes)):
+        parts = dict.fromkeys(
+            box.blocks(TILE_PIXELS), np.array([plane[:1, :1] for plane in planes])
+        )
+    else:
+        parts = {
+            tile: [plane[tile.within(box)] for plane in planes] for tile in box.blocks(TILE_PIXELS)
+        }
     return _tiles(parts, box, range(levels))
 
 
@@ -236,42 +250,52 @@ def _tiles(parts: Parts, box: Box, levels: range) -> tuple[Tiles, Parts]:
     tiles = {}
     for level in levels:
         halved = {}
-        for tile in box.blocks(TILE):
-            planes = parts.get(tile) or _joined(parts, tile)
-            planes = [plane[:1, :1].copy() if is_uniform(plane) else plane for plane in planes]
-            tiles[level, tile.top // TILE, tile.left // TILE] = _encoded(planes, tile)
-            halved[tile.cells(2)] = list(map(halve, planes))
+        for tile in box.blocks(TILE_PIXELS):
+            planes = parts[tile] if tile in parts else _joined(parts, tile)
+            place = level, tile.top // TILE_PIXELS, tile.left // TILE_PIXELS
+            tiles[place], halved[tile.cells(2)] = _encoded_and_halved(planes)
         parts, box = halved, box.cells(2)
     return tiles, parts
 
 
-def _joined(parts: Parts, tile: Box) -> list[np.ndarray]:
-    """A tile's planes from its quarters. One pixel stands for a plane that is the same all over."""
-    quarters, planes = tile.blocks(TILE // 2), []
-    for pieces in zip(*(parts[quarter] for quarter in quarters), strict=True):
-        if all(piece.size == 1 for piece in pieces) and is_uniform(np.hstack(pieces)):
-            planes.append(pieces[0])
-            continue
-        planes.append(plane := np.empty(tile.shape, "float32"))
-        for quarter, piece in zip(quarters, pieces, strict=True):
-            plane[quarter.within(tile)] = piece
+def _joined(parts: Parts, tile: Box) -> np.ndarray:
+    """A tile's planes from its quarters."""
+    quarters = {quarter: parts[quarter] for quarter in tile.blocks(TILE_PIXELS // 2)}
+    first = next(iter(quarters.values()))
+    if all(part[0].size == 1 and part.tobytes() == first.tobytes() for part in quarters.values()):
+        return first
+    planes = np.empty((len(first), *tile.shape), "float32")
+    for quarter, part in quarters.items():
+        planes[:, *quarter.within(tile)] = part
     return planes
 
 
-def _encoded(planes: list[np.ndarray], tile: Box) -> bytes:
-    if all(plane.size == 1 for plane in planes):
-        return deflate_repeated(np.hstack(planes).astype("<f4").tobytes(), TILE**2)
-    pixels = np.zeros((TILE, TILE, len(planes)), "<f4")
-    for band, plane in enumerate(planes):
-        pixels[: tile.height, : tile.width, band] = plane
-    return deflate(pixels)
+def _encoded_and_halved(planes: Planes) -> tuple[bytes, np.ndarray]:
+    """A tile's bytes, and its part of the next level. Only the rows that vary are worked on."""
+    corner = np.array([plane[:1, :1] for plane in planes], "<f4")
+    bits = [plane.view("u4") for plane in planes]
+    varies = np.zeros(len(bits[0]), bool)
+    for plane in bits if bits[0].size > 1 else ():
+        varies |= plane.max(axis=1) != plane[0, 0]
+        varies |= plane[0, 0] > 0 and plane.min(axis=1) != plane[0, 0]
+    if not varies.any():
+        return deflate_repeated(corner.tobytes(), TILE_PIXELS**2), corner
+    height, width = planes[0].shape
+    pairs = np.unique(np.flatnonzero(varies) // 2)
+    rows = np.add.outer(2 * pairs, [0, 1]).ravel().clip(max=height - 1)
+    values = np.array([plane[rows] for plane in planes])
+    pixels = np.zeros((TILE_PIXELS, TILE_PIXELS, len(planes)), "<f4")
+    if corner.any():
+        pixels[:] = np.tile(corner.ravel(), (TILE_PIXELS, 1))
+    pixels[rows, :width] = np.stack(values, axis=-1)
+    halved = np.empty((len(planes), *Box(0, 0, height, width).cells(2).shape), "float32")
+    halved[:], halved[:, pairs] = corner, halve(values)
+    return deflate(pixels), halved
 
 
 def halve(values: np.ndarray) -> np.ndarray:
-    """The greatest of each 2 x 2 pixels."""
-    if values.size == 1:
-        return values
-    if any(size % 2 for size in values.shape):
-        values = np.pad(values, [(0, size % 2) for size in values.shape], mode="edge")
-    rows = np.fmax(values[::2], values[1::2])
-    return np.fmax(rows[:, ::2], rows[:, 1::2])
+    """The greatest of each 2 x 2 pixels of (band, y, x), which has an even number of rows."""
+    rows = np.fmax(values[:, ::2], values[:, 1::2])
+    if rows.shape[2] % 2:
+        rows = np.append(rows, rows[..., -1:], axis=2)
+    return np.fmax(rows[..., ::2], rows[..., 1::2])

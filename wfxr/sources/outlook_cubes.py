@@ -134,9 +134,13 @@ class OutlookInputs:
             return replace(found, listed=listed, notes=notes)
         if not files:
             raise InputError("Give FIRMS files or a cube, or --live to fetch the last days.")
-        end = hours_of(_last_row(files))
-        complete = self.as_of is None or not is_stale(end, hours_of(parse_time(self.as_of)))
-        return Selection.of(files, as_of=self.as_of, complete=complete, lost_days=inputs.lost_days)
+        if self.as_of is not None:  # a file is complete until then, unless it ended long before
+            issued = parse_time(self.as_of)
+            is_old = [is_stale(hours_of(_last_row([file])), hours_of(issued)) for file in files]
+            files = [
+                f if old else replace(f, end=issued) for f, old in zip(files, is_old, strict=True)
+            ]
+        return Selection.of(files, as_of=self.as_of, complete=False, lost_days=inputs.lost_days)
 
     def _sources(self, area: Bounds | None) -> EnvironmentSources:
         return self.environment.with_live_defaults(area) if self.live else self.environment

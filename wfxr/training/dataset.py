@@ -24,7 +24,7 @@ from wfxr.cube.windows.window import Window
 from wfxr.errors import InputError, ModelError
 from wfxr.io.paths import reading
 from wfxr.io.staging import LocalPath, write_file
-from wfxr.models.contract import TILE, days_ahead
+from wfxr.models.contract import WINDOW_PIXELS, days_ahead
 from wfxr.models.model import Model
 from wfxr.models.stage import Stage, Traits, layer_settings
 from wfxr.models.windowed import WindowForecaster
@@ -199,7 +199,7 @@ class WindowDataset(Dataset):
         try:
             answers = stage.probe()
         except RuntimeError as error:
-            shape = "batch", *stage.input_shape, TILE, TILE
+            shape = "batch", *stage.input_shape, WINDOW_PIXELS, WINDOW_PIXELS
             raise ModelError(f"The network cannot take inputs of shape {shape}: {error}") from error
         # Its code cannot be saved, so what it computes stands for that in the model's digest.
         stage = replace(stage, settings={"answers": answers, "layers": layer_settings(network)})

@@ -11,7 +11,7 @@ from torch.utils.data import Subset
 from wfxr.cube.fire import LazyCube
 from wfxr.errors import InputError, ModelError
 from wfxr.io.staging import LocalPath
-from wfxr.models.contract import TILE, Question, answering
+from wfxr.models.contract import WINDOW_PIXELS, Question, answering
 from wfxr.models.devices import resolve
 from wfxr.models.files import ModelLike, load_model
 from wfxr.models.model import Model
@@ -160,7 +160,9 @@ def _daily_task(
     """
     windows = training_windows(fires, stage, recipe.window, first)
     training = Samples(windows, stage, recipe.seed, recipe.augment, first)
-    checking = replace(training, windows=training_windows(held_out, stage, TILE, first), seed=0)
+    checking = replace(
+        training, windows=training_windows(held_out, stage, WINDOW_PIXELS, first), seed=0
+    )
     fire_days = len(windows.index[["fire", "day"]].drop_duplicates())  # the paper's epoch
     places = [samples.windows.index.to_numpy().tobytes() for samples in (training, checking)]
     task = _task(training, checking, fire_days, len(checking.windows), places)

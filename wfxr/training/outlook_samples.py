@@ -241,6 +241,4 @@ def _out_on(fire: LazyCube) -> np.ndarray:
     rows = fire.detections
     if fire.grid.crs is None:
         return np.full(len(rows), fire.day_numbers.stop)
-    warm = tracking.warm_until(rows.lon, rows.lat, rows.day)
-    incident = tracking.join_fires(rows.lon, rows.lat, rows.day, warm)
-    return pd.Series(warm).groupby(incident).transform("max").to_numpy()
+    return tracking.last_warm_day(rows.lon, rows.lat, rows.day)

@@ -4,20 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from importlib import import_module
 from typing import TYPE_CHECKING
 
+import dask
+from dask.system import CPU_COUNT
+
 from wfxr.cube.clock import Time, now
+from wfxr.cube.environment import gshhg
 from wfxr.cube.results import OUTLOOK
 from wfxr.cube.schema import without_margin
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds
+from wfxr.cube.variables import DETECTIONS
 from wfxr.fires.unknown import DataState
 from wfxr.io.paths import Source, public_name, writing
+from wfxr.processes import further_processes
 from wfxr.products.folder import Folder
 from wfxr.scheduling import Progress
 from wfxr.sources.environment import ScansLike, WeatherLike
 from wfxr.sources.gathering import EnvironmentSources
-from wfxr.sources.outlook_cubes import OutlookInputs
+from wfxr.sources.outlook_cubes import OutlookInputs, OutlookScene
 from wfxr.workflows.job import Data, Job, Outcome, as_inputs, staleness
 from wfxr.workflows.outlook_history import EarlierOutlooks
 
@@ -25,7 +33,10 @@ if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
     from wfxr.models.files import ModelLike
+    from wfxr.models.model import Model
     from wfxr.workflows.run import Run
+
+ROWS_A_PROCESS = 100_000  # detections, whose outlook takes as long as a process does to start
 
 
 def run_outlook(
@@ -88,7 +99,9 @@ def run_outlook(
     sources = weather, wind, ground, geostationary, perimeters, barriers
     given = OutlookInputs(data, live, as_of, EnvironmentSources(*sources, date_format))
     earlier = EarlierOutlooks.in_archive(archive) if archive else None
-    scene = given.open(crs=earlier and earlier.crs)
+    with ThreadPoolExecutor(1) as meanwhile:  # reading and tracking leave a core idle
+        meanwhile.submit(_warm_up)
+        scene = given.open(crs=earlier and earlier.crs)
     first = next(iter(scene.cubes.values()))
     Grid.of(first).require_crs()
     listed = None if places is None else (places.to_wkb(hex=True).to_csv(), places.crs.to_wkt())
@@ -98,16 +111,19 @@ def run_outlook(
     stale = staleness(scene.files_end, first, present)
 
     def prepare() -> Run:
-        with ThreadPoolExecutor(1) as meanwhile:  # torch takes about as long to import
-            tracking = meanwhile.map(scene.fires, scene.cubes)
-            from wfxr.models.files import load_model
-            from wfxr.workflows.outlook_files import OutlookRun, RegionOutlook
+        from wfxr.models.files import load_model
 
-            loaded = load_model(model).on(device)
-            regions = {
-                name: RegionOutlook.of(cube, fires, loaded, f"{key}-{name}")
-                for (name, cube), fires in zip(scene.cubes.items(), tracking, strict=True)
-            }
+        loaded = load_model(model).on(device)
+        count = _further_processes(scene, loaded, job)
+        processes = stack.enter_context(further_processes(count, "wfxr.workflows.outlook_regions"))
+
+        from wfxr.workflows.outlook_files import OutlookRun
+        from wfxr.workflows.outlook_regions import RegionOutlook
+
+        regions = {
+            name: RegionOutlook.of(cube, scene.fires(name), loaded, f"{key}-{name}")
+            for name, cube in scene.cubes.items()
+        }
         results = {name: region.raster for name, region in regions.items()}
         if len(results) > 1:
             results = {name: result.assign_attrs(region=name) for name, result in results.items()}
@@ -115,8 +131,30 @@ def run_outlook(
         ends = scene.last_row, min(scene.files_end, scene.issued)
         state = DataState.of(areas, present, *ends, bool(stale), scene.is_covered)
         return OutlookRun(
-            job.folder, key, results, progress, regions, places, state, stale, earlier
+            job.folder, key, results, progress, regions, places, state, stale, earlier, processes
         )
 
-    with writing(out):
+    with writing(out), ExitStack() as stack:
         return job.run(key, prepare, stale)
+
+
+def _further_processes(scene: OutlookScene, model: Model, job: Job) -> int:
+    """How many processes to share a scene's regions with. None are started if another scheduler
+    was chosen, or if they would need a GPU, a user's own code or an object store.
+    """
+    from wfxr.models.devices import resolve
+    from wfxr.models.stage import is_built_in
+
+    is_plain = all(
+        is_built_in(type(s.network)) and resolve(s.device) == "cpu" for s in model.stages
+    )
+    if not (is_plain and job.folder.place.is_local) or dask.config.get("scheduler", None):
+        return 0
+    rows = sum(cube.sizes.get(DETECTIONS, 0) for cube in scene.cubes.values())
+    return min(CPU_COUNT - 1, len(scene.cubes) - 1, rows // ROWS_A_PROCESS)
+
+
+def _warm_up() -> None:
+    """Load what every outlook needs, and what takes a second or more."""
+    gshhg.lines("gshhs")
+    import_module("torch")

@@ -1,75 +1,36 @@
-"""The files of one outlook. Each region's are made in one pass over its blocks."""
+"""The files of one outlook: each region's rasters, and the tables and the page of them all."""
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Mapping
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from operator import call
 from pathlib import Path
 
 import dask
 import geopandas as gpd
+import numpy as np
 import pandas as pd
-import xarray as xr
 
 from wfxr.briefing import exposure, page
 from wfxr.briefing.cards import PROBABILITIES
 from wfxr.briefing.content import Briefing
 from wfxr.briefing.history import History
-from wfxr.briefing.incidents import SHAPES, describe, ranked, weather_by_span, with_growth
+from wfxr.briefing.incidents import ranked, weather_by_span
 from wfxr.briefing.region import Region
 from wfxr.cube.results import WHAT_IF, issue_time_of
-from wfxr.cube.schema import as_observed, notes_of, with_notes
-from wfxr.fires.expected import ExpectedGrowth, growth_by_block
-from wfxr.fires.spread import Spread
-from wfxr.fires.tracked import ACTIVE_HOURS, TrackedFires
+from wfxr.cube.schema import notes_of, with_notes
 from wfxr.fires.unknown import DataState
-from wfxr.inference.outlook import as_raster, check_outlook, issue_times, maps_of
-from wfxr.inference.spread import spread_of
 from wfxr.io.sheets import write_csv
-from wfxr.models.model import Model
-from wfxr.products import qgis
-from wfxr.products.cog import Cog, bands_of, tags_of
-from wfxr.products.contours import LEVELS, contours_of
-from wfxr.products.geopackage import in_degrees, write_geopackage
+from wfxr.processes import share_out
+from wfxr.products.geopackage import write_geopackage
 from wfxr.sources.weather.fire_weather import has_fire_weather
 from wfxr.workflows import summary
 from wfxr.workflows.outlook_history import EarlierOutlooks
+from wfxr.workflows.outlook_regions import RegionOutlook, RegionTables
 from wfxr.workflows.run import Report, Run
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, eq=False)
-class RegionOutlook:
-    """One region's outlook before it is computed."""
-
-    cube: xr.Dataset
-    fires: TrackedFires
-    spread: Spread
-    raster: xr.Dataset
-
-    @classmethod
-    def of(cls, cube: xr.Dataset, fires: TrackedFires, model: Model, key: str) -> RegionOutlook:
-        cube = as_observed(cube if cube["active_fire"].chunks else cube.chunk())
-        issue_times(cube, [fires.issued])
-        check_outlook(cube, model)
-        active = dask.delayed(fires.active, f"active-{key}", traverse=False)
-        maps = dask.delayed(maps_of(fires), f"maps-{key}", traverse=False)
-        spread = spread_of(cube, model, fires.issued, active)
-        return cls(cube, fires, spread, as_raster(spread, cube, model, fires.issued, maps))
-
-
-@dataclass(frozen=True, eq=False)
-class RegionTables:
-    """One region's share of the tables. Its shapes are in degrees."""
-
-    region: Region
-    incidents: gpd.GeoDataFrame
-    contours: gpd.GeoDataFrame
-    exposure: pd.DataFrame | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +40,7 @@ class OutlookRun(Run):
     data: DataState
     stale: list[str]
     earlier: EarlierOutlooks | None
+    processes: Sequence[Executor]  # that the regions are shared with
 
     @cached_property
     def stems(self) -> dict[str, str]:
@@ -95,15 +57,18 @@ class OutlookRun(Run):
         return ["briefing.html", "briefing.json", *tables, "outlook.gpkg", *rasters, "outlook.json"]
 
     def make(self, files: Mapping[str, Path]) -> Report:
-        # One region's tables are made while the next one's blocks are computed.
-        with ThreadPoolExecutor(1) as meanwhile:
-            pending = [self._compute_region(name, files, meanwhile) for name in self.regions]
-        found = [future.result() for future in pending]
-        regions = {name: part.region for name, part in zip(self.regions, found, strict=True)}
-        incidents = _rounded(ranked(pd.concat(part.incidents for part in found)))
+        found = dict(zip(self.regions, self._write_regions(files), strict=True))
+        regions = {
+            name: Region(own.cube, own.fires, tables.growth, tables.live, tables.threats)
+            for (name, own), tables in zip(self.regions.items(), found.values(), strict=True)
+        }
+        incidents = pd.concat(
+            tables.incidents.assign(region=name) for name, tables in found.items()
+        )
+        incidents = _rounded(ranked(incidents))
         assets = self.assets
         if assets is not None:
-            findings = _rounded(exposure.combined([part.exposure for part in found]))
+            findings = _rounded(exposure.combined([part.exposure for part in found.values()]))
             assets = exposure.beside(assets, findings)
         history, faults = self._history(assets)
         notes, table = self._notes(regions) + faults, _without_shapes(incidents)
@@ -111,58 +76,33 @@ class OutlookRun(Run):
         briefing = Briefing(self.first, regions, table, assets, self.data, every_note, history)
 
         public = incidents.drop(columns=["time_zone"] + ["region"] * (len(regions) == 1))
-        contours = pd.concat([part.contours for part in found], ignore_index=True)
-        layers = public, contours, briefing.exposure
-        with ThreadPoolExecutor(1) as meanwhile:
-            writing = meanwhile.submit(write_geopackage, files["outlook.gpkg"], *layers)
-            write_csv(_without_shapes(public), files["incidents.csv"], overwrite=False, digits=8)
-            if path := files.get("exposure.csv"):
-                write_csv(_without_shapes(briefing.exposure), path, overwrite=False, digits=None)
-            if path := files.get("fire_weather.csv"):
-                each = [
-                    weather_by_span(r.incidents, r.cube, r.fires.issued) for r in regions.values()
-                ]
-                write_csv(_rounded(pd.concat(each)), path, overwrite=False, digits=8)
-            content = briefing.content()
-            page.write(content, files["briefing.json"], files["briefing.html"])
-        writing.result()
+        contours = pd.concat([part.contours for part in found.values()], ignore_index=True)
+        write_geopackage(files["outlook.gpkg"], public, contours, assets := briefing.exposure)
+        write_csv(_without_shapes(public), files["incidents.csv"], overwrite=False, digits=8)
+        if path := files.get("exposure.csv"):
+            write_csv(_without_shapes(assets), path, overwrite=False, digits=None)
+        if path := files.get("fire_weather.csv"):
+            each = [weather_by_span(r.incidents, r.cube, r.fires.issued) for r in regions.values()]
+            write_csv(_rounded(pd.concat(each)), path, overwrite=False, digits=8)
+        page.write(content := briefing.content(), files["briefing.json"], files["briefing.html"])
         lines = summary.of_outlook(self.first, table, content["headline"])
         return Report(lines, notes, content["stale"])
 
-    def _compute_region(
-        self, name: str, files: Mapping[str, Path], meanwhile: Executor
-    ) -> Future[RegionTables]:
-        """Go through a region's blocks, and leave the rest to another thread."""
-        own, result = self.regions[name], self.results[name]
-        cube, fires, spread, grid = own.cube, own.fires, own.spread, own.spread.grid
-        if len(self.results) > 1:
-            result = with_notes(result, f"This is the region {name}, of {', '.join(self.results)}.")
-        log.info("Working out %s x %s pixels.", *grid.shape)
-        described = meanwhile.submit(describe, fires, cube)
-        cog = Cog(files[f"{self.stems[name]}.tif"], grid, bands_of(result), tags_of(result))
-        assets = None if self.assets is None else exposure.Assets.on(grid, self.assets)
-        tasks = growth_by_block(spread) + (assets.touching(spread) if assets else [])
-        parts = self.draft(name).fill(result, [cog], self.progress, tasks)
-        touched = parts[len(spread.blocks) :]
-        growth = ExpectedGrowth.join(spread, parts[: len(spread.blocks)])
-
-        def finish() -> RegionTables:
-            cog.finish()
-            qgis.write_style(cog.path.with_suffix(".qml"), 1 + growth.step, with_burned=True)
-            polygons, fields = contours_of(result, growth.pixels.within(grid.box), LEVELS)
-            contours = in_degrees(gpd.GeoSeries(polygons, crs=grid.crs))
-            incidents = with_growth(described.result(), fires, cube, growth)
-            shapes = {column: in_degrees(incidents[column]) for column in SHAPES}
-            front = fires.active.front[fires.active.front.values <= ACTIVE_HOURS]
-            threats = exposure.threats(touched, growth.hours) if assets else None
-            return RegionTables(
-                Region(cube, fires, growth, incidents, threats),
-                incidents.assign(region=name, **shapes),
-                gpd.GeoDataFrame(fields, geometry=contours),
-                assets and assets.findings(touched, result, front, fires.static_heat),
+    def _write_regions(self, files: Mapping[str, Path]) -> Iterator[RegionTables]:
+        """Each region's tables. Regions that are shared out tell their progress when they end."""
+        jobs, progress = [], None if self.processes else self.progress
+        for name, region in self.regions.items():
+            note = f"This is the region {name}, of {', '.join(self.results)}."
+            raster = with_notes(self.results[name], *[note] * (len(self.results) > 1))
+            outputs = self.draft(name), files[f"{self.stems[name]}.tif"]
+            jobs.append(
+                partial(replace(region, raster=raster).write, *outputs, self.assets, progress)
             )
-
-        return meanwhile.submit(finish)
+        blocks = np.cumsum([len(region.spread.blocks) for region in self.regions.values()]).tolist()
+        for done, tables in zip(blocks, share_out(call, jobs, self.processes), strict=True):
+            if self.progress and self.processes:
+                self.progress(done, blocks[-1])
+            yield tables
 
     def _notes(self, regions: Mapping[str, Region]) -> list[str]:
         """The regions' notes. One that holds for only some regions names them."""

@@ -101,9 +101,7 @@ def _not_out(rows: pd.DataFrame, day: pd.Timestamp) -> pd.DataFrame:
     if rows.empty:
         return rows
     places = rows["lon"].to_numpy(), rows["lat"].to_numpy(), day_numbers(rows["day"])
-    warm = tracking.warm_until(*places)
-    until = pd.Series(warm).groupby(tracking.join_fires(*places, warm)).transform("max")
-    return rows[until.to_numpy() >= day_numbers([day])[0]]
+    return rows[tracking.last_warm_day(*places) >= day_numbers([day])[0]]
 
 
 def _spare(path: Path) -> Path:

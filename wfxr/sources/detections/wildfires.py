@@ -26,7 +26,7 @@ from wfxr.sources.reader import read_table
 
 ROOM_PIXELS = 48  # pixels round a fire, so that a shifted window still fits
 DAYS_BEFORE, DAYS_AFTER = 10, 5
-TILE = 4  # degrees a side
+TILE_DEGREES = 4  # degrees a side
 SHORT_FILE = 60  # days
 BRIEF_BURNS = 250  # that training adds for each file
 GAPS = tables.Layout(("date", "file"), ("until",))
@@ -48,7 +48,7 @@ def find_wildfires(
     Up to `brief_burns` burns a file that did not become wildfires are
     added, with `attrs["wildfire"]` false: a forecaster must also learn that most specks go out.
 
-    With `by_tile`, each is instead all the heat in a tile of `TILE` degrees, with nothing left out.
+    With `by_tile`, each is instead all the heat in a tile of `TILE_DEGREES`, with nothing left out.
     """
     listed = _read_gaps(gaps) if gaps else NO_GAPS
     fires: list[LazyCube] = []
@@ -116,9 +116,11 @@ class _Series:
             yield wild._round(members, str(number), {"wildfire": is_wildfire})
 
     def tiles(self) -> Iterator[LazyCube]:
-        corners = [(self.rows[name] // TILE * TILE).astype(int) for name in ("lon", "lat")]
+        corners = [
+            (self.rows[name] // TILE_DEGREES * TILE_DEGREES).astype(int) for name in ("lon", "lat")
+        ]
         for (west, south), members in self.rows.groupby(corners):
-            tile = [int(west), int(south), int(west) + TILE, int(south) + TILE]
+            tile = [int(west), int(south), int(west) + TILE_DEGREES, int(south) + TILE_DEGREES]
             yield self._round(members, f"{west}_{south}", {"tile": tile})
 
     def _round(self, members: pd.DataFrame, label: str, attrs: dict[str, object]) -> LazyCube:

@@ -1,0 +1,87 @@
+"""One region of an outlook: its rasters, and its share of the tables, from one pass."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import dask
+import geopandas as gpd
+import pandas as pd
+import xarray as xr
+
+from wfxr.briefing import exposure
+from wfxr.briefing.incidents import SHAPES, describe, with_growth
+from wfxr.cube.schema import as_observed
+from wfxr.fires.expected import ExpectedGrowth, growth_by_block
+from wfxr.fires.spread import Spread
+from wfxr.fires.tracked import ACTIVE_HOURS, TrackedFires
+from wfxr.inference.outlook import as_raster, check_outlook, issue_times, maps_of
+from wfxr.inference.spread import spread_of
+from wfxr.models.model import Model
+from wfxr.products import qgis
+from wfxr.products.cog import Cog, bands_of, tags_of
+from wfxr.products.contours import LEVELS, contours_of
+from wfxr.products.geopackage import in_degrees
+from wfxr.products.zarr_store import Draft
+from wfxr.scheduling import Progress
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class RegionOutlook:
+    """A region's outlook before it is computed."""
+
+    cube: xr.Dataset
+    fires: TrackedFires
+    spread: Spread
+    raster: xr.Dataset
+
+    @classmethod
+    def of(cls, cube: xr.Dataset, fires: TrackedFires, model: Model, key: str) -> RegionOutlook:
+        cube = as_observed(cube if cube["active_fire"].chunks else cube.chunk())
+        issue_times(cube, [fires.issued])
+        check_outlook(cube, model)
+        active = dask.delayed(fires.active, f"active-{key}", traverse=False)
+        maps = dask.delayed(maps_of(fires), f"maps-{key}", traverse=False)
+        spread = spread_of(cube, model, fires.issued, active)
+        return cls(cube, fires, spread, as_raster(spread, cube, model, fires.issued, maps))
+
+    def write(
+        self, draft: Draft, path: Path, given: gpd.GeoDataFrame | None, progress: Progress | None
+    ) -> RegionTables:
+        """Write the store's draft and a COG, and make the tables, also of any assets given."""
+        fires, spread, raster, grid = self.fires, self.spread, self.raster, self.spread.grid
+        log.info("Working out %s x %s pixels.", *grid.shape)
+        cog = Cog(path, grid, bands_of(raster), tags_of(raster))
+        assets = None if given is None else exposure.Assets.on(grid, given)
+        tasks = growth_by_block(spread) + (assets.touching(spread) if assets else [])
+        parts = draft.fill(raster, [cog], progress, tasks)
+        growth = ExpectedGrowth.join(spread, parts[: len(spread.blocks)])
+        touched = parts[len(spread.blocks) :]
+        cog.finish()
+        qgis.write_style(path.with_suffix(".qml"), 1 + growth.step, with_burned=True)
+
+        incidents = with_growth(describe(fires, self.cube), fires, self.cube, growth)
+        polygons, fields = contours_of(raster, growth.pixels.within(grid.box), LEVELS)
+        front = fires.active.front[fires.active.front.values <= ACTIVE_HOURS]
+        return RegionTables(
+            growth,
+            incidents.assign(**{name: in_degrees(incidents[name]) for name in SHAPES}),
+            incidents[incidents["status"] != "out"],
+            gpd.GeoDataFrame(fields, geometry=in_degrees(gpd.GeoSeries(polygons, crs=grid.crs))),
+            assets and assets.findings(touched, raster, front, fires.static_heat),
+            assets and exposure.threats(touched, growth.hours),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class RegionTables:
+    growth: ExpectedGrowth
+    incidents: gpd.GeoDataFrame  # in degrees, as the contours are
+    live: gpd.GeoDataFrame  # those that are not out, in the region's CRS
+    contours: gpd.GeoDataFrame
+    exposure: pd.DataFrame | None
+    threats: pd.DataFrame | None
