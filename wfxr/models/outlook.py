@@ -39,10 +39,11 @@ class ResidualStack(nn.Module):
         self.second = nn.ModuleList(conv(width, width) for _ in range(depth // 2))
 
     def forward(self, x: Tensor, gate: Tensor) -> Tensor:
-        x = x * gate
+        in_place = not torch.is_grad_enabled()
+        x = x.mul_(gate) if in_place else x * gate
         for first, second in zip(self.first, self.second, strict=True):
-            inner = F.silu(first(F.silu(x)), inplace=not torch.is_grad_enabled())
-            x = second(inner.mul_(gate)).mul_(gate).add_(x)
+            change = second(F.silu(first(F.silu(x)), inplace=in_place).mul_(gate))
+            x = torch.addcmul(x, change, gate, out=x if in_place else None)
         return x
 
 
@@ -100,12 +101,12 @@ class OutlookNetwork(SpreadingUNet):
             front = front * F.interpolate(within, scale_factor=CELL)
         counts = count_by_quad(front)
         support = self.support(counts) if within is None else within
-        start = F.conv2d(x, F.pad(self.stem.weight, (0, 0, 0, 0, PHYSICS, 0)), self.stem.bias)
+        start = _pointwise(self.stem, x[:, PHYSICS:])
         if within is None:  # fire can come from beyond a window, as it cannot from off the support
             edge = F.pad(torch.zeros_like(front[:1, :, 1:-1, 1:-1]), (1, 1, 1, 1), value=1)
             start = start + (self.rim * edge).to(start.dtype)
         levels = self.levels(start, support)
-        maps = self.head(F.silu(levels[0])).float().contiguous()
+        maps = _pointwise(self.head, F.silu(levels[0])).float().contiguous()
         base, power, resistance = maps.split([SPANS, SPANS, 1], dim=1)
 
         # Both fade out with distance and towards the support's edge, so that neither leaves a step.
@@ -147,6 +148,11 @@ class OutlookNetwork(SpreadingUNet):
         return SpreadKernels(
             batch, row, col, strength, length, limit, stretch * south, stretch * east, drift
         )
+
+
+def _pointwise(layer: nn.Conv2d, x: Tensor) -> Tensor:
+    """A 1 x 1 convolution as a product of matrices, which on one thread is quicker."""
+    return F.linear(x.movedim(1, -1), layer.weight.flatten(1), layer.bias).movedim(-1, 1)
 
 
 def _ramp(values: Tensor, low: float, high: float) -> Tensor:
