@@ -12,11 +12,14 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import timeit
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import psutil
 import torch
 
 import wfxr
@@ -39,9 +42,20 @@ def command(*arguments, checkout=""):
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
     )
+    peak, ended = [0], threading.Event()
+
+    def watch():
+        """The command may start further processes, whose memory counts too."""
+        while not ended.wait(0.1):
+            with suppress(psutil.Error):
+                family = [own := psutil.Process(process.pid), *own.children()]
+                peak.append(sum(each.memory_info().rss for each in family) / 2**30)
+
+    threading.Thread(target=watch, daemon=True).start()
     _, status, usage = os.wait4(process.pid, 0)
+    ended.set()
     assert status == 0, arguments
-    return time.perf_counter() - start, usage.ru_maxrss / 2**20
+    return time.perf_counter() - start, max(usage.ru_maxrss / 2**20, *peak)
 
 
 def forecast(args, out, *options, checkout=""):

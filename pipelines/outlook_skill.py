@@ -20,9 +20,10 @@ import wfxr
 from wfxr.cube.clock import HOUR, NIGHT, hours_of, times_of
 from wfxr.cube.environment.forcing import without_forcing
 from wfxr.cube.environment.shapes import touched
+from wfxr.cube.pixels import Pixels
 from wfxr.evaluation.outlooks import Case
 from wfxr.fires import growth
-from wfxr.fires.tracked import tracked
+from wfxr.fires.tracked import ACTIVE_HOURS, tracked
 from wfxr.sources.weather.cubes import wind_notes
 
 HOURS = (12, 24, 72)
@@ -52,13 +53,13 @@ def cases(tile, model, every):
     for issued, is_morning, sound in list(issue_times(tile))[::every]:
         known = cube if wind_notes(cube, issued)[0] else without_forcing(cube)
         case = Case(known.fire.outlook(model, as_of=issued).compute(), fires := fires_at(issued))
-        recent = fires.pixels[fires.pixels["last"] > fires.now - 72]
+        recent = fires.detected[fires.detected.values > fires.now - 72]
         facts = pd.DataFrame(
             {
                 "tile": tile.name,
                 "issued": issued,
                 "morning": is_morning,
-                "pixels": fires.total(recent["fire"]),
+                "pixels": fires.total(recent.fire),
                 "last_day_km2": growth.last_day(fires)["growth_km2"],
                 "age_days": (fires.now - hours_of(fires.table["first_detection"].values)) / 24,
             }
@@ -75,7 +76,9 @@ def is_going(facts):
 
 def random_lines(case, facts, new, rng):
     """Lines near going fires that start off burned ground: each one's probability, and its fate."""
-    front = case.fires.front[is_going(facts)[case.fires.front["fire"]]]
+    front = case.fires.active.front
+    front = front[is_going(facts)[front.fire] & (front.values <= ACTIVE_HOURS)]
+    front = pd.DataFrame({"fire": front.fire, "row": front.row, "col": front.col})
     starts = front.groupby("fire").sample(LINES, replace=True, random_state=rng)[["col", "row"]]
     starts = starts.to_numpy() + rng.normal(0, 10, starts.shape)
     angle, length = rng.uniform(0, 7, len(starts)), rng.uniform(*LINE_PIXELS, len(starts))
@@ -92,12 +95,10 @@ def random_lines(case, facts, new, rng):
 
 
 def pixel_fates(case, facts, new):
-    pixels = case.prospects.unburned
-    pixels = pixels[pixels["fire_id"].isin(case.fires.table["fire_id"][facts["is_whole"].values])]
-    hit = pd.MultiIndex.from_frame(pixels[["row", "col"]]).isin(
-        pd.MultiIndex.from_frame(new[["row", "col"]])
-    )
-    return pd.DataFrame({"probability": pixels[24], "burned": hit})
+    pixels, whole = case.expected.pixels, case.fires.table["fire_id"][facts["is_whole"].values]
+    pixels = pixels[(pixels.values[0] < 1) & np.isin(pixels.fire, whole)]
+    hit = pixels.find_in(Pixels.at(new["row"], new["col"])) >= 0
+    return pd.DataFrame({"probability": pixels.values[case.expected.step], "burned": hit})
 
 
 def report(fires):

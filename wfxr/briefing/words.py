@@ -59,7 +59,7 @@ def compass(bearing: float) -> str:
 
 
 def duration(span: pd.Timedelta) -> str:
-    hours = span / HOUR
+    hours = round(span / HOUR, 1)  # as `hours_since_seen` is, so that the two agree
     if hours < 1:
         return "under an hour"
     return count(round(hours), "hour", "hours") if hours < 72 else f"{int(hours // 24):,} days"

@@ -109,6 +109,6 @@ def _growth(pixels: Pixels, _: Box, grid: Grid) -> BlockGrowth:
         member, at = pixels_where(quantile.max(axis=0) > threshold)  # few burn by any horizon
         for total, burned in zip(counts, quantile[:, at] > threshold[member, at], strict=True):
             total += np.bincount(fire[some[at]] * MEMBERS + member, burned, len(total))
-    counts = counts.T.reshape(len(ids), MEMBERS, len(new))
+    members = counts.T.reshape(len(ids), MEMBERS, len(new)) * km2[:, None, None]
     kept = pixels[pixels.values[-1] >= KEPT]
-    return BlockGrowth(ids, expected, shown, (counts * km2[:, None, None]).astype("f4"), kept)
+    return BlockGrowth(ids, expected, shown, members.astype("float32"), kept)

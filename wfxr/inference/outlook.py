@@ -1,24 +1,24 @@
 """The outlook: the probability that ground has burned by each horizon."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
+from dask.delayed import Delayed
 
 from wfxr.cube.blocks import view
 from wfxr.cube.clock import HOUR, Time, end_of_data, parse_time
 from wfxr.cube.environment.forcing import has_wind
 from wfxr.cube.environment.shapes import BARRIERS
-from wfxr.cube.pixels import Pixels, painted
+from wfxr.cube.pixels import painted
 from wfxr.cube.results import FIRE_ID, FIRE_ID_ATTRS, OUTLOOK, SINCE_FIRE, UNKNOWN, validity
 from wfxr.cube.schema import as_observed, with_notes, without_margin
 from wfxr.cube.space.grid import CHUNK
 from wfxr.errors import CubeError, ModelError
 from wfxr.fires.spread import Spread
-from wfxr.fires.tracked import TrackedFires, tracked
+from wfxr.fires.tracked import tracked
 from wfxr.fires.unknown import unknown_map, unknown_squares
 from wfxr.inference.checks import check_fit
 from wfxr.inference.results import as_hindcasts, days_used, labelled
@@ -44,12 +44,7 @@ def outlook(
     cube, loaded = as_observed(ds), load_model(model)
     several = np.ndim(as_of) > 0  # type: ignore[arg-type]
     times = issue_times(cube, list(as_of) if several else [as_of])  # type: ignore[arg-type, list-item]
-    check_outlook(cube, loaded)
-    each = []
-    for time in times:
-        fires = tracked(cube, time)
-        spread = spread_of(cube, loaded, time, fires.active)
-        each.append(as_raster(spread, cube, loaded, time, dask.delayed(maps_of, pure=True)(fires)))
+    each = [outlook_of(cube, loaded, time, tracked(cube, time))[1] for time in times]
     if not any(layer.chunks for layer in cube.data_vars.values() if "x" in layer.dims):
         each = [one.compute(scheduler="synchronous") for one in each]
     if not several:
@@ -76,29 +71,20 @@ def issue_times(cube: xr.Dataset, given: Sequence[Time | None]) -> list[pd.Times
     return times
 
 
-def check_outlook(cube: xr.Dataset, model: Model) -> None:
-    if model.outlook is None or model.fills_first:
+def outlook_of(
+    cube: xr.Dataset, model: Model, issued: pd.Timestamp, fires: Delayed
+) -> tuple[Spread, xr.Dataset]:
+    """The outlook of a cube's `TrackedFires`: its lazy table, and the raster that shows it."""
+    if (stage := model.outlook) is None or model.fills_first:
         raise ModelError(
             f"The model {model.name} forecasts whole days only. For an outlook, use the bundled "
             "default model, or train the architecture outlook."
         )
-    check_fit(cube, model.outlook.reads, model.name)
-
-
-def maps_of(fires: TrackedFires) -> dict[str, Pixels]:
-    """The tables of the outlook's maps that need no model."""
-    tables = {SINCE_FIRE: fires.hours_since_fire, "static_source": fires.static_heat}
-    return tables | {UNKNOWN: unknown_squares(fires)}
-
-
-def as_raster(
-    spread: Spread, cube: xr.Dataset, model: Model, issued: pd.Timestamp, maps: Any
-) -> xr.Dataset:
-    """The outlook as a lazy view of its tables. `maps` is `maps_of` its fires, delayed."""
-    grid, stage = spread.grid, model.outlook
-    assert stage
-    squares = dict.fromkeys(grid.box.blocks(CHUNK), maps[UNKNOWN])
-    since = painted(maps[SINCE_FIRE], grid.box, "float32", np.nan)
+    check_fit(cube, stage.reads, model.name)
+    spread = spread_of(cube, model, issued, fires.active)
+    grid, unknown = spread.grid, dask.delayed(unknown_squares, pure=True)(fires)
+    squares = dict.fromkeys(grid.box.blocks(CHUNK), unknown)
+    since = painted(fires.hours_since_fire, grid.box, "float32", np.nan)
     layers = {
         OUTLOOK.variable: (("horizon", "y", "x"), spread.probability(), ATTRS),
         FIRE_ID: (("y", "x"), spread.fire_id(), FIRE_ID_ATTRS),
@@ -106,7 +92,7 @@ def as_raster(
         UNKNOWN: (("y", "x"), view(unknown_map, squares, "uint8"), UNKNOWN_ATTRS),
     }
     if "static_source" in cube:
-        static = painted(maps["static_source"], grid.box, "uint8")
+        static = painted(fires.static_heat, grid.box, "uint8")
         layers["static_source"] = ("y", "x"), static, cube["static_source"].attrs
     horizons = pd.TimedeltaIndex([hours * HOUR for hours in spread.hours]).as_unit("ns")
     coords = {
@@ -117,7 +103,7 @@ def as_raster(
     result = labelled(layers, coords, without_margin(cube), grid, model, used)
     wind = {"weather": cube.attrs.get("weather", "as given")} if has_wind(cube) else {}
     notes = [*wind_notes(cube, issued)[1], *_notes(cube, model, stage.reads)]
-    return with_notes(result.assign_attrs(validity(result) | wind), *notes)
+    return spread, with_notes(result.assign_attrs(validity(result) | wind), *notes)
 
 
 def _notes(cube: xr.Dataset, model: Model, reads: Reads) -> Iterator[str]:

@@ -234,6 +234,7 @@ def _share(bands: list[Band], levels: int, maps: Maps, box: Box) -> tuple[Tiles,
         if not np.isnan(band.nodata):
             plane = np.where(plane == band.nodata, np.float32("nan"), plane)
         planes.append(plane)
+    parts: Parts
     if all(map(is_uniform, planes)):
         parts = dict.fromkeys(
             box.blocks(TILE_PIXELS), np.array([plane[:1, :1] for plane in planes])
@@ -287,7 +288,7 @@ def _encoded_and_halved(planes: Planes) -> tuple[bytes, np.ndarray]:
     pixels = np.zeros((TILE_PIXELS, TILE_PIXELS, len(planes)), "<f4")
     if corner.any():
         pixels[:] = np.tile(corner.ravel(), (TILE_PIXELS, 1))
-    pixels[rows, :width] = np.stack(values, axis=-1)
+    pixels[rows, :width] = np.stack(list(values), axis=-1)
     halved = np.empty((len(planes), *Box(0, 0, height, width).cells(2).shape), "float32")
     halved[:], halved[:, pairs] = corner, halve(values)
     return deflate(pixels), halved

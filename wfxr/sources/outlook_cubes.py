@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 
+import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
+from dask.delayed import Delayed
 
 from wfxr.cube.clock import HOUR, Time, end_of_data, hours_of, is_stale, now, parse_time, times_of
 from wfxr.cube.schema import as_observed, standardise
@@ -18,7 +21,7 @@ from wfxr.cube.space import projection
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds
 from wfxr.errors import ExtentError, InputError
-from wfxr.fires.coverage import coverage_of
+from wfxr.fires.coverage import Coverage, coverage_of
 from wfxr.fires.evidence import NOBODY
 from wfxr.fires.tracked import TrackedFires, tracked
 from wfxr.sources.collections import firms_files_in, is_gridded
@@ -75,14 +78,19 @@ class OutlookScene:
     split: Split | None = None  # the tracked fires, if there are several regions
     names: pd.Series = field(default_factory=pd.Series)  # of the perimeters in that
 
-    def fires(self, region: str) -> TrackedFires:
-        """The fires of a region, on its grid."""
+    def fires(self, region: str) -> Delayed:
+        """The `TrackedFires` of a region, on its grid."""
         cube = as_observed(self.cubes[region])
         if self.split is None:
-            return tracked(cube, self.issued).compute()
-        grid, coverage = Grid.of(cube), coverage_of(cube, self.issued).compute()
-        evidence = regions.on_lattice(self.split.rows_in(region), grid)
-        return TrackedFires(grid, self.issued, evidence, self.names, coverage)
+            return tracked(cube, self.issued)
+        given = Grid.of(cube), self.issued, self.split.rows_in(region), self.names
+        return dask.delayed(partial(_placed, *given))(coverage_of(cube, self.issued))
+
+
+def _placed(
+    grid: Grid, issued: pd.Timestamp, evidence: pd.DataFrame, names: pd.Series, coverage: Coverage
+) -> TrackedFires:
+    return TrackedFires(grid, issued, regions.on_lattice(evidence, grid), names, coverage)
 
 
 @dataclass(frozen=True)
@@ -91,6 +99,7 @@ class OutlookInputs:
     live: bool = False
     as_of: Time | None = None
     environment: EnvironmentSources = field(default_factory=EnvironmentSources)
+    on_split: Callable[[int], None] | None = None  # is told the rows of a scene that must be split
 
     def open(self, *, split: bool = True, crs: object = None) -> OutlookScene:
         """Read it all. `crs` is taken if none was given and it fits."""
@@ -119,6 +128,8 @@ class OutlookInputs:
         is_covered = self.live or (in_box and bool(found.files))
         scene = OutlookScene({}, found.as_of, last_row, files_end, is_covered)
         if may_split and inputs.crs is None and not _fits_one_grid(found, inputs.bbox):
+            if self.on_split:
+                self.on_split(len(found.rows))
             return self._split(scene, found, inputs)
         cube = inputs.with_layers(self._whole(found, files, inputs, crs))
         sources = self._sources(Grid.of(cube).lonlat_bounds)

@@ -4,28 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import closing
+from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 import dask
-from dask.system import CPU_COUNT
 
 from wfxr.cube.clock import Time, now
 from wfxr.cube.environment import gshhg
 from wfxr.cube.results import OUTLOOK
-from wfxr.cube.schema import without_margin
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds
-from wfxr.cube.variables import DETECTIONS
-from wfxr.fires.unknown import DataState
 from wfxr.io.paths import Source, public_name, writing
-from wfxr.processes import further_processes
+from wfxr.processes import Processes
 from wfxr.products.folder import Folder
 from wfxr.scheduling import Progress
 from wfxr.sources.environment import ScansLike, WeatherLike
 from wfxr.sources.gathering import EnvironmentSources
-from wfxr.sources.outlook_cubes import OutlookInputs, OutlookScene
+from wfxr.sources.outlook_cubes import OutlookInputs
 from wfxr.workflows.job import Data, Job, Outcome, as_inputs, staleness
 from wfxr.workflows.outlook_history import EarlierOutlooks
 
@@ -33,7 +30,6 @@ if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
     from wfxr.models.files import ModelLike
-    from wfxr.models.model import Model
     from wfxr.workflows.run import Run
 
 ROWS_A_PROCESS = 100_000  # detections, whose outlook takes as long as a process does to start
@@ -98,60 +94,36 @@ def run_outlook(
     date_format = job.inputs.date_format if job.inputs else None
     sources = weather, wind, ground, geostationary, perimeters, barriers
     given = OutlookInputs(data, live, as_of, EnvironmentSources(*sources, date_format))
+    processes = Processes(_warm_up)
+    if job.folder.place.is_local and not dask.config.get("scheduler", None):
+        given = replace(given, on_split=lambda rows: processes.start(rows // ROWS_A_PROCESS))
     earlier = EarlierOutlooks.in_archive(archive) if archive else None
-    with ThreadPoolExecutor(1) as meanwhile:  # reading and tracking leave a core idle
-        meanwhile.submit(_warm_up)
-        scene = given.open(crs=earlier and earlier.crs)
-    first = next(iter(scene.cubes.values()))
-    Grid.of(first).require_crs()
     listed = None if places is None else (places.to_wkb(hex=True).to_csv(), places.crs.to_wkt())
-    key = job.key(model, scene.cubes, scene.issued, listed, archive and public_name(archive))
-    is_dated = as_of is not None or live or "simulated" in first.attrs
-    present = scene.issued if is_dated else now().floor("min")
-    stale = staleness(scene.files_end, first, present)
 
     def prepare() -> Run:
         from wfxr.models.files import load_model
-
-        loaded = load_model(model).on(device)
-        count = _further_processes(scene, loaded, job)
-        processes = stack.enter_context(further_processes(count, "wfxr.workflows.outlook_regions"))
-
         from wfxr.workflows.outlook_files import OutlookRun
-        from wfxr.workflows.outlook_regions import RegionOutlook
+        from wfxr.workflows.outlook_regions import RegionOutlook, is_portable
 
-        regions = {
-            name: RegionOutlook.of(cube, scene.fires(name), loaded, f"{key}-{name}")
-            for name, cube in scene.cubes.items()
-        }
+        if not is_portable(loaded := load_model(model).on(device)):
+            processes.close()
+        regions = {name: RegionOutlook.of(scene, name, loaded) for name in scene.cubes}
         results = {name: region.raster for name, region in regions.items()}
-        if len(results) > 1:
-            results = {name: result.assign_attrs(region=name) for name, result in results.items()}
-        areas = {r.fires: Grid.of(without_margin(r.cube)).box for r in regions.values()}
-        ends = scene.last_row, min(scene.files_end, scene.issued)
-        state = DataState.of(areas, present, *ends, bool(stale), scene.is_covered)
-        return OutlookRun(
-            job.folder, key, results, progress, regions, places, state, stale, earlier, processes
-        )
+        shared = job.folder, key, results, progress
+        return OutlookRun(*shared, scene, regions, places, present, stale, earlier, processes)
 
-    with writing(out), ExitStack() as stack:
-        return job.run(key, prepare, stale)
-
-
-def _further_processes(scene: OutlookScene, model: Model, job: Job) -> int:
-    """How many processes to share a scene's regions with. None are started if another scheduler
-    was chosen, or if they would need a GPU, a user's own code or an object store.
-    """
-    from wfxr.models.devices import resolve
-    from wfxr.models.stage import is_built_in
-
-    is_plain = all(
-        is_built_in(type(s.network)) and resolve(s.device) == "cpu" for s in model.stages
-    )
-    if not (is_plain and job.folder.place.is_local) or dask.config.get("scheduler", None):
-        return 0
-    rows = sum(cube.sizes.get(DETECTIONS, 0) for cube in scene.cubes.values())
-    return min(CPU_COUNT - 1, len(scene.cubes) - 1, rows // ROWS_A_PROCESS)
+    with closing(processes):
+        with ThreadPoolExecutor(1) as meanwhile:  # reading and tracking leave a core idle
+            meanwhile.submit(_warm_up)
+            scene = given.open(crs=earlier and earlier.crs)
+        first = next(iter(scene.cubes.values()))
+        Grid.of(first).require_crs()
+        key = job.key(model, scene.cubes, scene.issued, listed, archive and public_name(archive))
+        is_dated = as_of is not None or live or "simulated" in first.attrs
+        present = scene.issued if is_dated else now().floor("min")
+        stale = staleness(scene.files_end, first, present)
+        with writing(out):
+            return job.run(key, prepare, stale)
 
 
 def _warm_up() -> None:

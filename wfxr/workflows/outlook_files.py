@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Executor
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from operator import call
 from pathlib import Path
 
 import dask
@@ -21,11 +19,13 @@ from wfxr.briefing.history import History
 from wfxr.briefing.incidents import ranked, weather_by_span
 from wfxr.briefing.region import Region
 from wfxr.cube.results import WHAT_IF, issue_time_of
-from wfxr.cube.schema import notes_of, with_notes
+from wfxr.cube.schema import notes_of, with_notes, without_margin
+from wfxr.cube.space.grid import Grid
 from wfxr.fires.unknown import DataState
 from wfxr.io.sheets import write_csv
-from wfxr.processes import share_out
+from wfxr.processes import Processes
 from wfxr.products.geopackage import write_geopackage
+from wfxr.sources.outlook_cubes import OutlookScene
 from wfxr.sources.weather.fire_weather import has_fire_weather
 from wfxr.workflows import summary
 from wfxr.workflows.outlook_history import EarlierOutlooks
@@ -35,36 +35,33 @@ from wfxr.workflows.run import Report, Run
 
 @dataclass(frozen=True, eq=False)
 class OutlookRun(Run):
+    scene: OutlookScene
     regions: Mapping[str, RegionOutlook]
     assets: gpd.GeoDataFrame | None
-    data: DataState
+    present: pd.Timestamp  # to which ages count
     stale: list[str]
     earlier: EarlierOutlooks | None
-    processes: Sequence[Executor]  # that the regions are shared with
+    processes: Processes  # that the regions are shared with
 
     @cached_property
     def stems(self) -> dict[str, str]:
-        """Of each region's COG. The first region has the plain names."""
+        """The stem of each region's COG. The first region has the plain names."""
         return {name: f"outlook_{name}" if n else "outlook" for n, name in enumerate(self.results)}
 
     @property
     def names(self) -> list[str]:
         rasters = [stem + suffix for stem in self.stems.values() for suffix in (".tif", ".qml")]
         tables = ["incidents.csv"] + ["exposure.csv"] * (self.assets is not None)
-        tables += ["fire_weather.csv"] * any(
-            has_fire_weather(r.cube) for r in self.regions.values()
-        )
+        tables += ["fire_weather.csv"] * any(map(has_fire_weather, self.scene.cubes.values()))
         return ["briefing.html", "briefing.json", *tables, "outlook.gpkg", *rasters, "outlook.json"]
 
     def make(self, files: Mapping[str, Path]) -> Report:
         found = dict(zip(self.regions, self._write_regions(files), strict=True))
         regions = {
-            name: Region(own.cube, own.fires, tables.growth, tables.live, tables.threats)
-            for (name, own), tables in zip(self.regions.items(), found.values(), strict=True)
+            name: Region(self.regions[name].cube, own.fires, own.growth, own.live, own.threats)
+            for name, own in found.items()
         }
-        incidents = pd.concat(
-            tables.incidents.assign(region=name) for name, tables in found.items()
-        )
+        incidents = pd.concat(own.incidents.assign(region=name) for name, own in found.items())
         incidents = _rounded(ranked(incidents))
         assets = self.assets
         if assets is not None:
@@ -72,8 +69,8 @@ class OutlookRun(Run):
             assets = exposure.beside(assets, findings)
         history, faults = self._history(assets)
         notes, table = self._notes(regions) + faults, _without_shapes(incidents)
-        every_note = self.stale + notes
-        briefing = Briefing(self.first, regions, table, assets, self.data, every_note, history)
+        state, every_note = self._state(regions), self.stale + notes
+        briefing = Briefing(self.first, regions, table, assets, state, every_note, history)
 
         public = incidents.drop(columns=["time_zone"] + ["region"] * (len(regions) == 1))
         contours = pd.concat([part.contours for part in found.values()], ignore_index=True)
@@ -90,19 +87,24 @@ class OutlookRun(Run):
 
     def _write_regions(self, files: Mapping[str, Path]) -> Iterator[RegionTables]:
         """Each region's tables. Regions that are shared out tell their progress when they end."""
-        jobs, progress = [], None if self.processes else self.progress
+        jobs, progress = [], None if self.processes.started else self.progress
         for name, region in self.regions.items():
             note = f"This is the region {name}, of {', '.join(self.results)}."
             raster = with_notes(self.results[name], *[note] * (len(self.results) > 1))
             outputs = self.draft(name), files[f"{self.stems[name]}.tif"]
-            jobs.append(
-                partial(replace(region, raster=raster).write, *outputs, self.assets, progress)
-            )
+            write = replace(region, raster=raster).write
+            jobs.append(partial(write, *outputs, self.assets, progress))
         blocks = np.cumsum([len(region.spread.blocks) for region in self.regions.values()]).tolist()
-        for done, tables in zip(blocks, share_out(call, jobs, self.processes), strict=True):
-            if self.progress and self.processes:
+        for done, tables in zip(blocks, self.processes.run(jobs), strict=True):
+            if self.progress and self.processes.started:
                 self.progress(done, blocks[-1])
             yield tables
+
+    def _state(self, regions: Mapping[str, Region]) -> DataState:
+        scene, are_old = self.scene, bool(self.stale)
+        areas = {own.fires: Grid.of(without_margin(own.cube)).box for own in regions.values()}
+        ends = scene.last_row, min(scene.files_end, scene.issued)
+        return DataState.of(areas, self.present, *ends, are_old, scene.is_covered)
 
     def _notes(self, regions: Mapping[str, Region]) -> list[str]:
         """The regions' notes. One that holds for only some regions names them."""
@@ -141,7 +143,7 @@ def _without_shapes(table: gpd.GeoDataFrame) -> pd.DataFrame:
 
 
 def _rounded(table: pd.DataFrame) -> pd.DataFrame:
-    """To the digits that mean something."""
+    """The table, rounded to the digits that mean something."""
     ours = table.filter(
         regex=r"^((probability|share)_\d+h|wind_speed|fosberg_index|\w+_(km2?|c|percent|m_s|mm|mw))$"
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import dask
 import geopandas as gpd
 import pandas as pd
 import xarray as xr
+from dask.delayed import Delayed
 
 from wfxr.briefing import exposure
 from wfxr.briefing.incidents import SHAPES, describe, with_growth
@@ -17,15 +19,17 @@ from wfxr.cube.schema import as_observed
 from wfxr.fires.expected import ExpectedGrowth, growth_by_block
 from wfxr.fires.spread import Spread
 from wfxr.fires.tracked import ACTIVE_HOURS, TrackedFires
-from wfxr.inference.outlook import as_raster, check_outlook, issue_times, maps_of
-from wfxr.inference.spread import spread_of
+from wfxr.inference.outlook import issue_times, outlook_of
+from wfxr.models.devices import resolve
 from wfxr.models.model import Model
+from wfxr.models.stage import is_built_in
 from wfxr.products import qgis
 from wfxr.products.cog import Cog, bands_of, tags_of
 from wfxr.products.contours import LEVELS, contours_of
 from wfxr.products.geopackage import in_degrees
 from wfxr.products.zarr_store import Draft
 from wfxr.scheduling import Progress
+from wfxr.sources.outlook_cubes import OutlookScene
 
 log = logging.getLogger(__name__)
 
@@ -35,30 +39,35 @@ class RegionOutlook:
     """A region's outlook before it is computed."""
 
     cube: xr.Dataset
-    fires: TrackedFires
+    fires: Delayed
     spread: Spread
     raster: xr.Dataset
 
     @classmethod
-    def of(cls, cube: xr.Dataset, fires: TrackedFires, model: Model, key: str) -> RegionOutlook:
+    def of(cls, scene: OutlookScene, name: str, model: Model) -> RegionOutlook:
+        cube, fires = scene.cubes[name], scene.fires(name)
         cube = as_observed(cube if cube["active_fire"].chunks else cube.chunk())
-        issue_times(cube, [fires.issued])
-        check_outlook(cube, model)
-        active = dask.delayed(fires.active, f"active-{key}", traverse=False)
-        maps = dask.delayed(maps_of(fires), f"maps-{key}", traverse=False)
-        spread = spread_of(cube, model, fires.issued, active)
-        return cls(cube, fires, spread, as_raster(spread, cube, model, fires.issued, maps))
+        issue_times(cube, [scene.issued])
+        spread, raster = outlook_of(cube, model, scene.issued, fires)
+        return cls(
+            cube,
+            fires,
+            spread,
+            raster.assign_attrs(region=name) if len(scene.cubes) > 1 else raster,
+        )
 
     def write(
         self, draft: Draft, path: Path, given: gpd.GeoDataFrame | None, progress: Progress | None
     ) -> RegionTables:
         """Write the store's draft and a COG, and make the tables, also of any assets given."""
-        fires, spread, raster, grid = self.fires, self.spread, self.raster, self.spread.grid
+        spread, raster, grid = self.spread, self.raster, self.spread.grid
         log.info("Working out %s x %s pixels.", *grid.shape)
         cog = Cog(path, grid, bands_of(raster), tags_of(raster))
         assets = None if given is None else exposure.Assets.on(grid, given)
         tasks = growth_by_block(spread) + (assets.touching(spread) if assets else [])
-        parts = draft.fill(raster, [cog], progress, tasks)
+        fires, *parts = draft.fill(
+            raster, [cog], progress, [dask.delayed(copy)(self.fires), *tasks]
+        )
         growth = ExpectedGrowth.join(spread, parts[: len(spread.blocks)])
         touched = parts[len(spread.blocks) :]
         cog.finish()
@@ -68,6 +77,7 @@ class RegionOutlook:
         polygons, fields = contours_of(raster, growth.pixels.within(grid.box), LEVELS)
         front = fires.active.front[fires.active.front.values <= ACTIVE_HOURS]
         return RegionTables(
+            fires,
             growth,
             incidents.assign(**{name: in_degrees(incidents[name]) for name in SHAPES}),
             incidents[incidents["status"] != "out"],
@@ -79,9 +89,16 @@ class RegionOutlook:
 
 @dataclass(frozen=True, eq=False)
 class RegionTables:
+    fires: TrackedFires
     growth: ExpectedGrowth
     incidents: gpd.GeoDataFrame  # in degrees, as the contours are
     live: gpd.GeoDataFrame  # those that are not out, in the region's CRS
     contours: gpd.GeoDataFrame
     exposure: pd.DataFrame | None
     threats: pd.DataFrame | None
+
+
+def is_portable(model: Model) -> bool:
+    """Whether another process can run a model: it needs no GPU, and none of a user's own code."""
+    is_on_cpu = all(resolve(stage.device) == "cpu" for stage in model.stages)
+    return is_on_cpu and all(is_built_in(type(stage.network)) for stage in model.stages)
