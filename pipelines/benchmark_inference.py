@@ -45,11 +45,11 @@ def command(*arguments, checkout=""):
     peak, ended = [0], threading.Event()
 
     def watch():
-        """The command may start further processes, whose memory counts too."""
-        while not ended.wait(0.1):
+        """The command may fork. A page that the forks share counts once."""
+        while not ended.wait(0.5):
             with suppress(psutil.Error):
                 family = [own := psutil.Process(process.pid), *own.children()]
-                peak.append(sum(each.memory_info().rss for each in family) / 2**30)
+                peak.append(sum(each.memory_full_info().pss for each in family) / 2**30)
 
     threading.Thread(target=watch, daemon=True).start()
     _, status, usage = os.wait4(process.pid, 0)

@@ -25,5 +25,6 @@ def tune_memory() -> None:
         for variable, setting in ALLOCATOR.items():
             if variable not in os.environ:
                 ctypes.CDLL(None).mallopt(*setting)
-                os.environ[variable] = str(setting[1])  # for the processes that this one starts
+        # A fork that reused the memory freed before it would have to copy it first.
+        os.register_at_fork(before=lambda: ctypes.CDLL(None).malloc_trim(0))
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for torch, as NumPy has

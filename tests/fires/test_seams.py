@@ -173,7 +173,7 @@ def test_regions_that_are_shared_with_another_process_give_the_same_files(
         return {name: (out / name).read_bytes() for name in names}
 
     alone = files()
-    monkeypatch.setattr("wfxr.workflows.outlook.ROWS_A_PROCESS", 1)
+    monkeypatch.setattr("wfxr.workflows.outlook_files.SHARED_FROM_ROWS", 1)
     monkeypatch.setattr("wfxr.processes.CPU_COUNT", 2)
     monkeypatch.setattr("wfxr.workflows.outlook_regions.log.info", lambda *_: here.append(1))
     here = []

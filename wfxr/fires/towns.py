@@ -39,7 +39,7 @@ def nearest_towns(pixels: pd.DataFrame) -> pd.DataFrame:
     """For each `fire`: the town that is nearest to any of its pixels, and how the fire lies
     from there.
     """
-    distance, nearest = _tree().query(positions(pixels["lon"], pixels["lat"]), workers=-1)
+    distance, nearest = town_tree().query(positions(pixels["lon"], pixels["lat"]), workers=-1)
     closest = pd.Series(distance).groupby(pixels["fire"].to_numpy()).idxmin()
     town, pixel = towns().iloc[nearest[closest]].set_axis(closest.index), pixels.iloc[closest]
     bearing, _, metres = Geod(ellps="WGS84").inv(
@@ -59,7 +59,7 @@ def full_names(some: pd.DataFrame) -> pd.Series:
 def towns_near(lon: float, lat: float, km: float) -> tuple[np.ndarray, np.ndarray]:
     """The largest of each name, largest first: their names, and their longitudes and latitudes."""
     (centre,), known = positions(np.array([lon]), np.array([lat])), towns()
-    near = np.array(_tree().query_ball_point(centre, km), int)
+    near = np.array(town_tree().query_ball_point(centre, km), int)
     near = near[np.argsort(-known["population"].values[near], kind="stable")]
     names = np.asarray(known["name"].values[near], object)
     first = np.sort(np.unique(names, return_index=True)[1])
@@ -67,5 +67,5 @@ def towns_near(lon: float, lat: float, km: float) -> tuple[np.ndarray, np.ndarra
 
 
 @cache
-def _tree() -> KDTree:
+def town_tree() -> KDTree:
     return KDTree(positions(towns()["lon"], towns()["lat"]), balanced_tree=False)

@@ -80,6 +80,12 @@ class TrackedFires:
     def now(self) -> float:
         return hours_of(self.issued)
 
+    def lean(self) -> TrackedFires:
+        """The same fires, without the pixels that were worked out on the way to their records."""
+        lean = replace(self)
+        vars(lean)["table"] = self.table
+        return lean
+
     def rows(self, first: int, last: int | None = None) -> pd.DataFrame:
         """The evidence of one source, or of all from the first to the last."""
         start, stop = self.evidence["source"].searchsorted([first, (last or first) + 1])

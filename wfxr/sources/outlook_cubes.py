@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -99,7 +99,6 @@ class OutlookInputs:
     live: bool = False
     as_of: Time | None = None
     environment: EnvironmentSources = field(default_factory=EnvironmentSources)
-    on_split: Callable[[int], None] | None = None  # is told the rows of a scene that must be split
 
     def open(self, *, split: bool = True, crs: object = None) -> OutlookScene:
         """Read it all. `crs` is taken if none was given and it fits."""
@@ -128,8 +127,6 @@ class OutlookInputs:
         is_covered = self.live or (in_box and bool(found.files))
         scene = OutlookScene({}, found.as_of, last_row, files_end, is_covered)
         if may_split and inputs.crs is None and not _fits_one_grid(found, inputs.bbox):
-            if self.on_split:
-                self.on_split(len(found.rows))
             return self._split(scene, found, inputs)
         cube = inputs.with_layers(self._whole(found, files, inputs, crs))
         sources = self._sources(Grid.of(cube).lonlat_bounds)

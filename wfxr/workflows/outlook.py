@@ -4,12 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING
-
-import dask
 
 from wfxr.cube.clock import Time, now
 from wfxr.cube.environment import gshhg
@@ -17,7 +13,6 @@ from wfxr.cube.results import OUTLOOK
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds
 from wfxr.io.paths import Source, public_name, writing
-from wfxr.processes import Processes
 from wfxr.products.folder import Folder
 from wfxr.scheduling import Progress
 from wfxr.sources.environment import ScansLike, WeatherLike
@@ -31,8 +26,6 @@ if TYPE_CHECKING:
 
     from wfxr.models.files import ModelLike
     from wfxr.workflows.run import Run
-
-ROWS_A_PROCESS = 100_000  # detections, whose outlook takes as long as a process does to start
 
 
 def run_outlook(
@@ -94,36 +87,31 @@ def run_outlook(
     date_format = job.inputs.date_format if job.inputs else None
     sources = weather, wind, ground, geostationary, perimeters, barriers
     given = OutlookInputs(data, live, as_of, EnvironmentSources(*sources, date_format))
-    processes = Processes(_warm_up)
-    if job.folder.place.is_local and not dask.config.get("scheduler", None):
-        given = replace(given, on_split=lambda rows: processes.start(rows // ROWS_A_PROCESS))
     earlier = EarlierOutlooks.in_archive(archive) if archive else None
     listed = None if places is None else (places.to_wkb(hex=True).to_csv(), places.crs.to_wkt())
 
     def prepare() -> Run:
         from wfxr.models.files import load_model
         from wfxr.workflows.outlook_files import OutlookRun
-        from wfxr.workflows.outlook_regions import RegionOutlook, is_portable
+        from wfxr.workflows.outlook_regions import RegionOutlook
 
-        if not is_portable(loaded := load_model(model).on(device)):
-            processes.close()
+        loaded = load_model(model).on(device)
         regions = {name: RegionOutlook.of(scene, name, loaded) for name in scene.cubes}
         results = {name: region.raster for name, region in regions.items()}
         shared = job.folder, key, results, progress
-        return OutlookRun(*shared, scene, regions, places, present, stale, earlier, processes)
+        return OutlookRun(*shared, scene, regions, places, present, stale, earlier, loaded)
 
-    with closing(processes):
-        with ThreadPoolExecutor(1) as meanwhile:  # reading and tracking leave a core idle
-            meanwhile.submit(_warm_up)
-            scene = given.open(crs=earlier and earlier.crs)
-        first = next(iter(scene.cubes.values()))
-        Grid.of(first).require_crs()
-        key = job.key(model, scene.cubes, scene.issued, listed, archive and public_name(archive))
-        is_dated = as_of is not None or live or "simulated" in first.attrs
-        present = scene.issued if is_dated else now().floor("min")
-        stale = staleness(scene.files_end, first, present)
-        with writing(out):
-            return job.run(key, prepare, stale)
+    with ThreadPoolExecutor(1) as meanwhile:  # reading and tracking leave a core idle
+        meanwhile.submit(_warm_up)
+        scene = given.open(crs=earlier and earlier.crs)
+    first = next(iter(scene.cubes.values()))
+    Grid.of(first).require_crs()
+    key = job.key(model, scene.cubes, scene.issued, listed, archive and public_name(archive))
+    is_dated = as_of is not None or live or "simulated" in first.attrs
+    present = scene.issued if is_dated else now().floor("min")
+    stale = staleness(scene.files_end, first, present)
+    with writing(out):
+        return job.run(key, prepare, stale)
 
 
 def _warm_up() -> None:

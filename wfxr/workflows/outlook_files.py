@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -21,9 +21,13 @@ from wfxr.briefing.region import Region
 from wfxr.cube.results import WHAT_IF, issue_time_of
 from wfxr.cube.schema import notes_of, with_notes, without_margin
 from wfxr.cube.space.grid import Grid
+from wfxr.cube.variables import DETECTIONS
+from wfxr.fires.towns import town_tree
 from wfxr.fires.unknown import DataState
 from wfxr.io.sheets import write_csv
-from wfxr.processes import Processes
+from wfxr.models.devices import resolve
+from wfxr.models.model import Model
+from wfxr.processes import forks_for, shared_out
 from wfxr.products.geopackage import write_geopackage
 from wfxr.sources.outlook_cubes import OutlookScene
 from wfxr.sources.weather.fire_weather import has_fire_weather
@@ -31,6 +35,9 @@ from wfxr.workflows import summary
 from wfxr.workflows.outlook_history import EarlierOutlooks
 from wfxr.workflows.outlook_regions import RegionOutlook, RegionTables
 from wfxr.workflows.run import Report, Run
+
+SHARED_FROM_ROWS = 50_000  # detections, whose outlook takes longer than a fork does
+Files = Mapping[str, Path]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +48,7 @@ class OutlookRun(Run):
     present: pd.Timestamp  # to which ages count
     stale: list[str]
     earlier: EarlierOutlooks | None
-    processes: Processes  # that the regions are shared with
+    model: Model
 
     @cached_property
     def stems(self) -> dict[str, str]:
@@ -55,7 +62,7 @@ class OutlookRun(Run):
         tables += ["fire_weather.csv"] * any(map(has_fire_weather, self.scene.cubes.values()))
         return ["briefing.html", "briefing.json", *tables, "outlook.gpkg", *rasters, "outlook.json"]
 
-    def make(self, files: Mapping[str, Path]) -> Report:
+    def make(self, files: Files) -> Report:
         found = dict(zip(self.regions, self._write_regions(files), strict=True))
         regions = {
             name: Region(self.regions[name].cube, own.fires, own.growth, own.live, own.threats)
@@ -72,33 +79,56 @@ class OutlookRun(Run):
         state, every_note = self._state(regions), self.stale + notes
         briefing = Briefing(self.first, regions, table, assets, state, every_note, history)
 
-        public = incidents.drop(columns=["time_zone"] + ["region"] * (len(regions) == 1))
         contours = pd.concat([part.contours for part in found.values()], ignore_index=True)
-        write_geopackage(files["outlook.gpkg"], public, contours, assets := briefing.exposure)
+        tables = partial(self._write_tables, files, incidents, contours, briefing.exposure, regions)
+        jobs = [partial(self._write_page, files, briefing, notes), tables]
+        report, _ = shared_out(jobs, self._forks(jobs))
+        return report
+
+    def _write_page(self, files: Files, briefing: Briefing, notes: list[str]) -> Report:
+        page.write(content := briefing.content(), files["briefing.json"], files["briefing.html"])
+        lines = summary.of_outlook(self.first, briefing.incidents, content["headline"])
+        return Report(lines, notes, content["stale"])
+
+    def _write_tables(
+        self,
+        files: Files,
+        incidents: gpd.GeoDataFrame,
+        contours: gpd.GeoDataFrame,
+        assets: gpd.GeoDataFrame | None,
+        regions: Mapping[str, Region],
+    ) -> None:
+        public = incidents.drop(columns=["time_zone"] + ["region"] * (len(regions) == 1))
+        write_geopackage(files["outlook.gpkg"], public, contours, assets)
         write_csv(_without_shapes(public), files["incidents.csv"], overwrite=False, digits=8)
         if path := files.get("exposure.csv"):
             write_csv(_without_shapes(assets), path, overwrite=False, digits=None)
         if path := files.get("fire_weather.csv"):
             each = [weather_by_span(r.incidents, r.cube, r.fires.issued) for r in regions.values()]
             write_csv(_rounded(pd.concat(each)), path, overwrite=False, digits=8)
-        page.write(content := briefing.content(), files["briefing.json"], files["briefing.html"])
-        lines = summary.of_outlook(self.first, table, content["headline"])
-        return Report(lines, notes, content["stale"])
 
-    def _write_regions(self, files: Mapping[str, Path]) -> Iterator[RegionTables]:
+    def _write_regions(self, files: Files) -> Iterator[RegionTables]:
         """Each region's tables. Regions that are shared out tell their progress when they end."""
-        jobs, progress = [], None if self.processes.started else self.progress
+        jobs, forks = [], self._forks(self.regions)
         for name, region in self.regions.items():
             note = f"This is the region {name}, of {', '.join(self.results)}."
             raster = with_notes(self.results[name], *[note] * (len(self.results) > 1))
             outputs = self.draft(name), files[f"{self.stems[name]}.tif"]
             write = replace(region, raster=raster).write
-            jobs.append(partial(write, *outputs, self.assets, progress))
+            jobs.append(partial(write, *outputs, self.assets, None if forks else self.progress))
+        town_tree()  # for the forks to inherit
         blocks = np.cumsum([len(region.spread.blocks) for region in self.regions.values()]).tolist()
-        for done, tables in zip(blocks, self.processes.run(jobs), strict=True):
-            if self.progress and self.processes.started:
+        for done, tables in zip(blocks, shared_out(jobs, forks), strict=True):
+            if self.progress and forks:
                 self.progress(done, blocks[-1])
             yield tables
+
+    def _forks(self, jobs: Sized) -> int:
+        """None where a scheduler was chosen, or a GPU or an object store is used."""
+        rows = sum(cube.sizes.get(DETECTIONS, 0) for cube in self.scene.cubes.values())
+        is_on_cpu = all(resolve(stage.device) == "cpu" for stage in self.model.stages)
+        is_local = self.folder.place.is_local and not dask.config.get("scheduler", None)
+        return forks_for(len(jobs)) if rows >= SHARED_FROM_ROWS and is_on_cpu and is_local else 0
 
     def _state(self, regions: Mapping[str, Region]) -> DataState:
         scene, are_old = self.scene, bool(self.stale)

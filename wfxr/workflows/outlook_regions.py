@@ -20,9 +20,7 @@ from wfxr.fires.expected import ExpectedGrowth, growth_by_block
 from wfxr.fires.spread import Spread
 from wfxr.fires.tracked import ACTIVE_HOURS, TrackedFires
 from wfxr.inference.outlook import issue_times, outlook_of
-from wfxr.models.devices import resolve
 from wfxr.models.model import Model
-from wfxr.models.stage import is_built_in
 from wfxr.products import qgis
 from wfxr.products.cog import Cog, bands_of, tags_of
 from wfxr.products.contours import LEVELS, contours_of
@@ -77,7 +75,7 @@ class RegionOutlook:
         polygons, fields = contours_of(raster, growth.pixels.within(grid.box), LEVELS)
         front = fires.active.front[fires.active.front.values <= ACTIVE_HOURS]
         return RegionTables(
-            fires,
+            fires.lean(),
             growth,
             incidents.assign(**{name: in_degrees(incidents[name]) for name in SHAPES}),
             incidents[incidents["status"] != "out"],
@@ -96,9 +94,3 @@ class RegionTables:
     contours: gpd.GeoDataFrame
     exposure: pd.DataFrame | None
     threats: pd.DataFrame | None
-
-
-def is_portable(model: Model) -> bool:
-    """Whether another process can run a model: it needs no GPU, and none of a user's own code."""
-    is_on_cpu = all(resolve(stage.device) == "cpu" for stage in model.stages)
-    return is_on_cpu and all(is_built_in(type(stage.network)) for stage in model.stages)
