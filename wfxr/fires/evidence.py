@@ -34,16 +34,21 @@ def evidence_of(
     """The table of all that is known at an issue time. `mapped` comes from `perimeter_rows`."""
     parts = [
         detections.until(now).as_frame().assign(source=DETECTED, perimeter=-1),
-        *(rows[~(rows["time"] > now)] for rows in mapped),
+        *mapped,
         scans.until(now - LATENCY).as_frame().assign(source=SCANNED, perimeter=-1),
     ]
     return pd.concat(parts, ignore_index=True).astype({"source": "int8", "perimeter": "int32"})
 
 
-def perimeter_rows(perimeters: pd.DataFrame, grid: Grid) -> pd.DataFrame:
-    """A row for each pixel of a grid that the perimeters cover. They are numbered as indexed."""
+def perimeter_rows(perimeters: pd.DataFrame, grid: Grid, now: float) -> pd.DataFrame:
+    """A row for each pixel of a grid that the perimeters known at an issue time cover, with the
+    time when it burned. They are numbered as indexed.
+    """
+    perimeters = perimeters[~(hours_of(perimeters["time"].to_numpy()) > now)]
+    burned = hours_of(perimeters["burned"].to_numpy())
+    burned = np.where(burned > now, np.nan, burned)  # its only date is a year that has not ended
     number, row, col = shapes.covered(shapes.placed(perimeters["geometry"], grid), grid.box)
-    rows = Detections.at(hours_of(perimeters["time"].to_numpy())[number], row, col, grid)
+    rows = Detections.at(burned[number], row, col, grid)
     return rows.as_frame().assign(source=MAPPED, perimeter=perimeters.index[number])
 
 

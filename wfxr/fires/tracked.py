@@ -59,7 +59,7 @@ def _tracked(
     if grid.crs is None:  # any place serves to measure distances in
         degrees = grid.pixel_km / KM_PER_DEGREE
         rows = replace(rows, lon=rows.x * degrees, lat=rows.y * -degrees)
-    mapped = [perimeter_rows(perimeters, grid)] if len(perimeters) else []
+    mapped = [perimeter_rows(perimeters, grid, hours_of(issued))] if len(perimeters) else []
     evidence = evidence_of(rows, mapped, scans, now := hours_of(issued))
     evidence = track(evidence, now, coverage.at(*np.floor(evidence[["y", "x"]].to_numpy().T)))
     return TrackedFires(grid, issued, evidence, perimeters["name"], coverage, rows.every_overpass)

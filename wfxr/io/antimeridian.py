@@ -29,6 +29,6 @@ def wrapped(shape: shapely.Geometry, middle: float) -> shapely.Geometry:
     def unbroken(points: np.ndarray) -> np.ndarray:
         return np.column_stack([(points[:, 0] - middle + 180) % 360 - 180 + middle, points[:, 1]])
 
-    whole = shapely.make_valid(shapely.transform(shape, unbroken))
+    whole = shapely.make_valid(shapely.transform(shape, unbroken), method="structure")
     copies = [translate(whole, turn) for turn in (-360, 0, 360)]
     return shapely.union_all(shapely.intersection(copies, shapely.box(-180, -90, 180, 90)))

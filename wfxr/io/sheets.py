@@ -15,8 +15,9 @@ def write_csv(
 ) -> None:
     """Text that starts like a formula gets an apostrophe, or a spreadsheet would run it."""
     table = table.rename(columns=lambda name: re.sub(FORMULA, "'", str(name)))
-    text = table.select_dtypes(["object", "string"])
-    table = table.assign(**text.replace(FORMULA, "'", regex=True))
+    for name, text in table.items():
+        if text.dtype.kind in "OSU":  # categories, bytes and Arrow's text too
+            table[name] = text.astype("string").replace(FORMULA, "'", regex=True)
     if digits:  # pandas's own `float_format` takes several times as long
         for name, numbers in table.select_dtypes("floating").items():
             table[name] = numbers.map(f"%.{digits}g".__mod__, na_action="ignore")

@@ -1,8 +1,10 @@
 """The layers of vector files: of any format that GDAL reads, of JSON and of Parquet."""
 
+import html
 import io
 import json
 import os
+import re
 import tempfile
 import warnings
 from contextlib import suppress
@@ -25,6 +27,9 @@ from wfxr.io.paths import Source, read_bytes, suffix_of
 SHAPEFILE_SIDECARS = (".shx", ".dbf", ".prj", ".cpg")
 GPX_VERTICES = ("route_points", "track_points")  # layers in which GPX repeats its lines
 KML_STYLING = ["tessellate", "extrude", "visibility"]
+LAYER, TITLE = "the layer", "the title"  # in a layer's `attrs`, and as columns
+# What can be parsed in 4 GB of memory. Each vertex opens a bracket.
+MAX_JSON_VERTICES, MAX_JSON_MB = 5_000_000, 250
 
 
 def from_gdal(source: Source, content: bytes) -> list[pd.DataFrame]:
@@ -47,8 +52,26 @@ def from_gdal(source: Source, content: bytes) -> list[pd.DataFrame]:
             cause = f"it is cut off or damaged, or is no {suffix or 'vector'} file"
             raise InputError(f"{cause}. {tables.quoted(content)}") from None
     layers = [_with_descriptions(layer) if suffix == ".kml" else layer for layer in layers]
+    facts = _of_document(content) if suffix == ".kml" else {}
+    for name, layer in zip(names, layers, strict=True):
+        layer.attrs = facts if name == copy.stem else facts | {LAYER: name}
     mapped = [layer for layer in layers if isinstance(layer, gpd.GeoDataFrame)]
     return mapped or layers or [pd.DataFrame()]
+
+
+def with_facts(layer: pd.DataFrame) -> pd.DataFrame:
+    """The layer with a column for its name, and for each fact that a KML gives of all its rows."""
+    facts = {key: value for key, value in layer.attrs.items() if key not in layer}
+    return layer.join(pd.DataFrame(facts, layer.index))
+
+
+def check_json_size(content: bytes) -> None:
+    is_large = len(content) > MAX_JSON_MB * 10**6 or content.count(b"[") > MAX_JSON_VERTICES
+    if is_large and not content.lstrip().startswith(b"["):  # which is a list of records
+        raise InputError(
+            f"it is past GeoJSON's limit of {MAX_JSON_VERTICES:,} vertices or {MAX_JSON_MB} MB. "
+            "Cut it to the area, or save it as a GeoPackage."
+        )
 
 
 def from_json(parsed: dict[str, Any] | list[dict[str, Any]]) -> list[pd.DataFrame]:
@@ -64,6 +87,7 @@ def from_parquet(content: bytes) -> pd.DataFrame:
     has_geometry = b"geo" in (read_schema(io.BytesIO(content)).metadata or {})
     table = (gpd if has_geometry else pd).read_parquet(io.BytesIO(content))
     table = table.reset_index(drop=table.index.name is None)
+    table.attrs = {}  # those that pandas stored are no facts about the shapes
     return table.rename_geometry("geometry") if has_geometry and "geometry" not in table else table
 
 
@@ -98,6 +122,14 @@ def _with_descriptions(layer: pd.DataFrame) -> pd.DataFrame:
         return layer
     fields = pd.DataFrame([_fields_in(page) for page in pages.fillna("")], layer.index)
     return layer.join(fields.drop(columns=layer.columns, errors="ignore"))
+
+
+def _of_document(kml: bytes) -> dict[str, str]:
+    """A KML's title, and the fields of its description. Both come before its first feature."""
+    head = re.split("<(?:Placemark|Folder|Schema)", tables.as_text(kml[:100_000]))[0]
+    tags = re.findall(r"(?s)<(name|description)>\s*(?:<!\[CDATA\[)?(.*?)(?:]]>)?\s*</\1>", head)
+    first = {tag: html.unescape(text) for tag, text in reversed(tags)}
+    return _fields_in(first.get("description", "")) | {TITLE: first.get("name", "")}
 
 
 def _fields_in(page: str) -> dict[str, str]:

@@ -136,13 +136,27 @@ def with_perimeters(
     ds: xr.Dataset, source: Source | GeoDataFrame, date_format: str | None = None
 ) -> xr.Dataset:
     """See `ds.fire.add_perimeters`."""
-    return with_mapped(standardise(ds), perimeters_from(source, date_format))
-
-
-def perimeters_from(source: Source | GeoDataFrame, date_format: str | None) -> GeoDataFrame:
     from wfxr.sources.shapes.perimeters import read_perimeters  # GeoPandas is slow to import
 
-    return read_perimeters(source, date_format=date_format)
+    return with_all_mapped(standardise(ds), read_perimeters(source, date_format=date_format))
+
+
+def notes_on(mapped: GeoDataFrame, is_near: np.ndarray) -> list[str]:
+    """How perimeters or barriers were read, and a warning if they are all somewhere else."""
+    first, *others = mapped.attrs["notes"]
+    if len(mapped) and not is_near.any():
+        west, south, east, north = mapped.total_bounds
+        first += (
+            f" None lies near: they span longitudes {west:.1f} to {east:.1f} and latitudes "
+            f"{south:.1f} to {north:.1f}. If the file has latitude first, swap its axes."
+        )
+    return [first, *others]
+
+
+def with_all_mapped(cube: xr.Dataset, perimeters: GeoDataFrame) -> xr.Dataset:
+    """`with_mapped` for a scene's one cube, with the notes on the whole file."""
+    notes = notes_on(perimeters, shapes.is_near(cube, perimeters.geometry.to_numpy()))
+    return with_mapped(with_notes(cube, *notes), perimeters)
 
 
 def with_mapped(cube: xr.Dataset, perimeters: pd.DataFrame) -> xr.Dataset:
@@ -161,9 +175,19 @@ def with_mapped(cube: xr.Dataset, perimeters: pd.DataFrame) -> xr.Dataset:
 
 def with_barriers(ds: xr.Dataset, source: Source | GeoDataFrame) -> xr.Dataset:
     """See `ds.fire.add_barriers`."""
+    return all_with_barriers([ds], source)[0]
+
+
+def all_with_barriers(
+    cubes: Iterable[xr.Dataset], source: Source | GeoDataFrame
+) -> list[xr.Dataset]:
+    """Each cube of a scene with the barriers that lie near it."""
     from wfxr.sources.shapes.perimeters import read_barriers
 
-    return shapes.with_barriers(standardise(ds), read_barriers(source).geometry.to_numpy())
+    cubes, barriers = list(map(standardise, cubes)), read_barriers(source)
+    lines = barriers.geometry.to_numpy()
+    notes = notes_on(barriers, np.array([shapes.is_near(cube, lines) for cube in cubes]))
+    return [shapes.with_barriers(with_notes(cube, *notes), lines) for cube in cubes]
 
 
 def fires_with(

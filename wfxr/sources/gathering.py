@@ -67,16 +67,19 @@ class EnvironmentSources:
     def mapped(self) -> GeoDataFrame | None:
         if self.perimeters is None:
             return None
-        return environment.perimeters_from(self.perimeters, self.date_format)
+        from wfxr.sources.shapes.perimeters import read_unless_down  # GeoPandas is slow to import
+
+        return read_unless_down(self.perimeters, self.date_format)
 
     def added_to(self, cubes: Cubes, issued: pd.Timestamp) -> dict[str, xr.Dataset]:
         """The cubes with their environment. Scans and perimeters go to a scene's one cube alone,
         since those of a split scene are shared out with its fires.
         """
         if (perimeters := self.mapped()) is not None:
-            cubes = {WHOLE: environment.with_mapped(cubes[WHOLE], perimeters)}
+            cubes = {WHOLE: environment.with_all_mapped(cubes[WHOLE], perimeters)}
         if self.barriers is not None:
-            cubes = {k: environment.with_barriers(v, self.barriers) for k, v in cubes.items()}
+            barred = environment.all_with_barriers(cubes.values(), self.barriers)
+            cubes = dict(zip(cubes, barred, strict=True))
         area = Grid.of(cubes[WHOLE]).lonlat_bounds if _is_given(self.geostationary) else None
         with ThreadPoolExecutor() as pool:
             weather = pool.submit(self._with_weather, cubes, issued)

@@ -16,7 +16,7 @@ import xarray as xr
 from dask.delayed import Delayed
 
 from wfxr.cube.clock import HOUR, Time, end_of_data, hours_of, is_stale, now, parse_time, times_of
-from wfxr.cube.schema import as_observed, standardise
+from wfxr.cube.schema import as_observed, standardise, with_notes
 from wfxr.cube.space import projection
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds
@@ -31,7 +31,7 @@ from wfxr.sources.detections.files import FirmsFile
 from wfxr.sources.detections.live import Feeds, read_feeds
 from wfxr.sources.detections.regions import WHOLE, Split
 from wfxr.sources.detections.selection import Selection
-from wfxr.sources.environment import with_geostationary, with_mapped
+from wfxr.sources.environment import notes_on, with_geostationary, with_mapped
 from wfxr.sources.gathering import EnvironmentSources
 from wfxr.sources.inputs import Inputs
 
@@ -160,12 +160,15 @@ class OutlookInputs:
         split = Split.of(found, inputs.bbox, scans.rows if scans else None, perimeters)
         if not (names := split.names):
             raise InputError(f"{found.name}: there are no detections in the box {inputs.bbox}.")
+        if perimeters is not None:
+            notes = notes_on(perimeters, perimeters.intersects(regions.area_of(found)).to_numpy())
 
         def cube_of_region(name: str, detections: Selection) -> xr.Dataset:
             rows = split.rows_in(name)
             rows = rows[rows["fire"] != NOBODY]
             cube = with_margin(detections, grid_for(rows, None, regions.crs_of(name)), False)
             if perimeters is not None:
+                cube = with_notes(cube, *notes)
                 is_own = perimeters.index.isin(rows["perimeter"])
                 cube = with_mapped(cube, perimeters[is_own | (perimeters["time"] > scene.issued)])
             if scans:

@@ -15,7 +15,7 @@ import pandas as pd
 from wfxr.cube.space.grid import LONLAT
 from wfxr.errors import InputError
 from wfxr.io import replies, tables
-from wfxr.io.paths import Source, open_zip, read_bytes, suffix_of
+from wfxr.io.paths import Source, open_zip, public_name, read_bytes, suffix_of
 from wfxr.sources.folders import data_files
 
 if TYPE_CHECKING:
@@ -59,12 +59,15 @@ def read_parts(source: Source, layout: tables.Layout | None = None) -> list[pd.D
     from wfxr.io import vectors  # GeoPandas is slow to import
 
     if suffix in JSON:
+        vectors.check_json_size(content)
         layers = vectors.from_json(replies.read_json(content, source))
     elif suffix == ".parquet":
         layers = [vectors.from_parquet(content)]
     else:
         layers = vectors.from_gdal(source, content)
     if layout is None:
+        for layer in layers:  # a file of one layer gives that its name
+            layer.attrs = {vectors.LAYER: Path(public_name(source)).stem} | layer.attrs
         return layers
     return [part if is_mapped(part) else tables.from_records(part, layout) for part in layers]
 

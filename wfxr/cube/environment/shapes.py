@@ -19,27 +19,32 @@ LONGEST_EDGE = 0.05  # degrees, so that a straight line bends as it should on th
 
 
 def with_perimeters(cube: xr.Dataset, perimeters: pd.DataFrame) -> xr.Dataset:
-    """Beside any that it has. Each has a `name`, a `time` or NaT, and a `geometry` in degrees."""
-    table = perimeters[_is_near(cube, perimeters["geometry"].to_numpy())]
+    """Beside any that it has. Each has a `name`, a `geometry` in degrees, the `time` from which it
+    is known, and when it `burned`. Either time may be NaT.
+    """
+    table = perimeters[is_near(cube, perimeters["geometry"].to_numpy())]
     columns = {
         "perimeter_name": table["name"].to_numpy(object),
         "perimeter_time": table["time"].to_numpy("M8[ns]"),
+        "perimeter_burned": table["burned"].to_numpy("M8[ns]"),
         "perimeter_shape": shapely.to_wkt(table["geometry"].to_numpy(), 6),
     }
-    return _appended(cube, PERIMETERS, columns)
+    return _appended(_with_ages(cube), PERIMETERS, columns)
 
 
 def with_barriers(cube: xr.Dataset, shapes: np.ndarray) -> xr.Dataset:
     """Beside any that it has. They are lines and polygons in degrees."""
-    texts = shapely.to_wkt(shapes[_is_near(cube, shapes)], 6)
+    texts = shapely.to_wkt(shapes[is_near(cube, shapes)], 6)
     return _appended(cube, BARRIERS, {"barrier_shape": texts})
 
 
 def perimeters_of(cube: xr.Dataset) -> pd.DataFrame:
     """The cube's perimeters, as `with_perimeters` takes them."""
     if "perimeter_shape" not in cube.variables:
-        return pd.DataFrame({"name": [], "time": pd.DatetimeIndex([]), "geometry": []})
-    columns = {key: cube[f"perimeter_{key}"].values for key in ("name", "time")}
+        never = pd.DatetimeIndex([])
+        return pd.DataFrame({"name": [], "time": never, "burned": never, "geometry": []})
+    cube = _with_ages(cube)
+    columns = {key: cube[f"perimeter_{key}"].values for key in ("name", "time", "burned")}
     return pd.DataFrame(columns | {"geometry": _parsed(cube["perimeter_shape"])})
 
 
@@ -48,16 +53,23 @@ def barriers_of(cube: xr.Dataset, grid: Grid) -> np.ndarray:
     return placed(_parsed(cube["barrier_shape"]), grid) if BARRIERS in cube.dims else np.array([])
 
 
+def mended(shapes: np.ndarray) -> np.ndarray:
+    """Valid shapes. Parts that overlap are joined, and one with no area becomes a line or point."""
+    shapes, is_broken = shapes.copy(), ~shapely.is_valid(shapes)
+    shapes[is_broken] = shapely.make_valid(shapes[is_broken], method="structure")
+    return shapes
+
+
 def placed(shapes: ArrayLike, grid: Grid) -> np.ndarray:
     """Shapes in degrees, in pixels from the CRS's origin."""
     project = transformer(LONLAT, grid.require_crs()).transform
-    bent = shapely.segmentize(np.asarray(shapes, object), LONGEST_EDGE)
+    bent = shapely.segmentize(mended(np.asarray(shapes, object)), LONGEST_EDGE)
     return shapely.transform(bent, lambda at: np.transpose(grid.to_lattice(*project(*at.T))[::-1]))
 
 
 def touched(shapes: np.ndarray, box: Box) -> np.ndarray:
     """Each shape's number, row and column for the pixels of a box that it lies in or crosses."""
-    shapes = shapely.clip_by_rect(shapes, box.left - 1, box.top - 1, box.right + 1, box.bottom + 1)
+    shapes = _clipped(shapes, box.pad(1))
     points, number = shapely.get_coordinates(shapely.segmentize(shapes, 0.1), return_index=True)
     found = [np.array([number, *np.floor(points.T[::-1])], int)]
     for wide in np.flatnonzero(shapely.area(shapes) > 1):  # it may hold whole pixels too
@@ -69,10 +81,10 @@ def touched(shapes: np.ndarray, box: Box) -> np.ndarray:
 
 def covered(shapes: np.ndarray, box: Box) -> np.ndarray:
     """The same for the pixels whose centres each polygon holds, or else the one that it lies in."""
-    shapes = shapely.clip_by_rect(shapes, box.left, box.top, box.right, box.bottom)
-    parts, number = shapely.get_parts(shapes, return_index=True)
+    parts, number = shapely.get_parts(_clipped(shapes, box), return_index=True)
     found = [np.zeros((3, 0), int)]
-    for part, own in zip(parts, number, strict=True):
+    has_area = shapely.area(parts) > 0
+    for part, own in zip(parts[has_area], number[has_area], strict=True):
         row, col = _centres_within(part)
         if not len(row):
             col, row = np.floor(shapely.get_coordinates(part.point_on_surface())).astype(int).T
@@ -80,17 +92,33 @@ def covered(shapes: np.ndarray, box: Box) -> np.ndarray:
     return np.concatenate(found, axis=1)
 
 
+def _clipped(shapes: np.ndarray, box: Box) -> np.ndarray:
+    """The shapes within a box. GEOS's quicker `clip_by_rect` fails on slivers."""
+    shapes, (left, top, right, bottom) = shapes.copy(), shapely.bounds(shapes).T
+    is_cut = ~(box.holds(top, left) & box.holds(bottom, right))
+    frame = shapely.box(box.left, box.top, box.right, box.bottom)
+    shapes[is_cut] = shapely.intersection(mended(shapes[is_cut]), frame)
+    return shapes
+
+
 def _centres_within(shape: shapely.Geometry) -> tuple[np.ndarray, np.ndarray]:
     """The rows and columns of the pixels whose centres a polygon holds."""
     left, top, right, bottom = np.floor(shape.bounds).astype(int)
-    row, col = np.mgrid[top : bottom + 1, left : right + 1]
-    inside = shapely.contains_xy(shape, col + 0.5, row + 0.5)
-    return row[inside], col[inside]
+    rows, cols = np.ogrid[top : bottom + 1, left : right + 1]
+    row, col = np.nonzero(shapely.contains_xy(shape, cols + 0.5, rows + 0.5))
+    return row + top, col + left
 
 
-def _is_near(cube: xr.Dataset, shapes: np.ndarray) -> np.ndarray:
+def is_near(cube: xr.Dataset, shapes: np.ndarray) -> np.ndarray:
     grid = Grid.of(cube)
     return shapely.intersects(outline(grid.over(grid.box.pad(MARGIN)).lonlat_bounds), shapes)
+
+
+def _with_ages(cube: xr.Dataset) -> xr.Dataset:
+    """A perimeter that is stored with one time burned then."""
+    if PERIMETERS not in cube.dims or "perimeter_burned" in cube.variables:
+        return cube
+    return cube.assign_coords(perimeter_burned=cube["perimeter_time"].variable)
 
 
 def _appended(cube: xr.Dataset, dim: str, columns: dict[str, np.ndarray]) -> xr.Dataset:

@@ -54,12 +54,12 @@ class Split:
     ) -> Split:
         """Track all evidence. Scans and perimeters far from all of the files do not count."""
         now, mapped, scanned = hours_of(found.as_of), [], Detections.of_rows(found.rows[:0])
-        area = shapely.union_all([file.area for file in found.files]).buffer(1)  # a degree
+        area = area_of(found)
         if scans is not None:
             scanned = Detections.of_rows(scans).since(now - SCANNED_HOURS)
             scanned = scanned[shapely.intersects_xy(area, scanned.lon, scanned.lat)]
         if perimeters is not None:
-            mapped = _perimeter_rows(perimeters[perimeters.intersects(area)])
+            mapped = _perimeter_rows(perimeters[perimeters.intersects(area)], now)
         evidence = evidence_of(Detections.of_rows(found.rows), mapped, scanned, now)
         last_look = max((hours_of(file.end) for file in found.files), default=now)
         return cls(track(evidence, now, last_look), bbox)
@@ -116,6 +116,11 @@ class Split:
         return np.where(is_kept, _region_at(lon, lat), LEFT_OUT)
 
 
+def area_of(found: Selection) -> shapely.Geometry:
+    """The ground within a degree of the files."""
+    return shapely.union_all([file.area for file in found.files]).buffer(1)
+
+
 def on_lattice(rows: pd.DataFrame, grid: Grid) -> pd.DataFrame:
     """The rows of a region's evidence that lie on its grid, with their `y` and `x`."""
     lon, lat = rows["lon"].to_numpy(copy=True), rows["lat"].to_numpy(copy=True)
@@ -129,13 +134,13 @@ def crs_of(name: str) -> str:
     return projection.fitting_crs(REGIONS[name])
 
 
-def _perimeter_rows(perimeters: pd.DataFrame) -> list[pd.DataFrame]:
+def _perimeter_rows(perimeters: pd.DataFrame, now: float) -> list[pd.DataFrame]:
     """The perimeters' pixels, each on the grid of the region in which it lies."""
     rows, points = [], shapely.point_on_surface(perimeters["geometry"].to_numpy())
     for number, own in perimeters.groupby(_region_at(*shapely.get_coordinates(points).T)):
         crs, corners = crs_of(NAMES[number]), shapely.get_coordinates(own["geometry"].to_numpy())
         grid = Grid.covering(crs, *transformer(LONLAT, crs).transform(*corners.T), margin=2)
-        rows.append(perimeter_rows(own, grid))
+        rows.append(perimeter_rows(own, grid, now))
     return rows
 
 

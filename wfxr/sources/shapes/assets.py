@@ -4,6 +4,7 @@ import geopandas as gpd
 import pandas as pd
 import shapely
 
+from wfxr.cube.environment.shapes import mended
 from wfxr.cube.space.grid import LONLAT
 from wfxr.errors import InputError
 from wfxr.io import antimeridian, columns, tables, vectors
@@ -30,9 +31,7 @@ def read_assets(source: Source | gpd.GeoDataFrame) -> gpd.GeoDataFrame:
         shapes = assets.geometry.to_numpy().copy()
         if assets.crs.is_geographic:
             shapes = antimeridian.the_short_way(shapes)
-        broken = ~shapely.is_valid(shapes)
-        shapes[broken] = shapely.make_valid(shapes[broken])
-        return assets.set_geometry(gpd.GeoSeries(shapes, assets.index, assets.crs).values)
+        return assets.set_geometry(gpd.GeoSeries(mended(shapes), assets.index, assets.crs).values)
 
 
 def _read(source: Source) -> gpd.GeoDataFrame:

@@ -1,6 +1,6 @@
 """What the analyst knows: perimeters that have burned, and barriers that are taken to hold."""
 
-import re
+from collections.abc import Callable
 
 import geopandas as gpd
 import numpy as np
@@ -8,66 +8,133 @@ import pandas as pd
 import shapely
 
 from wfxr.cube.space.grid import LONLAT
-from wfxr.errors import InputError
-from wfxr.io import dates, vectors
+from wfxr.errors import InputError, LateFeedError
+from wfxr.io import vectors
 from wfxr.io.antimeridian import wrapped
-from wfxr.io.paths import Source, reading
-from wfxr.sources.reader import read_shapes
+from wfxr.io.paths import Source, is_http, reading, suffix_of
+from wfxr.sources.reader import as_one_layer, read_parts
+from wfxr.sources.shapes import classes
+from wfxr.sources.shapes.ages import ages
 
-MAX_SHAPES, MAX_VERTICES = 200_000, 50_000_000
+MAX_SHAPES, MAX_VERTICES = 200_000, 10_000_000
 LINE, POLYGON = 1, 2  # dimensions
-# Without case or punctuation, the likeliest first. A shapefile cuts names to ten characters.
-NAME_COLUMNS = (
-    *("polyincidentname", "attrincidentname", "incidentname", "irwinincidentname", "firename"),
-    *("polyincid", "incidentna", "incidentn", "incident", "name", "nombre", "nom", "nome"),
-)
-DATE_COLUMN = r"(?i)date|time|utc|_dt$|_at$|creat|modif|edit|publish|mapped|seen"
-PLAN_COLUMN = r"(?i)estimat|expect|anticipat|planned|expir|periodto"  # of what has not happened
-REAL_YEARS = (1900, 2200)  # databases write "none" as 1899-12-30 or 9999-12-31
+# A vertex is stray if it lies this many times further from the middle of its part than most do,
+STRAY_FACTOR = 20
+# and further than this, by dimension. A road may run straight for a long way.
+STRAY_DEGREES = {LINE: 5, POLYGON: 0.5}
+WIDEST_FIRE_DEGREES = 5  # from its middle
 
 
 def read_perimeters(
     source: Source | gpd.GeoDataFrame, *, date_format: str | None = None
 ) -> gpd.GeoDataFrame:
-    """Polygons in degrees, with `name` ("" if none) and `time`, the latest of each one's dates.
+    """Wildfires' polygons in degrees, with `name` ("" if none), and `time` and `burned` of `ages`.
+
+    `attrs["notes"]` says what was taken, and how it was read.
 
     Args:
         source: A vector file, a folder of them, or a query to NIFC's WFIGS or its saved reply.
         date_format: For dates that could be day-first or month-first.
     """
     with reading("the perimeters" if isinstance(source, pd.DataFrame) else source):
-        shapes = _shapes(source, POLYGON)
-        table = pd.DataFrame(shapes.drop(columns="geometry"))
-        facts = {"name": _names(table), "time": _latest_dates(table, date_format)}
-        return gpd.GeoDataFrame(facts, geometry=shapes.geometry).reset_index(drop=True)
+        table, shapes, notes = _taken(source, POLYGON, classes.burns, "Perimeters")
+        times, dated_by, warnings = ages(table, date_format)
+        names, named_by = classes.names(table)
+    if len(table):
+        dated, named = (", ".join(columns) or "nothing" for columns in (dated_by, named_by))
+        notes[0] = " ".join([notes[0], f"Dated by {dated}; named by {named}.", *warnings])
+    perimeters = gpd.GeoDataFrame(times.assign(name=names), geometry=shapes).reset_index(drop=True)
+    perimeters.attrs = {"notes": notes}
+    return perimeters
+
+
+def read_unless_down(
+    source: Source | gpd.GeoDataFrame, date_format: str | None
+) -> gpd.GeoDataFrame:
+    """`read_perimeters`; or none and a note, if a server is down or a service's query fails."""
+    try:
+        return read_perimeters(source, date_format=date_format)
+    except InputError as error:
+        is_query = isinstance(source, str) and is_http(source) and not suffix_of(source)
+        if not (is_query or isinstance(error, LateFeedError)):
+            raise
+        none = read_perimeters(gpd.GeoDataFrame(geometry=[], crs=LONLAT))
+        none.attrs["notes"] = [f"DEGRADED: no mapped perimeters, as their service failed. {error}"]
+        return none
 
 
 def read_barriers(source: Source | gpd.GeoDataFrame) -> gpd.GeoDataFrame:
-    """Lines and polygons in degrees. Points among them are left out."""
+    """Built lines and polygons in degrees, or else planned ones, with `attrs["notes"]`."""
     with reading("the barriers" if isinstance(source, pd.DataFrame) else source):
-        if (shapes := _shapes(source, LINE)).empty:
-            raise InputError("it holds no lines or polygons.")
-        return shapes[["geometry"]].reset_index(drop=True)
+        _, shapes, notes = _taken(source, LINE, classes.barriers, "Barriers")
+        if shapes.empty:
+            raise InputError(f"it holds no lines or polygons that could hold. {notes[0]}")
+    barriers = gpd.GeoDataFrame(geometry=shapes).reset_index(drop=True)
+    barriers.attrs = {"notes": notes}
+    return barriers
 
 
-def _shapes(source: Source | gpd.GeoDataFrame, least_dimension: int) -> gpd.GeoDataFrame:
-    """The shapes, valid, in degrees, and numbered from 1 as in the file."""
-    found = source if isinstance(source, pd.DataFrame) else read_shapes(source)
-    if not isinstance(found, gpd.GeoDataFrame):
+def _taken(
+    source: Source | gpd.GeoDataFrame,
+    least_dimension: int,
+    left_out: Callable[[pd.DataFrame], pd.Series],
+    what: str,
+) -> tuple[pd.DataFrame, gpd.GeoSeries, list[str]]:
+    """The rows that serve, numbered from 1 as in the file; their valid shapes; and notes."""
+    found = _labelled(source)
+    degrees = found.geometry.force_2d().to_crs(LONLAT)
+    shapes = np.array([_sound(shape, least_dimension) for shape in degrees], object)
+    shapes = gpd.GeoSeries(shapes, found.index, LONLAT).dropna()
+    if len(found) and shapes.empty:
+        kinds = " and ".join(sorted(found.geom_type.dropna().unique())) or "empty"
+        needed = "polygons" if least_dimension == POLYGON else "lines or polygons"
+        raise InputError(f"expected {needed}, but its shapes are all {kinds}, or have no size.")
+    table = pd.DataFrame(found.drop(columns=found.geometry.name)).loc[shapes.index]
+    reasons = left_out(table)
+    kept = table.index[reasons == ""]
+    strays = {n: at for n in kept if (at := _stray_vertex(shapes[n], least_dimension))}
+    notes = [f"{what}: took {len(kept) - len(strays):,} of {len(found):,} shape(s)."]
+    if len(kept) < len(table):
+        notes[0] += f" Left out {classes.listed(reasons)}."
+    if strays:
+        number, place = next(iter(strays.items()))
+        cause = f"shape {number} has a vertex at {place}, far from its others. Mend or split it."
+        if len(strays) == len(kept):
+            raise InputError(cause)
+        notes.append(f"DEGRADED: {len(strays):,} of the {what.lower()} left out, as {cause}")
+    kept = kept.difference(list(strays))
+    return table.loc[kept], shapes[kept], notes
+
+
+def _labelled(source: Source | gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+    """All the shapes, with a column for their layer and for what a KML says of them all."""
+    if isinstance(source, gpd.GeoDataFrame):
+        found = source.assign(**{vectors.LAYER: ""})
+    elif isinstance(source, pd.DataFrame):
         raise InputError("it has no geometry.")
+    else:
+        found = as_one_layer(list(map(vectors.with_facts, read_parts(source))))
     if len(found) > MAX_SHAPES or found.count_coordinates().sum() > MAX_VERTICES:
         limit = f"{MAX_SHAPES:,} shapes or {MAX_VERTICES:,} vertices"
         raise InputError(f"it is past the limit of {limit}. Cut it to the area and the season.")
     vectors.check_crs(found)
-    degrees = found.geometry.force_2d().to_crs(LONLAT)
-    shapes = np.array([_sound(shape, least_dimension) for shape in degrees], object)
-    table = pd.DataFrame(found.drop(columns=found.geometry.name)).set_axis(range(1, len(found) + 1))
-    table = gpd.GeoDataFrame(table, geometry=shapes, crs=LONLAT)
-    if len(table) and table.geometry.isna().all():
-        kinds = " and ".join(sorted(found.geom_type.dropna().unique())) or "empty"
-        needed = "polygons" if least_dimension == POLYGON else "lines or polygons"
-        raise InputError(f"expected {needed}, but its shapes are all {kinds}.")
-    return table[~table.geometry.isna()]
+    return found.set_axis(range(1, len(found) + 1))
+
+
+def _stray_vertex(shape: shapely.Geometry, least_dimension: int) -> str | None:
+    """The longitude and latitude of a vertex that was mistyped, as 0 0 or with a lost sign is."""
+    west, south, east, north = shape.bounds
+    if max(east - west, north - south) < STRAY_DEGREES[least_dimension]:
+        return None
+    for part in [*shapely.get_parts(shape), shape]:
+        points = shapely.get_coordinates(part)
+        offsets = (points - points[:1] + 180) % 360 - 180
+        apart = np.hypot(*(offsets - np.median(offsets, axis=0)).T)
+        usual = max(STRAY_FACTOR * np.median(apart), STRAY_DEGREES[least_dimension])
+        widest = WIDEST_FIRE_DEGREES if least_dimension == POLYGON else np.inf
+        if (apart > (widest if part is shape else usual)).any():
+            return "{:g} {:g}".format(*points[apart.argmax()])
+    return None
 
 
 def _sound(shape: shapely.Geometry | None, least_dimension: int) -> shapely.Geometry | None:
@@ -83,43 +150,3 @@ def _sound(shape: shapely.Geometry | None, least_dimension: int) -> shapely.Geom
         shape = shapely.union_all(parts[shapely.get_dimensions(parts) >= least_dimension])
     usable = not shape.is_empty and shapely.get_dimensions(shape) >= least_dimension
     return shape if usable else None
-
-
-def _names(table: pd.DataFrame) -> pd.Series:
-    names = pd.Series("", table.index, "str")
-    for wanted in NAME_COLUMNS:
-        for column in table:
-            if re.sub(r"[\W_]", "", str(column).lower()) == wanted:
-                text = table[column].astype("string").fillna("").str.strip()
-                names = names.where(names != "", text.astype("str"))
-    return names
-
-
-def _latest_dates(table: pd.DataFrame, date_format: str | None) -> pd.Series:
-    """Each row's latest date, since a shape may hold what was known at any of them."""
-    latest = pd.Series(pd.NaT, table.index, "M8[ns]")
-    for name in table:
-        if not re.search(PLAN_COLUMN, str(name)):
-            times = _dates(table[name].dropna(), date_format).reindex(table.index)
-            latest = latest.where(times.isna() | (latest >= times), times)
-    return latest
-
-
-def _dates(column: pd.Series, date_format: str | None) -> pd.Series:
-    """A column's dates in UTC. Empty if it holds something else."""
-    nothing = pd.Series([], dtype="M8[ns]")
-    if column.dtype.kind == "M":
-        times = pd.to_datetime(column, utc=True).dt.tz_localize(None)
-        return times[times.dt.year.between(*REAL_YEARS)].dt.as_unit("ns")
-    text = column.astype(str).str.strip().str.removesuffix(".0")
-    text = text[~text.str.fullmatch(r"(?i)|0|-.*|n/?a|none|<?null>?|unknown|(1899|9999)[-/].*")]
-    if text.empty:
-        return nothing
-    written, name = text.str.fullmatch(dates.WRITTEN_OUT), str(column.name)
-    in_digits = text.str.fullmatch(dates.IN_DIGITS)
-    is_dates = written.all() or (re.search(DATE_COLUMN, name) and (written | in_digits).any())
-    # An undated perimeter always counts, so a date that cannot be read must not pass for none.
-    if not (is_dates or name.lower() in ("date", "datetime")):
-        return nothing
-    spellings = text.groupby(in_digits)  # files that were joined may have one each
-    return pd.concat([dates.times(part, date_format) for _, part in spellings])
