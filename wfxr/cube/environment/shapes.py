@@ -57,6 +57,10 @@ def mended(shapes: np.ndarray) -> np.ndarray:
     """Valid shapes. Parts that overlap are joined, and one with no area becomes a line or point."""
     shapes, is_broken = shapes.copy(), ~shapely.is_valid(shapes)
     shapes[is_broken] = shapely.make_valid(shapes[is_broken], method="structure")
+    for number in np.flatnonzero(shapely.get_type_id(shapes) >= shapely.GeometryType.MULTIPOINT):
+        # GEOS's `segmentize` ends the process at a part that is empty.
+        if shapely.is_empty(shapely.get_parts(shapes[number])).any():
+            shapes[number] = shapely.union_all(shapes[number])
     return shapes
 
 
@@ -94,10 +98,10 @@ def covered(shapes: np.ndarray, box: Box) -> np.ndarray:
 
 def _clipped(shapes: np.ndarray, box: Box) -> np.ndarray:
     """The shapes within a box. GEOS's quicker `clip_by_rect` fails on slivers."""
-    shapes, (left, top, right, bottom) = shapes.copy(), shapely.bounds(shapes).T
+    shapes, (left, top, right, bottom) = mended(shapes), shapely.bounds(shapes).T
     is_cut = ~(box.holds(top, left) & box.holds(bottom, right))
     frame = shapely.box(box.left, box.top, box.right, box.bottom)
-    shapes[is_cut] = shapely.intersection(mended(shapes[is_cut]), frame)
+    shapes[is_cut] = shapely.intersection(shapes[is_cut], frame)
     return shapes
 
 

@@ -15,9 +15,9 @@ from wfxr.sources.shapes.classes import key_of
 # none fits is about the mapping.
 ROLES = {
     "plan": r"estimat|expect|anticipat|planned|expir|periodto",  # it has not happened
-    "edit": r"creat|modif|edit|updat|pub|cur(r|$)|datec$|load|seen|approv|report|ics209|archiv",
-    "end": r"cont(ain|rol|d|$)|out(d|$)|(?<!r)end|edate$|final|fi[mn]$|extin",
-    "start": r"alarm|^igd|ignit|discov|start|sdate$|ini[ct]i|fire?date|firstd|repdate|debut",
+    "edit": r"creat|modif|edit|updat|pub|cur(rent|r?$)|datec$|load|seen|approv|report|ics209|archiv",
+    "end": r"cont(ain|rol|d|$)|out(d|$)|(?<!r)end|^..edate$|final|fi[mn]$|extin",
+    "start": r"alarm|^igd|ignit|discov|start|^..sdate$|ini[ct]i|fire?date|firstd|repdate|debut",
 }
 DATE_COLUMN = r"(?i)date|time|utc|_dt$|_at$|creat|modif|edit|publish|mapped|seen|fecha|^dh_"
 YEAR_COLUMN = r".*(year|season)(int)?\d?|(fire)?yr|an[oy]|anno|año|ann[eé]e|jahr|date"

@@ -92,7 +92,7 @@ def _taken(
     table = pd.DataFrame(found.drop(columns=found.geometry.name)).loc[shapes.index]
     reasons = left_out(table)
     kept = table.index[reasons == ""]
-    strays = {n: at for n in kept if (at := _stray_vertex(shapes[n], least_dimension))}
+    strays = {n: at for n in kept if (at := _stray_vertex(degrees[n], least_dimension))}
     notes = [f"{what}: took {len(kept) - len(strays):,} of {len(found):,} shape(s)."]
     if len(kept) < len(table):
         notes[0] += f" Left out {classes.listed(reasons)}."
@@ -126,13 +126,14 @@ def _stray_vertex(shape: shapely.Geometry, least_dimension: int) -> str | None:
     west, south, east, north = shape.bounds
     if max(east - west, north - south) < STRAY_DEGREES[least_dimension]:
         return None
-    for part in [*shapely.get_parts(shape), shape]:
+    parts = [p for p in shapely.get_parts(shape) if shapely.get_dimensions(p) >= least_dimension]
+    for part in [*filter(None, parts), parts]:
         points = shapely.get_coordinates(part)
         offsets = (points - points[:1] + 180) % 360 - 180
         apart = np.hypot(*(offsets - np.median(offsets, axis=0)).T)
         usual = max(STRAY_FACTOR * np.median(apart), STRAY_DEGREES[least_dimension])
         widest = WIDEST_FIRE_DEGREES if least_dimension == POLYGON else np.inf
-        if (apart > (widest if part is shape else usual)).any():
+        if (apart > (widest if part is parts else usual)).any():
             return "{:g} {:g}".format(*points[apart.argmax()])
     return None
 
