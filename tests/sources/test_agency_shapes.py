@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
-import xarray as xr
 
 import wfxr
 from wfxr.errors import InputError, LateFeedError
@@ -98,6 +97,7 @@ def test_of_a_mapping_package_only_the_observed_event_has_burned(tmp_path):
         {"FeatureCategory": ["Wildfire Daily Fire Perimeter", "IR Cloud Cover"]},
         {"FeatureCat": ["IR Heat Perimeter", "Temporary Flight Restriction"]},
         {"attr_IncidentTypeCategory": ["CX", "RX"]},
+        {"attr_Inc_4": ["WF", "RX"], "status": ["Burned", "Active"]},
         {"poly_DeleteThis": ["No", "Yes"]},
         {"Incid_Type": ["Unknown", "Prescribed Fire"]},
         {"PRESCRIBED": [None, "true"]},
@@ -165,6 +165,8 @@ def test_only_built_lines_hold_unless_all_are_planned():
     assert holding("Planned Hand Line", "Proposed Line", "Escape Route") == [0, 1]
     assert holding(*["Completed Line"] * 3, DeleteThis=["No", "Yes", None]) == [0, 2]
     assert holding("A", "B", "C") == [0, 1, 2]
+    assert holding("A", "B", "C", built=["yes", "no", None]) == [0, 2]
+    assert holding("A", "B", "C", name=["Existing road", "Dozer A", "Proposed B"]) == [0, 1]
     with pytest.raises(InputError, match=r"built: 'B' \(2\)"):
         holding("Proposed", "B", "B")
 
@@ -191,6 +193,9 @@ def test_only_built_lines_hold_unless_all_are_planned():
         ({"mapped": "3021-08-13", "edited": "2021-08-13"}, "2021-08-13", "2021-08-13"),
         ({"mapped": ms("2201-08-13"), "edited": "2021-08-13"}, "2021-08-13", "2021-08-13"),
         ({"Production": "2021-08-14", "Time_UTC": "0430Z"}, "2021-08-14 04:30", "2021-08-14 04:30"),
+        ({"ALARM_DATE": ms("1976-06-01")}, "1976-06-01", "1976-06-01"),
+        ({"DATE_CUR": "202108121200"}, "2021-08-12 12:00", "2021-08-12 12:00"),
+        ({"name": "Perimeter 2021-08-12"}, "2021-08-12", "2021-08-12"),
         ({"id": 1_508_063_400_123, "acres": 2003}, None, None),
     ],
 )
@@ -208,7 +213,7 @@ def test_a_shape_is_known_from_its_latest_stamp_and_as_old_as_its_fire(columns, 
         ({"YEAR_": 2021}, True, "only a year or an ignition date"),
         ({"Ig_Date": "2021-08-10"}, True, "only a year or an ignition date"),
         ({"mapped": "2024-08-13"}, True, "mistyped"),
-        ({}, True, "1 had no date"),
+        ({}, True, "no date, and so counted at any time: 1."),
     ],
 )
 def test_only_a_current_shape_joins_a_running_fire(cube, columns, counts, note):
@@ -217,13 +222,21 @@ def test_only_a_current_shape_joins_a_running_fire(cube, columns, counts, note):
     assert running(mapped).area_km2 == pytest.approx(expected, rel=0.1) and note in said(mapped)
 
 
-def test_a_stored_perimeter_with_one_time_burned_then(cube, tmp_path):
+@pytest.mark.parametrize("year", [2024, 2201, 3021])
+@pytest.mark.parametrize("spelled", [lambda day: int(np.datetime64(day, "ms").astype(int)), str])
+def test_a_mistyped_year_costs_neither_its_row_nor_the_file(tmp_path, year, spelled):
+    days = [spelled(f"{each}-08-13") for each in (2021, year)]
+    frame(BURN, WIDE, poly_PolygonDateTime=days).to_file(path := tmp_path / "a.geojson")
+    assert read_perimeters(path).time.tolist() == [T("2021-08-13"), pd.NaT]
+
+
+def test_a_stored_perimeter_with_one_time_burned_then(cube):
     mapped = cube.fire.add_perimeters(frame(BURN, name=["Juniper"], date=["2021-08-13"]))
     stored = mapped.drop_vars("perimeter_burned")
     pd.testing.assert_series_equal(running(stored), running(mapped))
     both = stored.fire.add_perimeters(frame(WIDE, year=[1931]))
     assert both.perimeter_burned.dt.year.values.tolist() == [2021, 1931]
-    assert isinstance(both, xr.Dataset) and running(both)["name"] == "Juniper"
+    assert running(both)["name"] == "Juniper"
 
 
 def test_shapes_that_are_all_elsewhere_are_noted(cube):

@@ -110,6 +110,7 @@ def _centres_within(shape: shapely.Geometry) -> tuple[np.ndarray, np.ndarray]:
     left, top, right, bottom = np.floor(shape.bounds).astype(int)
     rows, cols = np.ogrid[top : bottom + 1, left : right + 1]
     row, col = np.nonzero(shapely.contains_xy(shape, cols + 0.5, rows + 0.5))
+    shapely.destroy_prepared(shape)  # its index is several times its own size
     return row + top, col + left
 
 

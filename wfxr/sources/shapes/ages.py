@@ -1,12 +1,11 @@
 """A perimeter's two times: from when it was known, and when its ground burned."""
 
 import re
-from contextlib import suppress
 
+import numpy as np
 import pandas as pd
 
 from wfxr.cube.clock import now
-from wfxr.errors import InputError
 from wfxr.io import dates
 from wfxr.io.vectors import LAYER, TITLE
 from wfxr.sources.shapes.classes import key_of
@@ -15,7 +14,7 @@ from wfxr.sources.shapes.classes import key_of
 # none fits is about the mapping.
 ROLES = {
     "plan": r"estimat|expect|anticipat|planned|expir|periodto",  # it has not happened
-    "edit": r"creat|modif|edit|updat|pub|cur(rent|r?$)|datec$|load|seen|approv|report|ics209|archiv",
+    "edit": r"creat|modif|edit|updat|pub|cur(rent|r?$)|datec$|load|seen|approv|report|rpt|archiv",
     "end": r"cont(ain|rol|d|$)|out(d|$)|(?<!r)end|^..edate$|final|fi[mn]$|extin",
     "start": r"alarm|^igd|ignit|discov|start|^..sdate$|ini[ct]i|fire?date|firstd|repdate|debut",
 }
@@ -25,9 +24,11 @@ YEAR = r"^(1[89]\d\d|2[01]\d\d)([-/]?\d\d|[-/]\d{4})?$"  # or a southern season,
 # Databases write "none" as 0, 1899-12-30 or 9999-12-31. No other such year is meant, either.
 NO_DATE = (
     r"(?i)|0|-\d{1,8}|-+|n/?a|none|<?null>?|unknown|1899[-/]12[-/]3.*|12/3[01]/1899.*|9999\d{4}"
-    r"|(\d\d?[-/.]\d\d?[-/.])?(0\d|1[0-6]|2[2-9]|[3-9]\d)\d\d\b.*"
+    r"|(\d\d?[-/.]\d\d?[-/.])?(0\d|1[0-6]|2[2-9]|[3-9]\d)\d\d\b.*|-?[4-9]\d{12}"
+    r"|(-\d\d|1[0-8]|2[1-9]|[3-9]\d)\d{12,}"
 )
-COMPACT = r"^((?:19|20)\d\d)([01]\d)([0-3]\d)$"
+COMPACT = r"(19|20)\d\d(0\d|1[0-2])[0-3]\d([0-2]\d[0-5]\d(\d\d)?)?"  # YYYYMMDD, with any HHMM
+DAY_IN_A_TITLE = r"(?<!\d)(20\d\d[-_.]?[01]\d[-_.]?[0-3]\d)(?!\d)"
 CLOCK = r"^([01]\d|2[0-3]):?([0-5]\d) ?\(?(?:Z|UTC|(AK|[PMCE])([SD])T)\)?$"
 HOURS_BEHIND = {"E": 5, "C": 6, "M": 7, "P": 8, "AK": 9}  # UTC, in winter
 DAY = pd.Timedelta(days=1)
@@ -44,14 +45,13 @@ def ages(table: pd.DataFrame, date_format: str | None) -> tuple[pd.DataFrame, li
     roles = {name: _role(name) for name in table}
     columns = {name: _dates(table[name], date_format) for name in table if roles[name] != "plan"}
     stamps = pd.DataFrame({k: v for k, v in columns.items() if len(v)}, table.index, dtype="M8[ns]")
-    is_mistyped = stamps > now()
-    stamps = stamps.mask(is_mistyped)
     year, year_end, year_columns = _years(table)
     is_undated = stamps.isna().all(axis=1) & year.isna()
-    for name in table.columns.intersection([TITLE, LAYER]):
-        titles = table[name][is_undated].dropna()
-        stamps[name] = titles.map({title: _day_in(title) for title in titles.unique()})
-    stamps = stamps.astype("M8[ns]").dropna(axis=1, how="all")
+    for name in table.columns.intersection([TITLE, LAYER, "name", "Name"]):
+        day = _text(table[name][is_undated]).str.extract(DAY_IN_A_TITLE)[0]
+        stamps[name] = pd.to_datetime(day.str.replace("_", ""), format="ISO8601", errors="coerce")
+    is_mistyped = stamps > now()
+    stamps = stamps.mask(is_mistyped).astype("M8[ns]").dropna(axis=1, how="all")
 
     def of(role: str, how: str) -> pd.Series:
         own = stamps[[name for name in stamps if roles[name] == role]]
@@ -66,14 +66,13 @@ def ages(table: pd.DataFrame, date_format: str | None) -> tuple[pd.DataFrame, li
     edited = edited.mask(edited > began + USUAL_FIRE)
     latest = pd.concat([mapped.fillna(edited), end.mask(end < start - DAY)], axis=1).min(axis=1)
 
+    is_vague = (time == start) | (time.isna() & year.notna())
     cases = {
-        "{} had a date after the present, which is taken as mistyped.": is_mistyped.any(axis=1),
-        "{} had no date, and count at any time.": time.isna() & year.isna(),
-        "{} had only a year or an ignition date, and may show later growth.": (
-            (time == start) | (time.isna() & year.notna())
-        ),
+        "With a date after the present, taken as mistyped": is_mistyped.any(axis=1),
+        "With no date, and so counted at any time": time.isna() & year.isna(),
+        "With only a year or an ignition date, so perhaps showing later growth": is_vague,
     }
-    warnings = [text.format(f"{which.sum():,}") for text, which in cases.items() if which.any()]
+    warnings = [f"{text}: {which.sum():,}." for text, which in cases.items() if which.any()]
     times = pd.DataFrame({"time": time.fillna(year), "burned": latest.fillna(began)})
     return times, [*map(str, stamps), *year_columns], warnings
 
@@ -89,21 +88,14 @@ def _text(column: pd.Series) -> pd.Series:
 
 def _years(table: pd.DataFrame) -> tuple[pd.Series, pd.Series, list[str]]:
     """The first and the last day of each fire's year or season, and the columns that gave them."""
-    found, used = pd.DataFrame(index=table.index, columns=[0, 1], dtype="str"), []
-    for name in table:
-        if re.fullmatch(YEAR_COLUMN, key_of(name)) and _role(name) != "edit":
-            own = _text(table[name]).str.extract(YEAR).dropna(subset=0)
-            found, used = found.fillna(own), used + [str(name)] * (len(own) > 0)
+    columns = [n for n in table if re.fullmatch(YEAR_COLUMN, key_of(n)) and _role(n) != "edit"]
+    years = {str(name): _text(table[name]).str.extract(YEAR).dropna(subset=0) for name in columns}
+    found = pd.concat([pd.DataFrame(columns=[0, 1]), *years.values()])
+    found = found[~found.index.duplicated()].reindex(table.index)
     first = pd.to_datetime(found[0], format="%Y").astype("M8[ns]")
     first = first.mask(first > now())
-    return first, first + found[1].notna().map({False: 364 * DAY, True: 545 * DAY}), used
-
-
-def _day_in(title: str) -> pd.Timestamp | None:
-    with suppress(InputError):  # a title's digits need not be a date
-        day = dates.day_in(title)
-        return day if day and day <= now() else None
-    return None
+    last = first + pd.to_timedelta(np.where(found[1].isna(), 364, 545), "D")  # to December or June
+    return first, last, [name for name, own in years.items() if len(own)]
 
 
 def _time_of_day(table: pd.DataFrame) -> pd.Series:
@@ -129,16 +121,20 @@ def _dates(column: pd.Series, date_format: str | None) -> pd.Series:
         return column[text.index].dt.as_unit("ns")
     # ArcGIS gives milliseconds since 1970. Unlike an id or an area, they end in whole seconds.
     is_named = re.search(DATE_COLUMN, name) or re.search(ROLES["start"], key_of(name))
-    is_ms = text.str.fullmatch(r"-?[1-3]?\d{7,9}000") & ~text.str.fullmatch(r"[12]\d{9}|20\d{10}")
+    is_compact = text.str.fullmatch(COMPACT)
+    is_ms = text.str.fullmatch(r"-?[1-3]?\d{6,9}000") & ~is_compact
+    is_ms &= ~text.str.fullmatch(dates.SINCE_1970["s"])
     if is_ms.all() and (is_named or (text.str.len() == 13).all()):
         return pd.to_datetime(text.astype("int64"), unit="ms").dt.as_unit("ns")
     written = text.str.fullmatch(dates.WRITTEN_OUT)
-    is_compact, in_digits = text.str.fullmatch(COMPACT), text.str.fullmatch(dates.IN_DIGITS)
-    is_dates = written.all() or (is_named and (written | in_digits | is_compact).any())
+    in_digits = text.str.fullmatch(dates.IN_DIGITS)
+    is_dates = written.all() or (is_named and (written | in_digits | is_compact | is_ms).any())
     # An undated perimeter always counts, so a date that cannot be read must not pass for none.
     if not (is_dates or name.lower() in ("date", "datetime")):
         return nothing
-    text = text.str.replace(COMPACT, r"\1-\2-\3", regex=True)
+    padded = text.str.pad(12, "right", "0")
+    spelled = padded.str.replace(r"(....)(..)(..)(..)(..).*", r"\1-\2-\3 \4:\5", regex=True)
+    text = text.mask(is_compact, spelled)
     spellings = text[~is_ms].groupby([in_digits, is_compact])  # joined files may have one each
     parts = [dates.times(part, date_format) for _, part in spellings]
     return pd.concat([*parts, pd.to_datetime(text[is_ms].astype("int64"), unit="ms")])

@@ -15,7 +15,10 @@ CLASS_COLUMN = (
     r"(poly|attr|irwin|fih)?(feature|feat|fire|incid|incident|event|obj|line|burn|area|feed|heat)?"
     r"(typ|tipo|cat|class|kind).*|(line|build)?status|notation|layer|folder(path)?|name|thelayer"
 )
-FLAG_COLUMN = r"(poly|attr|is)?(delete|prescribe|rx|planned|proposed).*"
+# A column of any other name, but for a cause, is one of classes if it holds nothing but these.
+CLASS = r"(?i)|wf|cx|rx|(wild|bush)fire( .*perimeter)?|prescribed \w+|(completed|p\w+ed) .*line"
+FLAG_COLUMN = r"(poly|attr|is)?(delet|prescribe|rx|planned|proposed).*"
+DONE_COLUMN = r"(is)?(built|completed?|constructed)"
 FIRE_NAME_COLUMNS = (  # the likeliest first
     *("polyincidentname", "attrincidentname", "incidentname", "irwinincidentname", "firename"),
     *("polyincid", "incidentna", "incidentn", "incidname", "incident", "fihname", "fire"),
@@ -29,7 +32,7 @@ BURN = (
 )
 MAYBE_BURN = r"fires?|incendi\w*|complex|cx|wfu|unknown"  # no reason to doubt it, beside a burn
 NO_GROUND = (
-    r"delete\w*( this)?|clouds?( cover\w*| aoi| mask| area|$)|obscured|no ?data|not analy[sz]ed|aoi"
+    r"delet\w*|clouds?( cover\w*| aoi| mask| area|$)|obscured|no ?data|not analy[sz]ed|aoi"
     r"|area of interest|study area|(image\w*|scene|sensor|scan|flight) (footprint|extent|area)s?"
     r"|evac(uation)?s?|closures?|warnings? (area|zone)s?|^warnings?$|restrictions?|tfr|retardant"
     r"|predict\w*|forecast\w*|(aerial )?hazards?$|at risk|management action"
@@ -69,7 +72,9 @@ def burns(table: pd.DataFrame) -> pd.Series:
     for name in [name for name in labels if key_of(name) == "name"]:
         if not (_says(labels[name], BURN) & (_bare(labels[name]) == "")).any():
             labels = labels.drop(columns=name)
-    doubts = _strangers(labels.drop(columns=LAYER), BURN, MAYBE_BURN)
+    doubts = _strangers(
+        labels.drop(columns=[LAYER, *labels.filter(regex="(?i)status")]), BURN, MAYBE_BURN
+    )
 
     # Of several layers, each must speak of fire. If none does, it is enough that all have names.
     own = table.loc[labels.index]
@@ -90,7 +95,8 @@ def barriers(table: pd.DataFrame) -> pd.Series:
     plans = _first(labels, PLANNED)
     if (plans != "").all():  # they are the what-if
         return reasons
-    doubts = _strangers(labels, f"{BUILT}|{PLANNED}", MAYBE_BUILT).where(plans == "", "")
+    kinds = labels[[name for name in labels if key_of(name) != "name"]]  # a name may be anything
+    doubts = _strangers(kinds, f"{BUILT}|{PLANNED}", MAYBE_BUILT).where(plans == "", "")
     is_built = (_first(labels, BUILT) != "") & (plans == "")
     if not is_built.any():
         _refuse(doubts, "a line that has been built", "completed")
@@ -122,12 +128,17 @@ def listed(labels: pd.Series, most: int = 8) -> str:
 
 def _labels(table: pd.DataFrame) -> pd.DataFrame:
     labels = {}
-    for name in table:
-        if re.fullmatch(FLAG_COLUMN, key_of(name)):
-            is_set = _text(table[name]).str.fullmatch(r"(?i)y|yes\b.*|t|true|1(\.0)?")
+    for name, column in table.items():
+        key, text = key_of(name), _text(column)
+        if re.fullmatch(FLAG_COLUMN, key):
+            is_set = text.str.fullmatch(r"(?i)y|yes\b.*|t|true|1(\.0)?")
             labels[name] = is_set.map({True: re.sub("(?i)^is_?", "", str(name)), False: ""})
-        elif re.fullmatch(CLASS_COLUMN, key_of(name)):
-            labels[name] = _text(table[name])
+        elif re.fullmatch(DONE_COLUMN, key):
+            labels[name] = text.str.fullmatch("(?i)no?|false|0").map({True: "not built", False: ""})
+        elif re.fullmatch(CLASS_COLUMN, key) or (
+            "cause" not in key and text.str.fullmatch(CLASS).all()
+        ):
+            labels[name] = text
     return pd.DataFrame(labels, dtype="str")
 
 

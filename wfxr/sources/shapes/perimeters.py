@@ -16,7 +16,7 @@ from wfxr.sources.reader import as_one_layer, read_parts
 from wfxr.sources.shapes import classes
 from wfxr.sources.shapes.ages import ages
 
-MAX_SHAPES, MAX_VERTICES = 200_000, 10_000_000
+MAX_SHAPES, MAX_VERTICES = 200_000, 50_000_000
 LINE, POLYGON = 1, 2  # dimensions
 # A vertex is stray if it lies this many times further from the middle of its part than most do,
 STRAY_FACTOR = 20
