@@ -261,7 +261,7 @@ class FireAccessor:
 
         Args:
             source: NIFC's perimeters or any other polygons. Each counts from the latest of its
-                dates, and one with no date always.
+                dates, and one with no date always. Those labelled as no wildfire are left out.
             date_format: For dates that could be day-first or month-first.
 
         Returns:
@@ -280,7 +280,7 @@ class FireAccessor:
         """Ask what if: these hold, so that fire goes round them, and over them only as embers do.
 
         Args:
-            source: Lines and polygons, in any vector file.
+            source: Lines and polygons, in any vector file. Planned ones hold only if all are so.
 
         Returns:
             The cube with those that lie near it. Its outlooks are marked as what-ifs.

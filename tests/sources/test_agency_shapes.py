@@ -281,6 +281,14 @@ def test_a_stray_vertex_is_named_and_costs_only_its_shape(vertex, place):
     assert len(found) == 1 and "DEGRADED: 1 of the perimeters left out, as shape 2" in said(found)
 
 
+def test_a_feature_that_gdal_would_pass_over_is_refused(tmp_path):
+    text = frame(BURN, WIDE).to_json().replace('"Feature"', '"feature"', 1)
+    (path := tmp_path / "a.geojson").write_text(text)
+    for read in (read_perimeters, read_assets):
+        with pytest.raises(InputError, match="1 of its features cannot be read"):
+            read(path)
+
+
 def test_geojson_past_its_limit_is_refused_with_the_way_out(tmp_path, monkeypatch):
     monkeypatch.setattr("wfxr.io.vectors.MAX_JSON_VERTICES", 50)
     frame(BURN.buffer(0.01)).to_file(path := tmp_path / "large.geojson")

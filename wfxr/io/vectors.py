@@ -80,7 +80,10 @@ def from_json(parsed: dict[str, Any] | list[dict[str, Any]]) -> list[pd.DataFram
         return [pd.DataFrame(parsed)]
     if parsed.get("features") == []:  # as when nothing lies in a query's box
         return [gpd.GeoDataFrame(geometry=[], crs=LONLAT)]
-    return from_gdal("features.json", json.dumps(parsed).encode())
+    layers = from_gdal("features.json", json.dumps(parsed).encode())
+    if (lost := len(parsed.get("features") or ()) - len(layers[0])) > 0:  # GDAL says nothing
+        raise InputError(f'{lost:,} of its features cannot be read. Each needs "type": "Feature".')
+    return layers
 
 
 def from_parquet(content: bytes) -> pd.DataFrame:
