@@ -1,5 +1,6 @@
 """Fixtures for the tests, and what the examples in docstrings take for granted."""
 
+import gzip
 import io
 import threading
 import zipfile
@@ -33,8 +34,9 @@ class Site(ThreadingHTTPServer):
     """A local server of `files` by path, with byte ranges. It lists its `requests`.
 
     `mode` breaks it: "down" hangs up, "silent" never answers, "slow" sends a byte at a time, "cut"
-    sends half, "html" sends a web page, and a number is a status. It may be a function of the
-    path and the range that gives one of those, or None.
+    sends half, "html" sends a web page, and a number is a status. "gzip" packs the body, and "cut
+    gzip" sends half of that as if it were all. It may be a function of the path and the range that
+    gives one of those, or None.
     """
 
     request_queue_size = 64
@@ -74,6 +76,10 @@ class Handler(BaseHTTPRequestHandler):
             last = last or len(content) - 1
             self.send_header("Content-Range", f"bytes {first}-{last}/{len(content)}")
             content = content[int(first) : int(last) + 1]
+        if mode in ("gzip", "cut gzip"):
+            self.send_header("Content-Encoding", "gzip")
+            content = gzip.compress(content)
+            content = content if mode == "gzip" else content[: len(content) // 2]
         self.send_header("Content-Length", len(content))
         self.end_headers()
         with suppress(ConnectionError):
@@ -143,7 +149,8 @@ class GoesBuckets(Site):
     @classmethod
     def abi_file(cls, satellite, start, fires):
         """The whole CONUS sector in netCDF-4, clear but for the fires that lie in it."""
-        longitude, x_offset = {"G19": (-75.0, -0.101332), "G18": (-137.0, -0.069972)}[satellite]
+        is_east = satellite in ("G16", "G19")
+        longitude, x_offset = (-75.0, -0.101332) if is_east else (-137.0, -0.069972)
         axes = {"y": (1500, -56e-6, 0.128212), "x": (2500, 56e-6, x_offset)}
         with h5py.File(content := io.BytesIO(), "w") as file:
             for axis, (size, scale, offset) in axes.items():

@@ -42,6 +42,32 @@ def test_passing_faults_cost_only_time(site, url, mishap):
     assert http.Client(patience_s=20, silence_s=0.2).get(url) == CONTENT
 
 
+def test_a_connection_that_hangs_gets_a_second_beside_it(site, url, monkeypatch):
+    monkeypatch.setattr(http, "PATIENCE_S", 3.0)
+    site.mode = lambda *_: "silent" if len(site.requests) == 1 else None
+    assert read_bytes(url) == CONTENT and len(site.requests) == 2
+
+
+def test_a_service_that_thinks_for_long_is_still_waited_for():
+    answer = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
+    with dribbling([answer], 3.1) as url:
+        assert http.Client(patience_s=4.5).get(url) == b"ok"
+
+
+def test_a_packed_body_is_unpacked_and_refused_if_it_is_cut_short(site, url):
+    site.mode = "gzip"
+    assert read_bytes(url) == CONTENT
+    site.mode = "cut gzip"
+    with pytest.raises(LateFeedError, match="cut off"):
+        read_bytes(url)
+
+
+def test_silence_on_a_later_try_does_not_hide_what_went_wrong(site, url):
+    site.mode = lambda *_: "cut" if len(site.requests) == 1 else "silent"
+    with pytest.raises(LateFeedError, match="cut off"):
+        http.Client(patience_s=20, silence_s=0.5, tries=2).get(url)
+
+
 def test_a_range_that_is_cut_off_goes_on_from_there(site, url):
     site.mode = lambda *_: "cut" if len(site.requests) == 1 else None
     assert http.Client().get(url, 100, 300) == CONTENT[100:300]

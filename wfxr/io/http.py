@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import gzip
 import re
 import threading
+import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from time import monotonic, sleep
 from typing import TypeVar
@@ -29,6 +31,8 @@ WORKERS = 8  # requests at a time to one server
 FAILURES_IN_A_ROW = 3 * WORKERS  # files, after which the server is taken to be down
 MAX_BYTES = 2**28
 REASON_CHARACTERS = 200  # of a server's own words
+TIMEOUTS = (requests.Timeout, ReadTimeoutError)
+BAD_GZIP = (EOFError, gzip.BadGzipFile, zlib.error)
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
@@ -55,12 +59,13 @@ class _Deadline:
                 self.in_hand_s = min(self.in_hand_s + earned_s, self.patience_s)
             return min(self.in_hand_s, self.total_s - self.spent_s)
 
-    def wait_for(self, thread: threading.Thread) -> None:
-        """Wait for a thread. The caller's other work is not held against the server."""
+    def wait_for(self, event: threading.Event, kept_s: float = 0) -> None:
+        """Wait for an event, or until only `kept_s` are left. The caller's other work is not held
+        against the server.
+        """
         try:
             left_s = self.update(waiters=1)
-            while thread.is_alive() and left_s > 0:
-                thread.join(left_s)
+            while left_s > kept_s and not event.wait(left_s - kept_s):
                 left_s = self.update()
         finally:
             self.update(waiters=-1)
@@ -77,6 +82,8 @@ class _Download:
     is_whole: bool = False
     failure: Exception | None = None  # of the latest try
     retry_after_s: float | None = None  # as the latest answer asked
+    heard_at: float = field(default_factory=monotonic)  # when it began, or its latest bytes came
+    ended: threading.Event = field(default_factory=threading.Event)  # it shares this with a spare
 
 
 class Client:
@@ -87,7 +94,8 @@ class Client:
     Args:
         patience_s: How far the server may fall behind the least rate.
         total_s: How long it may take in all.
-        silence_s: After which a request is made again. By default it is waited for.
+        silence_s: After which a request is made again. By default it is waited for, and a
+            spare is made beside it once a third of the patience is left.
         tries: For each file. A range that was cut off goes on from there, with fresh tries.
     """
 
@@ -105,6 +113,7 @@ class Client:
         self._failures, self._last_failure = 0, ""
         self._session = requests.Session()  # it reads HTTP_PROXY, HTTPS_PROXY and NO_PROXY
         self._session.headers["User-Agent"] = f"wfxr/{__version__}"  # Zenodo throttles others
+        self._session.headers["Accept-Encoding"] = "gzip"  # whose end can be checked
 
     def __enter__(self) -> Client:
         return self
@@ -130,9 +139,15 @@ class Client:
         if self._failures >= FAILURES_IN_A_ROW or self._deadline.update() <= 0:
             raise LateFeedError(self._last_failure or self._overdue(download))
         # In a thread that can be left behind, as no timeout stops headers that trickle.
-        worker = threading.Thread(target=self._try_repeatedly, args=[download], daemon=True)
-        worker.start()
-        self._deadline.wait_for(worker)
+        spare, patience_s = replace(download, content=bytearray()), self._deadline.patience_s
+        threading.Thread(target=self._try_repeatedly, args=[download], daemon=True).start()
+        self._deadline.wait_for(download.ended, patience_s / 3)
+        # The first stays open, since a service that is working out its answer is silent too.
+        is_silent = not download.failure and monotonic() - download.heard_at > patience_s / 2
+        if is_silent and not download.ended.is_set():
+            threading.Thread(target=self._try_repeatedly, args=[spare], daemon=True).start()
+        self._deadline.wait_for(download.ended)
+        download = spare if spare.is_whole else download
         if download.is_whole:
             self._failures = 0
             return download
@@ -146,22 +161,26 @@ class Client:
         a body that is cut off nor the deadline.
         """
         retry = self._retry
-        while self._deadline.update() > 0:
+        while not download.ended.is_set() and self._deadline.update() > 0:
             if download.start is None:  # FIRMS's API serves no ranges, so it starts again
                 download.content.clear()
             held, download.retry_after_s = len(download.content), None
             try:
-                return self._request(download)
+                self._request(download)
+                break
             except Exception as error:
-                download.failure = _in_our_words(error, self._silence_s)
+                # What the server did on an earlier try says more than its silence on this one.
+                if not (download.failure and isinstance(error, TIMEOUTS)):
+                    download.failure = _in_our_words(error, self._silence_s)
             has_gained = download.start is not None and len(download.content) > held
             if not isinstance(download.failure, LateFeedError) or not (has_gained or retry.total):
-                return
+                break
             retry = self._retry if has_gained else retry.increment()
             pause_s = min(download.retry_after_s or retry.get_backoff_time(), LONGEST_WAIT_S)
             if pause_s >= self._deadline.update():
-                return
+                break
             sleep(pause_s)
+        download.ended.set()
 
     def _request(self, download: _Download) -> None:
         headers, first = {}, (download.start or 0) + len(download.content)
@@ -177,8 +196,12 @@ class Client:
                 if not (match := re.fullmatch(rf"bytes {first}-\d+/(\d+)", served)):
                     raise InputError("the server ignores range requests.")
                 download.file_size = int(match[1])
-            while piece := response.raw.read1(2**20, decode_content=True):
+            read: Callable[[int], bytes] = partial(response.raw.read1, decode_content=True)
+            if "gzip" in response.headers.get("Content-Encoding", "").lower():
+                read = gzip.GzipFile(fileobj=response.raw).read1  # urllib3 takes half for a whole
+            while piece := read(2**20):
                 download.content += piece
+                download.heard_at = monotonic()
                 if len(download.content) > download.max_bytes:
                     raise InputError(f"it is past the limit of {download.max_bytes >> 20:,} MiB.")
                 if self._deadline.update(len(piece) / LEAST_BYTES_A_SECOND) <= 0:
@@ -227,7 +250,7 @@ def gather(
 
 def _in_our_words(error: Exception, silence_s: float) -> Exception:
     """The libraries' own messages hold the whole address."""
-    if isinstance(error, requests.Timeout | ReadTimeoutError):
+    if isinstance(error, TIMEOUTS):
         return LateFeedError(f"the server sent nothing for {silence_s:g} seconds.")
     if isinstance(error, requests.exceptions.SSLError):
         return InputError("the server's certificate or encryption is not sound.")
@@ -235,7 +258,7 @@ def _in_our_words(error: Exception, silence_s: float) -> Exception:
         return LateFeedError("the proxy cannot be reached, or refuses.")
     if isinstance(error, requests.ConnectionError):
         return LateFeedError("the server cannot be reached.")
-    if isinstance(error, HTTPError | requests.exceptions.ChunkedEncodingError):
+    if isinstance(error, (HTTPError, requests.exceptions.ChunkedEncodingError, *BAD_GZIP)):
         return LateFeedError("the download was cut off. Try again.")
     if isinstance(error, requests.RequestException):
         return InputError(f"the address cannot be followed ({type(error).__name__}).")
