@@ -1,9 +1,10 @@
 """A simulated season of live runs, in which feeds, jobs and the cache fail in every known way.
 
-    python pipelines/season.py north_america_2026.csv.gz --start 2026-06-12 --runs 210
+    python pipelines/season.py north_america_2026.csv.gz --start 2026-06-12 --gaps gaps.csv
 
 A file's rows are served as FIRMS's feeds, on this machine, three hours after they were detected.
-Suomi NPP's stand in for NOAA-21's. It ends with an error if anything was lost or silent.
+Suomi NPP's stand in for NOAA-21's. It ends with an error if anything was lost or silent, or if a
+run said DEGRADED though neither a source nor the file had a gap.
 """
 
 import argparse
@@ -30,8 +31,10 @@ from wfxr.sources.detections.live import FEEDS, LATENCY
 HOUR, DAY = pd.Timedelta(hours=1), pd.Timedelta(days=1)
 BOX, WIDE_BOX = (-121, 43, -118, 46), (-121, 43, -117, 49.5)  # they take different feeds
 MISHAPS = ("stall", "refuse", "withdraw", "kill", "wide box", "damage", "future row", "no box")
+SOURCE_GAPS = ("stall", "refuse")  # the mishaps that withhold rows
 STALL_RUNS = 4
 WITHHELD = 100  # rows that are over an hour overdue, from which a run must say so
+LONGEST_SILENCE = 12 * HOUR  # a satellite passes twice a day, so a longer one is a gap in the file
 QUIET = {"weather": "none", "ground": "none", "geostationary": "none"}
 
 
@@ -114,8 +117,34 @@ def damage(folder, rng):
         path.write_bytes(content if rng.random() < 0.5 else b"")
 
 
-def play(firms, folder, times, mishaps, rng):
-    """A row for each run: what befell it, and what came of it."""
+def gap_in_file(rows, due, gap_days):
+    """The gap that a satellite's rows have at the time that is due, in words; or "".
+
+    It is judged in hindsight, by the row that ends the silence, by the days listed as not whole,
+    or by the other satellite.
+    """
+    for satellite, when in rows.groupby("satellite")["when"]:
+        last, following = when[when <= due].max(), when[when > due].min()
+        if following - last > LONGEST_SILENCE:
+            return f"{satellite} has no rows from {last:%m-%d %H:%M} to {following:%m-%d %H:%M}"
+        if last.floor("D") in gap_days and not following < last.ceil("D"):
+            return f"{last:%m-%d} is listed as not whole"
+        # The satellites pass within an hour of each other.
+        if rows["when"].between(last + HOUR, min(due, following - HOUR)).sum() >= WITHHELD:
+            return f"{satellite} lacks an overpass after {last:%m-%d %H:%M} that the other has"
+    return ""
+
+
+def listed_gaps(path, file):
+    """The days that a table of `file` and `date` lists for a file."""
+    if path is None:
+        return set()
+    gaps = pd.read_csv(path, parse_dates=["date"])
+    return set(gaps["date"][gaps["file"].str.endswith(Path(file).name)])
+
+
+def play(firms, folder, times, mishaps, gap_days, rng):
+    """A row for each run: what befell it, and what came of it. Each is printed as it ends."""
     log, rows = [], firms.rows[inside(FEEDS["Canada"], firms.rows.longitude, firms.rows.latitude)]
     for now, mishap in zip(times, mishaps, strict=True):
         os.environ["WFXR_NOW"] = now.isoformat()
@@ -136,13 +165,21 @@ def play(firms, folder, times, mishaps, rng):
         except LateFeedError:
             done = None
         withheld = rows["when"].between(firms.until + HOUR, now - LATENCY - HOUR).sum()
+        alerts = [n for n in done.notes if n.startswith("DEGRADED")] if done else ["Both are down."]
+        gap = mishap if mishap in SOURCE_GAPS else gap_in_file(rows, now - LATENCY, gap_days)
+        said = " ".join(alerts) or "sound"
+        print(
+            f"{now:%Y-%m-%d %H:%M} | {mishap or 'plain'} | gap: {gap or 'none'} | {said}",
+            flush=True,
+        )
         log.append(
             {
                 "now": now,
                 "mishap": mishap,
                 "is_published": bool(done),
                 "is_degraded": mishap == "refuse" or withheld >= WITHHELD,
-                "said_so": not done or any(note.startswith("DEGRADED") for note in done.notes),
+                "said_so": bool(alerts),
+                "has_gap": bool(gap),
             }
         )
     return pd.DataFrame(log)
@@ -175,6 +212,7 @@ def faults(firms, folder, log):
         "published outlooks are not in the archive": len(absent),
         "published outlooks cannot be verified": len(published.difference(scored)),
         "degraded runs did not say so": (log["is_degraded"] & ~log["said_so"]).sum(),
+        "runs said DEGRADED without a gap": (log["said_so"] & ~log["has_gap"]).sum(),
     }
     return [f"{count} {text}." for text, count in counts.items() if count]
 
@@ -218,6 +256,9 @@ def main():
     parser.add_argument("--start", type=pd.Timestamp, default="2026-06-12")
     parser.add_argument("--runs", type=int, default=204, help="one every eight hours")
     parser.add_argument("--every", type=int, default=6, help="plain runs after each mishap")
+    parser.add_argument(
+        "--gaps", help="a CSV of each `file` and `date` that is known not to be whole"
+    )
     args = parser.parse_args()
     rows = as_feed_rows(read_detections(args.file).replace({"satellite": {"N": "N21"}}))
     times = pd.date_range(args.start + 5 * HOUR, periods=args.runs, freq="8h", unit="ns")
@@ -225,16 +266,20 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, Firms(rows) as firms:
         url, folder = f"http://127.0.0.1:{firms.server_port}", Path(scratch)
         with environment(WFXR_FIRMS_URL=url, WFXR_CACHE=str(folder / "cache")):
-            log = play(firms, folder, times, mishaps, rng)
+            log = play(firms, folder, times, mishaps, listed_gaps(args.gaps, args.file), rng)
             found = faults(firms, folder, log)
             costs = last_costs(firms, folder, times[-1]) if args.every else None
         firms.shutdown()
-    print(log.groupby("mishap")[["is_published", "is_degraded", "said_so"]].sum().to_string())
+    print(
+        log.groupby("mishap")[["is_published", "is_degraded", "has_gap", "said_so"]]
+        .sum()
+        .to_string()
+    )
     if costs is not None:
         print("The last runs take {:.1f} s, and {:.1f} s in a new season.".format(*costs))
     if found:
         sys.exit("\n".join(found))
-    print("Nothing was lost, and every degraded run said so.")
+    print("Nothing was lost, every degraded run said so, and none said so without a gap.")
 
 
 if __name__ == "__main__":

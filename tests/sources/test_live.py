@@ -256,3 +256,23 @@ def test_a_feed_that_has_failed_withdraws_nothing(offer, feeds):
     feeds[name] = feeds[name].splitlines(keepends=True)[0]
     cube = wfxr.open_live(BOX, wind=False)
     assert cube.sizes["detection"] == 44 and "no new rows from NOAA-20" in cube.notes
+
+
+@pytest.mark.parametrize(("now", "is_stalled"), [("13:50", False), ("14:00", True)])
+def test_an_overpass_may_come_an_orbit_later(offer, now, is_stalled):
+    """It came at 09:30 on the days before, so the next orbit's is in the feeds by 13:52."""
+    offer(f"2026-07-07 {now}", rows_at(overpasses("2026-07-01", "2026-07-06 22:00")))
+    notes = wfxr.open_live(BOX, wind=False).attrs.get("notes", "")
+    assert ("DEGRADED" in notes) == is_stalled
+
+
+@pytest.mark.parametrize("times", [["0930", "2130"], ["2130"]], ids=["a day", "an overpass"])
+def test_what_a_feed_lacks_in_its_middle_stays_in_the_cache(offer, times):
+    rows = rows_at(overpasses("2026-07-01", "2026-07-07 12:00"), creep=0.004)
+    lacking = (rows.acq_date == "2026-07-04") & rows.acq_time.isin(times)
+    for served in (rows, rows[~lacking], rows[rows.acq_date > "2026-07-04"]):
+        offer("2026-07-07 14:00", served)
+        cube = wfxr.open_live(BOX, wind=False)
+        assert cube.sizes["detection"] == 2 * len(rows)
+        said = "lacks overpasses of 2026-07-04" in cube.attrs.get("notes", "")
+        assert said == (len(served) == len(rows) - lacking.sum())

@@ -9,7 +9,13 @@ from wfxr.cube.clock import hours_of
 
 BUSY = 20  # detections, beside which none at all is not credible
 SHORT_SHARE = 0.05  # of the usual count
+# The share of a feed's daily rows below which an overpass may find nothing, as when it is of one
+# volcano on an island.
+SLIGHT_SHARE = 0.02
 ORBIT_HOURS = 1  # by which an overpass shifts from day to day
+# An overpass comes about 19 minutes earlier each day, until the next orbit takes its place, which
+# comes 82 minutes later than the day before's.
+LATER_ORBIT_HOURS = 1.4
 LOOK_BACK_DAYS = 3
 
 
@@ -45,13 +51,15 @@ def absent_overpasses(hourly: np.ndarray, until: np.ndarray) -> np.ndarray:
 
 def rows_missed(hours: np.ndarray, last: pd.Timestamp, due: pd.Timestamp) -> float:
     """The rows that a silence from `last` to `due` would have held, going by the same hours of the
-    days before. `hours` are the times of all rows, since 1970.
+    days before. Those that a later orbit may yet bring do not count. `hours` are the times of all
+    rows, since 1970.
     """
     start = hours_of(last) + ORBIT_HOURS
-    silence = hours_of(due) - start
+    silence = hours_of(due) - LATER_ORBIT_HOURS - start
     starts = start - 24 * np.arange(1, LOOK_BACK_DAYS + 1)[:, None]
     counts = ((hours > starts) & (hours <= starts + min(silence, 24))).sum(axis=1)
-    return float(np.median(counts) * max(silence / 24, 1))
+    is_slight = np.median(counts) < SLIGHT_SHARE * (hours > starts[-1]).sum() / LOOK_BACK_DAYS
+    return 0.0 if is_slight else float(np.median(counts) * max(silence / 24, 1))
 
 
 def early_ends(hourly: np.ndarray) -> np.ndarray:

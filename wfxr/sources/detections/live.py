@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
 import pandas as pd
 import shapely
 
@@ -39,7 +40,9 @@ FEEDS: dict[str, Bounds] = {  # the smallest first
     "Global": (-180, -90, 180, 90),
 }
 LATENCY = 3 * HOUR  # until an overpass is in the feeds
-SILENCE = 13 * HOUR  # after a feed's last row, by which another overpass was due
+# After a feed's last row, by which another overpass was due: half a day and a later orbit, and at
+# middle latitudes an hour or two more, as the night's and the afternoon's are not evenly spaced.
+SILENCE = 15 * HOUR
 FEED_DAYS, FEW_ROWS = 7, 5
 WORLD_ROWS = 1000  # that the globe has on any day
 # The days that are read from the cache; and with no box, those of the fires that are out.
@@ -168,7 +171,12 @@ def _fetch(satellite: str, name: str) -> _Feed:
         has_stalled |= (file.hours > file.hours.max() - 24).sum() >= gaps.BUSY
     if is_empty:
         return _Feed(file, notes, world=world)
-    if not world and len(later := _cached_after(file, name, satellite)) > FEW_ROWS:  # an old copy
+    between, later = _cached_beside(file, name, satellite)
+    if len(between) > FEW_ROWS:
+        file = FirmsFile.of(file.name, joined([file.seen, between]))
+        lacking = ", ".join(between["day"].drop_duplicates().sort_values().dt.strftime("%Y-%m-%d"))
+        notes.append(f"{satellite}'s feed lacks overpasses of {lacking}. The cache's are used.")
+    if not world and len(later) > FEW_ROWS:  # an old copy
         file, has_stalled = FirmsFile.of(file.name, joined([file.seen, later])), True
     if has_stalled:
         return _Feed(file, notes, has_stalled=True)
@@ -176,14 +184,18 @@ def _fetch(satellite: str, name: str) -> _Feed:
     return _Feed(replace(file, end=max(file.end, due)), notes, world=world)
 
 
-def _cached_after(file: FirmsFile, name: str, satellite: str) -> pd.DataFrame:
-    """The rows that the same feed has given for overpasses later than the last that it now has."""
-    cache, days = FeedCache(), pd.date_range(file.end.normalize(), now())
+def _cached_beside(file: FirmsFile, name: str, satellite: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows that the same feed has given for overpasses that it now lacks altogether: those
+    between its first row and its last, and those after its last.
+    """
+    cache, days = FeedCache(), pd.date_range(file.start, now())
     held = cache.read({Day(name, satellite, day) for day in days} & set(cache.days()))
     if held is None:
-        return file.seen[:0]
+        return file.seen[:0], file.seen[:0]
     hours = hours_of(held["day"].to_numpy()) + held["hour"]
-    return held[hours.between(file.hours.max() + gaps.ORBIT_HOURS, hours_of(now()))]
+    first, last = file.hours.min(), file.hours.max()
+    is_lacking = hours.between(first, last) & ~np.floor(hours).isin(np.floor(file.hours))
+    return held[is_lacking], held[hours.between(last + gaps.ORBIT_HOURS, hours_of(now()))]
 
 
 def _ending(satellite: str, file: FirmsFile) -> str:
