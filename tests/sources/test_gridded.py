@@ -115,6 +115,19 @@ def test_the_bands_of_a_grib_file_are_its_hours(cube, tmp_path):
     found, expected = (cube.fire.add_covariate(s, "heat").heat for s in (tmp_path / "all.grib", ds))
     np.testing.assert_allclose(found, expected, atol=0.5)
 
+    (folder := tmp_path / "a file for each step").mkdir()
+    names = "a.grib2", "gfs.t00z.pgrb2.0p25.f012", "b.GRB", "c.grb2"
+    for name, content in zip(names, parts, strict=True):
+        (folder / name).write_bytes(content)
+        (folder / f"{name}.idx").write_text("1:0:d=2021080100:")
+    np.testing.assert_array_equal(cube.fire.add_covariate(folder, "heat").heat, found)
+    with rasterio.open(
+        folder / "d.grb2", "w", "GRIB", transform=corner * Affine.scale(2), **layout
+    ) as file:
+        file.write(values[:16], 1)
+    with pytest.raises(wfxr.WfxrError, match="different grids"):
+        cube.fire.add_covariate(folder, "heat")
+
 
 def test_heights_are_turned_upright_converted_from_feet_and_cleared_of_voids(cube, tmp_path):
     corner = Affine.translation(602_000, 4_498_000) * Affine.rotation(30) * Affine.scale(100, -100)

@@ -9,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wfxr
-from wfxr.sources.weather.gfs import clip_to
+from wfxr.io.http import Client
+from wfxr.sources.weather.gfs import FIRE_WEATHER_LABELS, WIND_LABELS, clip_to
+from wfxr.sources.weather.gfs_files import Files
 
 ISSUED = pd.Timestamp("2021-08-09")  # the end of `simulated`, which lies at 47 N, 123 W
 HOUR = pd.Timedelta(hours=1)
@@ -66,6 +68,23 @@ def test_a_file_brings_its_other_fields_and_says_that_it_is_an_analysis(cube, ex
     outlook = windy.fire.outlook()
     assert (windy.humidity == 30).all() and "no run time" in outlook.attrs["notes"]
     xr.testing.assert_allclose(outlook.burn_probability, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("time", ["time", "time1"])
+def test_thredds_gives_the_wind_at_10_m_and_the_air_at_2(cube, tmp_path, time):
+    def at(heights, dim, first, second):
+        return xr.concat([first, second], pd.Index(heights, name=f"height_above_ground{dim}"))
+
+    ds = analysis().rename(time=time)
+    fields = {f"{c}-component_of_wind": at([80, 10], 2, ds.u10 * 3, ds[f"{c}10"]) for c in "uv"}
+    fields["Temperature"] = at([2, 80], "", ds.u10 + 294, ds.u10 + 280).assign_attrs(units="K")
+    ds = xr.Dataset({f"{name}_height_above_ground": field for name, field in fields.items()})
+    ds.assign_coords({f"ref{time}": ISSUED - 24 * HOUR}).to_netcdf(path := tmp_path / "subset.nc")
+    windy = cube.fire.add_weather(path)
+    assert (windy.u10 == 6).all() and (windy.v10 == -2).all() and (windy.t2m == 300).all()
+    assert "no run time" not in windy.fire.outlook().attrs["notes"]
+    with pytest.raises(wfxr.WfxrError, match="needs u10 and v10"):
+        cube.fire.add_weather(ds.isel(height_above_ground2=[0]))
 
 
 def test_a_model_can_be_trained_on_further_fields(tmp_path):
@@ -158,6 +177,26 @@ def test_steps_that_the_newest_run_lacks_come_from_the_one_before(cube, gfs_buck
     early = windy.weather_time <= ISSUED + 24 * HOUR
     assert (windy.u10[early] == 6).all() and (windy.u10[~early] == -9).all()
     assert (windy.warmth == 300).all() and "t2m" not in windy
+
+
+@pytest.mark.parametrize(("hours", "is_old"), [(12, False), (18, True), (24, True)])
+def test_an_old_gfs_run_says_degraded(gfs_bucket, hours, is_old):
+    gfs_bucket.add_run(run := ISSUED - hours * HOUR)
+    notes = wfxr.GFS(fire_weather=False).open([ISSUED]).attrs.get("notes", "")
+    assert (notes.startswith("DEGRADED") and f"{run:%Y-%m-%d %H:%M}" in notes) == is_old
+
+
+@pytest.mark.parametrize("hour", [0, 21])
+def test_a_real_index_gives_the_bytes_of_each_field(data, site, tmp_path, hour):
+    index = (data / f"weather/idx/gfs.t00z.pgrb2.0p25.f{hour:03}.idx").read_text()
+    site.files["/a.idx"], lines = index.encode(), [line.split(":") for line in index.splitlines()]
+    files = Files(Client(), lambda *_: f"{site.url}/a", tmp_path)
+    labels = [*WIND_LABELS.values(), *FIRE_WEATHER_LABELS.values()]
+    for label in labels if hour else labels[:-1]:  # nothing has accumulated at hour 0
+        with pytest.raises(wfxr.WfxrError):  # the file itself is not there
+            files.prefetch(ISSUED, hour, label)
+        n = next(n for n, line in enumerate(lines) if ":".join(line[3:5]) == label)
+        assert site.requests[-1] == ("/a", f"bytes={lines[n][1]}-{int(lines[n + 1][1]) - 1}")
 
 
 def test_gfs_brings_fire_weather_and_accumulated_fields_despite_a_503(gfs):

@@ -2,8 +2,10 @@
 
 import io
 import os
+import re
 import zipfile
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -49,12 +51,12 @@ def is_lonlat(crs: Any) -> bool:
 
 def _open(source: Source) -> xr.Dataset:
     path, suffix = os.fspath(source), suffix_of(source)
-    is_on_disk = "://" not in path and not path.lower().endswith((".gz", ".bz2", ".xz"))
-    if suffix in grib.SUFFIXES or ".pgrb2" in path:
-        return grib.open_grib(path if is_on_disk else read_bytes(source))
+    paths = map(str, sorted(Path(path).glob("[!.]*"))) if os.path.isdir(path) else [path]  # noqa: PTH112
+    if gribs := [each for each in paths if re.search(grib.FILE_NAME, each)]:
+        return grib.open_grib(*map(_path_or_content, gribs))
     if suffix in (*NETCDF, ".zip") or "wrfout" in path.rpartition("/")[2]:
-        files: list[Any] = [path if is_on_disk else read_bytes(source)]
-        if zipfile.is_zipfile(path if is_on_disk else io.BytesIO(files[0])):
+        files: list[Any] = [_path_or_content(path)]
+        if zipfile.is_zipfile(path if isinstance(files[0], str) else io.BytesIO(files[0])):
             archive = open_zip(read_bytes(source))  # the Climate Data Store sends one by any name
             files = [archive.read(name) for name in archive.namelist() if suffix_of(name) in NETCDF]
         if files:
@@ -67,6 +69,12 @@ def _open(source: Source) -> xr.Dataset:
                 del variable.attrs["_FillValue"]
         return _decoded(ds)
     return _open_with_gdal(path)
+
+
+def _path_or_content(path: str) -> str | bytes:
+    """A file's path if it can be read in place, and otherwise its content."""
+    is_on_disk = "://" not in path and not path.lower().endswith((".gz", ".bz2", ".xz"))
+    return path if is_on_disk else read_bytes(path)
 
 
 def _decoded(ds: xr.Dataset) -> xr.Dataset:

@@ -28,11 +28,13 @@ HUMIDITY = (
 GUST = (
     *("gust", "fg10", "10fg", "i10fg", "wsgsmax", "gust_0_sfc", "gust_10_htgl", "10fg_0_sfc"),
     *("i10fg_0_sfc", "gust_surface", "wind_gusts_10m", "wind_gust", "wind_speed_of_gust"),
+    "wind_speed_gust_surface",
 )
 RAIN = (
     *("rain_rate", "tp", "tp_0_sfc", "apcp", "apcp_surface", "total_precipitation"),
     *("precipitation_amount", "precipitation", "precip", "rain", "prate", "prate_0_sfc"),
     *("prate_surface", "pr", "tprate", "mtpr", "avg_tprate", "precipitation_flux"),
+    "precipitation_rate_surface",
 )
 # Units as `_units` spells them, with the factor to ours.
 KELVIN = {  # and the offset

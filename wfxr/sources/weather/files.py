@@ -1,5 +1,7 @@
 """Weather files and datasets, however their axes are named, in the form that a cube carries."""
 
+import re
+
 import numpy as np
 import xarray as xr
 
@@ -18,6 +20,9 @@ ALIASES = {
     "u10": ("10u", "u10m", "ugrd10m", "ugrd_10maboveground", "wind_u_10m", "eastward_wind", "uas"),
     "v10": ("10v", "v10m", "vgrd10m", "vgrd_10maboveground", "wind_v_10m", "northward_wind", "vas"),
 }
+# THREDDS's names for GRIB's fields, before "_height_above_ground".
+THREDDS = {"u-component_of_wind": "u10", "v-component_of_wind": "v10", "Temperature": "t2m"}
+THREDDS |= {"Dewpoint_temperature": "d2m", "Relative_humidity": "r2"}
 
 
 def open_weather(source: Source | xr.Dataset) -> xr.Dataset:
@@ -27,7 +32,7 @@ def open_weather(source: Source | xr.Dataset) -> xr.Dataset:
         if suffix_of(name) in (*TABLES, ".json"):
             cause = "it is a table, but weather is read from NetCDF, GRIB or Zarr with u10 and v10"
             raise InputError(f"{cause}. For one steady wind, use --wind or ds.fire.assume_wind.")
-        ds = renamed(open_gridded(source), ALIASES)
+        ds = renamed(_from_thredds(open_gridded(source)), ALIASES)
         if "expver" in ds.dims:  # each of ERA5's times is in either its final or its early release
             ds = ds.chunk({"expver": -1}).max("expver", keep_attrs=True)
         if not set(WIND) <= set(ds.data_vars):
@@ -47,6 +52,24 @@ def open_weather(source: Source | xr.Dataset) -> xr.Dataset:
         ds = xr.Dataset({name: _in_si(ds[name]).variable for name in ds}, ds.coords)
         ds = ds.drop_vars(set(ds.coords) - {VALID, AVAILABLE, LAT, LON}).drop_encoding()
         return ds.sortby(LAT).assign_attrs(source=name)
+
+
+def _from_thredds(ds: xr.Dataset) -> xr.Dataset:
+    """The wind at 10 m and the air at 2 m under our names, along the wind's times.
+
+    THREDDS numbers its axes, as in `time1` and `height_above_ground2`. It does not say that the
+    winds of NOAA's projected grids follow those grids.
+    """
+    for theirs, ours in THREDDS.items():
+        if (field := ds.get(f"{theirs}_height_above_ground")) is not None:
+            level = {dim: 10 if ours in WIND else 2 for dim in field.dims if "height" in str(dim)}
+            if all(metres in field[dim] for dim, metres in level.items()):
+                field = field.sel(level, drop=True).assign_attrs(GRIB_uvRelativeToGrid=1)
+                ds = ds.drop_vars([field.name]).assign({ours: field})
+    for number in re.findall(r"\btime(\d+)", " ".join(map(str, ds.get("u10", ds).dims)))[:1]:
+        ds = ds.drop_dims("time", errors="ignore").drop_vars("run", errors="ignore")
+        ds = renamed(ds, {"time": [f"time{number}"], "run": [f"reftime{number}"]})
+    return ds
 
 
 def _on_degrees(ds: xr.Dataset) -> xr.Dataset:

@@ -38,6 +38,7 @@ FIRE_WEATHER_LABELS = {
 RUN_INTERVAL, STEP_LENGTH = 6 * HOUR, STEP_HOURS * HOUR
 FIRST_FILES, LAST_FILES = 3.5 * HOUR, 5.5 * HOUR  # after a run's time, until they appear
 RUNS_TRIED = 4
+BEHIND = 2 * RUN_INTERVAL  # the newest run is often still arriving, but the one before it is due
 ATMOS_SINCE = pd.Timestamp("2021-03-23")  # older runs have no folder `atmos`
 MARGIN_DEGREES = 3  # of latitude round a box, into which an outlook may widen
 
@@ -171,6 +172,10 @@ class GFS:
         unknown = weather.isnull().all([LAT, LON]).isel({STEP: slice(1, None)}).any()
         lacking = [f"{len(lost)} of {len(steps)} steps"] if lost else []
         lacking += [f"some of {key}" for key in weather.data_vars if unknown[key]]
+        runs = {step: ds["run"].values[0] for step, ds in steps.items() if ds is not None}
+        if old := [pd.Timestamp(run) for step, run in runs.items() if step.run - run >= BEHIND]:
+            since = f"{min(old):%Y-%m-%d %H:%M} UTC"
+            lacking.append(f"a recent run for {len(old)} steps, which go back to that of {since}")
         if not lacking:
             return weather
         note = f"DEGRADED: GFS lacks {', '.join(lacking)}."
