@@ -23,6 +23,12 @@ def buckets(goes_buckets):
     return goes_buckets
 
 
+@pytest.fixture
+def short_day(monkeypatch):
+    """Ask for so few scans that those of `buckets` leave no hole."""
+    monkeypatch.setattr("wfxr.sources.detections.goes.buckets.HISTORY", 50 * MINUTE)
+
+
 def minutes(scans):
     """The covered spans, in whole minutes after 21:00."""
     spans = scans.covered[["start", "end"]].apply(lambda times: (times - ISSUED) // MINUTE)
@@ -65,6 +71,7 @@ def test_a_fire_that_both_satellites_see_is_one_row_the_stronger(buckets):
     counts = goes.fetch_scans(None, ISSUED).rows.satellite.value_counts()
     shared = len(both["G18"] & both["G19"])
     assert shared and counts.to_dict() == {"G18": 12, "G19": 12 - shared}
+    assert goes.fetch_scans(None, ISSUED).rows.frp.sum() == 12 * 90
 
 
 def test_the_area_is_each_sectors_footprint(buckets):
@@ -92,7 +99,7 @@ def test_a_satellite_that_cannot_see_the_box_is_not_asked(buckets):
     assert [goes.sees(box) for box in (SPAIN, FLORIDA, None)] == [False, True, True]
 
 
-def test_a_rerun_after_ten_minutes_fetches_two_scans_a_satellite(buckets):
+def test_a_rerun_after_ten_minutes_fetches_two_scans_a_satellite(buckets, short_day):
     first = goes.fetch_scans(CALIFORNIA, ISSUED)
     buckets.requests.clear()
     second = goes.fetch_scans(CALIFORNIA, ISSUED + 10 * MINUTE)
@@ -121,7 +128,7 @@ def test_a_broken_server_leaves_the_cache_and_one_note(buckets, request, mode, b
     assert len(scans.notes) == 1 and scans.notes[0].startswith("DEGRADED: ")
 
 
-def test_a_damaged_scan_is_not_covered_and_is_fetched_again(buckets, tmp_path):
+def test_a_damaged_scan_is_not_covered_and_is_fetched_again(buckets, short_day, tmp_path):
     path = f"/noaa-goes19/{buckets.key('G19', buckets.starts[1])}"
     buckets.files[path] = buckets.abi_file("G19", ISSUED, [])[:9000]
     scans = goes.fetch_scans(FLORIDA, ISSUED)
@@ -137,6 +144,45 @@ def test_a_bucket_that_has_fallen_behind_is_named(buckets):
     buckets.starts = buckets.starts[:1]
     (note,) = goes.fetch_scans(FLORIDA, ISSUED + 10 * MINUTE).notes
     assert note == "DEGRADED: GOES-East's scans end at 2026-08-14 20:41 UTC."
+
+
+@pytest.mark.parametrize(("older", "since"), [([-1430], "08-13 21:10"), ([], "08-13 20:30")])
+def test_a_hole_in_the_listing_is_named_and_listed_again(buckets, older, since):
+    recent = buckets.starts
+    buckets.starts = recent.union(pd.DatetimeIndex([ISSUED + n * MINUTE for n in older]))
+    (note,) = goes.fetch_scans(FLORIDA, ISSUED).notes
+    assert note == f"DEGRADED: GOES-East has no scans from 2026-{since} to 2026-08-14 20:41 UTC."
+    buckets.starts = buckets.starts.union([ISSUED - 600 * MINUTE])
+    assert [-600, -595] in minutes(goes.fetch_scans(FLORIDA, ISSUED))
+
+
+@pytest.mark.parametrize(
+    ("day", "codes"),
+    [
+        ("2022-08-14", {"G16", "G17"}),
+        ("2024-08-14", {"G16", "G18"}),
+        ("2025-08-14", {"G18", "G19"}),
+    ],
+)
+def test_east_and_west_are_the_satellites_of_the_date(buckets, table, day, codes):
+    issued = pd.Timestamp(f"{day} 21:00")
+    buckets.scan_between(issued - 10 * MINUTE, issued)
+    buckets.fires = [(-82, 28, 50), (-155.3, 19.4, 50)]
+    assert set(goes.fetch_scans(None, issued).rows.satellite) == codes
+    assert {f"G{path[10:12]}" for path, _ in buckets.requests} == codes
+    path = table({1: 2}, satellite=["GOES-EAST", "GOES-West"], longitude=[-90, -120], acq_date=day)
+    assert set(goes.read_table(path).rows.satellite) == codes
+
+
+@pytest.mark.parametrize(("satellite", "count"), [("G16", 4), ("G17", 25), ("G18", 0)])
+def test_real_files_of_abi_are_decoded(data, satellite, count):
+    (path,) = (data / "goes/abi").glob(f"*_{satellite}_*.nc")
+    scan = goes.abi.read_scan(path.read_bytes())
+    assert len(scan.lon) == count and shapely.contains_xy(scan.area, scan.lon, scan.lat).all()
+    if satellite == "G17":  # the Kincade fire
+        pixel = np.nanargmin(abs(scan.frp - 1948.77))
+        found = scan.lon[pixel], scan.lat[pixel], scan.frp[pixel]
+        assert found == pytest.approx((-122.693, 38.712, 1948.77), abs=0.005)
 
 
 def test_a_bucket_that_catches_up_is_read_whole(buckets):

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from wfxr.cube.clock import hours_of
-from wfxr.cube.detections import Detections
+from wfxr.cube.detections import INDUSTRY, Detections
 from wfxr.cube.environment import shapes
 from wfxr.cube.environment.geostationary import FRESH_SCANS, LATENCY, without_parallax
 from wfxr.cube.space.grid import Grid
@@ -101,6 +101,7 @@ def origins(rows: pd.DataFrame) -> pd.DataFrame:
 def _with_fires(scans: pd.DataFrame, warm: pd.DataFrame, known: int, now: float) -> pd.DataFrame:
     """The scans with their fires. A group of rows goes to the warm fires that it touches, or to the
     static heat that it lies on. Any other fresh group is a new fire, numbered from `known` on.
+    Rows that their source marks as industry are no fire's, unless they blow up.
     """
     places = tracking.positions(*without_parallax(Detections.of_frame(scans)))
     cell, cells = tracking.distinct(np.floor(places / SCAN_CELL_KM))
@@ -115,15 +116,20 @@ def _with_fires(scans: pd.DataFrame, warm: pd.DataFrame, known: int, now: float)
         km, mark = tree.query(places)
         return km, np.append(confirmed["fire"], NOBODY)[mark]
 
+    def blows_up(power: pd.Series) -> np.ndarray:
+        in_scan = (power * is_fresh).groupby([group, scans["time"], scans["satellite"]])
+        return (over_group(in_scan.transform("sum"), "max") >= BLOW_UP_MW) & is_no_volcano
+
     is_fresh = scans["time"] >= now - FRESH_SCANS
-    power = (scans["frp"] * is_fresh).groupby([group, scans["time"], scans["satellite"]])
-    blows_up = over_group(power.transform("sum"), "max") >= BLOW_UP_MW
-    blows_up &= pd.isna(heat.volcano_at(scans, 2 * heat.SUMMIT))
+    is_no_volcano = pd.isna(heat.volcano_at(scans, 2 * heat.SUMMIT))
+    is_industry = scans["type"].to_numpy() == INDUSTRY
+    is_industry &= ~blows_up(scans["frp"] * is_industry)
+    group = 2 * group + is_industry  # a plant's heat is not that of a fire beside it
     fire_km, wildfire = nearest(warm[~warm["static"]])
     static_km, site = nearest(warm[warm["static"]])
-    on_fire = over_group(fire_km, "min") <= SAME_HEAT_KM
-    on_site = ~on_fire & ~blows_up & (over_group(static_km, "max") <= ON_STATIC_KM)
+    on_fire = ~is_industry & (over_group(fire_km, "min") <= SAME_HEAT_KM)
+    on_site = ~on_fire & ~blows_up(scans["frp"]) & (over_group(static_km, "max") <= ON_STATIC_KM)
     fire = np.select([on_fire, on_site], [wildfire, site], NOBODY)
-    is_new = (fire == NOBODY) & over_group(is_fresh, "max")
+    is_new = (fire == NOBODY) & ~is_industry & over_group(is_fresh, "max")
     fire[is_new] = known + pd.factorize(group[is_new])[0]
-    return scans.assign(fire=fire, static=on_site)
+    return scans.assign(fire=fire, static=on_site | is_industry)

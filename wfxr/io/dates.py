@@ -96,6 +96,7 @@ def _clock(column: pd.Series, date_format: str | None) -> tuple[pd.Series, Any]:
         read = pd.to_datetime(texts, format=date_format, errors="coerce", utc=True)
         refuse(column, read.isna(), f"a date like {date_format}")
         return read.dt.tz_localize(None).dt.as_unit("ns"), pd.Timedelta(0)
+    texts = texts.str.replace(r"^(20\d{6})(\d{4}|\d{6})$", r"\1T\2", regex=True)  # all in digits
     parts = texts.str.upper().str.extract(DATE_AND_TIME)
     zone = parts["zone"].fillna("+00").str.extract(r"([+-])(\d\d?):?(\d\d)?$").fillna({2: "0"})
     refuse(column, zone[0].isna(), "in UTC, or with an offset such as -07:00")

@@ -48,12 +48,12 @@ def last_day_of(cube: xr.Dataset, issued: pd.Timestamp) -> xr.Dataset | None:
 def with_scans(
     cube: xr.Dataset, grid: Grid, rows: pd.DataFrame, covered: pd.DataFrame
 ) -> xr.Dataset:
-    """In place of any that it had. `rows` have `time`, `lon`, `lat`, `frp` and `satellite`.
-    `covered` has each span's `start`, `end` and `area` in degrees.
+    """In place of any that it had. `rows` have `time`, `lon`, `lat`, `frp` and `satellite`,
+    and may have `type`. `covered` has each span's `start`, `end` and `area` in degrees.
     """
     near = grid.over(grid.box.pad(MARGIN)).lonlat_bounds
     rows = rows[inside(near, rows["lon"].to_numpy(), rows["lat"].to_numpy())]
-    table = rows.assign(sensor=GEOSTATIONARY, type=UNTYPED)
+    table = rows.assign(sensor=GEOSTATIONARY, type=rows.get("type", UNTYPED))
     if (own := table_of(cube)) is not None:
         table = pd.concat([as_frame(own).query("sensor != @GEOSTATIONARY"), table])
     spans = {

@@ -14,7 +14,7 @@ from wfxr.cube.space.projection import Bounds, box_around, outline
 from wfxr.errors import InputError
 from wfxr.io import columns, dates
 from wfxr.io.paths import Source, public_name, reading
-from wfxr.sources.detections.formats import read_rows
+from wfxr.sources.detections.formats import LSA_SAF, read_rows
 
 VIIRS_SATELLITES = {  # as FIRMS's products, NOAA and others spell them
     r"n|(s|suomi)?npp(375d?)?|sv|suomi": "N",
@@ -34,7 +34,9 @@ NOT_LOW = (
 # For low, nominal and high: Earth Engine's, and those of NASA's fire mask.
 CONFIDENCE_CODES = ((0, 1, 2), (7, 8, 9))
 LOW_PERCENT = 30
-FILL_MW = 9999  # from which a power is taken for a mark that none was measured
+# A mark that no power was measured. No pixel of VIIRS's has more, but a geostationary row may stand
+# for a whole fire: some have 40,000 MW.
+FILL_MW, MOST_MW = 9999, 99_999
 FIRST_VIIRS_DAY = pd.Timestamp("2012-01-01")
 
 
@@ -109,7 +111,8 @@ def typed_rows(
     if table.empty:
         return pd.DataFrame()
     when = _when(table, date_format)
-    labels = _labels(table.reindex(columns=LABELS))
+    satellite = table.get("satellite", "Meteosat" if set(table) >= LSA_SAF else np.nan)
+    labels = _labels(table.reindex(columns=LABELS).assign(satellite=satellite))
     is_future = when["day"] > now() + pd.Timedelta(days=366)
     impossible = (when["day"] < FIRST_VIIRS_DAY) | (is_future & (not allow_future))
     written = table.get("acq_epoch", table.get("acq_date", table.get("acq_time")))
@@ -119,6 +122,7 @@ def typed_rows(
         "lat": columns.numbers(table["latitude"], -90, 90),
     }
     power = _power(table["frp"]) if "frp" in table else np.nan
+    power = np.where(labels["viirs"] & (power >= FILL_MW), np.nan, power)
     return pd.DataFrame({**place, **when, "frp": power, **labels}, copy=False)
 
 
@@ -195,7 +199,7 @@ def _power(column: pd.Series) -> pd.Series:
     given = column[column.str.contains(r"\d", na=False)].str.removesuffix("MW")
     comma = given[:100].str.contains(r",\d\d?$").any()
     power = columns.numbers(given, decimal_comma=comma).reindex(column.index)
-    return power.where(power.between(0, FILL_MW, "left"))
+    return power.where(power.between(0, MOST_MW, "left") & (np.floor(power) != FILL_MW))
 
 
 def _satellite(name: str) -> str:

@@ -12,16 +12,23 @@ OTHER_NAMES = tables.PLACE_NAMES | {
         *("acq_datetime", "acq_date_time", "acquisition_date", "acqdate", "datetime", "date_time"),
         *("datetime_utc", "yyyymmdd_hhmm", "date", "yearday", "detection_time", "timestamp", "t"),
         *("data_hora_gmt", "datahora", "data_pas"),  # INPE's
+        "rep_date",  # CWFIS's
     ),
     "acq_time": ("acquisition_time", "acqtime", "time", "time_utc", "hhmm"),
-    "acq_epoch": (),  # Earth Engine's, whose acq_time is in seconds of the day
+    # Earth Engine's, whose acq_time is in seconds of the day, and the Living Atlas's.
+    "acq_epoch": ("esritimeutc",),
     "satellite": ("sat", "platform", "satellite_name", "satelite", "satélite", "satellit"),
     "instrument": ("sensor", "method", "sensor_name", "instrumento"),
     "confidence": ("conf",),
-    "frp": ("frp_mw", "frp_(mw)", "fire_radiative_power", "power"),
+    "frp": (
+        *("frp_mw", "frp_(mw)", "frp(mw)", "frp_[mw]", "fire_radiative_power", "power", "power_mw"),
+        *("fire_power", "firepower", "total_frp", "feature_frp"),  # NGFS's are of a whole feature
+    ),
     "scan": ("ds",),
 }
-LAYOUT = tables.Layout(("latitude", "longitude"), (*OTHER_NAMES, "type"), OTHER_NAMES)
+LSA_SAF = {"fire_confidence", "pixel_size"}  # these tell its lists, which name no satellite
+OPTIONAL = (*OTHER_NAMES, *LSA_SAF, "type", "type_description")
+LAYOUT = tables.Layout(("latitude", "longitude"), OPTIONAL, OTHER_NAMES)
 
 
 def read_rows(source: Source) -> list[pd.DataFrame]:

@@ -6,7 +6,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlencode
@@ -22,7 +22,8 @@ from wfxr.errors import InputError
 from wfxr.io import cache, http
 from wfxr.io.paths import blame, cache_folder
 from wfxr.sources.detections.goes.abi import Scan, Sector, footprint, read_scan
-from wfxr.sources.detections.goes.scans import SCAN, Scans, in_order, spans
+from wfxr.sources.detections.goes.cadence import counted_once
+from wfxr.sources.detections.goes.scans import SCAN, Scans, at_post, in_order, spans
 
 CREDIT = "Geostationary fire detections: NOAA's GOES-East and GOES-West (ABI)"
 PRODUCT = "ABI-L2-FDCC"
@@ -30,21 +31,20 @@ FILE_NAME = re.compile(rf"OR_{PRODUCT}-M\d_G\d\d_s(\d{{13}})\d_e\d{{14}}_c(\d{{1
 CACHE_FOLDER = "goes-1"  # the cache's folder, with the version of its layout
 HISTORY, KEPT = 24.5 * HOUR, 72 * HOUR
 OVERDUE = pd.Timedelta(minutes=20)  # a scan starts every 5 minutes, and is out within 12
-CELL_DEGREES = 0.02  # within which two satellites' detections are one fire
+LONGEST_PAUSE = HOUR  # between scans; a satellite's routine upkeep takes less
+CELL_DEGREES = 0.02  # within which two satellites' detections are one pixel
 MAX_PAGES = 50  # of an hour's listing
 
 
 class Satellite(NamedTuple):
     name: str
-    code: str
-    bucket: str
     sector: Sector  # as planned; each file states its own
 
 
 CONUS_Y = (0.128212, 0.044268)  # both sectors' scan angles from north to south
 GOES_SATELLITES = (
-    Satellite("GOES-East", "G19", "noaa-goes19", Sector(-75, (-0.101332, 0.038612), CONUS_Y)),
-    Satellite("GOES-West", "G18", "noaa-goes18", Sector(-137, (-0.069972, 0.069972), CONUS_Y)),
+    Satellite("GOES-East", Sector(-75, (-0.101332, 0.038612), CONUS_Y)),
+    Satellite("GOES-West", Sector(-137, (-0.069972, 0.069972), CONUS_Y)),
 )
 
 
@@ -73,7 +73,7 @@ def fetch_scans(bounds: Bounds | None, issued: pd.Timestamp) -> Scans:
     notes = [] if buckets else ["GOES does not see this area."]
     if troubles := [trouble for bucket in buckets if (trouble := bucket.trouble())]:
         notes.append(f"DEGRADED: {' '.join(troubles)}")
-    detections = _merged(in_order(pd.concat(rows) if rows else pd.DataFrame()))
+    detections = _merged(counted_once(in_order(pd.concat(rows) if rows else pd.DataFrame())))
     coverage = pd.concat(covered).sort_values("start", kind="stable", ignore_index=True)
     name = " and ".join(f"NOAA {bucket.satellite.name}" for bucket in buckets) or "NOAA GOES"
     return Scans(detections, coverage, name, notes)
@@ -103,10 +103,15 @@ class _Bucket:
     failures: list[InputError] = field(default_factory=list)
 
     @property
+    def code(self) -> str:
+        return str(at_post(self.satellite.name, self.issued))
+
+    @property
     def url(self) -> str:
+        bucket = f"noaa-goes{self.code[1:]}"
         if mirror := os.environ.get("WFXR_GOES_URL"):
-            return f"{mirror.rstrip('/')}/{self.satellite.bucket}"
-        return f"https://{self.satellite.bucket}.s3.amazonaws.com"
+            return f"{mirror.rstrip('/')}/{bucket}"
+        return f"https://{bucket}.s3.amazonaws.com"
 
     def fetch(self) -> None:
         hours = pd.date_range((self.issued - HISTORY).floor("h"), self.issued, freq="h")[::-1]
@@ -129,7 +134,7 @@ class _Bucket:
         lon, lat, frp = np.hstack([(scan.lon, scan.lat, scan.frp) for scan in scans])
         times = pd.DatetimeIndex(list(self.scans)).repeat([len(scan.lon) for scan in scans])
         table = pd.DataFrame({"time": times, "lon": lon, "lat": lat, "frp": frp})
-        return table.assign(satellite=self.satellite.code)
+        return table.assign(satellite=self.code)
 
     def covered(self) -> list[pd.DataFrame]:
         starts: dict[shapely.Geometry, list[pd.Timestamp]] = {}
@@ -144,10 +149,15 @@ class _Bucket:
             return f"No scans from {name}.{cause}"
         if newest < min(self.issued, now()) - OVERDUE:
             return f"{name}'s scans end at {newest:%Y-%m-%d %H:%M} UTC.{cause}"
+        starts = pd.DatetimeIndex([self.issued - HISTORY, *self.scans])
+        start, end = max(pairwise(starts), key=lambda pause: pause[1] - pause[0])
+        if end - start > LONGEST_PAUSE:
+            hole = f"from {start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M} UTC"
+            return f"{name} has no scans {hole}.{cause}"
         return f"Some of {name}'s scans are missing.{cause}" if cause else None
 
     def _folder(self, time: pd.Timestamp) -> Path:
-        return cache.day_folder(self.root, time) / self.satellite.code / f"{time:%H}"
+        return cache.day_folder(self.root, time) / self.code / f"{time:%H}"
 
     def _names(self, client: http.Client, hour: pd.Timestamp) -> list[str]:
         """An hour's files; if the server will not list them, those that are in the cache."""
@@ -157,7 +167,8 @@ class _Bucket:
                 self._folder(hour) / "listing.json",
                 lambda: json.dumps(self._list(client, hour)).encode(),
                 lambda content: list(filter(FILE_NAME.fullmatch, json.loads(content))),
-                is_final=lambda names: is_over or len(names) >= HOUR / SCAN,
+                # An hour with no scan at all may be an outage, which NOAA can fill later.
+                is_final=lambda names: len(names) >= (1 if is_over else HOUR / SCAN),
             )
         except InputError as error:
             self.failures.append(error)

@@ -6,19 +6,26 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from wfxr.cube.detections import INDUSTRY, UNTYPED
 from wfxr.cube.space.projection import box_around, outline
 from wfxr.errors import InputError
-from wfxr.io import dates, tables
+from wfxr.io import columns, dates, tables
 from wfxr.io.paths import Source, public_name, reading
 from wfxr.sources import reader
 from wfxr.sources.detections.files import typed_rows
 from wfxr.sources.detections.formats import read_rows
-from wfxr.sources.detections.goes.scans import JITTER, SCAN, Scans, in_order, spans
+from wfxr.sources.detections.goes import cadence
+from wfxr.sources.detections.goes.scans import JITTER, POSTS, SCAN, Scans, at_post, in_order, spans
 
 SATELLITE_NAME = (
-    r"G(OES)?[-_ ]?\d\d|GOES|MET(EOSAT)?[-_ ]?\d|MSG|MTG|HIM|H0?[89]$|GK[-_ ]?2|FY[-_ ]?4"
+    r"G(OES)?[-_ ]?\d\d|GOES|METEOSAT|MET[-_ ]?\d|MSG|MTG|HIM|H0?[89]$|GK[-_ ]?2|FY[-_ ]?4"
 )
 INSTRUMENT_NAME = r"(?i)\s*(abi|ahi|ami|agri|fci|seviri)\b"
+# A source's words for heat that is no wildfire. "Possible Wildland Fire Near a Solar Farm" is one.
+STATIC_WORDS = r"(?i)^(?!.*wild).*(industr|oil|gas\b|flare|solar|urban|volcan|emitter|static)"
+# A table of both GOES that has been merged has a row for each cell of this size. Few rows share one
+# all the same: in a summer's, 3 in 1,000.
+MERGED_DEGREES, MERGED_SHARE = 0.03, 0.1
 SCAN_LIST = tables.Layout(("scan_utc",), ())
 MARGIN_DEGREES = 0.1
 # Rows in a scan. In a summer over North America, a silence after so many was a lost scan more
@@ -49,7 +56,12 @@ def read_table(
     notes = []
     if others := int((~table["ours"]).sum()):
         notes.append(f"{name}: rows that are not geostationary were left out: {others:,}.")
-    table = table[table["ours"]]
+    table = table.loc[table["ours"], [*cadence.PIXEL, "time", "frp", "is_abi"]]
+    if table["frp"].isna().all():
+        notes.append(f"{name} gives no power, so a typical one is assumed. Name its column frp.")
+    is_merged = _is_merged(table)
+    table = cadence.averaged(table)
+    table = cadence.held(table) if scans is None else table  # a listed scan covers five minutes
     times, area = np.sort(table["time"].to_numpy("M8[ns]")), _area(table)
     if scans is None:
         covered = spans(*_unless_lost(times), area)
@@ -58,19 +70,43 @@ def read_table(
         made = made[(made > times[0] - SCAN) & (made <= times[-1])]
         covered = spans(made, made + SCAN, area)
     rows = in_order(table[~table["low_confidence"]]).drop_duplicates(ignore_index=True)
-    return Scans(rows, covered, name, notes)
+    return Scans(rows if is_merged else cadence.counted_once(rows), covered, name, notes)
 
 
 def _rows(part: pd.DataFrame, date_format: str | None) -> pd.DataFrame:
     table = typed_rows(part, date_format)
     codes, names = pd.factorize(table["satellite"])
     ours = np.array([bool(re.match(SATELLITE_NAME, name)) for name in names])[codes]
-    if "instrument" in part and not ours.all():
-        ours |= part["instrument"].fillna("").astype(str).str.match(INSTRUMENT_NAME).to_numpy(bool)
+    labels = _labels(part.reindex(columns=["instrument", "type_description", "type"]))
     names = names.str.replace(r"^G(?:OES)?[-_ ]?(\d\d).*", r"G\1", regex=True)
     minutes = (60 * table["hour"].to_numpy()).round().astype("m8[m]")
     placed = (table["lon"] != 0) | (table["lat"] != 0)
-    return table.assign(time=table["day"] + minutes, satellite=names[codes], ours=ours)[placed]
+    table = table.assign(time=table["day"] + minutes, satellite=names[codes], **labels)
+    for post in POSTS:
+        is_named = names.str.match(f"GOES[-_ ]?{post[5]}")[codes]  # GOES-EAST, or GOES-E
+        table.loc[is_named, "satellite"] = at_post(post, table["time"][is_named])
+    return table.assign(ours=ours | table["ours"])[placed]
+
+
+@columns.once_for_each_value
+def _labels(table: pd.DataFrame) -> pd.DataFrame:
+    """Each row's `type`, and whether its instrument is `ours`, and ABI.
+
+    A description outranks a number, as each source has numbers of its own: NGFS's 1 is a wildfire.
+    """
+    instrument, description, kind = (table[name].astype(str).fillna("") for name in table)
+    words = description.where(description != "", kind)
+    is_static = words.str.match(STATIC_WORDS) | (columns.numbers_or_nan(words) == INDUSTRY)
+    kinds = {"ours": instrument.str.match(INSTRUMENT_NAME), "is_abi": instrument == "ABI"}
+    return pd.DataFrame(kinds).assign(type=np.where(is_static, INDUSTRY, UNTYPED))
+
+
+def _is_merged(table: pd.DataFrame) -> bool:
+    """Whether its maker has already kept one satellite's row of each fire pixel, as in the tables
+    of ABI that the bundled network learned from.
+    """
+    cells = (table[["lon", "lat"]] / MERGED_DEGREES).round().assign(time=table["time"])
+    return table["is_abi"].all() and cells.duplicated().mean() < MERGED_SHARE
 
 
 def _area(table: pd.DataFrame) -> shapely.Geometry:
