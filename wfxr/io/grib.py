@@ -41,7 +41,7 @@ def open_grib(*sources: str | bytes) -> xr.Dataset:
             times = tuple(int(tags[f"GRIB_{which}_TIME"].split()[0]) for which in ("REF", "VALID"))
             other = bands.setdefault(name, {}).setdefault(times, band)
             is_second_wind = other != band and name in WIND_NAMES.values()
-            if is_second_wind and not np.array_equal(*map(np.nan_to_num, _maps([other, band]))):
+            if is_second_wind and not np.array_equal(*np.nan_to_num([*_maps([other, band])])):
                 cause = "it has several winds for one time, as the members of an ensemble are"
                 raise InputError(f"{cause}. Select one member, or take their mean.")
             bands[name][times] = band
