@@ -54,6 +54,8 @@ def held(rows: pd.DataFrame) -> pd.DataFrame:
     series = pd.Series(minute).groupby([satellite, minute % 5, rows["lat"].values // BAND_DEGREES])
     is_goes = names.str.match(r"G\d|GOES")
     intervals = [_interval(own.unique(), is_goes[key[0]]) for key, own in series]
+    if max(intervals) == 5:
+        return rows
     counts = np.take(intervals, series.ngroup()) // 5
     copies = (rows[counts > n].assign(time=rows["time"] + n * SCAN) for n in range(counts.max()))
     return pd.concat(each[each["time"] <= rows["time"].max()] for each in copies)

@@ -105,8 +105,9 @@ def _is_merged(table: pd.DataFrame) -> bool:
     """Whether its maker has already kept one satellite's row of each fire pixel, as in the tables
     of ABI that the bundled network learned from.
     """
-    cells = (table[["lon", "lat"]] / MERGED_DEGREES).round().assign(time=table["time"])
-    return table["is_abi"].all() and cells.duplicated().mean() < MERGED_SHARE
+    cells = (table[["lon", "lat"]] / MERGED_DEGREES).round().to_numpy("int64")
+    keys = (table["time"].to_numpy("M8[m]").astype("int64") << 32) + cells @ [2**16, 1]
+    return table["is_abi"].all() and pd.Index(keys).duplicated().mean() < MERGED_SHARE
 
 
 def _area(table: pd.DataFrame) -> shapely.Geometry:
