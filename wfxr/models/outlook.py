@@ -3,7 +3,8 @@
 Within 4.5 km of the front the hazard comes from a gated U-Net. Beside that, each part of the front
 throws fire in an ellipse, whose strength, length and drift the U-Net chooses.
 
-The U-Net never sees the wind. What the wind does is built in, and can only raise the hazard.
+The U-Net never sees the wind. What the wind does is built in, and can only raise the hazard. So is
+what built-up ground does, which can only lower it.
 """
 
 from __future__ import annotations
@@ -28,6 +29,9 @@ from wfxr.models.runs import QUAD, SpreadKernels, logit_of_hazard
 from wfxr.models.spreading import NearField, SpreadingStage, SpreadingUNet
 
 SIZES = {"small": {"widths": [32, 48, 64, 64], "down": [2, 2, 2, 2], "up": [2, 2, 2]}}
+# What every network is now trained with. The defaults of these settings are for files without them.
+TRAINED_WITH = {"light_wind": 0.6, "town_rate": 0.9, "dense_share": 0.7, "speck_share": 1}
+LIGHT_WIND_M_S = 7  # up to which the training fires show what the wind does
 
 
 class ResidualStack(nn.Module):
@@ -64,6 +68,9 @@ class OutlookNetwork(SpreadingUNet):
         full_size: int = 20,  # pixels of front, from which runs have their whole limit
         calm_share: float = 0.7,
         doubling_speed: float = 4.5,  # m/s
+        light_wind: float = 1,  # the share of a speed up to `LIGHT_WIND_M_S` that a fire feels
+        town_rate: float = 0,  # at which the hazard falls, by the km into built-up ground
+        dense_share: float = 1,  # of what is left, that dense ground keeps
         least_power: float = 0.3,  # with which the hazard near the front follows the rate of spread
         floor: float = 2e-5,  # the least probability within range of a run
         speck_share: float = 0.35,  # of its hazard, that a speck keeps
@@ -75,6 +82,7 @@ class OutlookNetwork(SpreadingUNet):
         self.support_from, self.limits, self.full_size = support_from, limits, full_size
         self.calm_share, self.doubling_speed = calm_share, doubling_speed
         self.speck_share, self.speck_sizes = speck_share, speck_sizes
+        self.light_wind, self.town_rate, self.dense_share = light_wind, town_rate, dense_share
         self.least_power, self.floor = least_power, floor
         self.halo = CELL * (self.receptive_cells + len(support_from) + 1)
         self.kernel_head = nn.Sequential(
@@ -93,7 +101,12 @@ class OutlookNetwork(SpreadingUNet):
 
     def forward(self, x: Tensor) -> Tensor:
         """Logits by horizon, over whole windows."""
-        return logit_of_hazard(self.hazard(self.near(x)).cumsum(dim=1))
+        share = self.town_share(*x[:, CHANNELS["built_up"]].split(1, dim=1))
+        return logit_of_hazard(self.hazard(self.near(x)).cumsum(dim=1) * share)
+
+    def town_share(self, km: Tensor, is_dense: Tensor) -> Tensor:
+        """Of the hazard, so far into built-up ground."""
+        return (-self.town_rate * km).exp() * torch.where(is_dense > 0, self.dense_share, 1)
 
     def near(self, x: Tensor, within: Tensor | None = None) -> NearField:
         front = x[:, CHANNELS["front"]].contiguous()
@@ -127,8 +140,12 @@ class OutlookNetwork(SpreadingUNet):
         south, east, away = (x[:, CHANNELS[k]].contiguous() for k in ("south", "east", "away"))
         speed = torch.hypot(south, east)
         downwind = (south * away[:, :1] + east * away[:, 1:]) / speed.clamp(min=1e-9)
-        gain = runs.head_gain(speed, self.doubling_speed) * ((1 + downwind) / 2) ** 2
+        gain = runs.head_gain(self._felt(speed), self.doubling_speed) * ((1 + downwind) / 2) ** 2
         return torch.where(speed > 0, gain.log1p(), unknown)
+
+    def _felt(self, speed: Tensor) -> Tensor:
+        """A front that has just run already shows a light wind. A gale counts in full."""
+        return speed - (1 - self.light_wind) * speed.clamp(max=LIGHT_WIND_M_S)
 
     def _kernels(self, x: Tensor, counts: Tensor, levels: list[Tensor]) -> SpreadKernels:
         """The quads of the front, unless they are specks."""
@@ -139,7 +156,7 @@ class OutlookNetwork(SpreadingUNet):
         strength, length, drift = chosen.split([SPANS, SPANS, 2], dim=1)
         south, east = (x[batch, CHANNELS[k], QUAD * row, QUAD * col] for k in ("south", "east"))
         speed = torch.hypot(south, east)
-        stretch = runs.eccentricity(speed, self.doubling_speed) / speed.clamp(min=1e-9)
+        stretch = runs.eccentricity(self._felt(speed), self.doubling_speed) / speed.clamp(min=1e-9)
         length = 2 + 14 * (length - 1.5).sigmoid()
         strength = F.softplus(strength) * (4 / length) ** 2
         length = length * torch.where(speed > 0, 1, 1 + F.softplus(self.unknown_wind[1] - 1))
@@ -194,8 +211,8 @@ class OutlookStage(SpreadingStage):
         return row[first], col[first]
 
     def share_kept(self, pixels: np.ndarray) -> np.ndarray:
-        """Of the hazard of fires that burned so many pixels in three days. Training favours large
-        fires, and the network expects too much of specks.
+        """Of the hazard of fires that burned so many pixels in three days. A network that saw few
+        specks, as those of 0.4.0 did, expects too much of them.
         """
         sizes, least = np.log(self.network.speck_sizes), self.network.speck_share
         return np.interp(np.log(pixels.clip(min=1)), sizes, [least, 1])

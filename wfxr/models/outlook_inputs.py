@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from wfxr.cube.clock import NIGHT
 from wfxr.cube.detections import Detections
-from wfxr.cube.environment import water
+from wfxr.cube.environment import built_up, water
 from wfxr.cube.environment.forcing import HORIZONS
 from wfxr.cube.environment.geostationary import FRESH_SCANS, LATENCY, SCAN, TYPICAL_MW
 from wfxr.cube.variables import DETECTIONS, ENVIRONMENT, WIND
@@ -32,10 +32,11 @@ NEAR = 12  # pixels from a detection, within which the U-Net speaks
 SCAN_SPANS = np.array([0, 1, 2.5, 4.5, 8, 12, 24])  # hours back from the last scan that is out
 SCAN_BLUR = 2.1  # pixels: 0.8 km
 _SIZES = {
-    # Only the built-in physics reads these three.
+    # Only the built-in physics reads these four.
     "south": SPANS,  # whither the wind blows, in m/s; exactly 0 if it is not known
     "east": SPANS,
     "away": 2,  # the direction from the fire, south and east
+    "built_up": 2,  # km into a town, from dark ground or the front; whether it is dense
     "front": 1,  # the pixels that can throw fire
     "nearness": 1,  # to those: from 1 down to 0 at `NEAR`
     "fire": STEPS,
@@ -121,6 +122,8 @@ class _Channels:
         if self["front"].any():
             distance = ndimage.distance_transform_edt(self["front"][..., 0] == 0)
             self["nearness"] = [np.maximum(1 - distance / NEAR, 0)]
+            grid, pixels = history.environment.grid, np.floor(history.places).astype(int)
+            self["built_up"] = built_up.in_town(grid, *pixels, distance)
 
         fresh = step < _SIZES["count"]
         self["count"][...] = np.log1p(2 * self._shared(recent[fresh], step[fresh], 1, 4))
@@ -143,7 +146,7 @@ class _Channels:
 
     def add_ground(self) -> None:
         environment, (y, x) = self.history.environment, self.history.places
-        wet = water.water_at(environment.grid, np.floor(y).astype(int), np.floor(x).astype(int))
+        wet = water.WATER.at(environment.grid, np.floor(y).astype(int), np.floor(x).astype(int))
         self["water"] = [wet == water.SHORE, wet == water.OPEN_WATER]
         if environment.imagery is not None:
             red, green, blue = np.log(environment.imagery.at(*environment.lonlat(y, x)) + 8)
@@ -171,10 +174,12 @@ class _Channels:
         rows = history.geostationary.until(end).since(end - SCAN_SPANS[-1] + 1e-3)
         if not len(rows):
             return
-        span = SCAN_SPANS.searchsorted(end - rows.time + 1e-3, "right") - 1
+        spans = SCAN_SPANS.searchsorted(end - rows.time + 1e-3, "right") - 1
         power, unmapped = np.nan_to_num(rows.frp, nan=TYPICAL_MW), len(SCAN_SPANS) - 1
-        sums = self._shared(rows, span, power, unmapped + 1)
+        sums = self._shared(rows, spans, power, unmapped + 1)
         sums[..., :unmapped] /= np.maximum(counts, 1).transpose(1, 2, 0)
+        for span in reversed(range(unmapped - 1)):  # with no scan, fire goes on as it was last seen
+            np.copyto(sums[..., span], sums[..., span + 1], where=counts[span] == 0)
         # What has burned since VIIRS last passed, in units of three hours' scans.
         since = (history.issued + rows.lon / 15 - NIGHT) % STEP
         later = np.flatnonzero(history.issued - rows.time < since)

@@ -15,6 +15,7 @@ from wfxr.models.contract import WINDOW_PIXELS, Question, answering
 from wfxr.models.devices import resolve
 from wfxr.models.files import ModelLike, load_model
 from wfxr.models.model import Model
+from wfxr.models.outlook import TRAINED_WITH
 from wfxr.models.registry import architecture
 from wfxr.models.stage import Stage
 from wfxr.sources.collections import Data, open_fires
@@ -34,7 +35,7 @@ from wfxr.training.windows import Windows
 # Their names are also their roles. Learning the outlook too would cost `joint` skill by the day.
 HALVES_OF_DEFAULT: dict[str, dict[str, Any]] = {
     "joint": {"outlook": False, "knows_water": True},
-    "outlook": {},
+    "outlook": TRAINED_WITH,
 }
 
 

@@ -17,6 +17,7 @@ import shapely
 from wfxr.cube.clock import NIGHT
 from wfxr.cube.detections import Detections
 from wfxr.cube.environment.forcing import HORIZONS
+from wfxr.cube.environment.geostationary import LATENCY
 from wfxr.cube.fire import LazyCube
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.projection import inside
@@ -34,9 +35,12 @@ from wfxr.training.samples import StageSamples
 TRIES = 20  # to draw a window with fire, whose future is known
 NEIGHBOURHOOD_PIXELS = 32  # a side, within which detections count as one fire's for their weights
 GOING_DETECTIONS = 25  # within three days, below which a fire is drawn less often
+SPECK_POWER = 1.3  # of its detections, with which that goes. At 1.7 a network hardly learns specks.
 MOST_SHIFT_SHARE = 0.3  # of a window's size
 SCANNED_WEIGHT = 3  # of fires that a geostationary satellite watched
-UNCONFIRMED_WEIGHT = 0.02  # of a geostationary row, of which a fire has one every five minutes
+SCAN_WEIGHT = 0.02  # of a geostationary row, of which a fire has one every five minutes
+UNCONFIRMED_WEIGHT = 8  # of such a row, where VIIRS has seen no fire
+SCAN_HOURS = 5  # after such a row, within which its outlook is issued, mostly before an overpass
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +48,7 @@ class Anchors:
     """The detections that windows are drawn round."""
 
     fires: Sequence[LazyCube]
-    table: np.ndarray  # (anchor; fire, time, y and x)
+    table: np.ndarray  # (anchor; fire, time, y, x, and whether it is a scan's row)
     cumulative: np.ndarray  # their weights, summed
     out_on: list[np.ndarray]  # for each of a fire's rows: the day after which its incident is out
 
@@ -52,14 +56,17 @@ class Anchors:
     def of(cls, fires: Sequence[LazyCube]) -> Anchors:
         parts, weights = [], []
         for number, fire in enumerate(fires):
-            for rows, scale in ((fire.detections, 1), (fire.geostationary, UNCONFIRMED_WEIGHT)):
-                weight = scale * _weights(rows) * (rows.day >= fire.day_numbers.start)
+            for is_scan, rows in enumerate([fire.detections, fire.geostationary]):
+                weight = _weights(rows) * (rows.day >= fire.day_numbers.start)
+                if is_scan:
+                    is_known = _count_before(rows, NEIGHBOURHOOD_PIXELS, 0, 72, fire.detections) > 0
+                    weight *= SCAN_WEIGHT * np.where(is_known, 1, UNCONFIRMED_WEIGHT)
                 if "tile" in fire.attrs:  # its margin belongs to its neighbours
                     weight *= inside(fire.attrs["tile"], rows.lon, rows.lat)
                 if len(fire.geostationary):  # few fires have them, and there is much to learn
                     weight *= 1 + (SCANNED_WEIGHT - 1) * _is_scanned(fire, rows)
-                owner = np.full(len(rows), number)
-                parts.append(np.column_stack([owner, rows.time, rows.y, rows.x]))
+                columns = np.broadcast_arrays(number, rows.time, rows.y, rows.x, is_scan)
+                parts.append(np.column_stack(columns))
                 weights.append(weight)
         if not (cumulative := np.concatenate(weights).cumsum()).any():
             raise InputError(f"There is no detection in {fires[0].name} or the rest.")
@@ -69,10 +76,12 @@ class Anchors:
         return len(self.table)
 
     def draw(self, rng: np.random.Generator) -> tuple[int, float, float, float]:
-        """A detection, drawn by its weight: its fire's number, and its time, y and x."""
+        """A detection, drawn by its weight: its fire's number, an issue time, and its y and x."""
         chosen = self.cumulative.searchsorted(rng.random() * self.cumulative[-1])
-        fire, time, y, x = self.table[chosen]
-        return int(fire), time, y, x
+        fire, time, y, x, is_scan = self.table[chosen]
+        if is_scan:
+            return int(fire), round(60 * (time + LATENCY + rng.uniform(0, SCAN_HOURS))) / 60, y, x
+        return int(fire), _issue_time(self.fires[int(fire)], time, rng), y, x
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,9 +120,9 @@ class OutlookSamples(StageSamples):
 
     def _read(self, rng: np.random.Generator) -> Window:
         for _ in range(TRIES):
-            number, detected, y, x = self.anchors.draw(rng)
+            number, issued, y, x = self.anchors.draw(rng)
             fire, rows = self.anchors.fires[number], self.anchors.fires[number].detections
-            if _may_be_scored(fire, issued := _issue_time(fire, detected, rng)):
+            if _may_be_scored(fire, issued):
                 break
         shift = rng.uniform(-MOST_SHIFT_SHARE, MOST_SHIFT_SHARE, 2)
         corner = np.array([y, x]) + self.size * (shift - 0.5)
@@ -176,7 +185,7 @@ def _degraded(history: Window, rng: np.random.Generator) -> Window:
     if rng.random() < 0.15:
         environment = replace(environment, imagery=None)
     if environment.scans and history.geostationary is not None:
-        last = rng.choice([np.inf, issued - rng.uniform(0, 10), -np.inf], p=[0.78, 0.07, 0.15])
+        last = rng.choice([np.inf, issued - rng.uniform(0, 10), -np.inf], p=[0.68, 0.2, 0.12])
         scans = replace(environment.scans, end=np.minimum(environment.scans.end, last))
         environment = replace(environment, scans=scans)
         in_time = history.geostationary.time < last
@@ -212,7 +221,7 @@ def _weights(rows: Detections) -> np.ndarray:
     age = rows.time - pd.Series(rows.time).groupby(rows.row * 2**32 + rows.col).transform("first")
     novelty = np.select([age < 3 * 24, age < 20 * 24], [1, 0.4], 0.03)
     going = recent / GOING_DETECTIONS
-    size = np.minimum(going, 1) ** 0.7 * np.maximum(going, 1) ** -0.4
+    size = np.minimum(going, 1) ** (SPECK_POWER - 1) * np.maximum(going, 1) ** -0.4
     return novelty * size * np.where(goes_on, 1, 0.4)
 
 
@@ -220,15 +229,24 @@ def _interest(window: Window) -> float:
     """About the sum of a window's rows' weights, up to that of a going fire."""
     viirs, scans = front_rows(window)
     count = len(viirs.since(window.issued - 72)) + len(scans) / 4 + 1
-    return min(count / GOING_DETECTIONS, 1) ** 1.7
+    return min(count / GOING_DETECTIONS, 1) ** SPECK_POWER
 
 
-def _count_before(rows: Detections, cell: int, least: float, most: float) -> np.ndarray:
-    """For each row, those in its cell of pixels that came `least` to `most` hours before."""
-    own = pd.factorize(rows.row // cell * 2**32 + rows.col // cell)[0]
-    key = own * 1e6 + (rows.time - rows.time[:1].sum())
-    ordered = np.sort(key)
-    return ordered.searchsorted(key - least, "right") - ordered.searchsorted(key - most)
+def _count_before(
+    rows: Detections, cell: int, least: float, most: float, others: Detections | None = None
+) -> np.ndarray:
+    """For each row, those in its cell of pixels that came `least` to `most` hours before: of its
+    own table, or of the `others`.
+    """
+
+    def keys(own: Detections) -> np.ndarray:
+        """In order of cell, and then of time, to the second."""
+        place = own.row // cell % 2**14 * 2**14 + own.col // cell % 2**14
+        return place.astype(int) * 2**33 + np.round(3600 * own.time).astype(int)
+
+    key, ordered = keys(rows), np.sort(keys(rows if others is None else others))
+    until, since = key - round(3600 * least), key - round(3600 * most)
+    return ordered.searchsorted(until, "right") - ordered.searchsorted(since)
 
 
 def _is_scanned(fire: LazyCube, rows: Detections) -> np.ndarray:

@@ -45,7 +45,7 @@ class Imagery:
 
     def at(self, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
         """Red, green and blue from 0 to 255, as (3, *places); NaN where there is no tile."""
-        x, y = (at.ravel() * TILE_PIXELS for at in _in_tiles(lon, lat))
+        x, y = (at.ravel() * TILE_PIXELS for at in in_tiles(lon, lat))
         out = np.full((3, len(x)), np.nan, "float32")
         cols, rows = x.astype(int) // TILE_PIXELS, y.astype(int) // TILE_PIXELS
         for number, own in grouped(cols * ACROSS + rows):
@@ -61,12 +61,12 @@ def tiles_near(lon: np.ndarray, lat: np.ndarray) -> list[Key]:
     lon, lat = pd.DataFrame({"lon": lon, "lat": lat}).round(1).drop_duplicates().to_numpy().T
     north = NEAR_KM / 111 * np.array([-1, 0, 1])
     east = north[:, None, None] / np.cos(np.radians(lat))
-    x, y = _in_tiles(*np.broadcast_arrays(lon + east, lat + north[:, None]))
+    x, y = in_tiles(*np.broadcast_arrays(lon + east, lat + north[:, None]))
     numbers = np.unique(x // 1 * ACROSS + y // 1).astype(int)
     return [divmod(number, ACROSS) for number in numbers.tolist()]
 
 
-def _in_tiles(lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def in_tiles(lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Web Mercator, in tiles from the north-west corner."""
     north = np.arcsinh(np.tan(np.radians(np.clip(lat, -85, 85)))) / np.pi
     return (lon + 180) % 360 / 360 * ACROSS, (1 - north) / 2 * ACROSS

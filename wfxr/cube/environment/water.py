@@ -4,46 +4,24 @@ The shorelines are nested rings: land, lakes on it, islands in those. So each on
 crosses turns land into water or back, and only the stretches near a tile need be looked at.
 """
 
-from functools import lru_cache
+from functools import partial
 from itertools import product
 
 import numpy as np
 
 from wfxr.cube.environment import gshhg
+from wfxr.cube.environment.tiled import TILE_PIXELS, TiledMap
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
-from wfxr.cube.sparse import grouped
 
 LAND, SHORE, OPEN_WATER = 0, 1, 2  # a shoreline runs through the pixel; it is wholly water
-TILE_PIXELS = 256  # a side
 STEP = 0.2  # pixels, in which a shoreline is traced
 # The rows and columns of a tile's first pixel; then of its corners, its sides' middles and its own.
 LANDMARKS = np.array([(0, 0), *product([-0.5, TILE_PIXELS / 2, TILE_PIXELS - 0.5], repeat=2)]).T
 
 
-def water_over(grid: Grid, box: Box) -> np.ndarray:
-    """`LAND`, `SHORE` or `OPEN_WATER` for each pixel of a box. With no CRS, all is land."""
-    out = np.zeros(box.shape, "uint8")
-    for tile in box.snap(TILE_PIXELS).blocks(TILE_PIXELS) if grid.crs else ():
-        common = tile & box
-        out[common.within(box)] = _tile(grid.over(tile))[common.within(tile)]
-    return out
-
-
-def water_at(grid: Grid, row: np.ndarray, col: np.ndarray) -> np.ndarray:
-    """The same for scattered pixels, counted from the CRS's origin."""
-    if (box := Box.around(row, col)).height * box.width <= 4 * row.size:
-        return water_over(grid, box)[row - box.top, col - box.left]
-    out, flat_row, flat_col = np.zeros(row.size, "uint8"), row.ravel(), col.ravel()
-    for _, own in grouped(row // TILE_PIXELS * 2**32 + col // TILE_PIXELS):
-        tile = Box(int(flat_row[own[0]]), int(flat_col[own[0]]), 1, 1).snap(TILE_PIXELS)
-        out[own] = water_over(grid, tile)[flat_row[own] - tile.top, flat_col[own] - tile.left]
-    return out.reshape(row.shape)
-
-
-def _is_water(lon: float, lat: float) -> bool:
+def _is_water(shores: gshhg.Lines, lon: float, lat: float) -> bool:
     """By the shorelines that the parallel crosses on its way from the 180th meridian."""
-    shores = gshhg.lines("gshhs")
     stretches = shores.near(-180, lat, lon, lat)
     passed = shores.bounds[2, stretches] < lon  # for these, their ends tell
     ends = (shores.points[at[stretches[passed]], 1] > lat for at in (shores.first, shores.last))
@@ -54,17 +32,17 @@ def _is_water(lon: float, lat: float) -> bool:
     return (np.count_nonzero(np.not_equal(*ends)) + np.count_nonzero(crossing < lon)) % 2 == 0
 
 
-@lru_cache(maxsize=2048)
-def _tile(grid: Grid) -> np.ndarray:
+def _tile(grid: Grid, *, with_lakes: bool) -> np.ndarray | int:
     lon, lat = grid.lonlat(*LANDMARKS)
     if not np.isfinite(lon).all():  # a corner of a wide grid that lies off the globe
-        return np.broadcast_to(np.uint8(LAND), grid.shape)
-    shores, turn = gshhg.lines("gshhs"), (lon - lon[0] + 180) % 360 - 180
+        return LAND
+    shores = gshhg.lines("gshhs") if with_lakes else gshhg.coasts()
+    turn = (lon - lon[0] + 180) % 360 - 180
     west, east = (np.array([turn.min() - 0.01, turn.max() + 0.01]) + lon[0] + 180) % 360 - 180
-    starts_wet = _is_water(lon[0], lat[0])
+    starts_wet = _is_water(shores, lon[0], lat[0])
     stretches = shores.near(west, lat.min() - 0.01, east, lat.max() + 0.01)
     if not len(stretches):
-        return np.broadcast_to(np.uint8(OPEN_WATER * starts_wet), grid.shape)
+        return OPEN_WATER * starts_wet
     points, stretch = shores.paths(stretches)
     pixels = grid.to_lattice(*transformer(LONLAT, grid.require_crs()).transform(*points.T))
     ends = np.subtract(pixels, [[grid.box.top], [grid.box.left]])
@@ -113,3 +91,8 @@ def _crossings(start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarr
     (a, u), (b, v) = start.take(at, axis=1), end.take(at, axis=1)
     line = np.maximum(before[at], after[at])
     return line.astype(int), u + (line + 0.5 - a) * (v - u) / (b - a)
+
+
+# Each has `LAND`, `SHORE` or `OPEN_WATER` for a pixel. With no CRS, all is land.
+WATER, SEA = TiledMap(partial(_tile, with_lakes=True)), TiledMap(partial(_tile, with_lakes=False))
+water_over = WATER.over
