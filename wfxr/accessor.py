@@ -276,6 +276,23 @@ class FireAccessor:
         """
         return environment.with_perimeters(self._ds, source, date_format)
 
+    def add_ignition(self, lon: float, lat: float) -> xr.Dataset:
+        """Ask what if: a fire starts here at the issue time, and is not caught.
+
+        Args:
+            lon: Its longitude, in degrees.
+            lat: Its latitude.
+
+        Returns:
+            The cube with that ignition, beside any others. Its outlooks are marked as what-ifs.
+
+        Examples:
+            >>> lit = ds.fire.add_ignition(-123.8, 47.2)
+            >>> sorted(lit.fire.incidents(lit.fire.outlook())["name"])[-1]
+            'Ignition 1'
+        """
+        return environment.with_ignition(self._ds, lon, lat)
+
     def add_barriers(self, source: Source | GeoDataFrame) -> xr.Dataset:
         """Ask what if: these hold, so that fire goes round them, and over them only as embers do.
 

@@ -14,7 +14,7 @@ from typing import Annotated
 
 import typer
 
-from wfxr_cli import forecasts, imagery, learning, process, records
+from wfxr_cli import forecasts, imagery, learning, options, process, records
 
 COMMANDS: dict[str, list] = {
     "Forecast": [
@@ -32,7 +32,7 @@ CRASH = 70  # the exit status for a fault in wfxr itself
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for title, commands in COMMANDS.items():
     for command in commands:
-        app.command(rich_help_panel=title)(command)
+        app.command(cls=options.Command, rich_help_panel=title)(command)
 
 
 def _print_version(asked: bool) -> None:

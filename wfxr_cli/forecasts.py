@@ -78,6 +78,10 @@ def outlook(
     barriers: Annotated[
         str | None, Option(help="What if these lines and polygons hold: any vector file.")
     ] = None,
+    ignition: Annotated[
+        list[float] | None,
+        Option(metavar="LON LAT", help="What if a fire starts here. Repeatable."),
+    ] = None,
     assets: Annotated[
         str | None, Option(help="Points, lines or polygons; or a table with lon and lat.")
     ] = None,

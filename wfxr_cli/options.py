@@ -16,6 +16,7 @@ from typing import Annotated, Any, TypeVar
 import rich.console
 import rich.progress
 from typer import Context, Option
+from typer.core import TyperCommand
 
 Result = TypeVar("Result")
 
@@ -52,6 +53,17 @@ BBox = Annotated[
     tuple[float, float, float, float] | None,
     Option(metavar="W S E N", help="The area, in degrees."),
 ]
+
+
+class Command(TyperCommand):
+    """Typer cannot repeat an option of two values, so `--ignition` is given each by itself."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words: list[str] = []
+        for number, word in enumerate(args):
+            is_latitude = number > 1 and args[number - 2] == "--ignition"
+            words += ["--ignition"] * is_latitude + [word]
+        return super().parse_args(ctx, words)
 
 
 def call(function: Callable[..., Result], context: Context, /, **others: Any) -> Result:

@@ -88,8 +88,14 @@ def is_night(hour: ArrayLike, longitude: ArrayLike) -> np.ndarray:
 
 def last_overpass(before: pd.Timestamp, longitude: ArrayLike) -> pd.DatetimeIndex:
     """When the last overpass up to a time was due, at each longitude."""
-    hours_since = np.mod(hours_of(before) + np.divide(longitude, 15) - NIGHT, AFTERNOON - NIGHT)
-    return before - pd.to_timedelta(hours_since, "h")
+    hours = hours_of(before)
+    return before - pd.to_timedelta(hours - last_pass_before(hours, longitude), "h")
+
+
+def last_pass_before(hours: Any, longitude: ArrayLike) -> np.ndarray:
+    """The same in hours since 1970. Before -inf it is -inf."""
+    solar = np.nan_to_num(hours, neginf=0) + np.divide(longitude, 15)
+    return hours - np.mod(solar - NIGHT, AFTERNOON - NIGHT)
 
 
 def missed_overpasses(until: ArrayLike, longitude: ArrayLike) -> np.ndarray:

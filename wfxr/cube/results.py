@@ -22,7 +22,7 @@ UNKNOWN = "unknown"  # and of the ground on which it can call nothing safe
 NEARLY_SURE = 0.9999  # only ground that has burned has a probability of 1
 FIRE_ID = "fire_id"
 FIRE_ID_ATTRS = {"long_name": "the fire that has burned the pixel or most threatens it; 0 for none"}
-WHAT_IF = "what_if"  # a coordinate: 1 if a wind or barriers were assumed
+WHAT_IF = "what_if"  # a coordinate: 1 if a wind, barriers or ignitions were assumed
 OF_DETECTIONS = "of_detections"  # a coordinate: 1 for an outlook that is not of burned ground
 EXTENT = "extent"  # a coordinate of an archive on many grids: the bounds of each entry's own
 # What each entry of an archive records of itself.

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from wfxr.cube.detections import Detections
+from wfxr.cube.environment.forcing import HORIZONS
 from wfxr.cube.pixels import Pixels
 from wfxr.cube.space.box import Box
 from wfxr.fires.ids import NO_FIRE
@@ -18,6 +19,8 @@ SQUARE_PIXELS = 4  # a side, that go to one fire
 AGEING_PIXELS = 4  # further off that a front counts as being, for each day of its age
 SPECK_PIXELS = 6  # and for being a speck
 FULL_SIZE = 20  # pixels of front, from which a fire is no speck at all
+FADING_HOURS = 150  # in which the daily growth of a fire that burns on falls to 1/e
+UNCAUGHT = 3  # the hazard of an ignition that is not caught, over that of a new fire of its size
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +29,8 @@ class ActiveFires:
 
     ids: np.ndarray
     sizes: np.ndarray  # pixels that each burned in three days; infinite if scans see it burning
-    is_moved: np.ndarray  # whether each one's clock was put forward, for want of a look
+    skipped: np.ndarray  # hours by which each one's clock was put forward, for want of a look
+    is_assumed: np.ndarray  # whether each is an ignition
     detections: Detections
     scans: Detections
     burned: Pixels  # inside a perimeter
@@ -35,6 +39,19 @@ class ActiveFires:
     def within(self, box: Box) -> ActiveFires:
         tables = ("detections", "scans", "burned", "front")
         return replace(self, **{name: getattr(self, name).within(box) for name in tables})
+
+    def as_it_stands(self, hazard: np.ndarray, fire: int) -> np.ndarray:
+        """A fire's hazard, as (horizon, y, x), with what a network is not shown: that it has grown
+        in the hours that were skipped, or that it is not caught.
+        """
+        if self.skipped[fire]:
+            hours = np.add(HORIZONS, self.skipped[fire])
+            weights = np.array([np.interp(hours, HORIZONS, own) for own in np.eye(len(HORIZONS))])
+            beyond = np.maximum(hours - HORIZONS[-1], 0)
+            last_spans = -FADING_HOURS * np.expm1(-beyond / FADING_HOURS) / np.diff(HORIZONS)[-1]
+            weights[-2:] += [-last_spans, last_spans]
+            hazard = np.tensordot(weights.astype("float32"), hazard, (0, 0)).clip(min=0)
+        return UNCAUGHT * hazard if self.is_assumed[fire] else hazard
 
     def nearest(self, row: np.ndarray, col: np.ndarray) -> np.ndarray:
         """The fire whose front lies nearest to each place."""

@@ -1,7 +1,8 @@
 """All evidence of fire in one table, in degrees; and the one tracking, which says whose it is.
 
-The table has the columns of `Detections`, with each row's `source` and the number of its
-`perimeter`. VIIRS's rows come first, then a row for each pixel of a perimeter, then the scans.
+The table has the columns of `Detections`, with each row's `source` and the number and
+`state` of its `perimeter`. VIIRS's rows come first, then a row for each pixel of a perimeter, then
+the scans.
 """
 
 from collections.abc import Iterable
@@ -26,6 +27,7 @@ SCAN_CELL_KM = 0.75  # to which the scans' places are rounded
 # Scans show a plant or a flare as a few tens of MW, and rarely a few hundred. Past this, in one
 # scan, what burns there is a fire.
 BLOW_UP_MW = 500
+MINUTE = 1 / 60  # hours. An issue time of midnight knows nothing of midnight itself.
 
 
 def evidence_of(
@@ -37,7 +39,9 @@ def evidence_of(
         *mapped,
         scans.until(now - LATENCY).as_frame().assign(source=SCANNED, perimeter=-1),
     ]
-    return pd.concat(parts, ignore_index=True).astype({"source": "int8", "perimeter": "int32"})
+    parts = [part if "state" in part else part.assign(state=shapes.COLD) for part in parts]
+    kinds = {"source": "int8", "perimeter": "int32", "state": "int8"}
+    return pd.concat(parts, ignore_index=True).astype(kinds)
 
 
 def perimeter_rows(perimeters: pd.DataFrame, grid: Grid, now: float) -> pd.DataFrame:
@@ -47,9 +51,13 @@ def perimeter_rows(perimeters: pd.DataFrame, grid: Grid, now: float) -> pd.DataF
     perimeters = perimeters[~(hours_of(perimeters["time"].to_numpy()) > now)]
     burned = hours_of(perimeters["burned"].to_numpy())
     burned = np.where(burned > now, np.nan, burned)  # its only date is a year that has not ended
+    state = perimeters["state"].to_numpy()
+    burned[state == shapes.ASSUMED] = now - MINUTE
     number, row, col = shapes.covered(shapes.placed(perimeters["geometry"], grid), grid.box)
     rows = Detections.at(burned[number], row, col, grid)
-    return rows.as_frame().assign(source=MAPPED, perimeter=perimeters.index[number])
+    return rows.as_frame().assign(
+        source=MAPPED, perimeter=perimeters.index[number], state=state[number]
+    )
 
 
 def track(evidence: pd.DataFrame, now: float, last_look: np.ndarray | float) -> pd.DataFrame:
@@ -70,9 +78,10 @@ def track(evidence: pd.DataFrame, now: float, last_look: np.ndarray | float) -> 
     until[wild] = tracking.warm_until(lon[wild], lat[wild], start[wild])
 
     fire = np.zeros(scanned, int)
-    for kind in (False, True):  # static heat never joins a wildfire
-        own = np.flatnonzero(static[:scanned] == kind)
-        fire[own] = 2 * tracking.join_fires(lon[own], lat[own], start[own], until[own]) + kind
+    kinds = (static + 2 * (evidence["state"].to_numpy() == shapes.ASSUMED))[:scanned]
+    for kind in range(3):  # neither static heat nor an ignition ever joins a wildfire
+        own = np.flatnonzero(kinds == kind)
+        fire[own] = 3 * tracking.join_fires(lon[own], lat[own], start[own], until[own]) + kind
     if scanned > mapped:  # all of one perimeter is one fire
         perimeter = evidence["perimeter"].to_numpy()[mapped:scanned]
         first = pd.Series(fire[mapped:]).groupby(perimeter).transform("first").to_numpy()

@@ -36,8 +36,8 @@ def ahead(fires: TrackedFires, growth: ExpectedGrowth) -> pd.DataFrame:
     columns = {column_of(k, h, "km2"): km2[h] for h in growth.hours for k, km2 in ends.items()}
     areas = pd.DataFrame(columns).reindex(ids).set_axis(table.index)
     areas.loc[~fires.is_active] = areas.fillna(0)
-    # A perimeter in which no heat was ever detected gives the model nothing to start from.
-    areas.loc[table["last_detection"].isna() & table["last_geostationary"].isna()] = np.nan
+    # A cold perimeter in which no heat was ever detected gives the model nothing to start from.
+    areas.loc[table["last_detection"].isna() & (fires.total(fires.active.front.fire) == 0)] = np.nan
 
     pixels = growth.pixels[growth.pixels.values[0] < 1]
     numbers = pd.Series(table.index, ids)[~pd.Index(ids).duplicated()]

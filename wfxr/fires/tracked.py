@@ -32,6 +32,7 @@ from wfxr.fires.evidence import (
     track,
 )
 from wfxr.fires.perimeters import burned_pixels
+from wfxr.fires.stand_ins import stand_ins
 
 ACTIVE_HOURS = 48  # since a detection, for which it is part of a front
 REMEMBERED_HOURS = 10 * 24  # since a detection, for which new fire can be put down to it
@@ -103,14 +104,15 @@ class TrackedFires:
 
         seen = located[located["source"] != MAPPED]
         last, scanned = times(seen, "max"), times(self.rows(SCANNED), "max")
-        looked = np.fmax(self.coverage.at(middle["row"], middle["col"]), last)
+        burning = np.fmax(last, times(self._stand_ins, "max"))
+        looked = np.fmax(self.coverage.at(middle["row"], middle["col"]), burning)
         warm_until = located.groupby("fire")["warm_until"].max()
         is_scanned = scanned >= self.now - FRESH_SCANS
         is_overdue = is_stale(looked, self.now) & (warm_until >= np.floor(looked / 24))
         statuses = {
             "unconfirmed": origin["source"] == SCANNED,
             "unknown": is_overdue & ~is_scanned,
-            "active": (last >= self.now - ACTIVE_HOURS) | is_scanned,
+            "active": (burning >= self.now - ACTIVE_HOURS) | is_scanned,
             "quiet": warm_until >= self.now // 24,
         }
         return middle.assign(
@@ -118,6 +120,7 @@ class TrackedFires:
             id=ids.spelled(fire_id),
             name=self._names().reindex(origin.index, fill_value=""),
             static=origin["static"],
+            assumed=origin["state"] == shapes.ASSUMED,
             status=np.select(list(statuses.values()), list(statuses), "out"),
             unseen_hours=np.where(is_overdue & np.isfinite(looked), self.now - looked, 0),
             last_look=times_of(np.where(np.isfinite(looked), looked, np.nan)),
@@ -172,11 +175,12 @@ class TrackedFires:
         """
         skipped = 24 * np.maximum(np.ceil(self.table["unseen_hours"].to_numpy() / 24) - 1, 0)
         rows, scans = self.rows(DETECTED), self.rows(SCANNED)
-        rows = rows[self.is_active[rows["fire"]]]
+        rows = pd.concat([rows[self.is_active[rows["fire"]]], self._stand_ins])
         rows = rows.assign(time=rows["time"] + skipped[rows["fire"]])
         scans = scans[~scans["static"]]
 
-        seen = self.detected.assign(values=self.detected.values + skipped[self.detected.fire])
+        seen = Pixels.join([self.detected, pixels_of(self._stand_ins)])
+        seen = seen.assign(values=seen.values + skipped[seen.fire])
         seen = seen[~self._is_static(seen) & (seen.values >= self.now - REMEMBERED_HOURS)]
         fresh = pixels_of(scans[scans["time"] >= self.now - FRESH_SCANS])
         front = _latest(Pixels.join([seen, fresh]))
@@ -185,7 +189,8 @@ class TrackedFires:
         return ActiveFires(
             ids=self.table["fire_id"].to_numpy(),
             sizes=np.where(self.total(fresh.fire), np.inf, sizes),
-            is_moved=skipped > 0,
+            skipped=skipped,
+            is_assumed=self.table["assumed"].to_numpy(),
             detections=Detections.of_frame(rows, every_overpass=self.every_overpass).in_order(),
             scans=Detections.of_frame(scans),
             burned=burned[~pd.Index(burned.keys).duplicated()],
@@ -235,6 +240,10 @@ class TrackedFires:
         seen, scans = self.rows(DETECTED, MAPPED), self.rows(SCANNED)
         unconfirmed = scans[scans["fire"] >= seen["fire"].nunique()]
         return pd.concat([seen, unconfirmed]) if len(unconfirmed) else seen
+
+    @cached_property
+    def _stand_ins(self) -> pd.DataFrame:
+        return stand_ins(self.rows(DETECTED, MAPPED), self.coverage)
 
     def _is_static(self, pixels: Pixels) -> np.ndarray:
         return self.table["static"].to_numpy()[pixels.fire]

@@ -11,7 +11,7 @@ from dask.delayed import Delayed
 from wfxr.cube.blocks import view
 from wfxr.cube.clock import HOUR, Time, end_of_data, parse_time
 from wfxr.cube.environment.forcing import has_wind
-from wfxr.cube.environment.shapes import BARRIERS
+from wfxr.cube.environment.shapes import BARRIERS, count_ignitions
 from wfxr.cube.pixels import painted
 from wfxr.cube.results import FIRE_ID, FIRE_ID_ATTRS, OUTLOOK, SINCE_FIRE, UNKNOWN, validity
 from wfxr.cube.schema import as_observed, with_notes, without_margin
@@ -80,6 +80,8 @@ def outlook_of(
             f"The model {model.name} forecasts whole days only. For an outlook, use the bundled "
             "default model, or train the architecture outlook."
         )
+    if count_ignitions(cube) and not stage.reads.by_fire:
+        raise ModelError(f"The model {model.name} cannot start from an ignition. Use the default.")
     check_fit(cube, stage.reads, model.name)
     spread = spread_of(cube, model, issued, fires.active)
     grid, unknown = spread.grid, dask.delayed(unknown_squares, pure=True)(fires)
@@ -117,3 +119,5 @@ def _notes(cube: xr.Dataset, model: Model, reads: Reads) -> Iterator[str]:
         )
     if BARRIERS in cube.dims:
         yield f"WHAT-IF: {cube.sizes[BARRIERS]:,} barrier(s) are assumed to hold."
+    if count := count_ignitions(cube):
+        yield f"WHAT-IF: {count:,} fire(s) are assumed to start now, and not to be caught."

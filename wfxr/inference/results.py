@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from wfxr.cube.clock import last_day_before
-from wfxr.cube.environment.shapes import BARRIERS
+from wfxr.cube.environment.shapes import BARRIERS, count_ignitions
 from wfxr.cube.results import OUTLOOK, WHAT_IF, require_kind
 from wfxr.cube.schema import FOLLOWED, follows_detections
 from wfxr.cube.space.grid import Grid, refresh_transform
@@ -44,8 +44,13 @@ def labelled(
         result = grid.label(result)
     if follows_detections(cube):
         result.coords[FOLLOWED] = grid.extent
-    if ASSUMED in cube.coords or (BARRIERS in cube.dims and OUTLOOK.variable in layers):
-        result.coords[WHAT_IF] = (), np.uint8(1), {"long_name": "a wind or barriers were assumed"}
+    has_shapes = BARRIERS in cube.dims or count_ignitions(cube)
+    if ASSUMED in cube.coords or (has_shapes and OUTLOOK.variable in layers):
+        result.coords[WHAT_IF] = (
+            (),
+            np.uint8(1),
+            {"long_name": "a wind, barriers or ignitions were assumed"},
+        )
     result.attrs = {key: cube.attrs[key] for key in KEPT_ATTRS if key in cube.attrs} | {
         "wfxr_version": __version__,
         "model": model.name,

@@ -102,7 +102,7 @@ def _near(model: Model, window: Window, core: Box, active: ActiveFires) -> Near 
     if not len(active.front.within(box)):
         return None
     own = active.within(box)
-    moved = own.front.assign(values=own.is_moved[own.front.fire])
+    moved = own.front.assign(values=own.skipped[own.front.fire] > 0)
     layers = {BURNED: own.burned, MOVED: moved[moved.values]}
     window = replace(window, detections=own.detections, geostationary=own.scans)
     window = window.assign(**{name: pixels.paint(box)[None] for name, pixels in layers.items()})
@@ -132,7 +132,7 @@ def _thrown(
         return active.table(Pixels.at([], [], np.zeros((steps, 0), "float32")), core)
     total, most = np.zeros((steps, *area.shape), "float32"), np.zeros(area.shape, "float32")
     owner = np.zeros(area.shape, "int32")
-    obstacles = Obstacles(ground, active, core, longest)
+    obstacles = Obstacles(ground, active, core, longest, stage.knows_towns)
     close = near[0] if near else Pixels.at([], [], np.zeros((steps + 1, 0), "float32"))
     runs = SpreadKernels.join(parts) if (parts := list(filter(None, kernels))) else None
     with _THROWING:
@@ -144,6 +144,8 @@ def _thrown(
             np.maximum(most[at], strength, out=most[at])
     reached = Pixels.of(most, area, lambda values: values > 0, owner)
     hazard = total.reshape(steps, -1).compress(most.ravel() > 0, axis=1)
+    if stage.knows_towns:
+        hazard *= stage.network.town_share(*torch.from_numpy(obstacles.towns(reached))).numpy()
     probability = np.minimum(stage.from_hazard(hazard, stage.gives), NEARLY_SURE)
     return active.table(reached.assign(values=probability), core)
 
@@ -176,4 +178,4 @@ def _by_fire(
             continue
         hazard[:, *own.index(box)] += own.values
         hazard *= shares[fire]
-        yield fire, box, hazard
+        yield fire, box, active.as_it_stands(hazard, fire)

@@ -30,7 +30,13 @@ from wfxr.models.spreading import NearField, SpreadingStage, SpreadingUNet
 
 SIZES = {"small": {"widths": [32, 48, 64, 64], "down": [2, 2, 2, 2], "up": [2, 2, 2]}}
 # What every network is now trained with. The defaults of these settings are for files without them.
-TRAINED_WITH = {"light_wind": 0.6, "town_rate": 0.9, "dense_share": 0.7, "speck_share": 1}
+TRAINED_WITH = {
+    "carries_on": True,
+    "light_wind": 0.6,
+    "town_rate": 0.9,
+    "dense_share": 0.7,
+    "speck_share": 1,
+}
 LIGHT_WIND_M_S = 7  # up to which the training fires show what the wind does
 
 
@@ -68,6 +74,7 @@ class OutlookNetwork(SpreadingUNet):
         full_size: int = 20,  # pixels of front, from which runs have their whole limit
         calm_share: float = 0.7,
         doubling_speed: float = 4.5,  # m/s
+        carries_on: bool = False,  # see `outlook_inputs.encode`
         light_wind: float = 1,  # the share of a speed up to `LIGHT_WIND_M_S` that a fire feels
         town_rate: float = 0,  # at which the hazard falls, by the km into built-up ground
         dense_share: float = 1,  # of what is left, that dense ground keeps
@@ -198,8 +205,14 @@ class OutlookStage(SpreadingStage):
     def gives(self) -> tuple[Output, ...]:
         return horizons(HORIZONS)
 
+    @property
+    def knows_towns(self) -> bool:
+        """Whether built-up ground is built into its network. One of a user's own reads it."""
+        return bool(getattr(self.network, "town_rate", 0))
+
     def encode(self, history: Window) -> np.ndarray:
-        x = outlook_inputs.encode(history, spare=self.inputs - COUNT)
+        carries_on = bool(self.settings.get("carries_on", not self.reads.near_fire))
+        x = outlook_inputs.encode(history, self.inputs - COUNT, carries_on=carries_on)
         if self.features:
             x[COUNT:] = self.context(history)
         return x

@@ -67,14 +67,17 @@ def front_rows(window: Window) -> tuple[Detections, Detections]:
     )
 
 
-def encode(history: Window, spare: int = 0) -> np.ndarray:
-    """(channel, y, x), with `spare` empty channels at the end."""
+def encode(history: Window, spare: int = 0, *, carries_on: bool = True) -> np.ndarray:
+    """(channel, y, x), with `spare` empty channels at the end.
+
+    With `carries_on`, the scans' power goes on through a silence as it was last seen.
+    """
     x = np.zeros((COUNT + spare, *history.box.shape), "float32")
     channels = _Channels(x.transpose(1, 2, 0), history)
     channels.add_clock()
     channels.add_detections()
     channels.add_ground()
-    channels.add_scans()
+    channels.add_scans(carries_on)
     channels.add_wind()
     return x
 
@@ -157,7 +160,7 @@ class _Channels:
             ]
             self["imagery"] = [*np.nan_to_num(maps).clip(-4, 4), np.isfinite(red)]
 
-    def add_scans(self) -> None:
+    def add_scans(self, carries_on: bool) -> None:
         history, coverage = self.history, self.history.environment.scans
         if coverage is None or history.geostationary is None:
             return
@@ -168,7 +171,9 @@ class _Channels:
         counts = np.add.reduceat(scanned, starts, dtype="float32").repeat(8, 1).repeat(8, 2)
         if not counts.any():
             return
+        silent = scanned.argmax(axis=0).repeat(8, 0).repeat(8, 1) * SCAN * carries_on  # hours
         hours = np.add.reduceat(counts, [0, 1, 4]) * SCAN
+        hours += np.diff(np.minimum(SCAN_SPANS[[0, 1, 4, -1], None, None], silent), axis=0)
         self["scanned"] = hours / np.diff(SCAN_SPANS[[0, 1, 4, -1]])[:, None, None]
 
         rows = history.geostationary.until(end).since(end - SCAN_SPANS[-1] + 1e-3)
@@ -178,12 +183,15 @@ class _Channels:
         power, unmapped = np.nan_to_num(rows.frp, nan=TYPICAL_MW), len(SCAN_SPANS) - 1
         sums = self._shared(rows, spans, power, unmapped + 1)
         sums[..., :unmapped] /= np.maximum(counts, 1).transpose(1, 2, 0)
-        for span in reversed(range(unmapped - 1)):  # with no scan, fire goes on as it was last seen
-            np.copyto(sums[..., span], sums[..., span + 1], where=counts[span] == 0)
         # What has burned since VIIRS last passed, in units of three hours' scans.
         since = (history.issued + rows.lon / 15 - NIGHT) % STEP
+        if carries_on:  # an overpass that was lost, or has not arrived, has mapped nothing
+            since += STEP * (self["unseen"][*history.index_of(rows)[1:], 0] > 0.5)
         later = np.flatnonzero(history.issued - rows.time < since)
         sums[..., unmapped] = self._shared(rows[later], 0, power[later] * SCAN / 3, 1)[..., 0]
+        for span in reversed(range(SCAN_SPANS.searchsorted(silent.max(), "right") - 1)):
+            np.copyto(sums[..., span], sums[..., span + 1], where=silent >= SCAN_SPANS[span + 1])
+        sums[..., unmapped] += sums[..., 0] * silent / 3
         blurred = ndimage.gaussian_filter(sums, SCAN_BLUR, mode="constant", radius=6, axes=(0, 1))
         self["scans"][...] = np.log1p(blurred * (2 * np.pi * SCAN_BLUR**2 / 25)) / 2
 

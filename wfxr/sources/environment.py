@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 import shapely
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from wfxr.cube.clock import end_of_data, hours_of
 from wfxr.cube.detections import GEOSTATIONARY, Detections, table_of
-from wfxr.cube.environment import imagery, shapes
+from wfxr.cube.environment import imagery, shapes, water
 from wfxr.cube.environment.geostationary import geostationary_rows, with_scans
 from wfxr.cube.fire import LazyCube
 from wfxr.cube.gridding import detections_of
@@ -22,6 +23,7 @@ from wfxr.cube.schema import as_observed, standardise, with_notes
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds
 from wfxr.cube.widening import widened
+from wfxr.errors import InputError
 from wfxr.io.paths import Source
 from wfxr.sources.detections import goes
 from wfxr.sources.ground import tiles
@@ -64,13 +66,16 @@ def with_ground(ds: xr.Dataset, source: Source) -> xr.Dataset:
 
 
 def tiles_for(cube: xr.Dataset, since: pd.Timestamp | None = None) -> list[imagery.Key]:
-    """The tiles near the cube's detections, or near its recent ones."""
+    """The tiles near the cube's detections or its recent ones, and the perimeters that may burn."""
     grid = Grid.of(cube)
     grid.require_crs()
     (viirs,) = dask.compute(detections_of(as_observed(cube)), traverse=False)
     rows = Detections.join([viirs, Detections.of(table_of(cube), grid, GEOSTATIONARY)])
     rows = rows if since is None else rows.since(hours_of(since))
-    return imagery.tiles_near(rows.lon, rows.lat)
+    mapped = shapely.get_coordinates(
+        shapes.perimeters_of(cube).query(f"state != {shapes.COLD}")["geometry"].to_numpy()
+    )
+    return imagery.tiles_near(*np.append([rows.lon, rows.lat], mapped.T, axis=1))
 
 
 @dataclass(frozen=True)
@@ -171,6 +176,36 @@ def with_mapped(cube: xr.Dataset, perimeters: pd.DataFrame) -> xr.Dataset:
         )
     cols, rows = shapely.get_coordinates(shapes.placed(near["geometry"], Grid.of(cube))).T
     return widened(cube, rows, cols)
+
+
+def with_ignition(ds: xr.Dataset, lon: float, lat: float) -> xr.Dataset:
+    """See `ds.fire.add_ignition`."""
+    cube = standardise(ds)
+    lit = shapes.as_ignitions(checked_places([lon, lat]), shapes.count_ignitions(cube) + 1)
+    is_near = shapes.is_near(cube, lit["geometry"].to_numpy())[0]
+    grid = Grid.of(cube := with_mapped(cube, lit))
+    col, row = shapely.get_coordinates(shapes.placed(lit["geometry"], grid)).T
+    if not (is_near and grid.box.holds(row, col).all()):
+        west, south, east, north = grid.lonlat_bounds
+        raise InputError(
+            f"The ignition at {lon:g} {lat:g} lies off the map, which spans longitudes {west:.1f} "
+            f"to {east:.1f} and latitudes {south:.1f} to {north:.1f}. Give a box that holds it, "
+            "or no detections."
+        )
+    return cube
+
+
+def checked_places(given: ArrayLike) -> np.ndarray:
+    """Ignitions as (place, longitude and latitude)."""
+    if np.size(given) % 2:
+        raise InputError("An ignition is a longitude and a latitude: --ignition LON LAT.")
+    places = np.reshape(np.asarray(given, float), (-1, 2))
+    for lon, lat in places:
+        if not (abs(lon) <= 180 and abs(lat) <= 85) or water.is_at_sea(lon, lat):
+            raise InputError(
+                f"The ignition at {lon:g} {lat:g} is not on land. Longitude comes first."
+            )
+    return places
 
 
 def with_barriers(ds: xr.Dataset, source: Source | GeoDataFrame) -> xr.Dataset:

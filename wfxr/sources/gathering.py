@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from wfxr.cube.environment.imagery import Key
 from wfxr.cube.schema import with_notes
@@ -46,6 +47,7 @@ class EnvironmentSources:
     perimeters: Source | GeoDataFrame | None = None
     barriers: Source | GeoDataFrame | None = None
     date_format: str | None = None
+    ignition: ArrayLike = ()  # a longitude and a latitude, or several such
 
     def __post_init__(self) -> None:
         if self.wind and self.weather is not None:
@@ -77,6 +79,8 @@ class EnvironmentSources:
         """
         if (perimeters := self.mapped()) is not None:
             cubes = {WHOLE: environment.with_all_mapped(cubes[WHOLE], perimeters)}
+        for lon, lat in environment.checked_places(self.ignition):
+            cubes = {WHOLE: environment.with_ignition(cubes[WHOLE], lon, lat)}
         if self.barriers is not None:
             barred = environment.all_with_barriers(cubes.values(), self.barriers)
             cubes = dict(zip(cubes, barred, strict=True))

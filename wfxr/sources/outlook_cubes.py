@@ -16,6 +16,7 @@ import xarray as xr
 from dask.delayed import Delayed
 
 from wfxr.cube.clock import HOUR, Time, end_of_data, hours_of, is_stale, now, parse_time, times_of
+from wfxr.cube.environment.shapes import as_ignitions
 from wfxr.cube.schema import as_observed, standardise, with_notes
 from wfxr.cube.space import projection
 from wfxr.cube.space.grid import Grid
@@ -26,12 +27,18 @@ from wfxr.fires.evidence import NOBODY
 from wfxr.fires.tracked import TrackedFires, tracked
 from wfxr.sources.collections import firms_files_in, is_gridded
 from wfxr.sources.detections import regions
-from wfxr.sources.detections.cubes import any_covers, cube_of_files, grid_for, with_margin
+from wfxr.sources.detections.cubes import (
+    any_covers,
+    cube_of_files,
+    grid_for,
+    with_margin,
+    without_detections,
+)
 from wfxr.sources.detections.files import FirmsFile
 from wfxr.sources.detections.live import Feeds, read_feeds
 from wfxr.sources.detections.regions import WHOLE, Split
 from wfxr.sources.detections.selection import Selection
-from wfxr.sources.environment import notes_on, with_geostationary, with_mapped
+from wfxr.sources.environment import checked_places, notes_on, with_geostationary, with_mapped
 from wfxr.sources.gathering import EnvironmentSources
 from wfxr.sources.inputs import Inputs
 
@@ -105,6 +112,8 @@ class OutlookInputs:
         if self.as_of is not None and parse_time(self.as_of) > now() + HOUR:
             raise InputError(f"The issue time {self.as_of} lies in the future.")
         inputs = self.inputs
+        if isinstance(inputs, Inputs) and len(self._lit) and not (inputs.sources or self.live):
+            return self._from_ignitions(inputs)
         if isinstance(inputs, Inputs) and not any(map(is_gridded, inputs.sources)):
             return self._from_detections(inputs, split, crs)
         if self.live:
@@ -113,6 +122,16 @@ class OutlookInputs:
         issued = end_of_data(cube) if self.as_of is None else parse_time(self.as_of)
         cubes = self.environment.added_to({WHOLE: cube}, issued)
         return OutlookScene(cubes, issued, issued, issued)
+
+    @property
+    def _lit(self) -> np.ndarray:
+        return checked_places(self.environment.ignition)
+
+    def _from_ignitions(self, inputs: Inputs) -> OutlookScene:
+        issued = now().floor("min") if self.as_of is None else parse_time(self.as_of)
+        cube = inputs.with_layers(without_detections(self._lit, inputs.bbox, inputs.crs, issued))
+        cubes = self.environment.added_to({WHOLE: cube}, issued)
+        return OutlookScene(cubes, issued, issued, issued, is_covered=False)
 
     def _from_detections(self, inputs: Inputs, may_split: bool, crs: object) -> OutlookScene:
         paths = [file for source in inputs.sources for file in firms_files_in(source)]
@@ -141,7 +160,9 @@ class OutlookInputs:
             listed, notes = found.days.intersection(lost), [*feeds.notes, *found.notes]
             return replace(found, listed=listed, notes=notes)
         if not files:
-            raise InputError("Give FIRMS files or a cube, or --live to fetch the last days.")
+            raise InputError(
+                "Give FIRMS files or a cube, --live to fetch the last days, or --ignition."
+            )
         if self.as_of is not None:  # a file is complete until then, unless it ended long before
             issued = parse_time(self.as_of)
             is_old = [is_stale(hours_of(_last_row([file])), hours_of(issued)) for file in files]
@@ -157,18 +178,20 @@ class OutlookInputs:
         """Track the whole scene, and then make a cube of each region's own evidence."""
         sources = self._sources(inputs.bbox)
         scans, perimeters = sources.scans(inputs.bbox, scene.issued), sources.mapped()
+        notes = []
+        if perimeters is not None:
+            notes = notes_on(perimeters, perimeters.intersects(regions.area_of(found)).to_numpy())
+        perimeters = pd.concat([perimeters, as_ignitions(self._lit)], ignore_index=True)
         split = Split.of(found, inputs.bbox, scans.rows if scans else None, perimeters)
         if not (names := split.names):
             raise InputError(f"{found.name}: there are no detections in the box {inputs.bbox}.")
-        if perimeters is not None:
-            notes = notes_on(perimeters, perimeters.intersects(regions.area_of(found)).to_numpy())
 
         def cube_of_region(name: str, detections: Selection) -> xr.Dataset:
             rows = split.rows_in(name)
             rows = rows[rows["fire"] != NOBODY]
             cube = with_margin(detections, grid_for(rows, None, regions.crs_of(name)), False)
-            if perimeters is not None:
-                cube = with_notes(cube, *notes)
+            cube = with_notes(cube, *notes)
+            if len(perimeters):
                 is_own = perimeters.index.isin(rows["perimeter"])
                 cube = with_mapped(cube, perimeters[is_own | (perimeters["time"] > scene.issued)])
             if scans:
@@ -180,9 +203,10 @@ class OutlookInputs:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             made = list(pool.map(cube_of_region, names, split.parts_of(found, names)))
         cubes = {name: inputs.with_layers(cube) for name, cube in zip(names, made, strict=True)}
-        cubes = replace(sources, geostationary=None, perimeters=None).added_to(cubes, scene.issued)
-        titles = scene.names if perimeters is None else perimeters["name"]
-        return replace(scene, cubes=cubes, split=split, names=titles)
+        cubes = replace(sources, geostationary=None, perimeters=None, ignition=()).added_to(
+            cubes, scene.issued
+        )
+        return replace(scene, cubes=cubes, split=split, names=perimeters["name"])
 
     def _whole(
         self, found: Selection, files: Sequence[FirmsFile], inputs: Inputs, crs: object

@@ -40,6 +40,8 @@ MOST_SHIFT_SHARE = 0.3  # of a window's size
 SCANNED_WEIGHT = 3  # of fires that a geostationary satellite watched
 SCAN_WEIGHT = 0.02  # of a geostationary row, of which a fire has one every five minutes
 UNCONFIRMED_WEIGHT = 8  # of such a row, where VIIRS has seen no fire
+# How VIIRS's data stand, with each state's share. Live rows take about three hours to arrive.
+STATES = {"whole": 0.6, "live": 0.25, "late": 0.04, "masked": 0.03, "cold": 0.03, "maps": 0.05}
 SCAN_HOURS = 5  # after such a row, within which its outlook is issued, mostly before an overpass
 
 
@@ -191,7 +193,9 @@ def _degraded(history: Window, rng: np.random.Generator) -> Window:
         in_time = history.geostationary.time < last
         history = replace(history, geostationary=history.geostationary[in_time])
     history = replace(history, environment=environment)
-    match rng.choice(["none", "late", "masked", "cold", "maps"], p=[0.85, 0.04, 0.03, 0.03, 0.05]):
+    match rng.choice(list(STATES), p=list(STATES.values())):
+        case "live":
+            history = _stalled(history, issued - rng.uniform(2, 4))
         case "late":
             history = _stalled(history, issued - rng.uniform(0, 36))
         case "masked":

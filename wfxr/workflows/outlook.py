@@ -41,6 +41,7 @@ def run_outlook(
     geostationary: ScansLike | None = None,
     perimeters: Source | GeoDataFrame | None = None,
     barriers: Source | GeoDataFrame | None = None,
+    ignition: Sequence[tuple[float, float]] | None = None,
     assets: Source | GeoDataFrame | None = None,
     model: ModelLike | Sequence[ModelLike] | None = None,
     archive: Source | None = None,
@@ -52,7 +53,7 @@ def run_outlook(
 
     Args:
         data: FIRMS files of any extent, a WSTS fire or a stored cube; or a cube that is open.
-            With `live`, it may be an empty list.
+            With `live` or `ignition`, it may be an empty list.
         out: A folder, or an object-store URL.
         live: Fetch the last days' detections, and unless told otherwise GFS's weather,
             NASA's imagery and GOES's scans.
@@ -64,6 +65,7 @@ def run_outlook(
         geostationary: As for `ds.fire.add_geostationary`; or `"none"`.
         perimeters: As for `ds.fire.add_perimeters`.
         barriers: As for `ds.fire.add_barriers`.
+        ignition: Longitudes and latitudes, each as for `ds.fire.add_ignition`.
         assets: As for `outlook.fire.exposure`.
         model: A model, its file or its name. By default, the bundled one.
         archive: A Zarr store to add the outlook to. The briefing then scores the last one in it.
@@ -85,8 +87,17 @@ def run_outlook(
     data = as_inputs(data, bbox=bbox)
     job = Job(Folder.at(out, OUTLOOK), data, archive, overwrite)
     date_format = job.inputs.date_format if job.inputs else None
-    sources = weather, wind, ground, geostationary, perimeters, barriers
-    given = OutlookInputs(data, live, as_of, EnvironmentSources(*sources, date_format))
+    sources = (
+        weather,
+        wind,
+        ground,
+        geostationary,
+        perimeters,
+        barriers,
+        date_format,
+        ignition or (),
+    )
+    given = OutlookInputs(data, live, as_of, EnvironmentSources(*sources))
     earlier = EarlierOutlooks.in_archive(archive) if archive else None
     listed = None if places is None else (places.to_wkb(hex=True).to_csv(), places.crs.to_wkt())
 

@@ -1,4 +1,4 @@
-"""What the analyst knows: mapped perimeters, and barriers that are assumed to hold.
+"""What the analyst knows: mapped perimeters; and what they assume: ignitions, and barriers.
 
 A cube carries each as well-known text in degrees, so that they do not depend on its grid.
 """
@@ -15,21 +15,37 @@ from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.cube.space.projection import outline
 
 PERIMETERS, BARRIERS = "perimeter", "barrier"
+# A perimeter's state. An ignition is a perimeter of one pixel, which is assumed to burn.
+COLD, UNCONTAINED, ASSUMED = range(3)
+IGNITION_DEGREES = 1e-5  # its radius
 LONGEST_EDGE = 0.05  # degrees, so that a straight line bends as it should on the grid
 
 
 def with_perimeters(cube: xr.Dataset, perimeters: pd.DataFrame) -> xr.Dataset:
-    """Beside any that it has. Each has a `name`, a `geometry` in degrees, the `time` from which it
-    is known, and when it `burned`. Either time may be NaT.
+    """Beside any that it has. Each has a `name`, a `state`, a `geometry` in degrees, the `time`
+    from which it is known, and when it `burned`. Either time may be NaT.
     """
     table = perimeters[is_near(cube, perimeters["geometry"].to_numpy())]
     columns = {
         "perimeter_name": table["name"].to_numpy(object),
         "perimeter_time": table["time"].to_numpy("M8[ns]"),
         "perimeter_burned": table["burned"].to_numpy("M8[ns]"),
+        "perimeter_state": table["state"].to_numpy("int8"),
         "perimeter_shape": shapely.to_wkt(table["geometry"].to_numpy(), 6),
     }
     return _appended(_with_ages(cube), PERIMETERS, columns)
+
+
+def as_ignitions(places: ArrayLike, first: int = 1) -> pd.DataFrame:
+    """Longitudes and latitudes as perimeters, which are numbered from `first` on."""
+    points = shapely.points(np.reshape(places, (-1, 2)))
+    names = [f"Ignition {number}" for number in range(first, first + len(points))]
+    table = pd.DataFrame({"name": names, "state": ASSUMED, "time": pd.NaT, "burned": pd.NaT})
+    return table.assign(geometry=shapely.buffer(points, IGNITION_DEGREES, quad_segs=1))
+
+
+def count_ignitions(cube: xr.Dataset) -> int:
+    return int(np.sum(np.asarray(cube.coords.get("perimeter_state", COLD)) == ASSUMED))
 
 
 def with_barriers(cube: xr.Dataset, shapes: np.ndarray) -> xr.Dataset:
@@ -41,10 +57,9 @@ def with_barriers(cube: xr.Dataset, shapes: np.ndarray) -> xr.Dataset:
 def perimeters_of(cube: xr.Dataset) -> pd.DataFrame:
     """The cube's perimeters, as `with_perimeters` takes them."""
     if "perimeter_shape" not in cube.variables:
-        never = pd.DatetimeIndex([])
-        return pd.DataFrame({"name": [], "time": never, "burned": never, "geometry": []})
-    cube = _with_ages(cube)
-    columns = {key: cube[f"perimeter_{key}"].values for key in ("name", "time", "burned")}
+        return as_ignitions([])
+    cube, keys = _with_ages(cube), ("name", "state", "time", "burned")
+    columns = {key: cube[f"perimeter_{key}"].values for key in keys}
     return pd.DataFrame(columns | {"geometry": _parsed(cube["perimeter_shape"])})
 
 
@@ -120,10 +135,13 @@ def is_near(cube: xr.Dataset, shapes: np.ndarray) -> np.ndarray:
 
 
 def _with_ages(cube: xr.Dataset) -> xr.Dataset:
-    """A perimeter that is stored with one time burned then."""
+    """A perimeter that is stored with one time burned then, and is not known to burn still."""
     if PERIMETERS not in cube.dims or "perimeter_burned" in cube.variables:
         return cube
-    return cube.assign_coords(perimeter_burned=cube["perimeter_time"].variable)
+    state = PERIMETERS, np.full(cube.sizes[PERIMETERS], COLD, "int8")
+    return cube.assign_coords(
+        perimeter_burned=cube["perimeter_time"].variable, perimeter_state=state
+    )
 
 
 def _appended(cube: xr.Dataset, dim: str, columns: dict[str, np.ndarray]) -> xr.Dataset:

@@ -15,9 +15,16 @@ from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
 
 LAND, SHORE, OPEN_WATER = 0, 1, 2  # a shoreline runs through the pixel; it is wholly water
+OFFSHORE = 0.01  # degrees
 STEP = 0.2  # pixels, in which a shoreline is traced
 # The rows and columns of a tile's first pixel; then of its corners, its sides' middles and its own.
 LANDMARKS = np.array([(0, 0), *product([-0.5, TILE_PIXELS / 2, TILE_PIXELS - 0.5], repeat=2)]).T
+
+
+def is_at_sea(lon: float, lat: float) -> bool:
+    """Whether a place is, by more than a coastline is ever drawn amiss."""
+    around = product([lon - OFFSHORE, lon + OFFSHORE], [lat - OFFSHORE, lat + OFFSHORE])
+    return all(_is_water(gshhg.coasts(), *place) for place in [(lon, lat), *around])
 
 
 def _is_water(shores: gshhg.Lines, lon: float, lat: float) -> bool:

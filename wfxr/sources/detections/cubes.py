@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wfxr.cube.clock import Day, Time, now
-from wfxr.cube.detections import UNTYPED
+from wfxr.cube.clock import Day, Time, last_day_before, now
+from wfxr.cube.detections import COLUMNS, UNTYPED, as_coords
 from wfxr.cube.fire import Layers, LazyCube
 from wfxr.cube.gridding import views_of
-from wfxr.cube.schema import FOLLOWED, IN_BOX, MARGIN, MAX_PIXELS, with_notes
+from wfxr.cube.schema import FOLLOWED, IN_BOX, MARGIN, MAX_PIXELS, with_box, with_notes
 from wfxr.cube.space import projection
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.cube.space.projection import Bounds
@@ -31,6 +31,7 @@ from wfxr.sources.detections.selection import Selection
 
 # A variable of coverage that has this value throughout is left out of the cube.
 UNREMARKABLE = {"observed_until": 24, "missing_overpass": 0, "satellite_count": -1}
+EMPTY_DAYS = 8  # of a cube with no detections: more than the outlook reads
 AS_OF_ATTRS = {"long_name": "UTC time up to which the data run"}
 
 
@@ -123,6 +124,19 @@ def cube_of(
             )
         return with_notes(cube, f"T{text}")
     return cube
+
+
+def without_detections(
+    places: np.ndarray, bbox: Bounds | None, crs: object, issued: pd.Timestamp
+) -> xr.Dataset:
+    """A cube in which nothing burns, round some longitudes and latitudes, for a what-if."""
+    grid = grid_for(pd.DataFrame(places, columns=["lon", "lat"]), bbox, crs)
+    days = pd.date_range(end=last_day_before(issued), periods=EMPTY_DAYS, unit="ns")
+    grid, table = grid.over(grid.box.pad(MARGIN * bool(bbox))), pd.DataFrame(columns=list(COLUMNS))
+    facts = {"attrs": {"source": "no detections"}, "tables": as_coords(table)}
+    cube = LazyCube.from_table("", 0, grid, days, np.zeros(len(days), bool), **facts).cube()
+    cube = grid.label(cube).assign_coords(as_of=((), issued.as_unit("ns"), AS_OF_ATTRS))
+    return with_box(cube, bbox) if bbox else cube.assign_coords({FOLLOWED: grid.extent})
 
 
 def on_grid(detections: Selection, grid: Grid, *, beyond_is_seen: bool = True) -> xr.Dataset:

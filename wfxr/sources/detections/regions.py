@@ -14,6 +14,7 @@ from scipy.spatial import KDTree
 from wfxr.cube.clock import hours_of
 from wfxr.cube.detections import Detections
 from wfxr.cube.environment.geostationary import SCANNED_HOURS, without_parallax
+from wfxr.cube.environment.shapes import ASSUMED
 from wfxr.cube.space import projection
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.cube.space.projection import Bounds
@@ -59,7 +60,8 @@ class Split:
             scanned = Detections.of_rows(scans).since(now - SCANNED_HOURS)
             scanned = scanned[shapely.intersects_xy(area, scanned.lon, scanned.lat)]
         if perimeters is not None:
-            mapped = _perimeter_rows(perimeters[perimeters.intersects(area)], now)
+            is_near = shapely.intersects(area, perimeters["geometry"].to_numpy())
+            mapped = _perimeter_rows(perimeters[is_near | (perimeters["state"] == ASSUMED)], now)
         evidence = evidence_of(Detections.of_rows(found.rows), mapped, scanned, now)
         last_look = max((hours_of(file.end) for file in found.files), default=now)
         return cls(track(evidence, now, last_look), bbox)

@@ -1,4 +1,4 @@
-"""A perimeter's two times: from when it was known, and when its ground burned."""
+"""A perimeter's two times: from when it was known, and when its ground burned; and its state."""
 
 import re
 
@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from wfxr.cube.clock import now
+from wfxr.cube.environment.shapes import COLD, UNCONTAINED
 from wfxr.io import dates
 from wfxr.io.vectors import LAYER, TITLE
-from wfxr.sources.shapes.classes import key_of
+from wfxr.sources.shapes.classes import is_contained, key_of
 
 # What a column of dates is about, going by its name. The first that fits holds, and a column that
 # none fits is about the mapping.
@@ -37,7 +38,7 @@ LONGEST_FIRE, USUAL_FIRE = 240 * DAY, 60 * DAY
 
 
 def ages(table: pd.DataFrame, date_format: str | None) -> tuple[pd.DataFrame, list[str], list[str]]:
-    """Each shape's `time` and when it `burned`; the columns that gave them; and any warnings.
+    """Each shape's `time`, when it `burned`, and `state`; the columns of dates; and any warnings.
 
     A shape may hold what was known at any of its dates, so its time is the latest. It burned when
     it was mapped or else edited, unless its fire had ended by then, or had begun long before.
@@ -74,6 +75,7 @@ def ages(table: pd.DataFrame, date_format: str | None) -> tuple[pd.DataFrame, li
     }
     warnings = [f"{text}: {which.sum():,}." for text, which in cases.items() if which.any()]
     times = pd.DataFrame({"time": time.fillna(year), "burned": latest.fillna(began)})
+    times["state"] = np.where(end.notna() | is_contained(table), COLD, UNCONTAINED)
     return times, [*map(str, stamps), *year_columns], warnings
 
 

@@ -18,6 +18,8 @@ CLASS_COLUMN = (
 # A column of any other name, but for a cause, is one of classes if it holds nothing but these.
 CLASS = r"(?i)|wf|cx|rx|(wild|bush)fire( .*perimeter)?|prescribed \w+|(completed|p\w+ed) .*line"
 FLAG_COLUMN = r"(poly|attr|is)?(delet|prescribe|rx|planned|proposed).*"
+STATUS_COLUMN = r".*(status|stage|situa|estado|featurecat|^state$).*"
+CONTAINMENT_COLUMN = r".*(contain|(perc|pct).*con|attrpercen$).*"
 DONE_COLUMN = r"(is)?(built|completed?|constructed)"
 FIRE_NAME_COLUMNS = (  # the likeliest first
     *("polyincidentname", "attrincidentname", "incidentname", "irwinincidentname", "firename"),
@@ -49,6 +51,10 @@ MAYBE_BUILT = r"roads?|highways?|rivers?|lakes?|canals?|(fuel|fire) ?breaks?"
 NO_BARRIER = (
     rf"{NO_GROUND}|un(contained|controlled)|(?<!contained )(?<!controlled )fire edge|hose\w*"
     r"|(escape|aviation|access) route|(division|branch) break|(fire|heat) perimeter$|ir \w+ heat"
+)
+CONTAINED = (
+    r"(?<!not )(?<!partly )(?<!partially )(?<!being )(contained|controlled)|under control|^uc$"
+    r"|^out$|^ex$|extin\w*|final|inactive|controlad\w*"
 )
 # What a class or a title holds besides the name of a fire: a date, a time, and words for a map.
 NO_NAME = (
@@ -85,6 +91,18 @@ def burns(table: pd.DataFrame) -> pd.Series:
         doubts = doubts.where(is_known.groupby(own[LAYER]).transform("any"), own[LAYER])
     _refuse(doubts, "burned ground", "perimeter")
     return reasons
+
+
+def is_contained(table: pd.DataFrame) -> pd.Series:
+    """Whether each shape's fire is said to be wholly contained, or out."""
+    found = pd.Series(False, table.index)
+    for name, column in table.items():
+        key, text = key_of(name), _text(column)
+        if re.fullmatch(CONTAINMENT_COLUMN, key):
+            found |= text.str.fullmatch(r"(?i)100([.,]0*)? ?%?|y|yes|true")
+        if re.fullmatch(STATUS_COLUMN, key):
+            found |= _says(text, CONTAINED)
+    return found
 
 
 def barriers(table: pd.DataFrame) -> pd.Series:
