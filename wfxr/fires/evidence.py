@@ -1,8 +1,8 @@
 """All evidence of fire in one table, in degrees; and the one tracking, which says whose it is.
 
-The table has the columns of `Detections`, with each row's `source` and the number and
-`state` of its `perimeter`. VIIRS's rows come first, then a row for each pixel of a perimeter, then
-the scans.
+The table has the columns of `Detections`, with each row's `source` and the number and `state` of
+its `perimeter`. VIIRS's rows come first, then a row for each pixel of a perimeter, then the scans,
+and last the rows of either sensor that were set apart as false heat.
 """
 
 from collections.abc import Iterable
@@ -11,16 +11,17 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from wfxr.cube.clock import hours_of
+from wfxr.cube.clock import hours_of, is_stale
 from wfxr.cube.detections import INDUSTRY, Detections
 from wfxr.cube.environment import shapes
 from wfxr.cube.environment.geostationary import FRESH_SCANS, LATENCY, without_parallax
 from wfxr.cube.space.grid import Grid
-from wfxr.fires import heat, tracking
+from wfxr.fires import false_heat, heat, tracking
 from wfxr.fires.static import is_static
 
 DETECTED, MAPPED, SCANNED = range(3)  # the sources: VIIRS, a perimeter, a geostationary imager
-NOBODY = -1  # the fire of a scan's row that is too old to start one, and lies near no other
+SET_APART = SCANNED + 1  # the source of a row that is probably false, whatever saw it
+NOBODY = -1  # the fire of such a row, or of a scan's that is too old to start one and near no other
 SAME_HEAT_KM = 4.5  # within which scans' rows go together, or with a fire: two of their pixels
 ON_STATIC_KM = 2.0  # from static heat, within which a scan shows that heat alone
 SCAN_CELL_KM = 0.75  # to which the scans' places are rounded
@@ -41,7 +42,10 @@ def evidence_of(
     ]
     parts = [part if "state" in part else part.assign(state=shapes.COLD) for part in parts]
     kinds = {"source": "int8", "perimeter": "int32", "state": "int8"}
-    return pd.concat(parts, ignore_index=True).astype(kinds)
+    rows = pd.concat(parts, ignore_index=True).astype(kinds)
+    seen = rows[rows["source"] != MAPPED]
+    rows.loc[seen.index[false_heat.on_a_line(seen)], "source"] = SET_APART
+    return rows.sort_values("source", kind="stable", ignore_index=True)
 
 
 def perimeter_rows(perimeters: pd.DataFrame, grid: Grid, now: float) -> pd.DataFrame:
@@ -66,7 +70,7 @@ def track(evidence: pd.DataFrame, now: float, last_look: np.ndarray | float) -> 
     Fires are numbered in the order of the rows, so those that only scans have seen come last.
     `last_look` is when VIIRS last saw each row's ground.
     """
-    mapped, scanned = evidence["source"].searchsorted([MAPPED, SCANNED])
+    mapped, scanned, apart = evidence["source"].searchsorted([MAPPED, SCANNED, SET_APART])
     lon, lat = evidence["lon"].to_numpy(), evidence["lat"].to_numpy()
     day, static = evidence["time"].to_numpy() // 24, np.zeros(len(evidence), bool)
     static[:mapped] = is_static(Detections.of_frame(evidence[:mapped]))
@@ -96,8 +100,14 @@ def track(evidence: pd.DataFrame, now: float, last_look: np.ndarray | float) -> 
         np.fmax(last_look, evidence["time"])[:scanned].groupby(confirmed["fire"]).transform("max")
     )
     is_warm = confirmed.groupby("fire")["warm_until"].transform("max") >= np.floor(looked / 24)
-    scans = _with_fires(tracked[scanned:], confirmed[is_warm], confirmed["fire"].nunique(), now)
-    return pd.concat([confirmed, scans])
+    known = confirmed["fire"].nunique()
+    scans = _with_fires(tracked[scanned:apart], confirmed[is_warm], known, now)
+    return pd.concat([confirmed, scans, tracked[apart:].assign(fire=NOBODY)], ignore_index=True)
+
+
+def set_apart(evidence: pd.DataFrame, now: float) -> pd.DataFrame:
+    """The rows that were set apart within the last day, which may yet prove to be fire."""
+    return evidence[(evidence["source"] == SET_APART) & ~is_stale(evidence["time"], now)]
 
 
 def origins(rows: pd.DataFrame) -> pd.DataFrame:
@@ -109,8 +119,9 @@ def origins(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _with_fires(scans: pd.DataFrame, warm: pd.DataFrame, known: int, now: float) -> pd.DataFrame:
     """The scans with their fires. A group of rows goes to the warm fires that it touches, or to the
-    static heat that it lies on. Any other fresh group is a new fire, numbered from `known` on.
-    Rows that their source marks as industry are no fire's, unless they blow up.
+    static heat that it lies on. Any other fresh group is a new fire, numbered from `known` on,
+    or is set apart with its burst. Rows that their source marks as industry are no fire's, unless
+    they blow up.
     """
     places = tracking.positions(*without_parallax(Detections.of_frame(scans)))
     cell, cells = tracking.distinct(np.floor(places / SCAN_CELL_KM))
@@ -139,6 +150,10 @@ def _with_fires(scans: pd.DataFrame, warm: pd.DataFrame, known: int, now: float)
     on_fire = ~is_industry & (over_group(fire_km, "min") <= SAME_HEAT_KM)
     on_site = ~on_fire & ~blows_up(scans["frp"]) & (over_group(static_km, "max") <= ON_STATIC_KM)
     fire = np.select([on_fire, on_site], [wildfire, site], NOBODY)
-    is_new = (fire == NOBODY) & ~is_industry & over_group(is_fresh, "max")
+    is_free, is_false = (fire == NOBODY) & ~is_industry, np.zeros(len(scans), bool)
+    is_false[is_free] = false_heat.in_a_burst(scans[is_free], group[is_free])
+    is_new = is_free & ~is_false & over_group(is_fresh, "max")
     fire[is_new] = known + pd.factorize(group[is_new])[0]
-    return scans.assign(fire=fire, static=on_site | is_industry)
+    source = scans["source"].mask(is_false & is_fresh, SET_APART)
+    scans = scans.assign(fire=fire, static=on_site | is_industry, source=source)
+    return scans.sort_values("source", kind="stable")

@@ -26,6 +26,7 @@ from wfxr.fires.evidence import (
     DETECTED,
     MAPPED,
     SCANNED,
+    SET_APART,
     evidence_of,
     origins,
     perimeter_rows,
@@ -150,7 +151,8 @@ class TrackedFires:
 
     @cached_property
     def scans(self) -> Detections:
-        return Detections.of_frame(self.rows(SCANNED))
+        """The rows that a map shows as dots: the scans', and any that were set apart."""
+        return Detections.of_frame(self.rows(SCANNED, SET_APART)).in_order()
 
     @cached_property
     def burned(self) -> Pixels:

@@ -14,22 +14,27 @@ from wfxr.cube.environment.geostationary import FRESH_SCANS
 from wfxr.cube.pixels import Pixels
 from wfxr.cube.space.box import Box
 from wfxr.fires.coverage import SQUARE_PIXELS
-from wfxr.fires.tracked import TrackedFires
+from wfxr.fires.evidence import set_apart
+from wfxr.fires.tracked import TrackedFires, pixels_of
 
 REACH_SQUARES = 6  # that hold the longest run, of 57 km, from anywhere in a square
+BESIDE_SQUARES = 1.5  # round heat that has no outlook: the eight next squares, or 12 km at least
 MOSTLY = 0.5  # of the going fires, or of an area with none
 
 
 def unknown_squares(fires: TrackedFires) -> Pixels:
     """The squares on which nothing can be called safe: those that VIIRS has not seen for a day,
-    and those in reach of a wildfire whose state is unknown.
+    those in reach of a wildfire whose state is unknown, and those beside heat with no outlook.
     """
     squares = fires.coverage.squares.pad(REACH_SQUARES)
     unknown = is_stale(np.pad(fires.coverage.last_look, REACH_SQUARES, "edge"), fires.now)
     is_lost = fires.is_active & (fires.table["status"] == "unknown").to_numpy()
-    if len(lost := fires.burned[is_lost[fires.burned.fire]]):
-        held = Pixels.at(lost.row // SQUARE_PIXELS, lost.col // SQUARE_PIXELS).paint(squares)
-        unknown |= ndimage.distance_transform_edt(~held) <= REACH_SQUARES
+    lost = fires.burned[is_lost[fires.burned.fire]]
+    withheld = pixels_of(set_apart(fires.evidence, fires.now))
+    for heat, reach in ((lost, REACH_SQUARES), (withheld, BESIDE_SQUARES)):
+        if len(heat):
+            held = Pixels.at(heat.row // SQUARE_PIXELS, heat.col // SQUARE_PIXELS).paint(squares)
+            unknown |= ndimage.distance_transform_edt(~held) <= reach
     return Pixels.of(unknown.view("uint8"), squares, lambda values: values > 0)
 
 

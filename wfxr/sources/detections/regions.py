@@ -19,7 +19,15 @@ from wfxr.cube.space import projection
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.cube.space.projection import Bounds
 from wfxr.fires import tracking
-from wfxr.fires.evidence import NOBODY, SCANNED, evidence_of, origins, perimeter_rows, track
+from wfxr.fires.evidence import (
+    NOBODY,
+    SCANNED,
+    SET_APART,
+    evidence_of,
+    origins,
+    perimeter_rows,
+    track,
+)
 from wfxr.sources.detections.selection import Selection
 
 WHOLE = ""  # the name of the one region of a scene that is not split
@@ -85,8 +93,11 @@ class Split:
         return [NAMES[number] for number in pd.Series(self.region[has_fire]).value_counts().index]
 
     def rows_in(self, name: str) -> pd.DataFrame:
-        """A region's evidence, with its fires numbered from 0."""
-        rows = self.evidence[self.region == NAMES.index(name)]
+        """A region's evidence, with its fires numbered from 0. Rows that were set apart go to
+        every region, as they clear no ground on any map that shows them.
+        """
+        is_apart = self.evidence["source"] == SET_APART
+        rows = self.evidence[(self.region == NAMES.index(name)) | is_apart]
         numbers = np.unique(np.append(NOBODY, rows["fire"]), return_inverse=True)[1]
         return rows.assign(fire=numbers[1:] - 1).reset_index(drop=True)
 
@@ -126,7 +137,7 @@ def area_of(found: Selection) -> shapely.Geometry:
 def on_lattice(rows: pd.DataFrame, grid: Grid) -> pd.DataFrame:
     """The rows of a region's evidence that lie on its grid, with their `y` and `x`."""
     lon, lat = rows["lon"].to_numpy(copy=True), rows["lat"].to_numpy(copy=True)
-    is_scan = rows["source"].to_numpy() == SCANNED
+    is_scan = rows["source"].to_numpy() >= SCANNED  # VIIRS's rows that were set apart do not move
     lon[is_scan], lat[is_scan] = without_parallax(Detections.of_frame(rows[is_scan]))
     y, x = grid.to_lattice(*transformer(LONLAT, grid.require_crs()).transform(lon, lat))
     return rows.assign(y=y, x=x)[grid.box.holds(y, x)]
