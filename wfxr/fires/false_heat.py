@@ -25,6 +25,7 @@ AGAIN_KM, AGAIN_HOURS = 1.0, 48  # within which another look bears a row out
 # crop burning seldom light as many.
 BURST_SPOTS, BURST_KM, BURST_HOURS = 15, 150, 0.75
 LEAD_HOURS, TRAIL_HOURS = 4, 1  # before and after a burst, in which its spots are last seen
+PAUSE_HOURS = 6  # after which heat is a new spot: glint is back in the same place the next day
 # Glint is bright for 25 minutes at most. Hot desert shows for hours, but faintly.
 LASTING_SCANS, FAINT_MW = 6, 100
 
@@ -53,13 +54,15 @@ def on_a_line(rows: pd.DataFrame) -> np.ndarray:
     return is_line
 
 
-def in_a_burst(rows: pd.DataFrame, spot: np.ndarray) -> np.ndarray:
+def in_a_burst(rows: pd.DataFrame, group: np.ndarray) -> np.ndarray:
     """Whether each geostationary row is of a spot that came and went with a crowd of others.
 
-    `spot` numbers the groups of rows that lie together, none of them on a known fire.
+    `group` numbers the rows that lie together, none of them on a known fire. A spot is one spell
+    of a group's heat. The rows are in order of time.
     """
     strong = rows["time"].mask(rows["frp"] < FAINT_MW)
-    spots = rows.assign(strong=strong).groupby(spot)
+    spell = (rows["time"].groupby(group).diff() > PAUSE_HOURS).groupby(group).cumsum()
+    spots = rows.assign(strong=strong).groupby([group, spell])
     first, last = spots["time"].min().to_numpy(), spots["time"].max().to_numpy()
     pairs = pairs_within(positions(spots["lon"].first(), spots["lat"].first()), BURST_KM)
     one, other = np.hstack([pairs, pairs[::-1]])
