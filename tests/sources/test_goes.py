@@ -1,4 +1,5 @@
 import io
+import json
 
 import h5py
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import shapely
 import xarray as xr
 
+from wfxr.cube.detections import CLOUDY
 from wfxr.errors import InputError
 from wfxr.sources.detections import goes
 
@@ -53,11 +55,28 @@ def test_a_hot_pixel_lands_where_pyproj_puts_it(buckets):
     assert rows.time.iloc[0] == pd.Timestamp("2026-08-14 20:41:17")
 
 
-def test_cloudy_and_unlikely_pixels_are_left_out_and_power_may_be_unknown(buckets):
+def test_unlikely_pixels_are_left_out_cloudy_ones_are_marked_and_power_may_be_unknown(buckets):
     codes = [10, 11, 12, 13, 14, 15, 30, 31, 32, 33, 34, 35, 200]
     buckets.fires = [(-82, 25 + n / 2, -9 if c == 11 else c, c) for n, c in enumerate(codes)]
     rows = goes.fetch_scans(FLORIDA, ISSUED).rows
-    assert set(rows.frp.fillna(0)) == {10, 0, 13, 14, 30, 31, 33, 34}
+    assert set(rows.frp.fillna(0)) == {10, 0, 12, 13, 14, 30, 31, 32, 33, 34}
+    assert set(rows.frp[rows.type == CLOUDY]) == {12, 32}
+
+
+def test_cached_scans_that_list_no_cloudy_pixels_are_read(buckets, tmp_path):
+    fetched = goes.fetch_scans(FLORIDA, ISSUED).rows
+    for file in tmp_path.glob("cache/goes-1/**/*.nc.json"):
+        stored = json.loads(file.read_text())
+        file.write_text(json.dumps({key: stored[key] for key in ("pixels", "area")}))
+    buckets.requests.clear()
+    assert goes.fetch_scans(FLORIDA, ISSUED).rows.equals(fetched) and not buckets.downloads()
+
+
+def test_a_cloudy_view_takes_no_power_from_a_clear_one(buckets):
+    views = {"G19": [(-110, 33, 20)], "G18": [(-110 + n / 40, 33, -9, 32) for n in range(3)]}
+    buckets.fires = lambda name, _: views[name]
+    rows = goes.fetch_scans(None, ISSUED).rows
+    assert rows.frp[rows.type != CLOUDY].tolist() == [20] * 3 and (rows.type == CLOUDY).any()
 
 
 def test_a_fire_that_both_satellites_see_is_one_row_the_stronger(buckets):
@@ -174,7 +193,7 @@ def test_east_and_west_are_the_satellites_of_the_date(buckets, table, day, codes
     assert set(goes.read_table(path).rows.satellite) == codes
 
 
-@pytest.mark.parametrize(("satellite", "count"), [("G16", 4), ("G17", 25), ("G18", 0)])
+@pytest.mark.parametrize(("satellite", "count"), [("G16", 4), ("G17", 40), ("G18", 0)])
 def test_real_files_of_abi_are_decoded(data, satellite, count):
     (path,) = (data / "goes/abi").glob(f"*_{satellite}_*.nc")
     scan = goes.abi.read_scan(path.read_bytes())

@@ -19,6 +19,7 @@ VIIRS, GEOSTATIONARY = "VIIRS", "GEO"
 SATELLITES = pd.Index(["", "N", "N20", "N21", "N22", "G16", "G17", "G18", "G19"])
 CODES = np.arange(len(SATELLITES), dtype="int8")
 UNTYPED, VEGETATION, VOLCANO, INDUSTRY = -1, 0, 1, 2  # FIRMS's types
+CLOUDY = -2  # the type of a geostationary pixel that shows fire through cloud or thick smoke
 # By its name in a pandas table: each column's name in a cube, its type there, and its meaning.
 COLUMNS = {
     "time": ("acq_time", "M8[ns]", "UTC time of the detection"),
@@ -27,7 +28,7 @@ COLUMNS = {
     "frp": ("acq_frp", "float32", "fire radiative power, in MW"),
     "satellite": ("acq_satellite", "U5", "satellite"),
     "sensor": ("acq_sensor", "U5", "VIIRS, or GEO for a geostationary imager"),
-    "type": ("acq_type", "int8", "FIRMS's type: 0 vegetation, 1 volcano, 2 industry; -1 unknown"),
+    "type": ("acq_type", "int8", "0 vegetation, 1 volcano, 2 industry; -1 unknown, -2 cloudy"),
 }
 
 

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from wfxr.cube.clock import hours_of, is_stale, times_of
 from wfxr.cube.detections import Detections
 from wfxr.cube.environment import shapes
-from wfxr.cube.environment.geostationary import FRESH_SCANS, geostationary_rows, last_day_of
+from wfxr.cube.environment.geostationary import FRESH_SCANS, as_trained, last_day_of, placed_scans
 from wfxr.cube.gridding import detections_of
 from wfxr.cube.pixels import Pixels
 from wfxr.cube.space.grid import Grid
@@ -44,7 +44,7 @@ KM_PER_DEGREE = 111.2
 def tracked(cube: xr.Dataset, issued: pd.Timestamp) -> Delayed:
     """The `TrackedFires` of a cube as it was seen."""
     grid = Grid.of(cube)
-    scans = geostationary_rows(last_day_of(cube, issued), grid).within(grid.box)
+    scans = placed_scans(last_day_of(cube, issued), grid).within(grid.box)
     given = detections_of(cube), shapes.perimeters_of(cube), scans, grid, issued
     wrapped = (dask.delayed(each, traverse=False, pure=True) for each in given)
     return dask.delayed(_tracked, pure=True)(*wrapped, coverage_of(cube, issued))
@@ -154,6 +154,12 @@ class TrackedFires:
         """The rows that a map shows as dots: the scans', and any that were set apart."""
         return Detections.of_frame(self.rows(SCANNED, SET_APART)).in_order()
 
+    @property
+    def fresh_scans(self) -> pd.DataFrame:
+        """The scans' rows that say where a wildfire is burning."""
+        scans = self.rows(SCANNED)
+        return scans[~scans["static"] & (scans["time"] >= self.now - FRESH_SCANS)]
+
     @cached_property
     def burned(self) -> Pixels:
         """The pixels inside each fire's perimeter."""
@@ -176,15 +182,13 @@ class TrackedFires:
         was: its clock is put forward by whole days, so that it does not fade for want of data.
         """
         skipped = 24 * np.maximum(np.ceil(self.table["unseen_hours"].to_numpy() / 24) - 1, 0)
-        rows, scans = self.rows(DETECTED), self.rows(SCANNED)
+        rows, scans, fresh = self.rows(DETECTED), self.rows(SCANNED), pixels_of(self.fresh_scans)
         rows = pd.concat([rows[self.is_active[rows["fire"]]], self._stand_ins])
         rows = rows.assign(time=rows["time"] + skipped[rows["fire"]])
-        scans = scans[~scans["static"]]
 
         seen = Pixels.join([self.detected, pixels_of(self._stand_ins)])
         seen = seen.assign(values=seen.values + skipped[seen.fire])
         seen = seen[~self._is_static(seen) & (seen.values >= self.now - REMEMBERED_HOURS)]
-        fresh = pixels_of(scans[scans["time"] >= self.now - FRESH_SCANS])
         front = _latest(Pixels.join([seen, fresh]))
         sizes = self.total(seen.fire, seen.values >= self.now - SIZED_HOURS)
         burned = self.burned[self.is_active[self.burned.fire]]
@@ -194,7 +198,7 @@ class TrackedFires:
             skipped=skipped,
             is_assumed=self.table["assumed"].to_numpy(),
             detections=Detections.of_frame(rows, every_overpass=self.every_overpass).in_order(),
-            scans=Detections.of_frame(scans),
+            scans=as_trained(Detections.of_frame(scans[~scans["static"]])),
             burned=burned[~pd.Index(burned.keys).duplicated()],
             front=front.assign(values=self.now - front.values),
         )
@@ -203,6 +207,7 @@ class TrackedFires:
     def hours_since_fire(self) -> Pixels:
         """The recent pixels, oldest first, with their ages rounded up to half days."""
         recent = self.detected[self.detected.values >= self.now - REMEMBERED_HOURS]
+        recent = Pixels.join([recent, _latest(pixels_of(self.fresh_scans))])
         recent = recent[np.argsort(recent.values)]
         hours = 12 * (np.maximum(self.now - recent.values, 0) // 12 + 1)
         return recent.assign(values=hours.astype("float32"))

@@ -8,13 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 from wfxr.cube.clock import HOUR, SPREAD, hours_of, is_stale, last_overpass, times_of
+from wfxr.cube.detections import CLOUDY
 from wfxr.cube.environment.geostationary import FRESH_SCANS
 from wfxr.cube.pixels import Pixels
 from wfxr.cube.space.box import Box
 from wfxr.fires.coverage import SQUARE_PIXELS
-from wfxr.fires.evidence import set_apart
+from wfxr.fires.evidence import SAME_HEAT_KM, set_apart
 from wfxr.fires.tracked import TrackedFires, pixels_of
 
 REACH_SQUARES = 6  # that hold the longest run, of 57 km, from anywhere in a square
@@ -30,12 +32,20 @@ def unknown_squares(fires: TrackedFires) -> Pixels:
     unknown = is_stale(np.pad(fires.coverage.last_look, REACH_SQUARES, "edge"), fires.now)
     is_lost = fires.is_active & (fires.table["status"] == "unknown").to_numpy()
     lost = fires.burned[is_lost[fires.burned.fire]]
-    withheld = pixels_of(set_apart(fires.evidence, fires.now))
+    withheld = pixels_of(pd.concat([set_apart(fires.evidence, fires.now), _hidden_heads(fires)]))
     for heat, reach in ((lost, REACH_SQUARES), (withheld, BESIDE_SQUARES)):
         if len(heat):
             held = Pixels.at(heat.row // SQUARE_PIXELS, heat.col // SQUARE_PIXELS).paint(squares)
             unknown |= ndimage.distance_transform_edt(~held) <= reach
     return Pixels.of(unknown.view("uint8"), squares, lambda values: values > 0)
+
+
+def _hidden_heads(fires: TrackedFires) -> pd.DataFrame:
+    """The cloudy rows, which the network is not given, that lie far from any which it is."""
+    rows = fires.fresh_scans
+    cloudy, clear = rows[rows["type"] == CLOUDY], rows[rows["type"] != CLOUDY]
+    pixels, _ = KDTree(clear[["y", "x"]].drop_duplicates()).query(cloudy[["y", "x"]])
+    return cloudy[pixels * fires.grid.pixel_km > SAME_HEAT_KM]
 
 
 def unknown_map(squares: Pixels, box: Box) -> np.ndarray:

@@ -12,6 +12,7 @@ from pyproj import Geod
 
 from wfxr.cube.clock import hours_of
 from wfxr.cube.detections import (
+    CLOUDY,
     GEOSTATIONARY,
     SATELLITES,
     UNTYPED,
@@ -32,6 +33,7 @@ LATENCY = 0.2  # hours, after which a scan is sure to be out
 FRESH_SCANS = 12  # hours, for which a detection says that fire is burning, and can throw it
 SCANNED_HOURS = 25  # of scans that an outlook reads
 TYPICAL_MW = 50  # for a detection whose power was not measured
+MERGED_DEGREES = 0.03  # the cells, of which the network learned from one row a scan
 STATIONS = {"G16": -75.2, "G17": -137.2, "G18": -137.0, "G19": -75.2}  # degrees east
 HEIGHT = 800  # metres: that of a typical fire, by which GOES's rows lie beside VIIRS's
 EARTH_RADIUS, ORBIT_RADIUS = 6371e3, 42164e3  # metres
@@ -66,6 +68,27 @@ def with_scans(
 
 
 def geostationary_rows(table: xr.Dataset | None, grid: Grid) -> Detections:
+    """The geostationary rows of a table that a network is given."""
+    return as_trained(placed_scans(table, grid))
+
+
+def as_trained(rows: Detections) -> Detections:
+    """Rows like those that the bundled network learned from: none that is cloudy, and only the
+    strongest of each cell and scan.
+    """
+    rows = rows[rows.type != CLOUDY]
+    strongest = np.lexsort([rows.lon, rows.lat, -np.nan_to_num(rows.frp, nan=TYPICAL_MW)])
+    return rows[np.sort(strongest[~is_repeat(rows[strongest])])]
+
+
+def is_repeat(rows: Detections) -> np.ndarray:
+    """Whether an earlier row is of the same cell and minute."""
+    cells = np.round(np.column_stack([rows.lon, rows.lat]) / MERGED_DEGREES).astype("int64")
+    minutes = np.floor(60 * rows.time + 1e-3).astype("int64")
+    return pd.Index((minutes << 32) + cells @ [2**16, 1]).duplicated()
+
+
+def placed_scans(table: xr.Dataset | None, grid: Grid) -> Detections:
     """A table's geostationary rows, each placed on the ground that it shows."""
     if not len(rows := Detections.of(table, grid, GEOSTATIONARY)):
         return rows

@@ -12,8 +12,9 @@ import shapely
 from wfxr.errors import InputError
 from wfxr.io.antimeridian import wrapped
 
-# Good, saturated, and of high or medium probability; from 30, the same after the temporal filter.
-FIRE_CODES = (10, 11, 13, 14, 30, 31, 33, 34)
+# Good, saturated, cloudy, and of high or medium probability; from 30, after the temporal filter.
+FIRE_CODES = (10, 11, 12, 13, 14, 30, 31, 32, 33, 34)
+CLOUDY_CODES = (12, 32)  # such as the head of a run, under its own smoke
 NO_DATA_CODES = (-99, 0, 120, 121)  # fill, not processed, and either band missing
 MOST_NO_DATA, SAMPLE_STEP = 0.25, 101  # the share of a scan; found from every so many pixels
 STEEPEST_VIEW_DEGREES = 80  # from the zenith
@@ -37,6 +38,7 @@ class Scan:
     lon: np.ndarray
     lat: np.ndarray
     frp: np.ndarray  # MW
+    is_cloudy: np.ndarray
     area: shapely.Geometry
 
 
@@ -53,7 +55,7 @@ def read_scan(content: bytes) -> Scan:
             if np.isin(mask[::SAMPLE_STEP], NO_DATA_CODES).mean() > MOST_NO_DATA:
                 raise ValueError
             hot = np.flatnonzero((mask >= min(FIRE_CODES)) & (mask <= max(FIRE_CODES)))
-            rows, cols = np.divmod(hot[np.isin(mask[hot], FIRE_CODES)], len(x))
+            rows, cols = np.divmod(hot := hot[np.isin(mask[hot], FIRE_CODES)], len(x))
             power = file["Power"]  # only the chunks that hold fire are unpacked
             frp = _unpacked(power, np.array([power[at] for at in zip(rows, cols, strict=True)]))
         project = _projection(sector.longitude)
@@ -62,8 +64,9 @@ def read_scan(content: bytes) -> Scan:
     except (OSError, LookupError, ValueError, TypeError, RuntimeError):
         cause = "a scan is damaged or largely empty, or is not ABI's fire product."
         raise InputError(cause) from None
-    on_earth = np.isfinite(lon)
-    return Scan(lon[on_earth], lat[on_earth], np.where(frp >= 0, frp, np.nan)[on_earth], area)
+    columns = lon, lat, np.where(frp >= 0, frp, np.nan), np.isin(mask[hot], CLOUDY_CODES)
+    lon, lat, frp, is_cloudy = (column[np.isfinite(lon)] for column in columns)
+    return Scan(lon, lat, frp, is_cloudy, area)
 
 
 @lru_cache

@@ -17,6 +17,7 @@ import pandas as pd
 import shapely
 
 from wfxr.cube.clock import HOUR, now
+from wfxr.cube.detections import CLOUDY, UNTYPED
 from wfxr.cube.space.projection import Bounds, outline
 from wfxr.errors import InputError
 from wfxr.io import cache, http
@@ -85,8 +86,10 @@ def _satellites_over(bounds: Bounds | None) -> list[Satellite]:
 
 
 def _merged(rows: pd.DataFrame) -> pd.DataFrame:
-    """Where both satellites saw fire in one cell and slot, keep the one that saw more power."""
-    rows = rows.sort_values("frp", ascending=False, kind="stable")
+    """Where both satellites saw fire in one cell and slot, keep the one that saw more power.
+    A clear view comes before a cloudy one.
+    """
+    rows = rows.sort_values(["type", "frp"], ascending=False, kind="stable")
     cell = [rows["time"].dt.floor(SCAN), rows["lon"] // CELL_DEGREES, rows["lat"] // CELL_DEGREES]
     stronger = rows["satellite"].groupby(cell).transform("first")
     return rows[rows["satellite"] == stronger].sort_index(ignore_index=True)
@@ -131,10 +134,10 @@ class _Bucket:
 
     def rows(self) -> pd.DataFrame:
         scans = self.scans.values()
-        lon, lat, frp = np.hstack([(scan.lon, scan.lat, scan.frp) for scan in scans])
+        lon, lat, frp, cloudy = np.hstack([(s.lon, s.lat, s.frp, s.is_cloudy) for s in scans])
         times = pd.DatetimeIndex(list(self.scans)).repeat([len(scan.lon) for scan in scans])
         table = pd.DataFrame({"time": times, "lon": lon, "lat": lat, "frp": frp})
-        return table.assign(satellite=self.code)
+        return table.assign(satellite=self.code, type=np.where(cloudy, CLOUDY, UNTYPED))
 
     def covered(self) -> list[pd.DataFrame]:
         starts: dict[shapely.Geometry, list[pd.Timestamp]] = {}
@@ -212,10 +215,12 @@ def _is_scan(name: str) -> bool:
 
 def _as_json(scan: Scan) -> bytes:
     pixels = np.column_stack([scan.lon, scan.lat, scan.frp]).round(5)
-    return json.dumps({"pixels": pixels.tolist(), "area": scan.area.wkb_hex}).encode()
+    clear, cloudy = pixels[~scan.is_cloudy].tolist(), pixels[scan.is_cloudy].tolist()
+    return json.dumps({"pixels": clear, "cloudy": cloudy, "area": scan.area.wkb_hex}).encode()
 
 
 def _parse_scan(content: bytes) -> Scan:
     stored = json.loads(content)
-    lon, lat, frp = np.array(stored["pixels"], float).reshape(-1, 3).T
-    return Scan(lon, lat, frp, shapely.from_wkb(stored["area"]))
+    clear, cloudy = stored["pixels"], stored.get("cloudy", [])  # 0.4.0 kept no cloudy ones
+    lon, lat, frp = np.array(clear + cloudy, float).reshape(-1, 3).T
+    return Scan(lon, lat, frp, np.arange(len(lon)) >= len(clear), shapely.from_wkb(stored["area"]))

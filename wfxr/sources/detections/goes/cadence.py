@@ -7,7 +7,7 @@ sum of its rows over the number of five-minute scans that covered it.
 import numpy as np
 import pandas as pd
 
-from wfxr.cube.detections import Detections
+from wfxr.cube.detections import CLOUDY, Detections
 from wfxr.cube.environment.geostationary import TYPICAL_MW, without_parallax
 from wfxr.fires import tracking
 from wfxr.fires.evidence import SAME_HEAT_KM
@@ -73,8 +73,9 @@ def counted_once(rows: pd.DataFrame) -> pd.DataFrame:
     pairs = tracking.pairs_within(np.column_stack([places, apart]), SAME_HEAT_KM)
     fire = tracking.groups_of(pairs[0], pairs[1], len(rows))
     satellite = pd.factorize(rows["satellite"], sort=True)[0]
+    weight = np.where(rows["type"] == CLOUDY, 1e-6, 1)  # cloudy views only break a tie
     power = np.zeros((fire.max() + 1, satellite.max() + 1))
-    np.add.at(power, (fire, satellite), rows["frp"].fillna(TYPICAL_MW).to_numpy())
+    np.add.at(power, (fire, satellite), rows["frp"].fillna(TYPICAL_MW) * weight)
     return rows.assign(frp=rows["frp"].where(satellite == power.argmax(axis=1)[fire], 0))
 
 

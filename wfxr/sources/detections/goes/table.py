@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from wfxr.cube.detections import INDUSTRY, UNTYPED
+from wfxr.cube.detections import INDUSTRY, UNTYPED, Detections
+from wfxr.cube.environment.geostationary import is_repeat
 from wfxr.cube.space.projection import box_around, outline
 from wfxr.errors import InputError
 from wfxr.io import columns, dates, tables
@@ -23,9 +24,8 @@ SATELLITE_NAME = (
 INSTRUMENT_NAME = r"(?i)\s*(abi|ahi|ami|agri|fci|seviri)\b"
 # A source's words for heat that is no wildfire. "Possible Wildland Fire Near a Solar Farm" is one.
 STATIC_WORDS = r"(?i)^(?!.*wild).*(industr|oil|gas\b|flare|solar|urban|volcan|emitter|static)"
-# A table of both GOES that has been merged has a row for each cell of this size. Few rows share one
-# all the same: in a summer's, 3 in 1,000.
-MERGED_DEGREES, MERGED_SHARE = 0.03, 0.1
+# Few rows of a table that has been merged share a cell all the same: in a summer's, 3 in 1,000.
+MERGED_SHARE = 0.1
 SCAN_LIST = tables.Layout(("scan_utc",), ())
 MARGIN_DEGREES = 0.1
 # Rows in a scan. In a summer over North America, a silence after so many was a lost scan more
@@ -105,9 +105,7 @@ def _is_merged(table: pd.DataFrame) -> bool:
     """Whether its maker has already kept one satellite's row of each fire pixel, as in the tables
     of ABI that the bundled network learned from.
     """
-    cells = (table[["lon", "lat"]] / MERGED_DEGREES).round().to_numpy("int64")
-    keys = (table["time"].to_numpy("M8[m]").astype("int64") << 32) + cells @ [2**16, 1]
-    return table["is_abi"].all() and pd.Index(keys).duplicated().mean() < MERGED_SHARE
+    return table["is_abi"].all() and is_repeat(Detections.of_rows(table)).mean() < MERGED_SHARE
 
 
 def _area(table: pd.DataFrame) -> shapely.Geometry:
