@@ -47,7 +47,7 @@ def test_two_mornings_are_published_archived_and_verified(run, firms_csv, assets
     exposed = pd.read_csv(out / "exposure.csv")
     assert exposed.name[0] == f"'{NAME}" and exposed.status.tolist() == ["assessed", "not assessed"]
     layers = {"perimeters", "fronts", "contours", "static_heat", "assets_points", "assets_lines"}
-    layers |= {"worst_cases", "unconfirmed"}
+    layers |= {"worst_cases", "unconfirmed", "set_apart"}
     assert set(pyogrio.read_dataframe(out / "outlook.gpkg", "layer_styles").f_table_name) == layers
     assert (
         gpd.read_file(out / "outlook.gpkg", layer="perimeters")

@@ -21,6 +21,7 @@ def write_geopackage(
     incidents: gpd.GeoDataFrame,
     contours: gpd.GeoDataFrame,
     assets: gpd.GeoDataFrame | None,
+    set_apart: gpd.GeoDataFrame,
 ) -> None:
     is_fire, facts = incidents["kind"] == "fire", incidents.drop(columns=["front", "worst_case"])
     is_seen = incidents["status"] != "unconfirmed"
@@ -32,6 +33,7 @@ def write_geopackage(
         "fronts": (fronts, "MultiLineString", qgis.front_style()),
         "worst_cases": (worst, "MultiPolygon", qgis.worst_case_style()),
         "unconfirmed": (facts.set_geometry(points)[~is_seen], "Point", qgis.unconfirmed_style()),
+        "set_apart": (set_apart, "Point", qgis.set_apart_style()),
         "contours": (contours, "Polygon", qgis.contour_style()),
         "static_heat": (facts[~is_fire], "MultiPolygon", qgis.static_style()),
     }

@@ -57,6 +57,11 @@ def unconfirmed_style() -> str:
     return _vector("marker", {"Seen only by a geostationary satellite": ("", look)})
 
 
+def set_apart_style() -> str:
+    look = {"name": "circle", "color": "#9e9e9e", "outline_color": "#000000", "size": 1.6}
+    return _vector("marker", {"Probably false: glint or a bad scan line": ("", look)})
+
+
 def static_style() -> str:
     look = {"style": "b_diagonal", "color": "#64009e", "outline_color": "#64009e"}
     return _vector("fill", {"Industry, flare or volcano": ("", look)})

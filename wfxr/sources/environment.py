@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from wfxr.cube.clock import end_of_data, hours_of
 from wfxr.cube.detections import GEOSTATIONARY, Detections, table_of
 from wfxr.cube.environment import imagery, shapes, water
-from wfxr.cube.environment.geostationary import geostationary_rows, with_scans
+from wfxr.cube.environment.geostationary import placed_scans, with_scans
 from wfxr.cube.fire import LazyCube
 from wfxr.cube.gridding import detections_of
 from wfxr.cube.schema import as_observed, standardise, with_notes
@@ -117,7 +117,7 @@ def with_geostationary(
     grid = Grid.of(cube)
     scans = scans_for(source, grid.lonlat_bounds, end_of_data(cube), date_format)
     cube = with_scans(cube, grid, scans.rows, scans.covered)
-    rows = geostationary_rows(table_of(cube), grid).since(hours_of(cube.indexes["time"][0]))
+    rows = placed_scans(table_of(cube), grid).since(hours_of(cube.indexes["time"][0]))
     rows = rows.until(hours_of(end_of_data(cube)))
     cube = widened(cube, rows.y, rows.x)
     return with_notes(cube.assign_attrs(geostationary=scans.name), *scans.notes)

@@ -22,6 +22,8 @@ from wfxr.cube.results import WHAT_IF, issue_time_of
 from wfxr.cube.schema import notes_of, with_notes, without_margin
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.variables import DETECTIONS
+from wfxr.fires import false_heat
+from wfxr.fires.evidence import set_apart
 from wfxr.fires.towns import town_tree
 from wfxr.fires.unknown import DataState
 from wfxr.io.sheets import write_csv
@@ -99,7 +101,7 @@ class OutlookRun(Run):
         regions: Mapping[str, Region],
     ) -> None:
         public = incidents.drop(columns=["time_zone"] + ["region"] * (len(regions) == 1))
-        write_geopackage(files["outlook.gpkg"], public, contours, assets)
+        write_geopackage(files["outlook.gpkg"], public, contours, assets, self._set_apart(regions))
         write_csv(_without_shapes(public), files["incidents.csv"], overwrite=False, digits=8)
         if path := files.get("exposure.csv"):
             write_csv(_without_shapes(assets), path, overwrite=False, digits=None)
@@ -153,7 +155,12 @@ class OutlookRun(Run):
                 f"outlook.tif and the root of outlook.zarr hold {first}; each other has a COG "
                 "and a group."
             )
-        return notes
+        return notes + false_heat.notes_on(self._set_apart(regions))
+
+    def _set_apart(self, regions: Mapping[str, Region]) -> gpd.GeoDataFrame:
+        """The detections that are probably false, also those that lie on no region's map."""
+        fires = next(iter(regions.values())).fires
+        return false_heat.as_points(set_apart((self.scene.split or fires).evidence, fires.now))
 
     def _history(self, assets: gpd.GeoDataFrame | None) -> tuple[History | None, list[str]]:
         """What the archive says of earlier outlooks; or else a note that it cannot be read."""
