@@ -34,7 +34,7 @@ from wfxr.sources.weather.files import open_weather
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
-WeatherLike = Source | xr.Dataset | gfs.GFS
+WeatherLike = Source | xr.Dataset | pd.DataFrame | gfs.GFS
 ScansLike = Source | goes.Scans
 
 
@@ -43,20 +43,20 @@ def names_service(source: object, service: str) -> bool:
     return isinstance(source, str) and source.lower() == service
 
 
-def with_weather(ds: xr.Dataset, source: WeatherLike) -> xr.Dataset:
+def with_weather(ds: xr.Dataset, source: WeatherLike, date_format: str | None = None) -> xr.Dataset:
     """See `ds.fire.add_weather`."""
     cube = standardise(ds)
-    return add_weather(cube, weather_for(source, end_of_data(cube), [cube]))
+    return add_weather(cube, weather_for(source, end_of_data(cube), [cube], date_format))
 
 
 def weather_for(
-    source: WeatherLike, issued: pd.Timestamp, cubes: Sequence[xr.Dataset]
+    source: WeatherLike, issued: pd.Timestamp, cubes: Iterable[xr.Dataset], date_format: str | None
 ) -> xr.Dataset:
     source = gfs.GFS() if names_service(source, "gfs") else source
     if isinstance(source, gfs.GFS):
         clip = gfs.clip_to(*(Grid.of(cube).lonlat_bounds for cube in cubes))
         source = source.open([issued], clip)
-    return open_weather(source)
+    return open_weather(source, date_format)
 
 
 def with_ground(ds: xr.Dataset, source: Source) -> xr.Dataset:

@@ -102,7 +102,9 @@ class EnvironmentSources:
         if not _is_given(self.weather):
             return cubes
         try:
-            weather = environment.weather_for(self.weather, issued, list(cubes.values()))  # type: ignore[arg-type]
+            weather = environment.weather_for(
+                self.weather, issued, cubes.values(), self.date_format
+            )
         except InputError as error:
             if not names_service(self.weather, "gfs"):
                 raise

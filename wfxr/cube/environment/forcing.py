@@ -13,6 +13,7 @@ from wfxr.cube.variables import WIND, Variable
 
 STEP, LAT, LON = DIMS = ("weather_step", "weather_lat", "weather_lon")
 VALID, AVAILABLE = "weather_time", "weather_available"  # coordinates along the steps
+GLOBE = {LAT: np.array([-90.0, 90]), LON: np.arange(-180.0, 181, 90)}  # for weather that is even
 HORIZONS = (12, 24, 48, 72)  # hours
 LAG_HOURS = 3  # what an overpass finds has mostly spread in the hours before it
 LONGEST_GAP_HOURS = 24  # between steps, beyond which nothing is interpolated

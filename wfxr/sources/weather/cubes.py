@@ -53,8 +53,8 @@ def _possible(weather: xr.Dataset, name: str) -> tuple[xr.Dataset, list[str]]:
             raise CubeError(" ".join([f"{name}: all its wind round the fire is missing.", *notes]))
         if share := float(is_missing.mean()):
             notes.append(
-                f"{share:.0%} of the wind's values are missing, as over the sea. Where none lies "
-                "near, the outlook is without wind."
+                f"{share:.0%} of the wind's values are missing, as over the sea or where it is "
+                "variable. Where none lies near, the outlook is without wind."
             )
     return weather, notes
 
@@ -85,8 +85,7 @@ def assume_wind(ds: xr.Dataset, speed: float, direction: float) -> xr.Dataset:
     else:
         available = np.full(len(times), np.datetime64("NaT", "ns"))
         steps = {VALID: (STEP, times), AVAILABLE: (STEP, available)}
-        globe = {LAT: [-90.0, 90], LON: np.arange(-180.0, 181, 90)}
-        cube = forcing.without_forcing(cube).assign_coords(steps | globe)
+        cube = forcing.without_forcing(cube).assign_coords(steps | forcing.GLOBE)
     shape = [cube.sizes[dim] for dim in DIMS]
     wind = {name: (DIMS, np.full(shape, parts[name], "f4"), WIND[name]) for name in WIND}
     cube = cube.assign(wind).assign_coords({ASSUMED: ((), 1, {"long_name": "a what-if"})})

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from wfxr.cube.environment.forcing import AVAILABLE, DIMS, LAT, LON, STEP, VALID, forcing_names
@@ -12,8 +13,9 @@ from wfxr.cube.variables import WIND, Variable
 from wfxr.errors import InputError
 from wfxr.io.gridded import is_lonlat, open_gridded, renamed
 from wfxr.io.paths import Source, public_name, reading, suffix_of
-from wfxr.sources.reader import TABLES
+from wfxr.sources.reader import TABLES, VECTORS
 from wfxr.sources.weather.fields import speed_factor, with_fire_weather
+from wfxr.sources.weather.spot import read_spot
 from wfxr.sources.weather.steps import by_step
 
 ALIASES = {
@@ -25,13 +27,15 @@ THREDDS = {"u-component_of_wind": "u10", "v-component_of_wind": "v10", "Temperat
 THREDDS |= {"Dewpoint_temperature": "d2m", "Relative_humidity": "r2"}
 
 
-def open_weather(source: Source | xr.Dataset) -> xr.Dataset:
+def open_weather(
+    source: Source | xr.Dataset | pd.DataFrame, date_format: str | None = None
+) -> xr.Dataset:
     """A source's fields over (step, latitude, longitude), still lazy if the file is."""
-    name = "a dataset" if isinstance(source, xr.Dataset) else public_name(source)
-    with reading(name if isinstance(source, xr.Dataset) else source):
-        if suffix_of(name) in (*TABLES, ".json"):
-            cause = "it is a table, but weather is read from NetCDF, GRIB or Zarr with u10 and v10"
-            raise InputError(f"{cause}. For one steady wind, use --wind or ds.fire.assume_wind.")
+    is_open = isinstance(source, xr.Dataset | pd.DataFrame)
+    name = "a dataset" if is_open else public_name(source)  # type: ignore[arg-type]
+    with reading(name if is_open else source):  # type: ignore[arg-type]
+        if isinstance(source, pd.DataFrame) or suffix_of(name) in (*TABLES, *VECTORS):
+            source, name = read_spot(source, date_format), f"{name}, which is for one place"
         ds = renamed(_from_thredds(open_gridded(source)), ALIASES)
         if "expver" in ds.dims:  # each of ERA5's times is in either its final or its early release
             ds = ds.chunk({"expver": -1}).max("expver", keep_attrs=True)
