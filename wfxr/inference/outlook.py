@@ -3,20 +3,31 @@
 from collections.abc import Iterator, Sequence
 
 import dask
+import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
 from dask.delayed import Delayed
 
 from wfxr.cube.blocks import view
-from wfxr.cube.clock import HOUR, Time, end_of_data, parse_time
+from wfxr.cube.clock import HOUR, Time, end_of_data, hours_of, parse_time, times_of
 from wfxr.cube.environment.forcing import has_wind
 from wfxr.cube.environment.shapes import BARRIERS, count_ignitions
 from wfxr.cube.pixels import painted
-from wfxr.cube.results import FIRE_ID, FIRE_ID_ATTRS, OUTLOOK, SINCE_FIRE, UNKNOWN, validity
+from wfxr.cube.results import (
+    FIRE_ID,
+    FIRE_ID_ATTRS,
+    LAST_LOOKS,
+    OUTLOOK,
+    SINCE_FIRE,
+    UNKNOWN,
+    validity,
+)
 from wfxr.cube.schema import as_observed, with_notes, without_margin
-from wfxr.cube.space.grid import CHUNK
+from wfxr.cube.space.grid import CHUNK, Grid
+from wfxr.cube.space.projection import outline
 from wfxr.errors import CubeError, ModelError
+from wfxr.fires.coverage import Coverage, coverage_of
 from wfxr.fires.spread import Spread
 from wfxr.fires.tracked import tracked
 from wfxr.fires.unknown import unknown_map, unknown_squares
@@ -101,11 +112,22 @@ def outlook_of(
         "horizon": ("horizon", horizons, {"standard_name": "forecast_period"}),
         "issue_time": ((), issued.as_unit("ns"), {"standard_name": "forecast_reference_time"}),
     }
+    looks = dask.delayed(_last_looks, pure=True)(coverage_of(cube, issued), grid, hours_of(issued))
+    for number, (name, attrs) in enumerate(LAST_LOOKS.items()):
+        coords[name] = (), da.from_delayed(looks[number], (), "M8[ns]"), attrs
     used = days_used(cube, stage, issued)
     result = labelled(layers, coords, without_margin(cube), grid, model, used)
     wind = {"weather": cube.attrs.get("weather", "as given")} if has_wind(cube) else {}
     notes = [*wind_notes(cube, issued)[1], *_notes(cube, model, stage.reads)]
     return spread, with_notes(result.assign_attrs(validity(result) | wind), *notes)
+
+
+def _last_looks(coverage: Coverage, grid: Grid, now: float) -> np.ndarray:
+    """Until when VIIRS and the scans had seen any of the grid; NaT if they never had."""
+    hours = np.array([coverage.over(grid.box).max(), -np.inf])
+    if coverage.scans:
+        hours[1] = coverage.scans.last_scan(outline(grid.lonlat_bounds), now)
+    return times_of(np.where(np.isfinite(hours), hours, np.nan))
 
 
 def _notes(cube: xr.Dataset, model: Model, reads: Reads) -> Iterator[str]:

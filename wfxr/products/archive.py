@@ -26,6 +26,7 @@ from wfxr.cube.results import (
     FIRE_ID_ATTRS,
     FORECAST,
     ISSUE_TIME,
+    LAST_LOOKS,
     OF_DETECTIONS,
     OUTLOOK,
     WHAT_IF,
@@ -85,13 +86,14 @@ def as_entries(results: xr.Dataset) -> xr.Dataset:
 
 def with_entries(archive: xr.Dataset) -> xr.Dataset:
     """Fill in what is not recorded. The entries of format 1 were issued at the end of their day,
-    and the outlooks of format 2 are of detections.
+    the outlooks of format 2 are of detections, and those before format 4 have no last looks.
     """
     kind = require_kind(archive)
     times, none = archive[kind.issued].values, np.zeros(archive.sizes[kind.issued], "uint8")
     facts = {key: np.full(len(times), archive.attrs.get(key, ""), "U64") for key in TEXTS}
     facts |= {"hindcast": none, WHAT_IF: none, ISSUE_TIME: times + DAY}
     if kind is OUTLOOK:
+        facts |= dict.fromkeys(LAST_LOOKS, np.full_like(times, "NaT"))
         facts[OF_DETECTIONS] = none + (FIRE_ID not in archive)
         if FIRE_ID not in archive:
             maps = archive[kind.variable].isel(horizon=0, drop=True)

@@ -13,7 +13,7 @@ import xarray as xr
 import zarr
 from dask.delayed import Delayed
 
-from wfxr.cube.results import FORECAST, ISSUE_TIME, OUTLOOK, kind_of
+from wfxr.cube.results import FORECAST, ISSUE_TIME, LAST_LOOKS, OUTLOOK, kind_of
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import CHUNK, Grid, north_up, refresh_transform
 from wfxr.errors import OutputError
@@ -157,7 +157,7 @@ def storable(ds: xr.Dataset) -> tuple[xr.Dataset, dict[Any, dict[str, Any]]]:
         variables[name] = variable.compute()
         if variable.dtype.kind in TIME_ENCODINGS and _whole_days(variables[name].values):
             encoding[name] |= TIME_ENCODINGS[variable.dtype.kind]
-        if name == ISSUE_TIME:  # an archive takes further ones, at any time of day
+        if name in (ISSUE_TIME, *LAST_LOOKS):  # an archive takes further ones, at any time of day
             encoding[name]["units"] = "seconds since 1970-01-01"
         if variable.dims in ((ISSUE_TIME,), (FORECAST.issued,)):
             encoding[name]["chunks"] = (ENTRIES_PER_CHUNK,)
