@@ -180,12 +180,17 @@ class FireAccessor:
         """
         return covariates.add_terrain(self._ds, rasters.open_raster(elevation, *rasters.HEIGHTS))
 
-    def add_weather(self, source: Source | xr.Dataset | GFS) -> xr.Dataset:
+    def add_weather(
+        self, source: Source | xr.Dataset | pd.DataFrame | GFS, *, date_format: str | None = None
+    ) -> xr.Dataset:
         """Give the cube the wind, and any other weather, at its own steps and resolution.
 
         Args:
             source: A NetCDF, GRIB or Zarr file or a dataset, with `u10` and `v10`. Or `"gfs"`, or
                 a `wfxr.GFS`, to fetch the newest run that had appeared by the end of the data.
+                Or a table for one place, as a file or a DataFrame, with times, speeds and
+                directions, whose units and time zone are stated.
+            date_format: For a table's dates that could be day-first or month-first.
 
         Returns:
             The cube with the weather's fields, in place of any weather that it had.
@@ -196,7 +201,7 @@ class FireAccessor:
             >>> ds.fire.add_weather(xr.Dataset({"u10": calm + 5, "v10": calm})).u10.dims
             ('weather_step', 'weather_lat', 'weather_lon')
         """
-        return environment.with_weather(self._ds, source)
+        return environment.with_weather(self._ds, source, date_format)
 
     def assume_wind(self, speed: float, direction: float) -> xr.Dataset:
         """Ask what if: one steady wind, everywhere and at all hours.

@@ -60,7 +60,7 @@ def outlook(
         str | None, Option(help="The issue time, such as 2026-08-14T06:00-07:00. UTC by default.")
     ] = None,
     weather: Annotated[
-        str | None, Option(metavar="gfs|none|FILE", help="Wind and more: NetCDF, GRIB or Zarr.")
+        str | None, Option(metavar="gfs|none|FILE", help="Wind: NetCDF, GRIB, Zarr or a table.")
     ] = None,
     wind: Annotated[
         tuple[float, float] | None,

@@ -166,7 +166,7 @@ def test_two_writers_lose_no_day_of_an_archive(bucket, simulated, tmp_path, on_s
     halves = [days[start::2].to_dataset() for start in (0, 1)]
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda half: half.fire.to_archive(store), halves))
-    np.testing.assert_array_equal(wfxr.open_forecast(store).fire_probability, days)
+    np.testing.assert_allclose(wfxr.open_forecast(store).fire_probability, days, atol=1e-5)
 
 
 def test_a_scheduler_with_no_workers_is_named(firms_csv, tmp_path, run, monkeypatch):

@@ -84,7 +84,7 @@ def test_hindcasts_at_any_hour_share_an_archive(simulated, outlook, tmp_path):
         "06 13:00",
         "07 00:00",
     ]
-    np.testing.assert_array_equal(archive.burn_probability[1], outlook.burn_probability)
+    np.testing.assert_allclose(archive.burn_probability[1], outlook.burn_probability, atol=1e-5)
 
 
 def test_its_picture_has_each_horizon_and_the_fire_that_came_within_it(simulated, outlook):

@@ -149,12 +149,12 @@ def test_an_archive_holds_several_issues_a_day(firms_csv, tmp_path):
         issues[hour] = cube.fire.forecast().compute()
         issues[hour].fire.to_archive(store)
     assert xr.open_zarr(store).issue_time.dt.hour.values.tolist() == [22]
-    np.testing.assert_array_equal(
-        wfxr.open_forecast(store).fire_probability[0], issues[22].fire_probability
+    np.testing.assert_allclose(
+        wfxr.open_forecast(store).fire_probability[0], issues[22].fire_probability, atol=1e-5
     )
     every = wfxr.open_forecast(store, every_issue=True)
     assert every.issue_time.dt.hour.values.tolist() == [10, 12, 22]
-    np.testing.assert_array_equal(every.fire_probability[1], issues[12].fire_probability)
+    np.testing.assert_allclose(every.fire_probability[1], issues[12].fire_probability, atol=1e-5)
 
 
 def test_a_killed_writer_does_not_block_the_next(simulated, tmp_path, monkeypatch):

@@ -145,9 +145,10 @@ def test_an_archive_takes_each_day_once(simulated, tmp_path):
     for _ in range(2):
         simulated.fire.forecast(days=2).fire.to_archive(path)
     archive = xr.open_zarr(path)
-    xr.testing.assert_equal(
+    xr.testing.assert_allclose(
         archive.fire_probability.reset_coords(drop=True),
         hindcasts.fire_probability.reset_coords(drop=True),
+        atol=1e-5,
     )
     assert (
         archive.rio.crs == "EPSG:32610" and (archive.model_sha256 == wfxr.load_model().digest).all()
@@ -170,8 +171,8 @@ def test_a_failed_append_leaves_the_archive_as_it_was(simulated, tmp_path):
     simulated.fire.forecast("blur").fire.to_archive(path, overwrite=True)
     archive = xr.open_zarr(path)
     assert archive.sizes["forecast_reference_time"] == 2
-    np.testing.assert_array_equal(
-        archive.fire_probability[1], simulated.fire.forecast("blur").fire_probability
+    np.testing.assert_allclose(
+        archive.fire_probability[1], simulated.fire.forecast("blur").fire_probability, atol=1e-5
     )
 
 

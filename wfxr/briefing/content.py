@@ -82,7 +82,7 @@ class Briefing:
                 for place in places_of(towns[towns["going"] == is_going])
             ],
             "assets": None if assets is None else self._asset_table(assets),
-            "changes": self.history and self.history.changes(live, self.regions, assets),
+            "changes": None,
             "fires": [
                 self._row(fire, issued) | {"card": cards.get(fire.id)}
                 for fire in live[:MOST_ROWS].itertuples()

@@ -25,6 +25,10 @@ FIRE_ID_ATTRS = {"long_name": "the fire that has burned the pixel or most threat
 WHAT_IF = "what_if"  # a coordinate: 1 if a wind, barriers or ignitions were assumed
 OF_DETECTIONS = "of_detections"  # a coordinate: 1 for an outlook that is not of burned ground
 EXTENT = "extent"  # a coordinate of an archive on many grids: the bounds of each entry's own
+LAST_LOOKS = {  # an outlook's coordinates, which are NaT for a source that it did not have
+    "last_viirs_look": {"long_name": "until when VIIRS had seen any of the area"},
+    "last_scan": {"long_name": "until when geostationary scans had seen any of the area"},
+}
 # What each entry of an archive records of itself.
 FACTS = (
     ISSUE_TIME,
@@ -34,6 +38,7 @@ FACTS = (
     "model_sha256",
     "wfxr_version",
     "satellites",
+    *LAST_LOOKS,
 )
 
 
@@ -60,7 +65,7 @@ class ResultKind:
             layers = layers.drop_vars([self.variable, self.period]).assign({self.variable: maps})
         layers = layers.expand_dims({self.issued: issued.values.ravel()[:1]})
         layers[self.issued].attrs = issued.attrs
-        own = {k: v.values for k, v in layers.coords.items() if not v.dims}
+        own = {k: v.data for k, v in layers.coords.items() if not v.dims}
         if text := layers.attrs.get(ISSUE_TIME):
             own[ISSUE_TIME] = np.datetime64(text.removesuffix("Z"), "ns")
         facts = own.keys() & set(FACTS)

@@ -1,24 +1,27 @@
 """One Zarr store of many forecasts, or of many outlooks.
 
 An entry's chunks are written first and its date last. Readers go by the consolidated metadata,
-which is written after that, so a killed job leaves no partial entry.
+which is written after that, so a killed job leaves no partial entry. Adding one reads only the
+others' dates, and never puts their maps on Dask, whose graph would grow with the archive.
 
 An entry goes into a part whose grid holds it, or else starts a new part. The parts hold the latest
 forecast of each day, so their index is unique. Those that were issued earlier on the same day move
 to the part's group `earlier`, which is laid out in the same way.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from operator import or_
 from typing import Any
 
 import dask
+import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
 import zarr
+from numcodecs import Shuffle, Zstd
 
 from wfxr.cube.results import (
     FACTS,
@@ -42,7 +45,7 @@ from wfxr.io.staging import Place, check_replaceable, replacing
 from wfxr.products.chunks import StoredArray, write_arrays
 from wfxr.products.mosaic import pixels_under
 from wfxr.products.parts import is_part, new_part, parts_of
-from wfxr.products.zarr_store import STORE_MARKERS, open_store, skeleton, storable, to_zarr
+from wfxr.products.zarr_store import STORE_MARKERS, Draft, open_store, skeleton, storable
 from wfxr.scheduling import Progress
 from wfxr.sources.detections.regions import WHOLE
 
@@ -54,6 +57,12 @@ KEPT_ATTRS = ("simulated", "region")
 ROOM_PIXELS = 256  # that a further part leaves round the fires, for those of the next days
 SAME_GROUND_SHARE = 0.9  # of an entry's box that another must cover to replace it
 ISSUED = 0  # the rank of an entry that is neither a hindcast nor a what-if
+# Probabilities are kept in these steps. Any coarser, and a fire's faint rim would no longer add
+# up to the growth that was expected, nor its members give the range that was issued.
+STEP = 2.0**-16
+LEAST = 2.0**-24  # for what would round to 0, which is kept for ground that cannot burn
+ZSTD = Zstd(level=9)  # zlib cannot shrink empty ground over a thousandfold
+LEAST_LEVEL = 6  # of compression, for the parts of older formats, which state zlib's quickest
 
 
 def to_archive(
@@ -70,7 +79,7 @@ def to_archive(
         with locked(place.parent, place.name, place.label) as check_lock:
             writer = _Writer(store, overwrite, check_lock)
             for number in range(len(added)):
-                added.iloc[number] = writer.add(entries.isel({dim: [number]}))
+                added.iloc[number] = writer.add(_rounded(entries.isel({dim: [number]})))
                 if progress:
                     progress(number + 1, len(added))
     return added
@@ -78,7 +87,10 @@ def to_archive(
 
 def as_entries(results: xr.Dataset) -> xr.Dataset:
     """Results with an archive's dimensions, and each entry's provenance as coordinates."""
-    entries = with_entries(require_kind(results).as_archive(results))
+    kind = require_kind(results)
+    entries = with_entries(kind.as_archive(results))
+    along = {name for name, coord in entries.coords.items() if kind.issued in coord.dims}
+    entries = entries.drop_vars(along - {kind.issued, *FACTS})
     label = {key: results.attrs[key] for key in KEPT_ATTRS if key in results.attrs}
     entries = entries.assign_coords({key: entries[key].astype("U64") for key in TEXTS})
     return entries.drop_attrs(deep=False).assign_attrs(label, wfxr_format_version=FORMAT_VERSION)
@@ -89,17 +101,21 @@ def with_entries(archive: xr.Dataset) -> xr.Dataset:
     the outlooks of format 2 are of detections, and those before format 4 have no last looks.
     """
     kind = require_kind(archive)
-    times, none = archive[kind.issued].values, np.zeros(archive.sizes[kind.issued], "uint8")
-    facts = {key: np.full(len(times), archive.attrs.get(key, ""), "U64") for key in TEXTS}
+    times, none = archive[kind.issued].values, np.uint8(0)
+    facts: dict[str, Any] = {key: np.array(archive.attrs.get(key, ""), "U64") for key in TEXTS}
     facts |= {"hindcast": none, WHAT_IF: none, ISSUE_TIME: times + DAY}
     if kind is OUTLOOK:
-        facts |= dict.fromkeys(LAST_LOOKS, np.full_like(times, "NaT"))
+        facts |= dict.fromkeys(LAST_LOOKS, np.datetime64("NaT", "ns"))
         facts[OF_DETECTIONS] = none + (FIRE_ID not in archive)
         if FIRE_ID not in archive:
             maps = archive[kind.variable].isel(horizon=0, drop=True)
-            ids = xr.zeros_like(maps, "int64").drop_attrs(deep=False).assign_attrs(FIRE_ID_ATTRS)
-            archive = archive.assign({FIRE_ID: ids})
-    lacking = {key: (kind.issued, facts[key]) for key in facts if key not in archive.coords}
+            ids = da.zeros(maps.shape, chunks=(1, CHUNK, CHUNK), dtype="int64")
+            archive = archive.assign({FIRE_ID: (maps.dims, ids, FIRE_ID_ATTRS)})
+    lacking = {
+        key: (kind.issued, np.full(len(times), facts[key]))
+        for key in facts
+        if key not in archive.coords
+    }
     return archive.assign_coords(lacking)
 
 
@@ -132,15 +148,14 @@ class _Writer:
             elif _rank(entry) > _rank(held) or (_rank(entry) == _rank(held) and not self.overwrite):
                 return False
         part, entry = _placed(entry, parts, self.store)
-        self._put(entry, part, dim, parts.get(part))
-        for other in rivals.keys() - {part}:
-            _group(place_at(other))[dim][_slots(parts[other], entry, dim)[0]] = NOT_A_TIME
+        moved = [(other, _slots(parts[other], entry, dim)[0]) for other in rivals.keys() - {part}]
+        self._put(entry, part, dim, parts.get(part), moved)
         return True
 
     def _add_earlier(self, entry: xr.Dataset, parts: Mapping[str, xr.Dataset]) -> bool:
         part, entry = _placed(entry, parts, self.store)
         if part not in parts:  # a group of earlier issues needs a part to lie in
-            to_zarr(entry.isel({require_kind(entry).issued: slice(0)}), part)
+            _create(part, entry)
         group = f"{part}/{EARLIER}"
         is_held = is_part(group) and _slots(_opened(group, entry), entry, ISSUE_TIME)
         if is_held and not self.overwrite:
@@ -149,15 +164,20 @@ class _Writer:
         return True
 
     def _put(
-        self, entry: xr.Dataset, part: str, label: str, held: xr.Dataset | None = None
+        self,
+        entry: xr.Dataset,
+        part: str,
+        label: str,
+        held: xr.Dataset | None = None,
+        replaced: Collection[tuple[str, int]] = (),
     ) -> None:
         """Write an entry over the one with the same `label`; or in a free slot, or at the end.
 
-        `held` is the part's content, if it is open already.
+        `held` is the part's content, if it is open already. The slots of other parts that are
+        `replaced` lose their date just before this one gains it, so no kill leaves it twice.
         """
         if held is None and not is_part(part):
-            to_zarr(entry, part, overwrite=True)  # a job may have been killed as it made this one
-            return
+            _create(part, entry)
         held = _opened(part, entry) if held is None else held
         place, dim = place_at(part), require_kind(entry).issued
         if held.attrs.get("wfxr_format_version") != FORMAT_VERSION:
@@ -172,13 +192,51 @@ class _Writer:
             array.resize((max(slot + 1, held.sizes[dim]), *array.shape[1:]))
         arrays[dim][slot] = NOT_A_TIME
         maps, _ = storable(entry)
-        open_array = partial(StoredArray.open, place.filesystem)
-        chunks = {open_array(f"{place.path}/{name}"): layer.data for name, layer in maps.items()}
+        chunks = {}
+        for name, layer in maps.items():
+            codecs = _codecs(arrays[name])
+            stored = StoredArray.open(place.filesystem, f"{place.path}/{name}", codecs)
+            chunks[stored] = layer.data.rechunk(stored.chunks)
         write_arrays(chunks, first_step=slot)
         self.check_lock()
-        for name in (*facts, dim):
-            arrays[name][slot] = _encoded(entry[name].values, arrays[name].attrs.get("units"))[0]
+        for name in facts:
+            arrays[name][slot] = _encoded(maps[name], arrays[name])
+        for other, its_slot in replaced:
+            _group(place_at(other))[dim][its_slot] = NOT_A_TIME
+        arrays[dim][slot] = _encoded(maps[dim], arrays[dim])
         zarr.consolidate_metadata(group.store, zarr_format=2)
+
+
+def _rounded(entry: xr.Dataset) -> xr.Dataset:
+    """An entry with its probabilities as they are kept. Only 0 and 1 themselves become 0 and 1."""
+
+    def in_steps(block: np.ndarray) -> np.ndarray:
+        kept, between = block.astype("float32"), (block > 0) & (block < 1)
+        kept[between] = (np.rint(block[between] / STEP) * STEP).clip(LEAST, 1 - STEP)
+        return kept
+
+    maps = entry[require_kind(entry).variable].variable.chunk({"y": CHUNK, "x": CHUNK})
+    kept = maps.copy(data=maps.data.map_blocks(in_steps, dtype="float32"))
+    return entry.assign({require_kind(entry).variable: kept})
+
+
+def _create(part: str, like: xr.Dataset) -> None:
+    """Make a part with no entries. A chunk of it holds all the steps of one entry's block."""
+    kind, place = require_kind(like), place_at(part)
+    empty, encoding = storable(like.isel({kind.issued: slice(0)}))
+    for name, layer in empty.items():
+        chunks = 1, *layer.shape[1:-2], *(min(size, CHUNK) for size in layer.shape[-2:])
+        encoding[name] |= {"chunks": chunks, "compressors": [ZSTD]}
+    encoding[kind.variable]["filters"] = [Shuffle(elementsize=4)]
+    # A job may have been killed as it made this part.
+    check_replaceable(place, overwrite=True, markers=STORE_MARKERS)
+    with replacing(place) as draft:
+        Draft(draft, place.label).begin(empty, encoding)
+
+
+def _codecs(array: Any) -> tuple[Any, ...]:
+    (compressor,) = array.compressors
+    return *array.filters, type(compressor)(level=max(compressor.level, LEAST_LEVEL))
 
 
 def _rank(entry: xr.Dataset) -> int:
@@ -218,7 +276,8 @@ def _parts_for(entry: xr.Dataset, store: Source) -> dict[str, xr.Dataset]:
 
 def _opened(store: str, entry: xr.Dataset) -> xr.Dataset:
     """A part with all that its entries record, if it can take this entry."""
-    archive = xr.open_zarr(open_store(place_at(store)), decode_coords="all", consolidated=True)
+    files = open_store(place_at(store))
+    archive = xr.open_zarr(files, chunks=None, decode_coords="all", consolidated=True)
     name, kind = public_name(store), require_kind(entry)
     if kind.variable not in archive or kind.issued not in archive.dims:
         raise OutputError(f"{name} is a Zarr store, but not an archive of {kind.name}s.")
@@ -283,7 +342,9 @@ def _migrate(held: xr.Dataset, place: Place) -> None:
                 draft.write(content)
 
 
-def _encoded(values: np.ndarray, units: str | None) -> np.ndarray:
-    if values.dtype.kind != "M":
-        return values
-    return values.astype("M8[D]" if str(units).startswith("days") else "M8[s]").astype("int64")
+def _encoded(fact: xr.DataArray, array: Any) -> Any:
+    """One entry's value, as an array holds it."""
+    value, is_in_days = fact.values[0], str(array.attrs.get("units")).startswith("days")
+    if fact.dtype.kind != "M":
+        return value
+    return value.astype("M8[D]" if is_in_days else "M8[s]").astype("int64")

@@ -6,7 +6,7 @@ import json
 import os
 import threading
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -30,11 +30,12 @@ class StoredArray:
     path: str
     chunks: tuple[int, ...]
     dtype: str
+    codecs: tuple[Any, ...] = field(default=(), compare=False)  # in place of our quick deflate
 
     @classmethod
-    def open(cls, filesystem: Any, path: str) -> StoredArray:
+    def open(cls, filesystem: Any, path: str, codecs: tuple[Any, ...] = ()) -> StoredArray:
         layout = json.loads(filesystem.cat_file(f"{path}/.zarray"))
-        return cls(filesystem, path, tuple(layout["chunks"]), layout["dtype"])
+        return cls(filesystem, path, tuple(layout["chunks"]), layout["dtype"], codecs)
 
     @property
     def in_reach(self) -> bool:
@@ -51,13 +52,16 @@ class StoredArray:
 
     def encode(self, values: np.ndarray) -> bytes:
         """Every chunk is written, so that an absent one is known to be lost or not done."""
-        if is_uniform(values):
+        if not self.codecs and is_uniform(values):
             pattern = np.array(values.flat[0], self.dtype).tobytes()
             return deflate_repeated(pattern, int(np.prod(self.chunks)))
         shape = self.chunks[-values.ndim :]
         if values.shape != shape:
             values = np.pad(values, [(0, a - b) for a, b in zip(shape, values.shape, strict=True)])
-        return deflate(values.astype(self.dtype, copy=False))
+        content: Any = np.ascontiguousarray(values, self.dtype)
+        for codec in self.codecs:
+            content = codec.encode(content)
+        return content if self.codecs else deflate(content)
 
     def put(self, files: Files) -> None:
         """Each whole or not at all."""

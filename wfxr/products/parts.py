@@ -27,10 +27,10 @@ def parts_of(store: Source) -> dict[str, str]:
         names = [name for own in tried for name in takewhile(lambda n: is_part(f"{root}/{n}"), own)]
     else:
         filesystem, path = fsspec.url_to_fs(root)
-        files = filesystem.glob(f"{glob.escape(path)}/*/.zmetadata")
-        names = [file.split("/")[-2] for file in files]
+        # A pattern that went any deeper would list every chunk.
+        names = [file.rpartition("/")[2] for file in filesystem.glob(f"{glob.escape(path)}/*")]
     for name in sorted(names):
-        if (region := name.partition("-")[0]) in (GRID, *REGIONS):
+        if (region := name.partition("-")[0]) in (GRID, *REGIONS) and is_part(f"{root}/{name}"):
             parts[f"{root}/{name}"] = WHOLE if region == GRID else region
     return parts
 

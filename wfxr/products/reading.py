@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from itertools import product
 from pathlib import Path
 
 import fsspec
@@ -21,6 +22,7 @@ from wfxr.cube.results import (
     kind_of,
 )
 from wfxr.cube.schema import with_followed
+from wfxr.cube.space.grid import CHUNK
 from wfxr.errors import InputError
 from wfxr.fires import ids
 from wfxr.io.paths import Source, reading, suffix_of
@@ -75,8 +77,13 @@ def open_parts(source: Source, *, every_issue: bool = False) -> list[xr.Dataset]
     return [part for part in parts if all(part.sizes.values())] or parts
 
 
-def _open_part(store: str, region: str, every_issue: bool) -> xr.Dataset:
-    ds = open_product(store)
+def open_entry(part: str, region: str, slot: int) -> xr.Dataset:
+    """One outlook of an archive's part, at a cost that does not depend on how many it holds."""
+    return _open_part(part, region, every_issue=False, slot=slot).squeeze(ISSUE_TIME)
+
+
+def _open_part(store: str, region: str, every_issue: bool, slot: int | None = None) -> xr.Dataset:
+    ds = open_product(store, slot)
     if (kind := kind_of(ds)) is None:
         raise InputError("it is not a forecast, as it has no fire_probability.")
     if kind.issued not in ds.dims:
@@ -98,15 +105,23 @@ def store_in(folder: Source) -> Path | None:
     return next(filter(Path.is_dir, stores), None)
 
 
-def open_product(source: Source) -> xr.Dataset:
-    """One Zarr group as a lazy dataset, without what is stored only for other programs."""
+def open_product(source: Source, slot: int | None = None) -> xr.Dataset:
+    """One Zarr group as a lazy dataset, without what is stored only for other programs.
+
+    With a `slot`, it is that entry alone of an archive of outlooks.
+    """
     if Path(source).is_file():
         raise InputError("expected a forecast: forecast.zarr, its folder, or a forecast_DAY.tif.")
     with warnings.catch_warnings():  # products are consolidated; callers tell other stores apart
         warnings.filterwarnings("ignore", "Failed to open Zarr store with consolidated metadata")
-        ds = xr.open_zarr(os.fspath(source), decode_coords="all")
+        ds = xr.open_zarr(
+            os.fspath(source), chunks={} if slot is None else None, decode_coords="all"
+        )
     if (kind := kind_of(ds)) and "_CRS" in ds[kind.variable].attrs:
-        _check_chunks(ds, kind, source)
+        _check_chunks(ds, kind, source, slot)
+    if slot is not None:
+        ds = ds.isel({ISSUE_TIME: [slot]})
+        ds = ds.assign(ds.chunk(y=CHUNK, x=CHUNK).data_vars.variables)
     for variable in ds.variables.values():
         variable.attrs.pop("_CRS", None)  # GDAL's copy of the CRS, which NetCDF cannot hold
         variable.encoding.pop("bounds", None)
@@ -117,16 +132,20 @@ def open_product(source: Source) -> xr.Dataset:
     return with_followed(ds.drop_vars(BOUNDS, errors="ignore"))
 
 
-def _check_chunks(ds: xr.Dataset, kind: ResultKind, source: Source) -> None:
+def _check_chunks(ds: xr.Dataset, kind: ResultKind, source: Source, slot: int | None) -> None:
     """Refuse a store that has lost a chunk, which Zarr would read as no fire."""
     filesystem, path = fsspec.url_to_fs(os.fspath(source))
     if "http" in filesystem.protocol or not filesystem.exists(f"{path}/.zgroup"):
         return
     filesystem.invalidate_cache()
-    there = {file.rpartition("/")[2] for file in filesystem.ls(f"{path}/{kind.variable}", False)}
+    maps, folder = ds[kind.variable], f"{path}/{kind.variable}"
+    first, *others = map(range, -(-np.array(maps.shape) // maps.encoding["chunks"]))
     free = np.flatnonzero(ds[kind.issued].isnull()) if kind.issued in ds.dims else ()
-    for index in np.ndindex(ds[kind.variable].data.numblocks):
-        if (name := ".".join(map(str, index))) not in there and index[0] not in free:
+    listed = filesystem.ls(folder, False) if slot is None else ()
+    there = {file.rpartition("/")[2] for file in listed}
+    for index in product(sorted({*first} - {*free}) if slot is None else [slot], *others):
+        name = ".".join(map(str, index))
+        if name not in there and not filesystem.exists(f"{folder}/{name}"):
             raise InputError(f"it is damaged: the chunk {kind.variable}/{name} is missing.")
 
 

@@ -57,7 +57,7 @@ class Draft:
 
     def write(self, ds: xr.Dataset) -> None:
         ds, encoding = storable(ds)
-        arrays = self._begin(ds, encoding)
+        arrays = self.begin(ds, encoding)
         files = write_arrays({array: ds[name].data for name, array in arrays.items()})
         self._check_whole(self.files() >= set(files))
 
@@ -73,7 +73,7 @@ class Draft:
         """
         maps = {str(name): layer for name, layer in result.data_vars.variables.items()}
         blocks = Box(0, 0, *Grid.of(result).shape).blocks(CHUNK)
-        arrays, done = self._begin(*storable(result)), self.files()
+        arrays, done = self.begin(*storable(result)), self.files()
 
         def unwritten(there: set[str]) -> set[Box]:
             return {
@@ -100,7 +100,7 @@ class Draft:
             lazy[name] = da.from_array(array, array.chunks, name=False, inline_array=True)
         return result.copy(data=lazy)
 
-    def _begin(self, ds: xr.Dataset, encoding: dict) -> dict[str, StoredArray]:
+    def begin(self, ds: xr.Dataset, encoding: dict) -> dict[str, StoredArray]:
         """Write all but the chunks of the maps, and give the arrays that wait for those."""
         for name, content in skeleton(ds, encoding).items():
             (self.place / (name + self.held if name in ROOT_FILES else name)).write(content)
@@ -134,7 +134,7 @@ def skeleton(ds: xr.Dataset, encoding: dict) -> dict[str, bytes]:
     for name, variable in ds.variables.items():
         if variable.chunks:
             blanks[name] = variable.copy(data=da.empty_like(variable.data, chunks=-1))
-            encoding[name] = encoding[name] | {"chunks": tuple(max(1, *n) for n in variable.chunks)}
+            encoding[name] = {"chunks": tuple(max(1, *n) for n in variable.chunks)} | encoding[name]
     files: dict[str, Any] = {}
     store = zarr.storage.MemoryStore(files)
     blank = ds.assign(blanks)

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from wfxr.briefing import exposure, page
-from wfxr.briefing.cards import PROBABILITIES
 from wfxr.briefing.content import Briefing
 from wfxr.briefing.history import History
 from wfxr.briefing.incidents import ranked, weather_by_span
@@ -76,7 +75,7 @@ class OutlookRun(Run):
         if assets is not None:
             findings = _rounded(exposure.combined([part.exposure for part in found.values()]))
             assets = exposure.beside(assets, findings)
-        history, faults = self._history(assets)
+        history, faults = self._history()
         notes, table = self._notes(regions) + faults, _without_shapes(incidents)
         state, every_note = self._state(regions), self.stale + notes
         briefing = Briefing(self.first, regions, table, assets, state, every_note, history)
@@ -162,17 +161,14 @@ class OutlookRun(Run):
         fires = next(iter(regions.values())).fires
         return false_heat.as_points(set_apart((self.scene.split or fires).evidence, fires.now))
 
-    def _history(self, assets: gpd.GeoDataFrame | None) -> tuple[History | None, list[str]]:
+    def _history(self) -> tuple[History | None, list[str]]:
         """What the archive says of earlier outlooks; or else a note that it cannot be read."""
         if not self.earlier:
             return None, []
-        if assets is not None:
-            assets = assets.reset_index(drop=True)
-            assets = assets[assets[PROBABILITIES[-1]] >= exposure.LIKELY]
         issued, what_if = issue_time_of(self.first), WHAT_IF in self.first.coords
         with dask.config.set(scheduler="threads"):  # a cluster may not see the archive
             cubes = {name: region.cube for name, region in self.regions.items()}
-            return self.earlier.history(cubes, issued, assets, what_if=what_if)
+            return self.earlier.history(cubes, issued, what_if=what_if)
 
 
 def _without_shapes(table: gpd.GeoDataFrame) -> pd.DataFrame:
