@@ -85,3 +85,18 @@ def test_a_refinery_is_not_threatened_by_its_own_flare(make_cube):
         beside_a_fire.status == "assessed"
         and beside_a_fire.probability_72h == outlook.burn_probability[-1].sel(x=x, y=y)
     )
+
+
+def test_the_distance_is_to_the_fire_that_the_row_names(make_cube, tmp_path):
+    fire = np.zeros((8, 80, 80))
+    fire[6, 20:50, 10:20] = fire[7, 20:50, 20:30] = 1  # a run towards the mast
+    fire[6, 35, 38] = 1  # a speck beside the mast
+    fire[4, 70:73, 70:73] = 1  # a quiet burn, with no front
+    places = {"mast": at(35, 35), "hut": at(71, 71)}
+    assets = gpd.GeoDataFrame(geometry=shapely.points(list(places.values())), crs=32610)
+    outlook = (cube := make_cube(fire)).fire.outlook()
+    large, quiet, _ = cube.fire.incidents().sort_values("area_km2", ascending=False).id
+    wfxr.run_outlook(cube, tmp_path, assets=assets, as_of="2021-08-09")
+    for found in (outlook.fire.exposure(assets), pd.read_csv(tmp_path / "exposure.csv")):
+        assert found.fire.tolist() == [large, quiet]
+        np.testing.assert_allclose(found.distance_km, [5.5 * 0.375, 0], atol=0.01)

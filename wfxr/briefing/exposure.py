@@ -50,10 +50,12 @@ def exposure(outlook: xr.Dataset, assets: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     """See `outlook.fire.exposure`."""
     spread = Spread.of(outlook := single_outlook(outlook))
     placed = Assets.on(spread.grid, assets)
-    parts = dask.compute(*placed.touching(spread), optimize_graph=False)
-    static = listed(outlook, "static_source", partial(np.less, 0))
-    front = listed(outlook, SINCE_FIRE, partial(np.greater_equal, ACTIVE_HOURS))
-    findings = placed.findings(parts, outlook, front.without(static), static)
+    tasks = placed.touching(spread), list(mapped(_burned, spread.shown).values())
+    parts, blocks = dask.compute(*tasks, optimize_graph=False)
+    burned, static = Pixels.join(blocks), listed(outlook, "static_source", partial(np.less, 0))
+    front = listed(outlook, SINCE_FIRE, partial(np.greater_equal, ACTIVE_HOURS)).without(static)
+    front = front.assign(fire=np.append(burned.fire, NO_FIRE)[front.find_in(burned)])
+    findings = placed.findings(parts, outlook, front, burned, static)
     return beside(assets, findings)
 
 
@@ -66,6 +68,9 @@ class Touched(NamedTuple):
     @classmethod
     def join(cls, parts: Sequence[Touched]) -> Touched:
         return cls(Pixels.join(p.pixels for p in parts), np.concatenate([p.asset for p in parts]))
+
+
+Parts = Sequence[Touched]  # one for each block
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,9 +96,11 @@ class Assets:
         return list(mapped(_touched, spread.shown, dask.delayed(self, traverse=False)).values())
 
     def findings(
-        self, parts: Sequence[Touched], outlook: xr.Dataset, front: Pixels, static: Pixels
+        self, parts: Parts, outlook: xr.Dataset, front: Pixels, burned: Pixels, static: Pixels
     ) -> pd.DataFrame:
-        """A row for each asset, given the pixels of recent wildfire and of static heat."""
+        """A row for each asset. It is given the pixels of recent wildfire and of burned ground,
+        with their fires' ids, and those of static heat.
+        """
         (pixels, asset), hours = Touched.join(parts), hours_ahead(outlook)
         reached, burns = np.full((2, len(self.shapes), len(hours)), np.nan)
         threat = np.full(len(self.shapes), NO_FIRE)
@@ -120,7 +127,8 @@ class Assets:
         values = np.hstack([reached, burns])  # exactly zero lies beyond the model's range
         table = pd.DataFrame(np.where(values > 0, values, np.nan), columns=names)
         status = np.select(list(statuses.values()), list(statuses), NOT_ASSESSED)
-        return table.assign(status=status, fire=spelled(threat)).join(self._nearest(front))
+        distances = [self._nearest(at, _edge_of(n, front, burned)) for n, at in grouped(threat)]
+        return table.assign(status=status, fire=spelled(threat)).join(pd.concat(distances))
 
     def _size(self, number: int) -> int:
         """The pixels that an asset touches, on the grid or off it."""
@@ -135,14 +143,16 @@ class Assets:
         row, col = pixels.index(self.grid.box)
         return shapely.STRtree(shapely.box(col - rim, row - rim, col + 1 + rim, row + 1 + rim))
 
-    def _nearest(self, front: Pixels) -> pd.DataFrame:
-        found, distance = self._tree(front).query_nearest(self.shapes, None, True, False, False)
+    def _nearest(self, numbers: np.ndarray, front: Pixels) -> pd.DataFrame:
+        """How far some of the assets lie from a front, and where that is nearest."""
+        tree = self._tree(front)
+        found, distance = tree.query_nearest(self.shapes[numbers], None, True, False, False)
         lon, lat = np.round(self.grid.lonlat(*front[found[1]].index(self.grid.box)), 4)
         columns = {"distance_km": distance * self.grid.pixel_km, "front_latitude": lat}
-        return pd.DataFrame(columns | {"front_longitude": lon}, found[0])
+        return pd.DataFrame(columns | {"front_longitude": lon}, numbers[found[0]])
 
 
-def threats(parts: Sequence[Touched], hours: Sequence[int]) -> pd.DataFrame:
+def threats(parts: Parts, hours: Sequence[int]) -> pd.DataFrame:
     """For each `asset` and each `fire` that may reach it, the probabilities of that."""
     pixels, asset = Touched.join(parts)
     likely = np.flatnonzero(pixels.values[-1] >= DRAWN)
@@ -154,8 +164,12 @@ def threats(parts: Sequence[Touched], hours: Sequence[int]) -> pd.DataFrame:
 
 
 def combined(findings: list[pd.DataFrame]) -> pd.DataFrame:
-    """The findings of several regions: the highest probability in any, and the nearest front."""
-    every = pd.concat(findings).sort_values("distance_km", kind="stable")
+    """The findings of several regions: the highest probability in any, and the fire that gives it.
+    An asset that no fire threatens has the nearest front of all.
+    """
+    every = pd.concat(findings)
+    keys = [every.filter(regex="^probability_").columns[-1], "distance_km"]
+    every = every.sort_values(keys, ascending=[False, True])
     table = every[~every.index.duplicated()].sort_index()
     table.update(every.filter(regex="^(probability|share)_").groupby(level=0).max())
     statuses = every["status"].astype(pd.CategoricalDtype(STATUSES, ordered=True))
@@ -169,6 +183,20 @@ def beside(assets: gpd.GeoDataFrame, findings: pd.DataFrame) -> gpd.GeoDataFrame
         prefixed = ("asset_" * times + str(name) for times in count(1))
         taken[name] = next(each for each in prefixed if each not in assets)
     return assets.rename(columns=taken).assign(**{k: v.to_numpy() for k, v in findings.items()})
+
+
+def _burned(pixels: Pixels, _: Box) -> Pixels:
+    return pixels[pixels.values[0] == 1]
+
+
+def _edge_of(fire_id: int, front: Pixels, burned: Pixels) -> Pixels:
+    """The pixels to which a fire's distance is measured: its front, or its burned ground if it has
+    none. For an asset that no fire threatens, they are the fronts of all.
+    """
+    if fire_id == NO_FIRE:
+        return front
+    own = front[front.fire == fire_id]
+    return own if len(own) else burned[burned.fire == fire_id]
 
 
 def _touched(pixels: Pixels, box: Box, assets: Assets) -> Touched:
