@@ -55,7 +55,7 @@ def test_two_mornings_are_published_archived_and_verified(run, firms_csv, assets
         .all()
     )
     page = (out / "briefing.html").read_text()
-    assert "06:00 PDT" in page and "acres" in page and "outlook of 13:00 on 16 Aug 2021 UTC" in page
+    assert "06:00 PDT" in page and "acres" in page and "outlook of 06:00 PDT on Mon 16 Aug" in page
 
     status, said, _ = run("verify", out / "outlook.tif", firms_csv, "--json")
     assert status == 0 and {row["hours"] for row in json.loads(said)["scores"]} == {12, 24}

@@ -1,7 +1,10 @@
 """What a reader of the briefing sees, in a browser."""
 
 import json
+import re
 import shutil
+from itertools import product
+from unicodedata import normalize
 
 import geopandas as gpd
 import numpy as np
@@ -9,15 +12,18 @@ import pandas as pd
 import pytest
 import shapely
 from playwright.sync_api import sync_playwright
+from pyproj import Geod
 
 import wfxr
+from wfxr.briefing import content as briefing_content
 from wfxr.briefing import words
 from wfxr.briefing.page import render
 from wfxr.briefing.svg import WIDTH
+from wfxr.fires.towns import towns
 
 NAME = '=1+1</script><img src=x onerror="alert(1)">'
 GALE = {"as_of": "2021-11-09T14:00Z", "wind": (20, 40)}
-SIZES = {"desktop": (1280, 900), "phone": (360, 800), "A4": (718, 1040)}
+SIZES = {"desktop": (1280, 900), "phone": (360, 640), "A4": (718, 1040)}
 ALL_CLEAR = ("No fire is burning", "0 fires", "under 10%", "<1%")
 
 
@@ -87,41 +93,48 @@ def gale(coast, tmp_path_factory):
 @pytest.mark.parametrize("size", SIZES)
 def test_a_coastal_fire_in_a_gale(read, gale, size):
     page = read(gale, size)
-    lead = page.inner_text(".lead")
-    assert lead.startswith("2 fires are going. Also seen:") and "Fire has reached Agoura" in lead
-    assert "1 has been reached by fire" in lead and "1 is not assessed" in lead
+    worst, scene = page.locator(".lead").all_inner_texts()
+    assert worst.startswith("The worst fire is at Agoura") and "It has reached Agoura" in worst
+    assert re.search(r"Malibu, CA \(\d+% within 12 hours", worst)
+    assert scene.startswith("2 fires are going. Also seen:")
+    assert "1 has been reached by fire" in scene and "1 is not assessed" in scene
     assert "WHAT-IF" in page.inner_text("h1") and "COLD START" in page.inner_text(".alert")
-    first = page.inner_text("#assets tbody tr >> nth=0")
+    first = page.text_content("#assets tbody tr >> nth=0")
     assert NAME in first and "reached: 100%" in first and not page.locator("img").count()
-    towns = [text.partition(":")[0] for text in page.locator("#towns li").all_inner_texts()]
-    assert "Malibu, CA" in towns and len(towns) == len(set(towns))
+    assert page.locator("td:visible", has_text="Malibu, CA").count() == 1
 
     card = page.locator("#fire-1")
     card.scroll_into_view_if_needed()
-    assert card.locator("h4").all_text_contents() == ["Now", "Ahead", "Fire weather", "In reach"]
-    assert (
-        "Coast Highway (asset)" in card.inner_text() and "passes 10% within 12" in card.inner_text()
-    )
+    assert card.locator("h4").all_text_contents() == ["Now", "Ahead", "In reach", "Fire weather"]
+    assert re.search(r"Coast Highway \(asset\)\s+\d+%", card.inner_text())
+    labelled = card.locator("text.reached").all_text_contents()
+    assert {"Agoura", f"{NAME[:27]}…"} <= set(labelled)
+    assert "Agoura" in page.text_content(".overview text.reached")
     picture, scar, sea = (
         card.locator(css).first.bounding_box() for css in (".map", ".scar", ".water")
     )
     assert picture["x"] < scar["x"] < scar["x"] + scar["width"] < picture["x"] + picture["width"]
     assert sea["y"] > scar["y"] and sea["width"] > picture["width"] / 2
     assert {"°N", "°W"} <= {text[-2:] for text in card.locator("text.degrees").all_text_contents()}
-    assert "Los Angeles" in page.text_content(".overview")
+    assert "Bakersfield" in page.text_content(".overview")
 
 
 def test_the_page_comes_from_its_json_alone_and_agrees_with_the_tables(read, gale):
     content = json.loads((gale / "briefing.json").read_text())
     assert render(content) == (gale / "briefing.html").read_text()
     page, fires = read(gale, java_script_enabled=False), pd.read_csv(gale / "incidents.csv")
+    assert not page.is_visible("#row-3")  # the field is folded away, and unfolds without a script
+    page.check("#unfold")
+    page.get_by_text("Your 4 assets, most at risk first").click()
     for fire, entry in zip(fires.itertuples(), content["fires"], strict=True):
         cells = page.locator(f"#row-{fire.rank} td").all_inner_texts()
         numbers = fire.area_km2, fire.growth_km2, fire.expected_12h_km2, fire.expected_24h_km2
         assert [cell.split()[0].lstrip("+") for cell in cells[2:6]] == list(
             map(words.figure, numbers)
         )
-        assert fire.id in cells[1] and words.span(fire, 72) in cells[6]
+        assert fire.id in cells[1] and words.span(fire, 72) in (
+            cells[6].partition("\n")[2] or "0 to 0"
+        )
         assert entry["high_24h_km2"] == fire.high_24h_km2
     assets = pd.read_csv(gale / "exposure.csv")
     highway = page.locator("#assets tr", has_text="Coast Highway").locator("td").all_inner_texts()
@@ -133,11 +146,12 @@ def test_the_page_comes_from_its_json_alone_and_agrees_with_the_tables(read, gal
 
 def test_the_table_is_searched_and_sorted(read, gale):
     page = read(gale)
-    page.fill("#search", "topanga")
+    page.fill("#search", "<IMG src")
     assert page.locator("#fires tbody tr:visible").count() == 1 and NAME in page.inner_text(
         "#row-2"
     )
     page.fill("#search", "")
+    page.check("#unfold")
     for direction in (-1, 1):
         page.get_by_role("button", name="Area, km²").click()
         areas = [
@@ -177,7 +191,7 @@ def test_no_fire_reads_differently_on_fresh_data_old_data_and_none(read, coast, 
     )
     corners.to_csv(path := tmp_path / "corners.csv", index=False)
     cases = {
-        "No fire is burning, as far as the satellites had seen by 09:30": (
+        "No fire is burning, as far as the satellites had seen by 01:30 PST": (
             inland,
             "2021-11-09T14:00",
         ),
@@ -192,7 +206,7 @@ def test_no_fire_reads_differently_on_fresh_data_old_data_and_none(read, coast, 
         assert lead.startswith(opening) and "4 are not assessed, which does not mean safe" in lead
 
 
-def test_it_says_what_changed_and_names_a_fire_that_has_merged(read, opened, burn, tmp_path):
+def test_the_look_back_names_a_fire_that_has_merged(read, opened, burn, tmp_path):
     before = [
         burn(f"2021-08-0{day} 21:00", range(6), [*range(6), *range(20, 26)]) for day in (3, 4)
     ]
@@ -211,8 +225,6 @@ def test_it_says_what_changed_and_names_a_fire_that_has_merged(read, opened, bur
             cube, tmp_path / "out", as_of=f"2021-08-0{day}T13:00", overwrite=True, **options
         )
     page, fires = read(tmp_path / "out"), pd.read_csv(tmp_path / "out/incidents.csv")
-    new, run, asset = page.locator("#changes li").all_inner_texts()
-    assert new.startswith("New:") and run.startswith("Ran 12 km²") and asset.endswith("more: Hut.")
     assert "new and already large" in page.inner_text("#fires")
     rows = page.locator("#look-back tbody tr").all_inner_texts()
     assert len(rows) == 2 and sum("Now part of the fire" in row for row in rows) == 1
@@ -220,6 +232,134 @@ def test_it_says_what_changed_and_names_a_fire_that_has_merged(read, opened, bur
     assert sum(row["own_km2"] for row in looked_back) == pytest.approx(
         fires.growth_km2.max(), abs=0.02
     )
+
+
+def test_a_phones_first_screen_and_the_first_two_sheets_hold_what_matters(read, gale, tmp_path):
+    """On a bad day: with many events and alerts, and many places in the worst fire's reach."""
+    content = json.loads((gale / "briefing.json").read_text())
+    fire = content["fires"][0]
+    event = {"kind": "run", "fire": fire["id"], "text": f"{NAME} is making a run. " * 3}
+    content["events"], content["changes"] = [event] * 50, {"since": "13:50 on 09 Nov 2021 UTC"}
+    content["alerts"] += ["DEGRADED: a source was down, and this says at some length why. " * 2] * 3
+    fire["card"]["in_reach"] *= 20
+    (tmp_path / "briefing.html").write_text(render(content), "utf-8")
+
+    page = read(tmp_path, "phone")
+    for css, text in {
+        "#ages": "4 hours old",
+        ".worst h2": "Agoura",
+        ".worst p": "it added",
+    }.items():
+        box = (part := page.locator(css).first).bounding_box()
+        assert text in part.inner_text() and box["y"] + box["height"] < SIZES["phone"][1]
+    assert "DEGRADED" in page.inner_text("#ages") and "06:00 PST" in page.inner_text("#top")
+    assert page.inner_text("#changes h2") == "What changed since 05:50 PST on Tue 09 Nov 2021"
+    assert page.locator("#changes li").count() == 50 and NAME in page.inner_text("#changes li")
+    assert not re.search(words.CLOCK_PATTERN, page.text_content("body"))
+    assert "09:30 on 09 Nov 2021 UTC" in content["sources"]["VIIRS"]
+    parts = [page.locator(css).bounding_box()["y"] for css in ("#changes", ".overview", "#fire-1")]
+    assert parts == sorted(parts)
+
+    # A PDF names the target of each link that lies on one of its sheets.
+    sheets = [read(tmp_path, "A4").pdf(format="A4", page_ranges=pages) for pages in ("1", "1-2")]
+    assert [b"/fire-1 [" in sheet for sheet in sheets] == [False, True]
+
+
+@pytest.fixture(scope="module")
+def countryside(tmp_path_factory):
+    """Simulated: a large fire far from any town, a smaller one at Évora, and 60 specks."""
+    folder, rows = tmp_path_factory.mktemp("countryside"), []
+    for day, (lon, lat, side) in product((1, 2), [(-7.2, 37.85, 12), (-7.935, 38.56, 7)]):
+        east, north = np.mgrid[: side * day // 2, :side].reshape(2, -1)
+        places = {"longitude": lon + east * 0.0043, "latitude": lat + north * 0.0034}
+        rows.append(pd.DataFrame(places).assign(acq_date=f"2021-08-0{day}"))
+    specks = {
+        "longitude": -8.6 + 0.1 * (np.arange(60) % 10),
+        "latitude": 39 + np.arange(60) // 10 / 10,
+    }
+    rows.append(pd.DataFrame(specks).assign(acq_date="2021-08-02"))
+    pd.concat(rows).assign(acq_time="1330", frp=40).to_csv(folder / "fires.csv", index=False)
+    wfxr.run_outlook(folder / "fires.csv", folder / "out", as_of="2021-08-02T17:00Z")
+    return folder / "out"
+
+
+def test_a_fire_at_a_town_is_worse_than_a_larger_one_far_from_any(read, countryside):
+    page = read(countryside)
+    assert "Évora" in page.inner_text(".worst h2")
+    assert [card.get_attribute("id") for card in page.locator("article").all()] == [
+        "fire-2",
+        "fire-1",
+    ]
+
+
+def test_a_town_within_ten_km_finds_a_fire_without_its_accents(read, countryside):
+    page, fires = read(countryside), pd.read_csv(countryside / "incidents.csv")
+    known = towns().query("country == 'PT' and 39 < lat < 39.5 and -8.6 < lon < -7.7")
+    known = known[~known.name.map(str.isascii)][:8]
+    page.fill("#search", "evora")
+    assert page.locator("#fires tbody tr:visible").count() == 1 and page.is_visible("#row-2")
+    by_another_name = 0
+    for town in known.itertuples():
+        places = np.broadcast_arrays(town.lon, town.lat, fires.longitude, fires.latitude)
+        km = Geod(ellps="WGS84").inv(*places)[2] / 1000
+        page.fill("#search", normalize("NFD", town.name).encode("ascii", "ignore").decode())
+        found = np.array([page.is_visible(f"#row-{rank}") for rank in fires["rank"][km < 9.5]])
+        assert found.all() and not page.is_visible("#row-1")
+        by_another_name += page.locator("td[data-near]").count()
+    assert by_another_name > 0
+
+
+def test_a_link_shows_its_row_and_a_search_prints_all_that_it_found(read, countryside):
+    page = read(countryside)
+    assert page.locator("#fires tbody tr:visible").count() == 2
+    page.check("#unfold")
+    page.evaluate("location.hash = 'row-30'")
+    header, row = (page.locator(css).first.bounding_box() for css in ("#fires th", "#row-30"))
+    assert header["y"] + header["height"] <= row["y"] < SIZES["desktop"][1] - row["height"]
+    page.uncheck("#unfold")
+    assert page.is_visible("#row-30") and not page.is_visible("#row-31")
+    page.fill("#search", "202108")
+    page.emulate_media(media="print")
+    assert page.locator("#fires tbody tr:visible").count() == 62
+
+
+def test_a_great_many_assets_cost_no_card_and_hide_no_town(coast, tmp_path, monkeypatch):
+    monkeypatch.setattr(briefing_content, "MOST_CARD_BYTES", 100_000)
+    monkeypatch.setattr(briefing_content, "MOST_ASSETS", 100)
+    places = np.random.default_rng(0).uniform((-118.8, 34.05), (-118.7, 34.15), (2000, 2))
+    names = [f"{n // 2} Kanan Road" for n in range(len(places))]
+    homes = gpd.GeoDataFrame({"name": names}, geometry=shapely.points(places), crs=4326)
+    wfxr.run_outlook(coast[0], tmp_path, assets=homes, **GALE)
+    content = json.loads((tmp_path / "briefing.json").read_text())
+    card, exposed = content["fires"][0]["card"], pd.read_csv(tmp_path / "exposure.csv")
+    assert len(content["cards"]) == 2 and "Malibu" in content["lead"]["worst"][-1]
+    listed = [place["name"] for place in card["in_reach"] if place["kind"] == "asset"]
+    own = exposed[(exposed.fire == content["fires"][0]["id"]) & (exposed.probability_72h >= 0.05)]
+    assert len(listed) == len(set(listed)) <= 100
+    assert len(listed) + card["further_reached"] + card["further_ahead"] == own.name.nunique()
+
+
+@pytest.mark.parametrize(("power", "which"), [(6000, "worst fire"), (40, "fire to watch")])
+def test_heat_that_only_scans_have_seen_leads(coast, tmp_path, power, which):
+    scans = pd.DataFrame({"acq_time": ["1335", "1340", "1345"], "acq_date": "2021-11-09"})
+    scans = scans.assign(latitude=34.42, longitude=-118.9, satellite="G18", frp=power)
+    scans.to_csv(table := tmp_path / "goes.csv", index=False)
+    options = {"bbox": (-119, 34.35, -118.8, 34.5), "as_of": GALE["as_of"], "geostationary": table}
+    wfxr.run_outlook(coast[0], tmp_path / "out", **options)
+    content = json.loads((tmp_path / "out/briefing.json").read_text())
+    first, doing = content["headline"][:2]
+    assert first.startswith(f"The {which} is") and "Fillmore" in first and " MW " in doing
+    assert "No fire" not in str(content["headline"]) and content["fires"][0]["card"]
+
+
+def test_a_card_gives_its_latest_mapped_perimeters_own_size_and_day(coast, tmp_path):
+    centre = gpd.GeoSeries.from_xy([-118.73], [34.13], crs=4326).to_crs(32611)[0]
+    shapes = [centre.buffer(metres, cap_style="square") for metres in (500, 1000, 2000)]
+    columns = {"name": "Kanan", "date": ["2021-11-07", "2021-11-08", "2021-11-10"]}
+    mapped = gpd.GeoDataFrame(columns, geometry=shapes, crs=32611)
+    wfxr.run_outlook(coast[0], tmp_path, perimeters=mapped, as_of=GALE["as_of"])
+    page = (tmp_path / "briefing.html").read_text().replace(words.SPACE, " ")
+    assert re.search(r"Kanan was mapped as 4 km² \(98\d acres\) on 08 Nov 2021\.", page)
 
 
 def test_an_evening_with_geostationary_scans(read, data, tmp_path):
@@ -240,11 +380,15 @@ def test_on_the_us_week_every_fire_can_be_found(read, data, tmp_path):
     fires = pd.read_csv(tmp_path / "incidents.csv").query("kind == 'fire' and status != 'out'")
     page = read(tmp_path)
     assert (tmp_path / "briefing.html").stat().st_size < 15e6
-    assert page.inner_text(".lead").startswith(f"{fires.going.sum()} fires are going")
+    assert page.inner_text(".scene").startswith(f"{fires.going.sum()} fires are going")
     assert fires.going.sum() < len(fires) / 5 and page.locator("#fires tbody tr").count() == len(
         fires
     )
-    assert page.locator("article .map").count() == (fires.expected_24h_km2 >= 1).sum()
+    assert (
+        page.locator("article .map").count() == (fires.going | (fires.expected_24h_km2 >= 1)).sum()
+    )
+    page.fill("#search", "Calistoga")
+    assert "Saint Helena" in page.inner_text("#fires tbody tr:visible >> nth=0")
     page.fill("#search", fires.id[39])
     assert page.inner_text("#fires tbody tr:visible td >> nth=0") == "40"
     assert read(tmp_path, "A4").locator("article:visible").count() == 10

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -22,6 +23,7 @@ from wfxr.cube.results import column_of
 from wfxr.sources.weather.fire_weather import SPANS, fire_weather, has_fire_weather
 
 NEW_AND_LARGE_KM2 = 4  # within a day of its first detection: about 1,000 acres
+MOST_MAPPED = 2  # perimeters that a card names
 PROBABILITIES = [column_of("probability", hours) for hours in HORIZONS]
 
 
@@ -34,33 +36,46 @@ class Cards:
     assets: gpd.GeoDataFrame | None  # with `name`, by their numbers, and those most at risk first
     present: pd.Timestamp
     units: words.Units
+    most_assets: int  # that one card lists, of those reached and of those ahead
 
     def of(self, fire: Any) -> dict[str, Any]:
-        places = self._places.get(fire.id)
-        now = [self._so_far(fire), self._dated(self._in_crs[fire.id]), self._burning_now(fire)]
+        own, places = self._in_crs[fire.id], self._places[self._places["fire"] == fire.id]
+        further = places[PROBABILITIES[0]][~places["is_listed"]]
+        doing = list(filter(None, [self._burning_now(fire), self._so_far(fire)]))
         return {
-            "now": list(filter(None, now)),
+            "doing": doing,
+            "now": [*doing, *self._dated(own), *self._as_mapped(own)],
             "ahead": self._ahead(fire),
             "weather": self._weather[fire.id],
-            "in_reach": [] if places is None else places_of(places),
-            "map": FireMap(self._in_crs[fire.id], self.region, self.assets).parts(),
+            "in_reach": places_of(places[places["is_listed"]]) if len(places) else [],
+            "further_reached": int((further == 1).sum()),
+            "further_ahead": int((further < 1).sum()),
+            "map": FireMap(own, self.region, self.assets).parts(),
         }
 
     @cached_property
     def _in_crs(self) -> dict[str, Any]:
         """Each fire's row of the region's incidents."""
-        ids = self.region.fires.table.drop_duplicates("id").set_index("id")
-        ids = ids[["fire_id", "perimeter_time"]]
+        ids = self.region.fires.table.reset_index(names="number").drop_duplicates("id")
+        ids = ids.set_index("id")[["number", "fire_id", "perimeter_time"]]
         own = self.region.incidents[self.region.incidents["id"].isin(self.fires["id"])]
         return {row.id: row for row in own.drop_duplicates("id").join(ids, on="id").itertuples()}
 
     @cached_property
-    def _places(self) -> dict[str, pd.DataFrame]:
+    def _places(self) -> pd.DataFrame:
+        """Each fire's towns and assets in reach. Assets of one name, such as the stretches of a
+        road, are listed once, as the likeliest of so many `parts`.
+        """
         places = self.region.towns
         if self.assets is not None and (threats := self.region.threats) is not None:
             names = self.assets["name"][threats["asset"]].to_numpy()
             places = pd.concat([places, threats.assign(name=names, kind="asset")])
-        return dict(iter(places[places[PROBABILITIES[-1]] >= IN_REACH].groupby("fire")))
+        places = places[places[PROBABILITIES[-1]] >= IN_REACH]
+        places = places.sort_values(PROBABILITIES, ascending=False)
+        same = places.assign(parts=1).groupby(["fire", "kind", "name"], as_index=False, sort=False)
+        places = same.agg(dict.fromkeys(PROBABILITIES, "max") | {"parts": "sum"})
+        turn = places.groupby(["fire", "kind", places[PROBABILITIES[0]] == 1]).cumcount()
+        return places.assign(is_listed=(places["kind"] == "town") | (turn < self.most_assets))
 
     @cached_property
     def _weather(self) -> dict[str, list[dict[str, Any]]]:
@@ -97,7 +112,7 @@ class Cards:
             age, day = words.duration(self.present - fire.last_look), "the 24 hours before"
             size = f"When VIIRS last looked, {age} ago, it covered {self.units.both(fire.area_km2)}"
         if not fire.growth_km2:
-            return f"{size}, and was not seen to grow in {day}."
+            return f"{size}, and VIIRS saw no growth in {day}."
         if fire.growth_km2 == fire.area_km2:
             return f"{size}, all of it first detected in {day}."
         added = f"{size}. In {day} it added {figure(fire.growth_km2)} km²"
@@ -108,12 +123,22 @@ class Cards:
             way = f"to the {words.compass(fire.heading)}"
         return f"{added}, {way}, and advanced by up to {figure(fire.advance_km)} km."
 
-    def _dated(self, fire: Any) -> str:
+    def _dated(self, fire: Any) -> Iterator[str]:
         """When the latest detection or mapping that its perimeter holds was made."""
-        if pd.isna(time := fire.perimeter_time):
-            return "Its perimeter has no date." if fire.area_km2 else ""
-        age = words.duration(self.present - time)
-        return f"Its perimeter dates from {words.clock(time)}, {age} ago."
+        if pd.notna(time := fire.perimeter_time):
+            age = words.duration(self.present - time)
+            yield f"Its perimeter dates from {words.clock(time)}, {age} ago."
+
+    def _as_mapped(self, fire: Any) -> Iterator[str]:
+        """The own size and date of its latest mapped perimeter. Fires that merged have one each."""
+        for mapped in self.region.mapped(fire.number, fire.geometry)[:MOST_MAPPED].itertuples():
+            name, size, time = mapped.Index or "It", self.units.both(mapped.km2), mapped.burned
+            if pd.isna(time):
+                yield f"{name} was mapped as {size}, with no date."
+            elif time == time.normalize():  # a day with no hour, which no time zone may move
+                yield f"{name} was mapped as {size} on {time:%d %b %Y}."
+            else:
+                yield f"{name} was mapped as {size} at {words.clock(time)}."
 
     def _burning_now(self, fire: Any) -> str:
         """By the geostationary scans, if the run had any."""
@@ -126,6 +151,8 @@ class Cards:
         return f"It is burning now, at about {figure(power)} MW over the last hour."
 
     def _ahead(self, fire: Any) -> list[str]:
+        if np.isnan(fire.expected_24h_km2):
+            return ["It has no outlook, since no satellite has detected its heat."]
         heading = fire.expected_heading
         way = "" if np.isnan(heading) else f", mostly to the {words.compass(heading)}"
         opening = "From where it was last seen, expect" if fire.state == "unknown" else "Expect"
@@ -141,6 +168,7 @@ class Cards:
 def flags_of(fire: Any, issued: pd.Timestamp) -> list[str]:
     is_new = fire.first_detection > issued - 24 * HOUR and fire.area_km2 >= NEW_AND_LARGE_KM2
     flags = {
+        "running": getattr(fire, "running", False),
         "critical fire weather": getattr(fire, "critical_weather", 0) == 1,
         "new and already large": is_new and not fire.name,
     }
@@ -152,8 +180,8 @@ def places_of(table: pd.DataFrame) -> list[dict[str, Any]]:
     chances = table[PROBABILITIES].to_numpy(float)
     likely = chances >= LIKELY
     first = np.where(likely[:, -1], np.take(HORIZONS, likely.argmax(axis=1)), np.nan)
-    places = table[["name", "kind", "fire"]].assign(
+    places = table.filter(["name", "kind", "fire", "parts", *PROBABILITIES]).assign(
         reached=chances[:, 0] == 1, likely_within_hours=first, probability=chances[:, -1].round(6)
     )
-    keys = ["reached", "likely_within_hours", "probability"]
-    return places.sort_values(keys, ascending=[False, True, False]).to_dict("records")
+    keys = ["reached", "likely_within_hours", PROBABILITIES[0], "probability"]
+    return places.sort_values(keys, ascending=[False, True, False, False]).to_dict("records")

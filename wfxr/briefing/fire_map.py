@@ -17,12 +17,13 @@ from scipy import ndimage
 
 from wfxr import palette
 from wfxr.briefing import svg
-from wfxr.briefing.exposure import LIKELY
+from wfxr.briefing.exposure import LIKELY, REACHED
 from wfxr.briefing.region import Region
 from wfxr.briefing.svg import WIDTH
 from wfxr.cube.environment import gshhg
 from wfxr.cube.environment.geostationary import LATENCY
 from wfxr.cube.environment.water import OPEN_WATER, water_over
+from wfxr.cube.results import column_of
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import LONLAT, Grid, transformer
 from wfxr.fires.towns import towns_near
@@ -154,14 +155,16 @@ class FireMap:
         return self._in_picture(places).round().astype(int).tolist()
 
     def _places(self) -> dict[str, Any]:
-        """Towns, then the assets most at risk."""
+        """Towns, and the assets most at risk. Those that fire has reached are labelled first."""
         km = np.hypot(WIDTH, HEIGHT) / self._scale * self.grid.pixel_km
         names, degrees = towns_near(self.fire.longitude, self.fire.latitude, km)
         x, y = self._in_picture(self._pixels_of(degrees)).T
         shown = np.flatnonzero((x > 0) & (x < WIDTH) & (y > 0) & (y < HEIGHT))
-        in_reach = np.isin(names[shown], self.region.towns["short_name"])
+        towns = self.region.towns
+        in_reach = np.isin(names[shown], towns["short_name"])
         shown = np.append(shown[in_reach], shown[~in_reach][:MOST_TOWNS])
-        named = [(names[n], x[n], y[n], "town") for n in shown]
+        reached = set(towns["short_name"][towns[column_of("probability", 12)] == 1])
+        named = [(names[n], x[n], y[n], REACHED if names[n] in reached else "town") for n in shown]
 
         shapes = np.array([], object)
         if self.assets is not None:
@@ -169,8 +172,10 @@ class FireMap:
             found = np.sort(self.assets.sindex.query(ground, "intersects"))
             near = self.assets.iloc[found[:MOST_ASSETS]]
             shapes = self._from_crs(near.intersection(ground).to_crs(self.grid.crs).to_numpy())
-            for name, shape in zip(near["name"], shapes[:MOST_LABELS], strict=False):
-                named += [(name, *at, "asset") for at in shape.point_on_surface().coords]  # type: ignore[misc]
+            kinds = np.where(near["status"] == REACHED, REACHED, "asset")
+            for name, kind, shape in zip(near["name"], kinds, shapes[:MOST_LABELS], strict=False):
+                named += [(name, *at, kind) for at in shape.point_on_surface().coords]  # type: ignore[misc]
+        named.sort(key=lambda place: place[-1] != REACHED)
         taken = [  # by the coordinates, the scale bar, the north arrow and the wind
             shapely.box(0, HEIGHT - 75, WIDTH / 3, HEIGHT),
             shapely.box(0, HEIGHT - 36, WIDTH, HEIGHT),
@@ -182,6 +187,7 @@ class FireMap:
             "towns": np.column_stack([x, y])[shown].round().tolist(),
             "asset_shapes": self._path(shapes[~is_point]),
             "asset_points": shapely.get_coordinates(shapes[is_point]).round().tolist(),
+            "has_more_assets": len(shapes) == MOST_ASSETS,
             "labels": list(svg.labels(named, LABEL, HEIGHT, taken)),
         }
 

@@ -1,56 +1,92 @@
-"""The first sentences of a briefing. What is not known comes first, and is never an all-clear."""
+"""The first sentences of a briefing. What is not known is never an all-clear."""
 
 from __future__ import annotations
+
+from typing import Any
 
 import pandas as pd
 
 from wfxr.briefing.cards import PROBABILITIES
 from wfxr.briefing.exposure import ASSESSED, LIKELY, REACHED
-from wfxr.briefing.words import Units, clock, count, duration
+from wfxr.briefing.words import Units, clock, count, duration, listed, percent
 from wfxr.fires.unknown import DataState
 
 MUCH_UNSEEN = 0.25  # of the area
+NAMED = 2  # towns, and as many assets, in a sentence on the worst fire
+NAMED_TOWNS = 5  # that other fires have reached
+
+
+def of_worst(fire: Any, card: dict[str, Any]) -> list[str]:
+    """Which fire is the worst, what it is doing now, and what lies ahead of it."""
+    which = "worst fire" if fire.going else "fire to watch"
+    sentences = [f"The {which} is {fire.title}.", *card["doing"], card["ahead"][0]]
+    if reached := [place for place in card["in_reach"] if place["reached"]]:
+        names = [place["name"] for place in _first_of(reached)]
+        sentences += [f"It has reached {listed(names, len(reached) + card['further_reached'])}."]
+    if ahead := [place for place in card["in_reach"] if not place["reached"]]:
+        names = [
+            f"{place['name']} ({percent(place[PROBABILITIES[0]])} within 12 hours, "
+            f"{percent(place['probability'])} within 72)"
+            for place in _first_of(ahead)
+        ]
+        sentences += [f"In its reach: {listed(names, len(ahead) + card['further_ahead'])}."]
+    return sentences
+
+
+def _first_of(places: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The first towns and the first assets, so that many of one kind do not hide the other."""
+    kinds = ([place for place in places if place["kind"] == kind] for kind in ("town", "asset"))
+    return [place for own in kinds for place in own[:NAMED]]
+
+
+def of_unknown(fires: pd.DataFrame, data: DataState) -> list[str]:
+    """What the data cannot say of the area, and of the fires that are not out."""
+    unknown = (fires["going"] & (fires["state"] == "unknown")).sum()
+    if not data.cover_the_area:
+        return ["The data do not cover this area and time, so VIIRS says nothing of fire in it."]
+    if data.are_old:
+        age, were = duration(data.present - data.end), count(unknown, "fire was", "fires were")
+        what = "What else" if (fires["state"] != "unknown").any() else "What"
+        lost = [f"When last seen, {were} going."] if unknown else []
+        return [f"{what} is burning now is not known: the data end {age} ago.", *lost]
+    sentences = []
+    if unknown:
+        some = count(unknown, "fire", "fires")
+        sentences += [f"The state of {some} is unknown, with no look for over 24 hours."]
+    if data.unseen_share >= MUCH_UNSEEN:
+        share = f"{data.unseen_share:.0%} of the area"
+        sentences += [f"{share} has had no look for over 24 hours, so new fire there is not known."]
+    return sentences
 
 
 def of_fires(fires: pd.DataFrame, data: DataState, units: Units) -> list[str]:
-    """The sentences on the fires that are not out."""
-    going, unseen = fires[fires["going"]], data.unseen_share
+    """The sentences on all the fires that are not out."""
     if data.are_old or not data.cover_the_area:
-        known = fires[fires["state"] != "unknown"]
-        scanned = count(known["last_detection"].notna().sum(), "fire", "fires")
-        lately = f"Geostationary scans have lately seen {scanned}."
-        return _without_data(len(going), data) + [lately] * (len(known) > 0)
-    sentences = []
-    if unknown := (going["state"] == "unknown").sum():
-        some = count(unknown, "fire", "fires")
-        sentences += [f"The state of {some} is unknown, with no look for over 24 hours."]
-    if unseen >= MUCH_UNSEEN:
-        share = f"{unseen:.0%} of the area"
-        sentences += [f"{share} has had no look for over 24 hours, so new fire there is not known."]
+        seen = (fires["state"] != "unknown") & fires["last_detection"].notna()
+        scanned = count(seen.sum(), "fire", "fires")
+        return [f"Geostationary scans have lately seen {scanned}."] if seen.any() else []
     if fires.empty:
         all_clear = f"No fire is burning, as far as the satellites had seen by {clock(data.end)}."
-        return sentences or [all_clear]
-    added = units.both(fires["growth_km2"][fires["growth_is_current"]].sum())
-    expected = units.both(fires["expected_24h_km2"].sum())
-    growth = f"The last 24 hours were seen to add {added}, and about {expected} more are expected"
-    return [*sentences, *_counts(fires), f"{growth} in the next 24."]
+        return [all_clear] if data.unseen_share < MUCH_UNSEEN else []
+    added = fires["growth_km2"][fires["growth_is_current"]].sum()
+    expected = fires["expected_24h_km2"].sum()
+    growth = [f"In all, the last 24 hours were seen to add {units.both(added)}."] if added else []
+    growth += [f"The next 24 hours are expected to add {units.both(expected)}."]
+    return _counts(fires) + growth * (len(fires) > 1)  # one fire's figures stand on its card
 
 
-def _without_data(going: int, data: DataState) -> list[str]:
-    if not data.cover_the_area:
-        return ["The data do not cover this area and time, so VIIRS says nothing of fire in it."]
-    were = f"When last seen, {count(going, 'fire was', 'fires were')} going."
-    return [
-        f"What is burning now is not known: the data end {duration(data.present - data.end)} ago.",
-        were if going else "No going fire had been seen by then.",
-    ]
+def is_hot(fires: pd.DataFrame) -> pd.Series:
+    """Whether geostationary scans see each burning, whatever VIIRS has made of it."""
+    is_burning = (fires["state"] != "unknown") & (fires.get("last_hour_mw", 0) > 0)
+    return is_burning | (fires["state"] == "unconfirmed")
 
 
 def _counts(fires: pd.DataFrame) -> list[str]:
     is_active, going = fires["state"] == "active", fires[fires["going"]]
     number = (going["state"] != "unknown").sum()
     some = count(number, "fire is", "fires are")
-    sentences = [f"{some} going." if number else "No fire is known to be going."]
+    none_going = [] if is_hot(fires).any() else ["No fire is known to be going."]
+    sentences = [f"{some} going."] if number else none_going
     is_unconfirmed = fires["state"] == "unconfirmed"
     is_cold = fires["expected_24h_km2"].isna()
     others = {
@@ -70,8 +106,8 @@ def _counts(fires: pd.DataFrame) -> list[str]:
 
 
 def of_towns(towns: pd.DataFrame) -> list[str]:
-    reached = towns["name"][towns[PROBABILITIES[0]] == 1].unique()
-    return [f"Fire has reached {'; '.join(reached)}."] if len(reached) else []
+    reached = towns["name"][towns[PROBABILITIES[0]] == 1].tolist()
+    return [f"Fire has reached {listed(reached[:NAMED_TOWNS], len(reached))}."] if reached else []
 
 
 def of_assets(assets: pd.DataFrame) -> list[str]:

@@ -24,6 +24,7 @@ def write(content: dict[str, Any], as_json: Path, as_html: Path) -> None:
 
 
 def render(content: dict[str, Any]) -> str:
+    """The page. The sentences in `content` give UTC, and the page gives local time."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("wfxr.briefing", "."),
         autoescape=True,
@@ -37,10 +38,11 @@ def render(content: dict[str, Any]) -> str:
         "compass": words.compass,
         "counted": words.count,
         "hours": lambda hours: words.duration(pd.Timedelta(hours=hours)),
+        "age": lambda text: words.duration(pd.Timestamp(content["present"]) - pd.Timestamp(text)),
         "clock": lambda text: words.clock(pd.Timestamp(text)),
     }
     script = (files("wfxr.briefing") / "table.js").read_text("utf-8")
-    return environment.get_template("page.html").render(
+    page = environment.get_template("page.html").render(
         content,
         units=words.Units(**content["units"]),
         by_id={fire["id"]: fire for fire in content["fires"]},
@@ -52,3 +54,4 @@ def render(content: dict[str, Any]) -> str:
         width=svg.WIDTH,
         height=fire_map.HEIGHT,
     )
+    return words.in_zone(page, content["time_zone"])

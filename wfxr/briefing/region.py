@@ -8,20 +8,26 @@ from functools import cached_property
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import shapely
 import xarray as xr
 
 from wfxr.briefing.exposure import IN_REACH
 from wfxr.cube.environment.environment import Environment, tables_of
+from wfxr.cube.environment.shapes import perimeters_of
 from wfxr.cube.pixels import Pixels
 from wfxr.cube.results import column_of
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import LONLAT, transformer
 from wfxr.cube.space.projection import inside
 from wfxr.cube.sparse import grouped
+from wfxr.fires.evidence import MAPPED
 from wfxr.fires.expected import ExpectedGrowth
 from wfxr.fires.ids import spelled
-from wfxr.fires.towns import full_names, towns
+from wfxr.fires.towns import full_names, towns, towns_beside
 from wfxr.fires.tracked import TrackedFires
+
+EQUAL_AREA = "EPSG:6933"
+BESIDE_KM = 10  # from a fire, within which a town's name finds it
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,5 +79,33 @@ class Region:
         table = pd.DataFrame(pixels.values.T, near.index, columns).assign(
             name=full_names(near), short_name=near["name"], fire=spelled(pixels.fire), kind="town"
         )
-        table = table.sort_values(columns[::-1], ascending=False)
+        table = table.join(near[["lon", "lat"]]).sort_values(columns[::-1], ascending=False)
         return table.drop_duplicates(["short_name", "fire"])
+
+    def nearby_towns(self) -> pd.Series:
+        """By a fire's id: the short names of the towns that are in its reach, or beside it."""
+        rows, ids = self.fires.evidence[["fire", "lon", "lat"]], self.fires.table["id"]
+        beside = towns_beside(rows[np.append(self.fires.is_active, False)[rows["fire"]]], BESIDE_KM)
+        in_reach = self.towns.set_index("fire")["short_name"]
+        return pd.concat([in_reach, beside["name"].set_axis(ids[beside["fire"]])])
+
+    def mapped(self, number: int, shape: shapely.Geometry) -> pd.DataFrame:
+        """By name, the latest of the perimeters that were given for a fire: when it `burned`, and
+        its own `km2`. The largest is first. The fire is its number, and its shape in the CRS.
+        """
+        rows = self.fires.rows(MAPPED)
+        names = self.fires.names[rows["perimeter"][rows["fire"] == number].unique()]
+        if names.empty:
+            return pd.DataFrame()
+        own = self._perimeters[self._perimeters["name"].isin(names)]
+        own = own[own.intersects(shape)]
+        age = own.groupby("name")["burned"].rank("min", ascending=False, na_option="bottom")
+        own = own[age == 1].dissolve("name")
+        return own.assign(km2=own.to_crs(EQUAL_AREA).area / 1e6).sort_values("km2", ascending=False)
+
+    @cached_property
+    def _perimeters(self) -> gpd.GeoDataFrame:
+        """Those that were known at the issue time, in the CRS."""
+        given = gpd.GeoDataFrame(perimeters_of(self.cube), crs=LONLAT)
+        given = given[~(given["time"] > self.fires.issued)].to_crs(self.growth.grid.crs)
+        return given.set_geometry(given.make_valid())

@@ -1,6 +1,7 @@
 """Shapes and labels for the maps, in the units of a picture."""
 
 from collections.abc import Iterable, Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -29,17 +30,25 @@ def path(shapes: Any, height: int) -> str:
 def labels(
     places: Iterable[tuple[str, float, float, str]], size: int, height: int, taken: list[Any]
 ) -> Iterator[dict[str, Any]]:
-    """For each name, x, y and kind. One that would cover another is left out."""
+    """A label for each name, x, y and kind. One that would cover another is left out, though a
+    place that fire has reached is first tried a line or two higher and lower.
+    """
     picture = shapely.box(0, 0, WIDTH, height)
     for name, x, y, kind in places:
         text = name if len(name) <= LONGEST_LABEL else f"{name[: LONGEST_LABEL - 1]}…"
-        for side, anchor in ((1, "start"), (-1, "end")):
+        lines = (0, -1.25, 1.25, -2.5, 2.5) if kind == "reached" else (0,)
+        for line, (side, anchor) in product(lines, ((1, "start"), (-1, "end"))):
             near, far = (x + side * size * (0.5 + 0.6 * n) for n in (0, len(text)))
-            room = shapely.box(near, y - 0.6 * size, far, y + 0.6 * size)
+            room = shapely.box(near, y + (line - 0.6) * size, far, y + (line + 0.6) * size)
             if picture.covers(room) and not shapely.intersects(room, taken).any():
                 taken.append(room)
-                at = {"x": round(near), "y": round(y + size / 3)}
-                yield {"text": text, "kind": kind, "anchor": anchor, **at}
+                at = {"x": round(near), "y": round(y + (line + 1 / 3) * size)}
+                yield {
+                    "text": text,
+                    "kind": kind,
+                    "anchor": anchor,
+                    "at": [round(x), round(y)],
+                } | at
                 break
 
 

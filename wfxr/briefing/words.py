@@ -1,5 +1,6 @@
 """Figures, times and places in the words of a briefing."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,8 @@ from wfxr.cube.results import column_of
 POINTS = ("north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west")
 SPACE = "\N{NO-BREAK SPACE}"
 ACRE_COUNTRIES = ("US", "PR", "GU", "VI")
+CLOCK = "%H:%M on %d %b %Y UTC"
+CLOCK_PATTERN = r"\b\d\d:\d\d on \d\d [A-Z][a-z]{2} 20\d\d UTC"  # what `CLOCK` writes
 
 
 @dataclass(frozen=True)
@@ -66,11 +69,26 @@ def duration(span: pd.Timedelta) -> str:
 
 
 def clock(time: pd.Timestamp) -> str:
-    return f"{time:%H:%M on %d %b %Y} UTC"
+    return time.strftime(CLOCK)
 
 
 def local_clock(time: pd.Timestamp, zone: str) -> str:
     return f"{time.tz_localize('UTC').tz_convert(zone):%a %d %b %Y, %H:%M %Z} ({zone})"
+
+
+def in_zone(text: str, zone: str) -> str:
+    """A text in which each time that `clock` wrote is given in a time zone."""
+
+    def local(found: re.Match[str]) -> str:
+        time = pd.to_datetime(found[0], format=CLOCK, utc=True, errors="coerce")
+        return found[0] if pd.isna(time) else f"{time.tz_convert(zone):%H:%M %Z on %a %d %b %Y}"
+
+    return re.sub(CLOCK_PATTERN, local, text)
+
+
+def listed(names: list[str], total: int) -> str:
+    """Some names, and how many more there are. A name may hold a comma."""
+    return "; ".join(names + [f"and {total - len(names):,} more"] * (total > len(names)))
 
 
 def whereabouts(fire: Any) -> str:

@@ -66,6 +66,14 @@ def towns_near(lon: float, lat: float, km: float) -> tuple[np.ndarray, np.ndarra
     return names[first], np.column_stack([known[k].values[near[first]] for k in ("lon", "lat")])
 
 
+def towns_beside(pixels: pd.DataFrame, km: float) -> pd.DataFrame:
+    """The `name` of each town that lies within a distance of any of a `fire`'s pixels."""
+    tree = KDTree(positions(pixels["lon"], pixels["lat"]), balanced_tree=False)
+    pairs = tree.sparse_distance_matrix(town_tree(), km, output_type="ndarray")
+    found = pd.DataFrame({"fire": pixels["fire"].to_numpy()[pairs["i"]], "town": pairs["j"]})
+    return found.drop_duplicates().join(towns()["name"], on="town")
+
+
 @cache
 def town_tree() -> KDTree:
     return KDTree(positions(towns()["lon"], towns()["lat"]), balanced_tree=False)
