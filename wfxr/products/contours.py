@@ -1,4 +1,4 @@
-"""Probability contours as GeoPackage or GeoJSON."""
+"""Probability contours as GeoPackage, GeoJSON or KML."""
 
 import os
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from wfxr.io.staging import staged
 from wfxr.scan import Collected, Maps, scan
 
 LEVELS = (0.1, 0.25, 0.5)
-DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON"}
+DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON", ".kml": "KML", ".kmz": "KML"}
 
 
 def to_contours(
@@ -34,7 +34,7 @@ def to_contours(
 ) -> None:
     """One polygon for each patch of pixels at or above each level, on each day or horizon."""
     if Path(path).suffix.lower() not in DRIVERS:
-        raise OutputError(f"{path}: contours are written as {' or '.join(DRIVERS)}.")
+        raise OutputError(f"{path}: contours are written as one of {', '.join(DRIVERS)}.")
     kind, ds = require_kind(ds), north_up(ds)
     Grid.of(ds).require_crs()
     with writing(path), staged(path, overwrite=overwrite) as draft:
@@ -53,9 +53,11 @@ def write_contours(result: xr.Dataset, pixels: Pixels, levels: Sequence[float], 
 
     crs, driver = Grid.of(result).require_crs(), DRIVERS[path.suffix.lower()]
     polygons, columns = contours_of(result, pixels, levels)
-    if driver == "GeoJSON":
+    if driver != "GPKG":
         to_degrees = transformer(crs, LONLAT).transform
         polygons = shapely.transform(polygons, to_degrees, interleaved=False)
+    if driver == "KML":
+        return _write_kml(result, polygons, columns, path)
     pyogrio.raw.write(
         str(path),
         shapely.to_wkb(polygons),
@@ -89,6 +91,17 @@ def contours_of(
         "area_km2": (shapely.area(shapes) * grid.pixel_km2(rows, cols)).astype("float64"),
     }
     return grid.from_pixels(shapes), columns
+
+
+def _write_kml(result: xr.Dataset, polygons: np.ndarray, columns: dict, path: Path) -> None:
+    """Write polygons in degrees, with a folder for each level of each day or horizon."""
+    from wfxr.products import kml
+
+    folders: kml.Folders = {}
+    for number, polygon in enumerate(polygons):
+        mark = kml.contour_mark(polygon, {name: own[number] for name, own in columns.items()})
+        folders.setdefault(mark.name, []).append(mark)
+    kml.write_kml(path, result, folders, [])
 
 
 def _likely(variable: str, scene: Box, least: float, maps: Maps, box: Box) -> Pixels:
