@@ -788,7 +788,7 @@ class FireAccessor:
         """Write the outlines of a forecast or an outlook.
 
         Args:
-            path: A local `.gpkg` or `.geojson` file.
+            path: A local `.gpkg`, `.geojson`, `.kml` or `.kmz` file.
             levels: The probabilities to outline.
             overwrite: Replace a file that is there.
 

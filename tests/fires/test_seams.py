@@ -110,7 +110,7 @@ def test_heat_that_blows_up_at_a_plant_is_a_going_fire(save, brief, megawatts, i
     said = brief(plant, geostationary=seen)
     assert said["static_heat"]["count"] == 1
     assert [fire["going"] for fire in said["fires"]] == [True] * is_fire
-    assert said["headline"][0].startswith("1 fire is going" if is_fire else "No fire is burning")
+    assert said["headline"][0].startswith("The worst fire is" if is_fire else "No fire is burning")
 
 
 def test_a_box_changes_what_is_shown_and_not_a_fires_figures(save, brief):

@@ -19,6 +19,7 @@ ASSETS = {
     ".tif": (pystac.MediaType.COG, "data"),
     ".zarr": ("application/vnd.zarr; version=2", "data"),
     ".gpkg": (pystac.MediaType.GEOPACKAGE, "data"),
+    ".kmz": ("application/vnd.google-earth.kmz", "data"),
     ".png": (pystac.MediaType.PNG, "overview"),
     ".json": (pystac.MediaType.JSON, "data"),
     ".csv": ("text/csv", "data"),

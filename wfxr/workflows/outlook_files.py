@@ -12,7 +12,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from wfxr.briefing import exposure, page
+from wfxr.briefing import exposure, kmz, page
 from wfxr.briefing.content import Briefing
 from wfxr.briefing.history import History
 from wfxr.briefing.incidents import ranked, weather_by_span
@@ -61,7 +61,8 @@ class OutlookRun(Run):
         rasters = [stem + suffix for stem in self.stems.values() for suffix in (".tif", ".qml")]
         tables = ["incidents.csv"] + ["exposure.csv"] * (self.assets is not None)
         tables += ["fire_weather.csv"] * any(map(has_fire_weather, self.scene.cubes.values()))
-        return ["briefing.html", "briefing.json", *tables, "outlook.gpkg", *rasters, "outlook.json"]
+        tables += ["outlook.gpkg", "outlook.kmz"]
+        return ["briefing.html", "briefing.json", *tables, *rasters, "outlook.json"]
 
     def make(self, files: Files) -> Report:
         found = dict(zip(self.regions, self._write_regions(files), strict=True))
@@ -81,7 +82,7 @@ class OutlookRun(Run):
         briefing = Briefing(self.first, regions, table, assets, state, every_note, history)
 
         contours = pd.concat([part.contours for part in found.values()], ignore_index=True)
-        tables = partial(self._write_tables, files, incidents, contours, briefing.exposure, regions)
+        tables = partial(self._write_tables, files, incidents, contours, briefing)
         jobs = [partial(self._write_page, files, briefing, notes), tables]
         report, _ = shared_out(jobs, self._forks(jobs))
         return report
@@ -96,9 +97,10 @@ class OutlookRun(Run):
         files: Files,
         incidents: gpd.GeoDataFrame,
         contours: gpd.GeoDataFrame,
-        assets: gpd.GeoDataFrame | None,
-        regions: Mapping[str, Region],
+        briefing: Briefing,
     ) -> None:
+        assets, regions = briefing.exposure, briefing.regions
+        kmz.write(files["outlook.kmz"], briefing, incidents, contours)
         public = incidents.drop(columns=["time_zone"] + ["region"] * (len(regions) == 1))
         write_geopackage(files["outlook.gpkg"], public, contours, assets, self._set_apart(regions))
         write_csv(_without_shapes(public), files["incidents.csv"], overwrite=False, digits=8)

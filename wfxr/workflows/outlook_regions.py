@@ -74,13 +74,14 @@ class RegionOutlook:
         incidents = with_growth(describe(fires, self.cube), fires, self.cube, growth)
         polygons, fields = contours_of(raster, growth.pixels.within(grid.box), LEVELS)
         front = fires.active.front[fires.active.front.values <= ACTIVE_HOURS]
+        front = front.assign(fire=fires.active.ids[front.fire])
         return RegionTables(
             fires.lean(),
             growth,
             incidents.assign(**{name: in_degrees(incidents[name]) for name in SHAPES}),
             incidents[incidents["status"] != "out"],
             gpd.GeoDataFrame(fields, geometry=in_degrees(gpd.GeoSeries(polygons, crs=grid.crs))),
-            assets and assets.findings(touched, raster, front, fires.static_heat),
+            assets and assets.findings(touched, raster, front, growth.burned, fires.static_heat),
             assets and exposure.threats(touched, growth.hours),
         )
 
