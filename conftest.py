@@ -237,6 +237,7 @@ def offline(tmp_path_factory):
             patch.setenv(setting, empty.url)
         patch.setenv("WFXR_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("WFXR_NOW", raising=False)
+        patch.delenv("WFXR_NOTIFY", raising=False)
         patch.delenv("WFXR_GFS_PATTERN", raising=False)
         yield
 

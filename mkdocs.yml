@@ -5,6 +5,7 @@ watch: [wfxr]
 nav:
   - index.md
   - briefing.md
+  - watch.md
   - outlook.md
   - forecasting.md
   - inputs.md

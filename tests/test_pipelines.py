@@ -38,3 +38,12 @@ def test_a_short_season_of_every_mishap_loses_nothing(run_recipe, data, tmp_path
     rows[near & (rows.acq_date >= "2026-08-01")].to_csv(path := tmp_path / "rows.csv", index=False)
     run_recipe("season.py", path, "--start", "2026-08-03", "--runs", 13, "--every", 0)
     assert "Nothing was lost" in capsys.readouterr().out
+
+
+def test_a_short_replay_tells_of_a_fire_hours_before_viirs(run_recipe, data, tmp_path, capsys):
+    """GOES saw this fire by Spokane from about 20:00. The receiver is down at 23:00."""
+    options = "--start", "2026-08-01 15:00", "--hours", 24, "--minutes", 480
+    run_recipe("replay.py", data, tmp_path, *options, "--bbox", -117.8, 47.5, -117.2, 47.9)
+    said = capsys.readouterr().out
+    assert "08-01 23:00 new_fire" in said and "large fire-days told ahead: 1 of 1" in said
+    assert "new_fire again for what became one fire: 0" in said and "events lost: 0" in said

@@ -41,7 +41,7 @@ def demo(
     _show(wfxr.run_forecast(cube, out, overwrite=overwrite), out)
     wind = float(cube.wind_speed[-1].mean().round()), float(cube.wind_direction[-1, 0, 0].round())
     typer.echo()
-    _show(wfxr.run_outlook(cube, out, wind=wind, overwrite=overwrite), out)
+    _show(wfxr.run_outlook(cube, out, wind=wind, notify=[], overwrite=overwrite), out)
     typer.echo(f"Open {out / 'briefing.html'} in a browser.")
 
 
@@ -86,6 +86,10 @@ def outlook(
         str | None, Option(help="Points, lines or polygons; or a table with lon and lat.")
     ] = None,
     archive: Annotated[str | None, Option(help="A Zarr store to add the outlook to.")] = None,
+    notify: Annotated[
+        list[str] | None,
+        Option(metavar="URL", help="Send events by Apprise. Repeatable. By default, WFXR_NOTIFY."),
+    ] = None,
     crs: Crs = None,
     model: Annotated[str | None, Option(help="A model file or name.")] = None,
     masks: Masks = None,

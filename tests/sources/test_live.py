@@ -1,6 +1,9 @@
 import io
+import json
 import os
+import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -48,6 +51,23 @@ def test_both_feeds_being_down_is_a_late_feed(feeds):
     feeds.clear()
     with pytest.raises(LateFeedError, match=r"NOAA-20.*NOAA-21"):
         wfxr.open_live(BOX)
+
+
+@pytest.mark.parametrize("has_cache", [True, False])
+def test_with_both_feeds_down_the_page_says_so_and_the_status_is_3(feeds, run, tmp_path, has_cache):
+    quiet = "--weather=none", "--ground=none", "--geostationary=none", "--overwrite"
+    command = "outlook", "--live", "--bbox", *BOX, "--out", tmp_path / "out", *quiet
+    assert run(*command)[0] == 0
+    feeds.clear()
+    if not has_cache:
+        shutil.rmtree(os.environ["WFXR_CACHE"])
+    later = pd.Timestamp.now("UTC") + pd.Timedelta(days=2)
+    with mock.patch.dict(os.environ, WFXR_NOW=later.isoformat()):
+        status, _, error = run(*command)
+    said = json.loads((tmp_path / "out/briefing.json").read_text())
+    assert status == 3 and "Published to" in error and said["stale"]
+    assert sum(alert.startswith("DEGRADED: no new rows") for alert in said["alerts"]) == 2
+    assert [fire["state"] for fire in said["fires"]] == ["unknown"] * has_cache
 
 
 def test_a_box_near_a_feeds_edge_takes_one_that_covers_its_surroundings(feeds):

@@ -14,7 +14,9 @@ from wfxr.cube.space.grid import Grid
 from wfxr.fires import growth, heat
 from wfxr.fires.evidence import SCANNED
 from wfxr.fires.expected import ExpectedGrowth
+from wfxr.fires.lineage import earlier_ids
 from wfxr.fires.perimeters import fronts, perimeters_of
+from wfxr.fires.power import runs_of
 from wfxr.fires.towns import nearest_towns
 from wfxr.fires.tracked import ACTIVE_HOURS, TrackedFires
 from wfxr.sources.weather.fire_weather import fire_weather, has_fire_weather, worst_within
@@ -23,7 +25,9 @@ KINDS = ("fire", "volcano", "static heat source")
 SHAPES = ("front", "worst_case", "geometry")
 EDGE_PIXELS = 24  # from the outlook's edge, within which much of a fire's growth is off the map
 GOING_KM2 = 1, 3  # from which a fire is going, if it has burned for a day and if it has not
-GOING_MW = 1000  # over the last hour, at which four fires in five add 2 km² within a day
+# A spot of under 10 km² that is expected to add under a pixel is no more than a source of heat.
+SPOT_KM2, IDLE_KM2 = 10, 0.1
+RUN_KM2 = 5  # of mapped growth
 THREAT_KM2 = 0.1  # within a box, from which a fire outside it is listed
 
 
@@ -44,7 +48,8 @@ def describe(fires: TrackedFires, cube: xr.Dataset) -> pd.DataFrame:
     recent = growth.last_day(fires), _burning_now(fires, lon, lat)
     around = _weather(cube, fires.issued, lon, lat), nearest_towns(fires.places)
     front = fronts(perimeters, detected[detected.values > last[detected.fire]])
-    return pd.concat([table, *recent, *around], axis=1).assign(front=front, geometry=perimeters)
+    table = pd.concat([table, *recent, *around], axis=1).assign(earlier_ids=earlier_ids(fires))
+    return table.assign(front=front, geometry=perimeters)
 
 
 def with_growth(
@@ -71,17 +76,21 @@ def with_growth(
     shapes = {k: grid.from_lattice(table[k].to_numpy()) for k in SHAPES if k in table}
     placed = {name: gpd.GeoSeries(values, crs=grid.crs) for name, values in shapes.items()}
     table = gpd.GeoDataFrame(table.drop(columns=list(shapes)).assign(**placed))
-    table.insert(3, "going", _is_going(table))
+    runs = runs_of(fires, table["growth_km2"])
+    table.insert(3, "going", _is_going(table, runs["strong_from"].notna()))
+    has_run = (table["growth_km2"] >= RUN_KM2) & (fires.table["unseen_hours"] == 0)
+    table.insert(4, "running", table["going"] & (has_run | (runs["run_until"] > fires.now)))
     return ranked(table[is_listed] if has_box(cube) else table)
 
 
-def _is_going(table: pd.DataFrame) -> pd.Series:
+def _is_going(table: pd.DataFrame, is_strong: pd.Series) -> pd.Series:
     """Whether each is a fire to brief on, as against a crop burn, a speck or one that is quiet."""
     has_lasted = table["last_detection"] - table["first_detection"] >= pd.Timedelta(hours=20)
-    counts = (table["area_km2"] >= np.where(has_lasted, *GOING_KM2)) | (table["name"] != "")
-    if "expected_24h_km2" in table:
-        counts |= table["expected_24h_km2"] >= np.where(table["area_km2"] >= 1, *GOING_KM2)
-    counts |= table.get("last_hour_mw", 0) >= GOING_MW
+    area, expected = table["area_km2"], table.get("expected_24h_km2", np.nan)
+    is_idle = (area < SPOT_KM2) & (expected < IDLE_KM2)
+    counts = (area >= np.where(has_lasted, *GOING_KM2)) & ~is_idle
+    counts |= (area > 0) & (expected >= np.where(area >= 1, *GOING_KM2))
+    counts |= (table["name"] != "") | is_strong
     is_live = table["status"].isin(["active", "unconfirmed"])
     was_live = table["last_look"] - table["last_detection"] <= ACTIVE_HOURS * HOUR
     is_live |= was_live & (table["status"] == "unknown")

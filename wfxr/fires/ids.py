@@ -3,11 +3,14 @@
 The number is under 2**53, so it survives the floats that `where` and `rio.clip` turn it into.
 """
 
+import re
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 NO_FIRE = 0
+SPELLED = re.compile(r"(\d{8}|undated)_[\d.]+[NS]_[\d.]+[EW]")
 _DAY, _LATITUDE = 10**11, 400_000  # what a day, and a thousandth of a degree north, add to an id
 _DAYS_TO_1970 = 40_000  # so that every id from 1861 to 2106 lies between 10**12 and 2**53
 _WIDE = 10**6  # the room for each of latitude and longitude in the ids of formats 2 and 3
@@ -21,15 +24,20 @@ def packed(day: ArrayLike, lon: ArrayLike, lat: ArrayLike) -> np.ndarray:
 
 def spelled(ids: ArrayLike) -> list[str]:
     """Each id as text, such as `20210714_39.871N_121.389W`; empty for `NO_FIRE`."""
-    day, north, east = _parts(ids)
+    day, (lons, lats) = _parts(ids)[0], places(ids)
     dates = np.where(day == 0, "undated", np.datetime_as_string(day.astype("M8[D]"))).tolist()
-    places = zip(((north - 90_001) / 1000).tolist(), (east / 1000 - 180).tolist(), strict=True)
     return [
         f"{date.replace('-', '')}_{abs(lat):.3f}{'NS'[lat < 0]}_{abs(lon):.3f}{'EW'[lon < 0]}"
         if lat >= -90
         else ""
-        for date, (lat, lon) in zip(dates, places, strict=True)
+        for date, lat, lon in zip(dates, lats.tolist(), lons.tolist(), strict=True)
     ]
+
+
+def places(ids: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """The longitudes and latitudes at which the fires were first detected."""
+    _, north, east = _parts(ids)
+    return east / 1000 - 180, (north - 90_001) / 1000
 
 
 def parsed(text: str) -> int:

@@ -115,10 +115,11 @@ class Folder:
                     draft.remove()
             raise
 
-    def publish(self, key: str, item: Item) -> None:
+    def publish(self, key: str, item: Item, lasting: Sequence[str] = ()) -> None:
         """Put a run in place of what it replaces. Its files lie in the staging folder.
 
-        The items of other runs lose their links to what is replaced.
+        The items of other runs lose their links to what is replaced. The `lasting` files are in
+        no item, so a later run that lacks them leaves them alone.
         """
         name, others = file_of(item), self.items()
         replaced = others.pop(name, item)["assets"].keys() - self.of_later_runs(name)
@@ -131,7 +132,7 @@ class Folder:
             (self.transaction.staging / file).write(json.dumps(content, indent=2).encode())
         files = [file for file in item["assets"] if file != self.store.name]
         remove = [name, *sorted({*replaced, *files} - {self.store.name}), self.store.name]
-        self._commit(key, remove, list(amended), [*files, name])
+        self._commit(key, remove, [*amended, *lasting], [*files, name])
 
     def _commit(self, key: str, remove: list[str], amended: list[str], files: list[str]) -> None:
         staging = self.transaction.staging.name

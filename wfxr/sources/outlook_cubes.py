@@ -15,13 +15,24 @@ import pandas as pd
 import xarray as xr
 from dask.delayed import Delayed
 
-from wfxr.cube.clock import HOUR, Time, end_of_data, hours_of, is_stale, now, parse_time, times_of
+from wfxr.cube.clock import (
+    HOUR,
+    Time,
+    end_of_data,
+    hours_of,
+    is_stale,
+    last_day_before,
+    now,
+    parse_time,
+    times_of,
+)
+from wfxr.cube.detections import COLUMNS
 from wfxr.cube.environment.shapes import as_ignitions
 from wfxr.cube.schema import as_observed, standardise, with_notes
 from wfxr.cube.space import projection
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds
-from wfxr.errors import ExtentError, InputError
+from wfxr.errors import ExtentError, InputError, LateFeedError
 from wfxr.fires.coverage import Coverage, coverage_of
 from wfxr.fires.evidence import NOBODY
 from wfxr.fires.tracked import TrackedFires, tracked
@@ -70,7 +81,9 @@ def open_live(bbox: Bounds | None = None, crs: object = None, *, wind: bool = Tr
     """
     environment = EnvironmentSources(None if wind else "none", ground="none", geostationary="none")
     given = OutlookInputs(Inputs((), bbox=bbox, crs=crs), live=True, environment=environment)
-    return given.open(split=False).cubes[WHOLE]
+    if (scene := given.open(split=False)).outage:
+        raise LateFeedError(scene.outage)
+    return scene.cubes[WHOLE]
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +95,8 @@ class OutlookScene:
     last_row: pd.Timestamp  # in or near the box, up to the issue time; or NaT
     files_end: pd.Timestamp  # the last of all the files' rows
     is_covered: bool = True  # whether they reach into the box by the issue time
+    feeds_are_lost: bool = False  # this and the next are as in `Feeds`
+    outage: str = ""
     split: Split | None = None  # the tracked fires, if there are several regions
     names: pd.Series = field(default_factory=pd.Series)  # of the perimeters in that
 
@@ -137,19 +152,35 @@ class OutlookInputs:
         paths = [file for source in inputs.sources for file in firms_files_in(source)]
         files = [FirmsFile.read(path, inputs.date_format) for path in paths]
         feeds = read_feeds(inputs.bbox) if self.live else None
+        if feeds and not any(len(file.seen) for file in (*files, feeds.file)):
+            return self._unseen(feeds, inputs)
         found = replace(self._selection(files, feeds, inputs), noted_days=NOTED_DAYS)
         files += [feeds.file] if feeds else []
         trusted = [feeds.file.end.floor("min")] if feeds else []  # a quiet feed, past its last row
-        files_end = max([_last_row(files), *trusted])
+        files_end = pd.Series([_last_row(files), *trusted]).max()
         last_row = _last_row(found.files, inputs.bbox)
         in_box = inputs.bbox is None or any_covers(files, inputs.bbox)
         is_covered = self.live or (in_box and bool(found.files))
         scene = OutlookScene({}, found.as_of, last_row, files_end, is_covered)
+        if feeds:
+            scene = replace(scene, feeds_are_lost=feeds.are_lost, outage=feeds.outage)
         if may_split and inputs.crs is None and not _fits_one_grid(found, inputs.bbox):
             return self._split(scene, found, inputs)
         cube = inputs.with_layers(self._whole(found, files, inputs, crs))
         sources = self._sources(Grid.of(cube).lonlat_bounds)
         return replace(scene, cubes=sources.added_to({WHOLE: cube}, scene.issued))
+
+    def _unseen(self, feeds: Feeds, inputs: Inputs) -> OutlookScene:
+        """With the feeds down and nothing in the cache, a box has its scans alone."""
+        if inputs.bbox is None:
+            raise LateFeedError(feeds.outage)
+        issued = now().floor("min") if self.as_of is None else parse_time(self.as_of)
+        rows = pd.DataFrame(columns=list(COLUMNS))
+        days = pd.date_range(end=last_day_before(issued), periods=2, unit="ns")
+        found = Selection(feeds.file.name, [], rows, rows, days, issued, days[:0], feeds.notes)
+        cube = inputs.with_layers(with_margin(found, grid_for(rows, inputs.bbox, inputs.crs), True))
+        cubes = self._sources(inputs.bbox).added_to({WHOLE: cube}, issued)
+        return OutlookScene(cubes, issued, pd.NaT, issued, False, True, feeds.outage)
 
     def _selection(self, files: list[FirmsFile], feeds: Feeds | None, inputs: Inputs) -> Selection:
         if feeds:

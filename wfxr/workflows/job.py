@@ -64,19 +64,26 @@ class Job:
         """A name that is the same for two runs only if they give the same products."""
         return tokenize(self.state or uuid.uuid4().hex, _stamp(model), facts, __version__)[:16]
 
-    def run(self, key: str, prepare: Callable[[], Run], stale: Sequence[str]) -> Outcome:
+    def run(
+        self,
+        key: str,
+        prepare: Callable[[], Run],
+        stale: Sequence[str],
+        tell: Callable[[], list[str]] = list,
+    ) -> Outcome:
         """Publish the run that `prepare` makes, unless it is there and says how old it now is.
 
-        `stale` holds the note that the data are too old, if they are.
+        `stale` holds the note that the data are too old, if they are. `tell` is called once the run
+        stands published, while the folder is still held, and gives further notes.
         """
         with self.folder.turn() as check_lock:
             found = self.folder.finished_run(key)
             has_aged = found and found["properties"].get(STALE_NOTES, []) != list(stale)
             if found and self._is_archived(found) and not has_aged:
-                return _outcome(found, stale, unchanged=True)
+                return _outcome(found, [*stale, *tell()], unchanged=True)
             run = prepare()
             # A run may always replace its own products.
-            self.folder.check_free(run.names, overwrite=self.overwrite or bool(found))
+            self.folder.check_free(run.names + run.lasting, overwrite=self.overwrite or bool(found))
             with self.folder.drafting(key):
                 item = run.write(stale=bool(stale))
                 item["properties"][STALE_NOTES] = list(stale)
@@ -88,7 +95,8 @@ class Job:
                     notes, fault = [], error
                     item["properties"][ARCHIVED] = False
                 check_lock()
-                self.folder.publish(key, item)
+                self.folder.publish(key, item, run.lasting)
+            notes += tell()
         log.info("Published to %s.", self.folder.place.label)
         if fault:
             kind = type(fault) if isinstance(fault, WfxrError) else OutputError
@@ -145,7 +153,7 @@ def holds_only_simulation(out: Path) -> bool:
 def _outcome(item: Item, notes: Sequence[str], *, unchanged: bool) -> Outcome:
     facts = item["properties"]
     notes = list(dict.fromkeys([*facts.get("wfxr:notes", "").splitlines(), *notes]))
-    files = [*item["assets"], file_of(item)]
+    files = [*item["assets"], *facts.get("wfxr:lasting", []), file_of(item)]
     return Outcome(facts["wfxr:summary"], notes, files, unchanged, facts.get("wfxr:stale", False))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from wfxr.cube.environment import gshhg
 from wfxr.cube.results import OUTLOOK
 from wfxr.cube.space.grid import Grid
 from wfxr.cube.space.projection import Bounds
+from wfxr.errors import InputError, LateFeedError
 from wfxr.io.paths import Source, public_name, writing
 from wfxr.products.folder import Folder
 from wfxr.scheduling import Progress
@@ -20,12 +22,13 @@ from wfxr.sources.gathering import EnvironmentSources
 from wfxr.sources.outlook_cubes import OutlookInputs
 from wfxr.workflows.job import Data, Job, Outcome, as_inputs, staleness
 from wfxr.workflows.outlook_history import EarlierOutlooks
+from wfxr.workflows.watch import FILE, Watch, receivers_of
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
     from wfxr.models.files import ModelLike
-    from wfxr.workflows.run import Run
+    from wfxr.workflows.outlook_files import OutlookRun
 
 
 def run_outlook(
@@ -45,6 +48,7 @@ def run_outlook(
     assets: Source | GeoDataFrame | None = None,
     model: ModelLike | Sequence[ModelLike] | None = None,
     archive: Source | None = None,
+    notify: str | Sequence[str] | None = None,
     device: str | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
@@ -69,12 +73,16 @@ def run_outlook(
         assets: As for `outlook.fire.exposure`.
         model: A model, its file or its name. By default, the bundled one.
         archive: A Zarr store to add the outlook to. The briefing then scores the last one in it.
+        notify: Apprise URLs, to which the events are sent. By default, those in `WFXR_NOTIFY`.
         device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, a CUDA GPU if there is one.
         overwrite: Replace the products of another run.
         progress: Is told the blocks done, and their total.
 
     Returns:
         The `summary`, `notes` and `files`; and whether the run was `unchanged` or `stale`.
+
+    Raises:
+        LateFeedError: If both live feeds are down, once the briefing that says so is published.
 
     Examples:
         >>> outcome = wfxr.run_outlook("fires.csv", "out", as_of="2021-08-18T13:00Z", wind=(8, 270))
@@ -83,6 +91,7 @@ def run_outlook(
     """
     from wfxr.sources.shapes.assets import read_assets
 
+    receivers = receivers_of(notify)
     places = None if assets is None else read_assets(assets)
     data = as_inputs(data, bbox=bbox)
     job = Job(Folder.at(out, OUTLOOK), data, archive, overwrite)
@@ -101,7 +110,8 @@ def run_outlook(
     earlier = EarlierOutlooks.in_archive(archive) if archive else None
     listed = None if places is None else (places.to_wkb(hex=True).to_csv(), places.crs.to_wkt())
 
-    def prepare() -> Run:
+    @cache
+    def prepare() -> OutlookRun:
         from wfxr.models.files import load_model
         from wfxr.workflows.outlook_files import OutlookRun
         from wfxr.workflows.outlook_regions import RegionOutlook
@@ -110,7 +120,7 @@ def run_outlook(
         regions = {name: RegionOutlook.of(scene, name, loaded) for name in scene.cubes}
         results = {name: region.raster for name, region in regions.items()}
         shared = job.folder, key, results, progress
-        return OutlookRun(*shared, scene, regions, places, present, stale, earlier, loaded)
+        return OutlookRun(*shared, scene, regions, places, present, stale, earlier, loaded, watch)
 
     with ThreadPoolExecutor(1) as meanwhile:  # reading and tracking leave a core idle
         meanwhile.submit(_warm_up)
@@ -121,8 +131,18 @@ def run_outlook(
     is_dated = as_of is not None or live or "simulated" in first.attrs
     present = scene.issued if is_dated else now().floor("min")
     stale = staleness(scene.files_end, first, present)
+    box = list(map(float, (job.inputs.bbox if job.inputs else bbox) or ()))
+    watch = Watch(job.folder.place / FILE, box, receivers, earlier, scene.feeds_are_lost)
+    if receivers and prepare().is_what_if:
+        raise InputError(
+            "A what-if makes no events, so it would silence the watch. Run it without --notify "
+            "and WFXR_NOTIFY."
+        )
     with writing(out):
-        return job.run(key, prepare, stale)
+        outcome = job.run(key, prepare, stale, watch.send)
+    if scene.outage:
+        raise LateFeedError(f"Published to {public_name(out)}, but DEGRADED: {scene.outage}")
+    return outcome
 
 
 def _warm_up() -> None:

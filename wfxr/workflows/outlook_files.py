@@ -32,12 +32,13 @@ from wfxr.processes import forks_for, shared_out
 from wfxr.products.geopackage import write_geopackage
 from wfxr.sources.outlook_cubes import OutlookScene
 from wfxr.sources.weather.fire_weather import has_fire_weather
-from wfxr.workflows import summary
+from wfxr.workflows import summary, watch
 from wfxr.workflows.outlook_history import EarlierOutlooks
 from wfxr.workflows.outlook_regions import RegionOutlook, RegionTables
 from wfxr.workflows.run import Report, Run
 
 SHARED_FROM_ROWS = 50_000  # detections, whose outlook takes longer than a fork does
+SUMMED_EVENTS = 10  # that the summary lists
 Files = Mapping[str, Path]
 
 
@@ -50,6 +51,15 @@ class OutlookRun(Run):
     stale: list[str]
     earlier: EarlierOutlooks | None
     model: Model
+    watch: watch.Watch
+
+    @property
+    def is_what_if(self) -> bool:
+        return any(WHAT_IF in result.coords for result in self.results.values())
+
+    @property
+    def lasting(self) -> list[str]:
+        return [] if self.is_what_if else [watch.FILE]
 
     @cached_property
     def stems(self) -> dict[str, str]:
@@ -88,8 +98,12 @@ class OutlookRun(Run):
         return report
 
     def _write_page(self, files: Files, briefing: Briefing, notes: list[str]) -> Report:
-        page.write(content := briefing.content(), files["briefing.json"], files["briefing.html"])
-        lines = summary.of_outlook(self.first, briefing.incidents, content["headline"])
+        content = briefing.content() | {"events": [], "changes": None}
+        if not self.is_what_if:
+            content |= self.watch.compare(briefing, files[watch.FILE])
+        page.write(content, files["briefing.json"], files["briefing.html"])
+        lead = content["headline"] + [event["text"] for event in content["events"][:SUMMED_EVENTS]]
+        lines = summary.of_outlook(self.first, briefing.incidents, lead)
         return Report(lines, notes, content["stale"])
 
     def _write_tables(

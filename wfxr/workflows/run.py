@@ -34,6 +34,11 @@ class Run(ABC):
     def names(self) -> list[str]:
         """The names of the files beside the store. The last is the STAC item's."""
 
+    @property
+    def lasting(self) -> list[str]:
+        """The names of the files that are published with it, but belong to the folder."""
+        return []
+
     @abstractmethod
     def make(self, files: Mapping[str, Path]) -> Report:
         """Fill the drafts, and write all files but the item."""
@@ -50,16 +55,17 @@ class Run(ABC):
     def write(self, *, stale: bool) -> Item:
         """Make the store and the files ready to be published. Returns the item that lists them."""
         *names, item_name = self.names
-        with self.folder.transaction.staging.filling(names) as files:
+        with self.folder.transaction.staging.filling([*names, *self.lasting]) as files:
             report = self.make(files)
             # The counts tell a later run that the files are still whole.
             assets = {self.folder.store.name: {"wfxr:files": self.folder.draft(self.key).count()}}
-            assets |= {name: {"wfxr:bytes": path.stat().st_size} for name, path in files.items()}
+            assets |= {name: {"wfxr:bytes": files[name].stat().st_size} for name in names}
         first, *others = self.results.values()
         described = [first.assign_attrs(notes="\n".join(report.notes)), *others]
         facts = {
             "wfxr:job": self.key,
             "wfxr:summary": framed(first, report.summary),
             "wfxr:stale": stale or report.stale,
+            "wfxr:lasting": self.lasting,
         }
         return stac.item_of(described, item_name, assets, facts)

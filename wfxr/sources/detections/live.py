@@ -14,7 +14,7 @@ import shapely
 from wfxr.cube.clock import HOUR, hours_of, now
 from wfxr.cube.space import projection
 from wfxr.cube.space.projection import Bounds
-from wfxr.errors import InputError, LateFeedError
+from wfxr.errors import InputError
 from wfxr.sources.detections import gaps
 from wfxr.sources.detections.feed_cache import Day, FeedCache, joined
 from wfxr.sources.detections.files import FirmsFile, read_detections
@@ -55,6 +55,8 @@ class Feeds:
     file: FirmsFile  # of both satellites, from the feeds and the cache
     lost_days: pd.DatetimeIndex  # that passed through the feeds while nobody fetched them
     notes: list[str]
+    are_lost: bool  # whether each is down or has stalled
+    outage: str  # why, if both are down. The file then has the cache's rows alone, if any.
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,10 @@ def read_feeds(bbox: Bounds | None) -> Feeds:
     """Fetch both satellites' feeds into the cache, and read it."""
     area = FEEDS["Global"] if bbox is None else projection.with_surroundings(bbox)
     covering = [n for n, box in FEEDS.items() if shapely.box(*box).covers(projection.outline(area))]
-    fetched, notes = _fetch_both(covering[0])
+    fetched, causes, notes = _fetch_both(covering[0])
+    are_lost = all(feed.has_stalled for feed in fetched.values())
+    outage = "" if fetched else " ".join(causes)
+    notes = [f"DEGRADED: {cause}" for cause in causes] + notes
     cache, today = FeedCache(), now().normalize()
     for satellite, feed in fetched.items():
         _keep(feed, cache, partial(Day, covering[0], satellite))
@@ -92,6 +97,8 @@ def read_feeds(bbox: Bounds | None) -> Feeds:
     fresh = {(name, day) for name, feed in fetched.items() for day in feed.whole_days}
     older = [e for e in stored if e.day >= recent and (e.satellite, e.day) not in fresh]
     tables = [cache.read(older, area), None if bbox else cache.going_on(recent, oldest)]
+    if outage:  # the last week that was fetched stands in for them
+        tables.append(cache.read([e for e in older if e.feed in covering][-2 * FEED_DAYS :]))
     if count := len(cache.damaged):
         notes.append(f"DEGRADED: {count:,} damaged file(s) in {cache.root} are left out.")
     for note in notes:
@@ -99,12 +106,17 @@ def read_feeds(bbox: Bounds | None) -> Feeds:
 
     # The feeds' rows beyond the box stay, since they show when the satellites were at work.
     files = [f for feed in fetched.values() for f in (feed.file, feed.world) if f and len(f.seen)]
-    table, end = joined([*(file.seen for file in files), *tables]), max(f.end for f in files)
+    name, tables = f"FIRMS's feeds for {covering[0]}", [*(file.seen for file in files), *tables]
+    if all(table is None for table in tables):
+        return Feeds(FirmsFile.of(name, pd.DataFrame()), pd.DatetimeIndex([]), notes, True, outage)
+    whole = FirmsFile.of(name, joined(tables))
+    whole = replace(whole, end=max((file.end for file in files), default=whole.end))
+    start = min((file.start for file in files), default=whole.end)
     held = [e.day for e in stored if e.feed in covering and e not in cache.damaged]
-    days = pd.date_range(table["day"].min(), min(file.start for file in files), unit="ns")[:-1]
+    days = pd.date_range(whole.start, start, unit="ns")[:-1]
     lost = days.difference(pd.DatetimeIndex(held))
     lost = days.intersection(lost.union(lost - 24 * HOUR))  # the day of the last fetch is not whole
-    return Feeds(FirmsFile(f"FIRMS's feeds for {covering[0]}", table, end), lost, notes)
+    return Feeds(whole, lost, notes, are_lost, outage)
 
 
 def _keep(feed: _Feed, cache: FeedCache, place: Callable[[pd.Timestamp], Day]) -> None:
@@ -122,7 +134,8 @@ def _keep(feed: _Feed, cache: FeedCache, place: Callable[[pd.Timestamp], Day]) -
         cache.keep(place(day), own, replace=day in feed.whole_days or day in withdrawn)
 
 
-def _fetch_both(name: str) -> tuple[dict[str, _Feed], list[str]]:
+def _fetch_both(name: str) -> tuple[dict[str, _Feed], list[str], list[str]]:
+    """The feeds that are not down, what is wrong with either, and other notes."""
     with ThreadPoolExecutor() as pool:
         asked = {satellite: pool.submit(_fetch, satellite, name) for satellite in FEED_PATHS}
     fetched, failed = {}, {}
@@ -137,15 +150,13 @@ def _fetch_both(name: str) -> tuple[dict[str, _Feed], list[str]]:
         if feed.file.seen.empty and not (feed.world or 0 < rows < gaps.BUSY):
             failed[satellite] = f"{feed.file.name}: it has no rows."
     causes = [f"no new rows from {satellite}. {cause}" for satellite, cause in failed.items()]
-    if len(failed) == len(FEED_PATHS):
-        raise LateFeedError(" ".join(causes))
     stalled = {satellite: feed for satellite, feed in fetched.items() if feed.has_stalled}
     is_blind = len(stalled.keys() | failed.keys()) == len(FEED_PATHS)
     since = "Its overdue overpasses count as unseen." if is_blind else "The other's goes on."
     causes += [f"{_ending(satellite, feed.file)}. {since}" for satellite, feed in stalled.items()]
     notes = [note for feed in fetched.values() for note in feed.notes]
     sound = {satellite: feed for satellite, feed in fetched.items() if satellite not in failed}
-    return sound, [f"DEGRADED: {cause}" for cause in causes] + notes
+    return sound, causes, notes
 
 
 def _fetch(satellite: str, name: str) -> _Feed:
