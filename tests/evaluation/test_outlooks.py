@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,7 @@ from sklearn.metrics import average_precision_score
 
 import wfxr
 from wfxr.errors import NotYetError
+from wfxr.evaluation.verification import verify
 
 PIXEL = 0.375**2
 
@@ -94,3 +97,89 @@ def test_a_false_alarm_that_only_scans_saw_counts_without_them(opened, burn, tmp
     ranked, scores = outlook.fire.rank(), outlook.fire.verify(cube).droplevel([0, 1])
     assert len(ranked) == 2 and not scores.detected_km2.any()
     np.testing.assert_allclose(scores.expected_km2[ranked.id], ranked.expected_km2, rtol=1e-5)
+
+
+def scored_by_fire(cube, issued, hours=12):
+    outlook = cube.fire.outlook(as_of=issued).compute()
+    return outlook, outlook.fire.verify(cube).xs(hours, level="hours").droplevel(0)
+
+
+@pytest.mark.parametrize("speck_day", ["2021-07-28", "2021-08-01", "2021-08-04"])
+@pytest.mark.parametrize("jump", [0, 8], ids=["overrun", "jumped"])
+def test_a_run_is_not_credited_to_a_speck_in_its_path(opened, burn, speck_day, jump):
+    rows = [burn(f"2021-08-0{day} 21:00", range(10), range(10)) for day in (3, 4)]
+    run = burn("2021-08-05 21:00", range(10), range(10 + jump, 22 if jump else 40))
+    speck = burn(f"{speck_day} 21:00", [5], [20])
+    cube = opened(pd.concat([speck, *rows, run]), as_of="2021-08-06 02:00")
+    scores = scored_by_fire(cube, "2021-08-05 13:00")[1].drop("scene")
+    grown = cube.fire.incidents().set_index("id").growth_km2
+    if jump and speck_day > "2021-08":  # to the table of fires too, the speck has flared up
+        assert scores.detected_km2.idxmax() == grown.idxmax()
+    else:
+        large, *specks = scores.itertuples()
+        assert large.detected_km2 == pytest.approx(grown.sum(), abs=1.01 * PIXEL)
+        assert jump or large.later_id == grown.idxmax()
+        assert all(each.verdict == "was overrun by another fire" for each in specks)
+
+
+def test_the_look_back_has_the_issued_ranges_and_says_how_a_merged_fire_is_shared(
+    opened, burn, tmp_path
+):
+    before = [burn(f"2021-08-0{d} 21:00", range(9), [*range(9), *range(20, 26)]) for d in (3, 4)]
+    speck, bridge = burn("2021-08-02 21:00", [16], [14]), range(9, 20)
+    after = burn("2021-08-05 21:00", range(16), bridge)
+    cube = opened(pd.concat([speck, *before, after]), as_of="2021-08-06 02:00")
+    tables = []
+    for time in ("2021-08-05T13:00", "2021-08-06T02:00"):
+        wfxr.run_outlook(cube, out := tmp_path / time[:10], as_of=time, archive=tmp_path / "a.zarr")
+        tables.append(pd.read_csv(out / "incidents.csv", index_col="id"))
+    (issued, now), briefing = tables, json.loads((out / "briefing.json").read_text())
+    rows = pd.DataFrame(briefing["last_outlook"]["fires"]).set_index("fire")
+    for end in ("expected", "low", "high"):
+        np.testing.assert_allclose(rows[f"{end}_km2"], issued[f"{end}_12h_km2"][rows.index], 0.02)
+    assert len(rows) == 2 and now.index[0] not in rows.index  # it has the speck's id
+    np.testing.assert_allclose([*rows.merged_km2, rows.own_km2.sum()], now.growth_km2.item(), 0.01)
+    assert rows.title.iloc[1] == f"Now part of the fire: {briefing['fires'][0]['title']}"
+    assert (out / "briefing.html").read_text().count("that the merged fire grew") == 2
+
+
+def test_one_horizon_alone_keeps_its_range(opened, burn):
+    rows = [burn(f"2021-08-0{d} 21:00", range(30), range(8 * d, 8 * d + 8)) for d in (2, 3, 4, 5)]
+    cube = opened(pd.concat(rows), as_of="2021-08-06 02:00")
+    outlook = cube.fire.outlook(as_of="2021-08-05 13:00").compute()
+    high = cube.fire.incidents(outlook).high_12h_km2.item()
+    assert verify(outlook, cube, step=0).high_km2.iloc[1] == pytest.approx(high)
+
+
+def test_a_fire_keeps_to_the_contour_only_if_all_of_it_was_caught(cube, outlook):
+    outlook = outlook.copy(deep=True)
+    outlook.burn_probability[:, 21, 24:35] = 0.2
+    assert outlook.fire.verify(cube).verdict.iloc[1].endswith("ran 0.4 km past the 10% contour")
+    outlook.burn_probability[:, 21, 35] = 0.2
+    running = outlook.fire.verify(cube).iloc[1]
+    assert running.caught == 1 and running.verdict.endswith("kept to the 10% contour")
+
+
+def test_what_viirs_finds_of_a_fire_that_scans_had_seen_is_its_own_growth(opened, burn, tmp_path):
+    rows = [burn("2021-08-04 09:00", [90], [90]), burn("2021-08-05 21:00", range(4), range(4))]
+    cube = opened(pd.concat(rows), as_of="2021-08-06 08:00")
+    times = pd.date_range("2021-08-05 17:00", "2021-08-05 18:55", freq="5min")
+    scans = pd.DataFrame({"acq_date": times.date, "acq_time": times.strftime("%H%M"), "frp": 900})
+    scans.assign(latitude=41.455, longitude=-123.23, satellite="G18").to_csv(tmp_path / "goes.csv")
+    cube = cube.fire.add_geostationary(tmp_path / "goes.csv")
+    fire = scored_by_fire(cube, "2021-08-05 19:00")[1].iloc[1]
+    assert (fire.detected_km2, fire.spotted_km2) == pytest.approx((16 * PIXEL, 0))
+    assert fire.name != fire.later_id == cube.fire.incidents().id[0]
+
+
+def test_rows_that_came_late_and_joined_a_speck_do_not_give_it_the_run(opened, burn):
+    known = [
+        burn("2021-08-02 21:00", [0], [5]),
+        burn("2021-08-04 21:00", range(12, 22), range(10)),
+    ]
+    outlook = opened(pd.concat(known), as_of="2021-08-05 11:00").fire.outlook()
+    late = burn("2021-08-05 09:00", range(1, 12), range(10))
+    run = burn("2021-08-05 21:00", range(22, 30), range(10))
+    scores = outlook.fire.verify(opened(pd.concat([*known, late, run]), as_of="2021-08-06 02:00"))
+    assert scores.detected_km2.iloc[1] == pytest.approx(80 * PIXEL)
+    assert scores.index[1][-1].startswith("20210804")

@@ -16,6 +16,7 @@ from wfxr.cube.schema import follows_detections
 from wfxr.cube.space.grid import Grid, check_aligned, on_grid_of
 from wfxr.cube.sparse import SparseMaps, sparse_source
 from wfxr.cube.windows.crops import HISTORY
+from wfxr.evaluation.growth import new_ground, sources, successors
 from wfxr.evaluation.tally import LIKELY, tally
 from wfxr.evaluation.truth import NO_HISTORY, Pending, Unfit, check_gaps, check_views, presumed_seen
 from wfxr.fires.evidence import DETECTED
@@ -25,8 +26,6 @@ from wfxr.fires.spread import Spread
 from wfxr.fires.tracked import TrackedFires, pixels_of, tracked
 
 SCENE = "scene"
-SPOTTING = 5  # km from a fire, within which new fire is put down to it although they never meet
-TOLERANCE = 1  # km past the contour, which is within the detections' own error and size
 NEAR_ENOUGH = 2.5  # the factor, or else
 SMALL_KM2 = 0.5  # the difference, within which a fire grew as expected
 OLD_KIND = "Some outlooks are of the old kind, and forecast detections: they expect too little."
@@ -64,7 +63,8 @@ class Horizons:
             new_fires_km2=new["km2"][new["fire"] == NO_FIRE].sum(),
             **skill,
         )
-        verdicts = [_scene_verdict(scene.iloc[0]), *map(_verdict, fires.itertuples())]
+        has_merged = fires["later_id"].duplicated(keep=False)
+        verdicts = [_scene_verdict(scene.iloc[0]), *map(_verdict, fires.itertuples(), has_merged)]
         table = pd.concat([fires[:0], scene, fires]).assign(verdict=verdicts, complete=not doubtful)
         return pd.concat({(issued, hours): table}, names=[ISSUE_TIME, "hours", "fire"])
 
@@ -121,7 +121,8 @@ class Case:
 
     def growth(self, hours: int, later: TrackedFires) -> tuple[pd.DataFrame, pd.DataFrame]:
         """What each fire was expected to do and did; and the pixels of new ground."""
-        new, box, known = self._new_ground(hours, later), self.grid.box, self.fires.table
+        box, known, successor = self.grid.box, self.fires.table, successors(self.fires, later)
+        new = self._new_ground(hours, later, successor)
         if not follows_detections(self.stored):
             new = new[box.holds(new["row"], new["col"])]
         ends = self.expected.expected_km2, self.expected.low_km2, self.expected.high_km2
@@ -134,6 +135,11 @@ class Case:
         fires = fires[is_large | fires.index.isin(going)]
         fires = fires.fillna(NO_GROWTH | dict.fromkeys(AREAS, 0))
         fires = fires.sort_values("expected_km2", ascending=False)
+        # A fire's id changes in a merge, and when VIIRS confirms what scans had seen.
+        kept = pd.Series(successor, self.ids[:-1])[successor >= 0]
+        became = pd.concat([kept, new[~new["is_apart"]].set_index("fire")["later"]])
+        later_id = became.groupby(level=0).first().map(later.table["fire_id"])
+        fires["later_id"] = spelled([later_id.get(fire, fire) for fire in fires.index])
         return fires.set_axis(spelled(fires.index)), new
 
     def skill(
@@ -163,29 +169,25 @@ class Case:
         maps = SparseMaps((days, *box.shape), *at, ones, nothing)  # type: ignore[call-arg]
         return xr.DataArray(maps.to_dask(), dims=("time", "y", "x"))
 
-    def _new_ground(self, hours: int, later: TrackedFires) -> pd.DataFrame:
-        """Each pixel that came inside a perimeter: its `fire`, or `NO_FIRE` for a new ignition, and
-        how many km it lay `past` the 10% contour.
+    def _new_ground(self, hours: int, later: TrackedFires, successor: np.ndarray) -> pd.DataFrame:
+        """Each pixel that came inside a perimeter: its `fire`, or `NO_FIRE` for a new ignition; its
+        number among the `later` fires; and how many km it lay `past` the 10% contour.
         """
-        fires, km, listed = self.fires, self.grid.pixel_km, self.expected.pixels
-        new = later.grown_since(fires.now)
-        new = new[(new.find_in(self.burned) < 0) & ~later.table["static"].to_numpy()[new.fire]]
-        # A fire keeps what it adds, unless it has merged with another.
-        before = fires.rows(DETECTED).query("~static")["fire"]
-        earlier = before.groupby(later.evidence["fire"]).agg(["min", "max"]).reindex(new.fire)
-        first, last = earlier.to_numpy().T
-        likeliest, gap = fires.active.likeliest(new.row, new.col)
-        comes_from_one = np.isfinite(first) | (gap * km <= SPOTTING)
-        fire = np.select([first == last, comes_from_one], [first, likeliest], -1).astype(int)
+        new, listed = new_ground(self.fires, later), self.expected.pixels
+        new = new[new.find_in(self.burned) < 0]
+        fire = self.ids[sources(self.fires, successor, new)]
+        is_apart = ~np.isin(new.fire, successor)
         # The outlook may also have known of fires that only geostationary scans had seen.
         foreseen = np.append(listed.fire, NO_FIRE)[new.find_in(listed)]
-        is_unconfirmed = ~np.isin(foreseen, self.ids) & np.isnan(first)
+        fire = np.where(is_apart & ~np.isin(foreseen, self.ids), foreseen, fire)
+        was_unconfirmed = ~np.isin(fire, self.ids[:-1][successor >= 0])
         likely = listed[listed.values[self.expected.hours.index(hours)] >= LIKELY]
         edge = KDTree(np.concatenate([likely.places, self.burned.places]))
         return pd.DataFrame(new.places, columns=["row", "col"]).assign(
-            fire=np.where(is_unconfirmed, foreseen, self.ids[fire]),
-            is_apart=np.isnan(first),
-            past=edge.query(new.places)[0] * km,
+            fire=fire,
+            later=new.fire,
+            is_apart=is_apart & ~was_unconfirmed,
+            past=edge.query(new.places)[0] * self.grid.pixel_km,
             km2=self.grid.pixel_km2(*new.index(self.grid.box)),
         )
 
@@ -200,8 +202,10 @@ def _outcome(new: pd.DataFrame, owner: pd.Series | np.ndarray) -> pd.DataFrame:
     )
 
 
-def _verdict(fire: Any) -> str:
+def _verdict(fire: Any, has_merged: bool) -> str:
     expected, detected = fire.expected_km2, fire.detected_km2
+    if has_merged and not detected:
+        return "was overrun by another fire"
     if not detected:
         return "did not grow" + ", though growth was expected" * bool(expected > SMALL_KM2)
     in_range = fire.low_km2 <= detected <= fire.high_km2
@@ -211,7 +215,7 @@ def _verdict(fire: Any) -> str:
         size = "grew as expected"
     elif in_range:
         size += " but within its range"
-    if fire.overrun_km <= TOLERANCE:
+    if not fire.overrun_km:
         return f"{size}, and kept to the 10% contour"
     return f"{size}, and ran {fire.overrun_km:.1f} km past the 10% contour"
 

@@ -19,15 +19,22 @@ SCORERS: dict[ResultKind, type[Days | Horizons]] = {FORECAST: Days, OUTLOOK: Hor
 NAMED_STEPS = 4  # of those that were not scored for one reason
 
 
-def verify(result: xr.Dataset, truth: Truth, *, allow_incomplete: bool = False) -> pd.DataFrame:
-    """See `ds.fire.verify`."""
-    return verify_parts([result], partial(truth_for, truth=truth), allow_incomplete)
+def verify(
+    result: xr.Dataset, truth: Truth, *, allow_incomplete: bool = False, step: int | None = None
+) -> pd.DataFrame:
+    """See `ds.fire.verify`.
+
+    `step` scores one day or horizon alone. To slice an outlook instead would narrow its ranges,
+    since members are drawn on the ground that its last horizon reaches.
+    """
+    return verify_parts([result], partial(truth_for, truth=truth), allow_incomplete, step)
 
 
 def verify_parts(
     parts: Sequence[xr.Dataset],
     truth_of: Callable[[xr.Dataset], xr.Dataset],
     allow_incomplete: bool,
+    step: int | None = None,
 ) -> pd.DataFrame:
     """Score a store's parts, each against the truth on its own grid.
 
@@ -38,7 +45,7 @@ def verify_parts(
     tables, errors = [], []
     for archive in archives:
         try:
-            tables += _scores(archive, truth_of(archive), allow_incomplete, notes)
+            tables += _scores(archive, truth_of(archive), allow_incomplete, step, notes)
         except CubeError as error:
             errors.append(error)
     if not tables:
@@ -49,22 +56,28 @@ def verify_parts(
 
 
 def _scores(
-    archive: xr.Dataset, cube: xr.Dataset, allow_incomplete: bool, all_notes: list[str]
+    archive: xr.Dataset,
+    cube: xr.Dataset,
+    allow_incomplete: bool,
+    only: int | None,
+    notes: list[str],
 ) -> list[pd.DataFrame]:
-    """A table for each step of each entry that can be scored. Adds to `all_notes`."""
-    kind, notes = require_kind(archive), doubts(archive, cube)
-    issued, tables = archive.indexes[kind.issued], []
+    """A table for each step of each entry that can be scored, or `only` one. Adds to `notes`."""
+    kind, own_notes = require_kind(archive), doubts(archive, cube)
+    issued, periods, tables = archive.indexes[kind.issued], archive.indexes[kind.period], []
     extents = np.broadcast_to(archive.coords.get(EXTENT, ""), len(issued))
     boxes = {extent: _within(archive, extent) for extent in set(extents)}
     scorers = {extent: SCORERS[kind](box, cube, allow_incomplete) for extent, box in boxes.items()}
     skipped: dict[tuple[type, str], list[str]] = defaultdict(list)
     for number in np.argsort(issued.values)[: issued.notna().sum()]:
         scorer = scorers[extents[number]]
-        for step, period in enumerate(archive.indexes[kind.period]):
+        for step in range(len(periods)) if only is None else [only]:
             try:
-                tables.append(scorer.scores(int(number), step, notes))
+                tables.append(scorer.scores(int(number), step, own_notes))
             except Unfit as reason:
-                skipped[type(reason), str(reason)].append(scorer.label(issued[number], period))
+                skipped[type(reason), str(reason)].append(
+                    scorer.label(issued[number], periods[step])
+                )
     refusals = []
     for (_, why), labels in skipped.items():
         which = list(dict.fromkeys(labels))
@@ -73,7 +86,7 @@ def _scores(
     if not tables:
         early = any(cause is Pending for cause, _ in skipped)
         raise (NotYetError if early else CubeError)(" ".join(refusals[-3:]))
-    all_notes += [*refusals, *notes]
+    notes += [*refusals, *own_notes]
     return tables
 
 

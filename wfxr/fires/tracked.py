@@ -234,7 +234,9 @@ class TrackedFires:
         """
         ours, found = self.active.burned, self.table["fire_id"].to_numpy().copy()
         place = ours.find_in(burned)
-        found[ours.fire[place >= 0][::-1]] = burned.fire[place[place >= 0][::-1]]
+        shared = pd.DataFrame({"fire": ours.fire[place >= 0], "id": burned.fire[place[place >= 0]]})
+        largest = shared.value_counts().reset_index().drop_duplicates("fire")
+        found[largest["fire"]] = largest["id"]
         return found
 
     def total(self, fire: ArrayLike, values: ArrayLike | None = None) -> np.ndarray:

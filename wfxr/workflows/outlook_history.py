@@ -116,7 +116,7 @@ def _score(last: xr.Dataset, cube: xr.Dataset | None, issued: pd.Timestamp) -> p
     reason = NONE_YET
     for step in np.flatnonzero(last[ISSUE_TIME].values + last["horizon"].values <= issued)[::-1]:
         try:
-            return verify(last.isel(horizon=[step]), cube)
+            return verify(last, cube, step=step)
         except CubeError as error:
             reason = str(error)
     return reason

@@ -151,4 +151,5 @@ def _outlook_lines(table: pd.DataFrame) -> Iterator[str]:
     for fire in fires.loc[size.nlargest(LISTED_FIRES).index].itertuples():
         expected = f"{fire.expected_km2:,.1f} ({fire.low_km2:,.1f} to {fire.high_km2:,.1f})"
         detected = f"{fire.detected_km2:,.1f}"
-        yield f"  {fire.fire}: expected {expected}, detected {detected}. It {fire.verdict}."
+        became = f" It became {fire.later_id}." * (fire.later_id != fire.fire)
+        yield f"  {fire.fire}: expected {expected}, detected {detected}. It {fire.verdict}.{became}"
