@@ -1,6 +1,6 @@
 """What wfxr raises when the fault lies in what it was given."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 
@@ -54,6 +54,12 @@ class BusyError(OutputError):
 
 class MissingExtraError(WfxrError, ImportError):
     """An optional part of wfxr is not installed."""
+
+
+def check_choice(name: str, given: object, choices: Collection[object]) -> None:
+    """Refuse a value of the argument `name` that is not one of its `choices`."""
+    if given not in list(choices):  # a list, since what was given may not be hashable
+        raise InputError(f"Unknown {name}: {given!r}. Choose from {', '.join(map(str, choices))}.")
 
 
 @contextmanager
