@@ -1,9 +1,12 @@
 import json
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 import xarray as xr
+from scipy import ndimage
 from sklearn.metrics import average_precision_score
 
 import wfxr
@@ -183,3 +186,52 @@ def test_rows_that_came_late_and_joined_a_speck_do_not_give_it_the_run(opened, b
     scores = outlook.fire.verify(opened(pd.concat([*known, late, run]), as_of="2021-08-06 02:00"))
     assert scores.detected_km2.iloc[1] == pytest.approx(80 * PIXEL)
     assert scores.index[1][-1].startswith("20210804")
+
+
+@pytest.fixture(scope="module")
+def perfect(simulated):
+    """An outlook, and the same with the ground that then burned, drawn by SciPy."""
+    outlook = simulated.fire.outlook(as_of="2021-08-05").sel(x=simulated.x, y=simulated.y)
+    outlook = outlook.sel(horizon=["24h", "48h"])
+    maps = []
+    for days in (5, 6):
+        seen = np.pad(simulated.active_fire[:days].max("time") == 1, 2)
+        closed = ndimage.binary_closing(seen, np.ones((3, 3)))
+        gaps = ndimage.label(~closed)[0]
+        maps.append((closed | (np.bincount(gaps.ravel())[gaps] <= 30))[2:-2, 2:-2])
+    return outlook, outlook.assign(burn_probability=outlook.burn_probability.copy(data=maps))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda ds: ds,
+        lambda ds: ds[["burn_probability"]].astype("float32"),
+        lambda ds: ds.assign(burn_probability=0.999 * ds.burn_probability),
+        lambda ds: ds.isel(horizon=0),
+    ],
+    ids=["booleans", "bare", "nearly sure", "one horizon"],
+)
+def test_a_perfect_raster_scores_one_against_the_same_truth(simulated, perfect, change):
+    ours, theirs = (
+        each.fire.verify(simulated).xs("scene", level="fire")
+        for each in (perfect[0], change(perfect[1]))
+    )
+    truth = ["detected_km2", "ap_blurred_history", "ap_persistence"]
+    pd.testing.assert_frame_equal(theirs[truth], ours[truth][: len(theirs)])
+    np.testing.assert_allclose(theirs[["ap", "caught"]], 1)
+    np.testing.assert_allclose(theirs.expected_km2, theirs.detected_km2, 0.002)
+
+
+def test_a_perimeter_that_the_truth_lacks_is_no_forecast(simulated, perfect):
+    lon, lat = simulated.fire.incidents()[["longitude", "latitude"]].iloc[0]
+    mapped = gpd.GeoSeries([shapely.Point(lon, lat).buffer(0.08)], crs=4326).to_frame("geometry")
+    known = simulated.fire.add_perimeters(mapped)
+    outlook = known.fire.outlook(as_of="2021-08-05")
+    scores, plain = (
+        each.fire.verify(simulated).xs((24, "scene"), level=[1, 2])
+        for each in (outlook, perfect[0])
+    )
+    issued = known.fire.incidents(outlook).expected_24h_km2.sum()
+    assert scores.expected_km2.item() == pytest.approx(issued)
+    assert scores.detected_km2.item() == pytest.approx(plain.detected_km2.item())

@@ -1,18 +1,28 @@
 """Score an outlook's horizons against the ground that then burned: the scene, and each fire."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
+import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.spatial import KDTree
 
+from wfxr.cube.blocks import mapped
 from wfxr.cube.clock import HOUR, end_of_data, last_day_before, last_overpass
 from wfxr.cube.pixels import Pixels
-from wfxr.cube.results import ISSUE_TIME, OF_DETECTIONS, OUTLOOK, issue_time_of
+from wfxr.cube.results import (
+    FIRE_ID,
+    ISSUE_TIME,
+    NEARLY_SURE,
+    OF_DETECTIONS,
+    OUTLOOK,
+    issue_time_of,
+)
 from wfxr.cube.schema import follows_detections
+from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import Grid, check_aligned, on_grid_of
 from wfxr.cube.sparse import SparseMaps, sparse_source
 from wfxr.cube.windows.crops import HISTORY
@@ -20,9 +30,9 @@ from wfxr.evaluation.growth import new_ground, sources, successors
 from wfxr.evaluation.tally import LIKELY, tally
 from wfxr.evaluation.truth import NO_HISTORY, Pending, Unfit, check_gaps, check_views, presumed_seen
 from wfxr.fires.evidence import DETECTED
-from wfxr.fires.expected import ExpectedGrowth
+from wfxr.fires.expected import KEPT, ExpectedGrowth, growth_by_block
 from wfxr.fires.ids import NO_FIRE, spelled
-from wfxr.fires.spread import Spread
+from wfxr.fires.spread import Spread, attributed
 from wfxr.fires.tracked import TrackedFires, pixels_of, tracked
 
 SCENE = "scene"
@@ -103,16 +113,29 @@ class Case:
         return Grid.of(self.stored)
 
     @cached_property
-    def expected(self) -> ExpectedGrowth:
-        return ExpectedGrowth.of(Spread.of(self.stored, self.fires.active))
+    def _read(self) -> tuple[Spread, ExpectedGrowth]:
+        """The outlook's table, and what it expects.
 
-    @cached_property
-    def burned(self) -> Pixels:
-        """The ground that had burned. The outlook may have known of perimeters that the truth does
-        not hold.
+        A model of wfxr's gives 1 only to ground that had burned, of which it may have known more
+        than the truth does. Its outlooks are known by their faint probabilities, and by ones that
+        are the same at every horizon. In any other raster, a 1 is a forecast like the rest.
         """
-        parts = self.fires.active.burned, self.expected.burned
-        return Pixels.join(Pixels.at(part.row, part.col) for part in parts)
+        active, stored = self.fires.active, self.stored
+        spread = Spread.of(stored, active)
+        tasks = list(mapped(_has_faint, spread.blocks).values()), growth_by_block(spread)
+        has_faint, parts = dask.compute(*tasks, optimize_graph=False)
+        expected = ExpectedGrowth.join(spread, parts)
+        is_sure = expected.pixels.values == 1
+        if any(has_faint) and (is_sure == is_sure[0]).all():
+            return spread, expected
+        spread = Spread.of(stored.drop_vars(FIRE_ID, errors="ignore"))
+        blocks = mapped(_off_burned_ground, spread.blocks, self.fires.burned)
+        spread = replace(spread, blocks=mapped(attributed, blocks, active))
+        return spread, ExpectedGrowth.of(spread)
+
+    @property
+    def expected(self) -> ExpectedGrowth:
+        return self._read[1]
 
     @cached_property
     def ids(self) -> np.ndarray:
@@ -149,13 +172,13 @@ class Case:
         seen = pixels_of(self.fires.rows(DETECTED))
         seen = seen.assign(values=HISTORY - 1 - (self.fires.now - seen.values) // 24)
         # Burned ground counts as fire of the oldest day, which keeps it from being scored.
-        old = Pixels.at(self.burned.row, self.burned.col, 0)
+        old = Pixels.at(self.fires.burned.row, self.fires.burned.col, 0)
         past = self._maps(Pixels.join([seen[seen.values >= 0], old]), HISTORY)
         then = self._maps(Pixels.at(new["row"], new["col"], 0), 1)
         if unseen is not None:
             known = then.variable.where(~unseen | (then.variable == 1))
             then = then.copy(data=known.transpose(*then.dims).data)
-        probability = OUTLOOK.maps(self.stored)[step]
+        probability = OUTLOOK.maps(self.stored).copy(data=self._read[0].probability())[step]
         counts = tally(probability.where(probability < 1, 0), past, then)
         notes += check_views(counts, self.fires.issued, allow_incomplete=True)
         ap = counts.scores()["ap_new_ground"].to_numpy()
@@ -174,7 +197,6 @@ class Case:
         number among the `later` fires; and how many km it lay `past` the 10% contour.
         """
         new, listed = new_ground(self.fires, later), self.expected.pixels
-        new = new[new.find_in(self.burned) < 0]
         fire = self.ids[sources(self.fires, successor, new)]
         is_apart = ~np.isin(new.fire, successor)
         # The outlook may also have known of fires that only geostationary scans had seen.
@@ -182,7 +204,7 @@ class Case:
         fire = np.where(is_apart & ~np.isin(foreseen, self.ids), foreseen, fire)
         was_unconfirmed = ~np.isin(fire, self.ids[:-1][successor >= 0])
         likely = listed[listed.values[self.expected.hours.index(hours)] >= LIKELY]
-        edge = KDTree(np.concatenate([likely.places, self.burned.places]))
+        edge = KDTree(np.concatenate([likely.places, self.fires.active.burned.places]))
         return pd.DataFrame(new.places, columns=["row", "col"]).assign(
             fire=fire,
             later=new.fire,
@@ -190,6 +212,16 @@ class Case:
             past=edge.query(new.places)[0] * self.grid.pixel_km,
             km2=self.grid.pixel_km2(*new.index(self.grid.box)),
         )
+
+
+def _has_faint(pixels: Pixels, _: Box) -> bool:
+    return bool((pixels.values[-1] < KEPT).any())
+
+
+def _off_burned_ground(pixels: Pixels, _: Box, burned: Pixels) -> Pixels:
+    """A block of a raster as a forecast of new ground, where no probability is quite 1."""
+    pixels = pixels[pixels.find_in(burned) < 0]
+    return pixels.assign(values=np.nan_to_num(pixels.values.astype("float32")).clip(0, NEARLY_SURE))
 
 
 def _outcome(new: pd.DataFrame, owner: pd.Series | np.ndarray) -> pd.DataFrame:
