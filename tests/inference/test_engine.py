@@ -228,3 +228,21 @@ def test_a_store_of_many_blocks_gives_the_same_forecast(scattered, tmp_path, mon
     monkeypatch.setattr("wfxr.inference.scenes.CHUNK", 48)
     prepare(tmp_path / "cube.zarr").fire.forecast("blur").fire.to_zarr(tmp_path / "f.zarr")
     xr.testing.assert_allclose(wfxr.open_forecast(tmp_path / "f.zarr"), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("size", [64, 40])
+def test_a_cube_that_fits_in_one_tile_is_one_tile(simulated, size):
+    crop = simulated[["active_fire"]].fire.corrupt(0.5, seed=0).fire.crop_centroid(size)
+    model, (fire,) = wfxr.load_model("two-stage"), wfxr.open_fires(crop)
+    box, days = fire.grid.box.pad((64 - size) // 2), fire.day_numbers
+    window = fire.window(["active_fire"], days, box, 24 * days.stop)
+    filled = model.reconstructor.predict([window], Request(filled_days(1)))[0, 0]
+    whole = crop.fire.reconstruct(model)
+    expected = crop.active_fire[-1].fillna(filled[fire.grid.box.within(box)])
+    np.testing.assert_allclose(whole.active_fire[-1], expected, atol=1e-5)
+
+    (fire,) = wfxr.open_fires(whole.drop_vars("observed"))
+    window = fire.window(["active_fire"], days, box, 24 * days.stop)
+    expected = model.forecaster.predict([window], Request(days_ahead(1)))[0]
+    result = crop.chunk(x=17).fire.forecast(model).fire_probability
+    np.testing.assert_allclose(result, expected[:, *fire.grid.box.within(box)], atol=1e-5)

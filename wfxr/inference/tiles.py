@@ -11,6 +11,7 @@ from typing import cast
 import numpy as np
 
 from wfxr.cube.space.box import Box
+from wfxr.cube.windows.crops import window_start
 from wfxr.cube.windows.window import Window
 from wfxr.inference.patches import run_patches
 from wfxr.models.contract import WINDOW_PIXELS, Output, Question, Reads, Request
@@ -55,6 +56,11 @@ class Tiled:
 
 def _blend_tiles(stage: Stage, window: Window, area: Box, request: Request) -> np.ndarray:
     """GroupNorm and attention see the whole tile, so tiles overlap and fade into each other."""
+    if max((scene := window.box | area).shape) <= WINDOW_PIXELS:  # it is one tile, as in training
+        top, left = (window_start(0, WINDOW_PIXELS, extent) for extent in scene.shape)
+        tile = Box(scene.top + top, scene.left + left, WINDOW_PIXELS, WINDOW_PIXELS)
+        whole = stage.predict([window.history(stage.reads.days, tile)], request)
+        return whole[0, :, *area.within(tile)]
     overlap = WINDOW_PIXELS - STRIDE
     tops, lefts = (
         range((start - overlap) // STRIDE * STRIDE, stop, STRIDE)
