@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from sklearn.metrics import average_precision_score
 
 import wfxr
@@ -114,3 +115,11 @@ def test_what_would_flatter_or_skew_a_score_is_refused_or_told(busy, save):
     )
     scores = result.fire.verify(save(morning), allow_incomplete=True)
     assert not scores.complete.any() and "scored on N20" in scores.attrs["notes"][0]
+
+
+@pytest.mark.parametrize("method", ["forecast", "outlook"])
+def test_a_result_that_was_saved_as_netcdf_scores_the_same(simulated, tmp_path, method):
+    result = getattr(simulated.isel(time=slice(-1)).fire, method)().sel(x=simulated.x, y=simulated.y)
+    result.to_netcdf(tmp_path / "result.nc")
+    scores = xr.load_dataset(tmp_path / "result.nc").fire.verify(simulated)
+    pd.testing.assert_frame_equal(scores, result.fire.verify(simulated))
