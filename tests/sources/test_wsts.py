@@ -113,3 +113,15 @@ def test_a_converted_store_holds_the_same_fires(folder, tmp_path):
 
 def test_products_can_go_inside_the_input_folder(folder, run):
     assert run("forecast", folder, "--out", folder / "out")[0] == 0
+
+
+@pytest.mark.parametrize("hour", [None, np.nan, 0, 24, 9.5])
+def test_the_fire_that_is_written_is_the_cubes_whatever_its_time(tmp_path, hour):
+    cube = wfxr.simulate(days=2, size=32).drop_vars("detection_time")
+    if hour is not None:
+        cube["detection_time"] = xr.full_like(cube.active_fire, hour)
+    wfxr.write_wsts(cube, tmp_path / "fire")
+    assert cube.active_fire.any()
+    np.testing.assert_equal(
+        wfxr.open_wsts(tmp_path / "fire").active_fire.values, cube.active_fire.values
+    )

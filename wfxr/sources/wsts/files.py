@@ -20,7 +20,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 
 from wfxr.cube.clock import list_days, parse_day
 from wfxr.cube.fire import Fires, LazyCube
-from wfxr.cube.schema import MAX_DAYS, standardise
+from wfxr.cube.schema import MAX_DAYS, as_observed
 from wfxr.cube.space.grid import LONLAT, PIXEL, Grid, transformer
 from wfxr.cube.variables import OBSERVATIONS, WSTS_COVARIATES
 from wfxr.errors import CubeError, InputError
@@ -96,14 +96,15 @@ def write_wsts(ds: xr.Dataset, folder: LocalPath) -> None:
     """Write a cube in WSTS's layout: one GeoTIFF for each day that was seen.
 
     Args:
-        ds: A cube with all WSTS's variables.
+        ds: A cube with all WSTS's covariates. WSTS marks fire by its time, so fire that has no
+            `detection_time` is written at 23:59, by when it had been seen.
         folder: A new folder, such as `2021/fire_1`.
 
     Examples:
         >>> wfxr.write_wsts(wfxr.simulate(days=2, size=32), "2021/fire_1")
     """
-    cube = standardise(ds)
-    if missing := [name for name in VARIABLES if name not in cube]:
+    cube = as_observed(ds)
+    if missing := [name for name in WSTS_COVARIATES if name not in cube]:
         raise CubeError(f"WSTS's layout needs {', '.join(missing)}.")
     grid = Grid.of(cube)
     profile = {"count": BANDS, "dtype": "float32", "compress": "lzw", "tiled": True}
@@ -116,8 +117,9 @@ def write_wsts(ds: xr.Dataset, folder: LocalPath) -> None:
                 continue
             if image.active_fire.isnull().any():
                 raise CubeError(f"{day:%Y-%m-%d} is partly unseen, which WSTS cannot record.")
-            minutes = (image.detection_time.values * 60).round()
-            hhmm = minutes + minutes // 60 * 40
+            hours = np.nan_to_num(image.get("detection_time", np.nan), nan=24)
+            minutes = (hours * 60).round().clip(1, 24 * 60 - 1)  # 0 would read as no fire
+            hhmm = np.where(image.active_fire == 1, minutes + minutes // 60 * 40, np.nan)
             bands = [*(image[name].values for name in WSTS_COVARIATES), hhmm]
             with rasterio.open(draft / f"{day:%Y-%m-%d}.tif", "w", crs=grid.crs, **profile) as tif:
                 tif.write(np.stack(bands, dtype="float32"))
