@@ -27,10 +27,22 @@ def test_a_skipped_day_is_unseen(simulated):
     assert filled.observed.any(("y", "x")).values.tolist() == [True] * 3 + [False] + [True] * 4
 
 
-def test_nodata_is_unseen(make_cube):
+@pytest.mark.parametrize("key", ["_FillValue", "nodata"])
+def test_nodata_is_unseen(make_cube, key):
     cube = make_cube([[[0, 255, 1]]]).astype("uint8")
-    cube.active_fire.attrs["_FillValue"] = 255
-    assert cube.fire.reconstruct("dilation").observed.values.ravel().tolist() == [1, 0, 1]
+    cube["fuel"] = ("y", "x"), [[-9999, 3, 0]], {key: -9999}
+    cube.active_fire.attrs[key] = 255
+    filled = cube.fire.reconstruct("dilation")
+    assert filled.observed.values.ravel().tolist() == [1, 0, 1]
+    np.testing.assert_equal(filled.fuel.values, [[np.nan, 3, 0]])
+
+
+def test_a_cube_with_no_crs_is_told_so_if_the_model_goes_by_solar_time(simulated):
+    bare = simulated[["active_fire"]].drop_vars("spatial_ref")
+    for result in (bare.fire.forecast(), bare.fire.outlook()):
+        assert "no CRS" in result.attrs["notes"]
+    for result in (bare.fire.forecast("blur"), simulated.fire.forecast()):
+        assert "no CRS" not in result.attrs.get("notes", "")
 
 
 @pytest.mark.parametrize(
@@ -39,6 +51,8 @@ def test_nodata_is_unseen(make_cube):
         (lambda ds: ds.rename(active_fire="fire"), "needs the variable active_fire"),
         (lambda ds: ds.isel(time=0), "select with a list"),
         (lambda ds: ds.isel(time=[0, 0]), "more than once"),
+        (lambda ds: xr.concat([ds, ds], "case"), "several fires in a list"),
+        (lambda ds: ds.rename(x="easting"), "ds.rename"),
         (lambda ds: ds.isel(time=slice(0)), "at least one date"),
         (lambda ds: ds.isel(x=[0, 1, 5]), "not evenly spaced"),
         (lambda ds: ds.assign(active_fire=ds.active_fire * 9), "must be 1 for burning"),

@@ -7,6 +7,7 @@ import xarray as xr
 from wfxr.cube.space.box import Box
 from wfxr.cube.space.grid import LONLAT, Grid, north_up, transformer
 from wfxr.cube.space.projection import Bounds, check_box, sample_box
+from wfxr.cube.variables import is_covariate
 from wfxr.errors import CubeError
 
 DIMS = ("time", "y", "x")
@@ -14,6 +15,7 @@ DAY = np.timedelta64(1, "D")
 MAX_DAYS = 30 * 366
 MAX_PIXELS = 10**9  # seven times the contiguous US
 MARGIN = 256  # pixels (96 km) round a box: as far as any bundled model reads or reaches
+ONE_SCENE = "A cube is of one scene. Keep several fires in a list, which wfxr.open_fires takes."
 
 # A cube made for a box has a margin, in which these coordinates are 0.
 IN_BOX = {"y": "y_in_box", "x": "x_in_box"}
@@ -25,11 +27,15 @@ def standardise(ds: xr.Dataset) -> xr.Dataset:
     """Return the cube north up, as (time, y, x), with float32 fire and no day skipped."""
     if "active_fire" not in ds.data_vars:
         raise CubeError(f"A fire cube needs the variable active_fire; this has {list(ds)}.")
-    if not set(DIMS) <= set(ds.active_fire.dims) <= {*DIMS, "member"}:
-        raise CubeError(
-            f"active_fire has the dimensions {ds.active_fire.dims}, not {DIMS}. "
-            "To pick one day and keep time, select with a list: ds.sel(time=[day])."
-        )
+    dims = ds.active_fire.dims
+    if not set(DIMS) <= set(dims) <= {*DIMS, "member"}:
+        if set(DIMS) < set(dims):
+            advice = ONE_SCENE
+        elif set(dims) == {"y", "x"}:
+            advice = "To pick one day and keep time, select with a list: ds.sel(time=[day])."
+        else:
+            advice = "Give them those names with ds.rename(...)."
+        raise CubeError(f"active_fire has the dimensions {dims}, not {DIMS}. {advice}")
     if ds.sizes["y"] * ds.sizes["x"] > MAX_PIXELS:
         raise CubeError(
             f"The grid is {ds.sizes['y']:,} x {ds.sizes['x']:,} pixels, over the limit of "
@@ -43,10 +49,18 @@ def standardise(ds: xr.Dataset) -> xr.Dataset:
         )
     if ds.active_fire.dtype != "float32":
         ds = ds.assign(active_fire=ds.active_fire.astype("float32"))
-    nodata = ds.active_fire.attrs.get("_FillValue")
-    if nodata is not None and not np.isnan(nodata):
-        fire = ds.active_fire.where(ds.active_fire != nodata) if nodata else ds.active_fire
-        ds = ds.assign(active_fire=fire.assign_attrs(_FillValue=np.nan))
+    for name in ("active_fire", "detection_time", "frp", *filter(is_covariate, map(str, ds))):
+        ds = _without_nodata(ds, name) if name in ds else ds
+    return ds
+
+
+def _without_nodata(ds: xr.Dataset, name: str) -> xr.Dataset:
+    """The cube with NaN for a map's nodata value, as rioxarray or odc states it."""
+    for key in ("_FillValue", "nodata"):
+        if pd.notna(nodata := ds.variables[name].attrs.get(key)):
+            is_meant = nodata != 0 or name != "active_fire"  # whose 0 is always unburned ground
+            layer = ds[name].where(ds[name] != nodata) if is_meant else ds[name]
+            ds = ds.assign({name: layer.assign_attrs({key: np.nan})})
     return ds
 
 
@@ -120,7 +134,7 @@ def _daily(ds: xr.Dataset) -> xr.Dataset:
     if days.has_duplicates:
         raise CubeError(
             f"{days[days.duplicated()][0]:%Y-%m-%d} appears more than once; "
-            "a cube has one step per UTC day."
+            f"a cube has one step per UTC day. {ONE_SCENE}"
         )
     if (days.max() - days.min()).days > MAX_DAYS:
         raise CubeError(

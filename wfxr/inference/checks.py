@@ -9,6 +9,11 @@ from wfxr.cube.space.projection import TOLERABLE
 from wfxr.errors import CubeError, InputError, ModelError
 from wfxr.models.contract import Reads
 
+NO_CRS = (
+    "The cube has no CRS, so the model takes UTC for solar time, and knows of no water. Far from "
+    "Greenwich it may expect much less fire. Set the CRS with ds.rio.write_crs(...)."
+)
+
 
 def check_fit(cube: xr.Dataset, reads: Reads, name: str) -> None:
     needed = [feature for feature in reads.features if feature.required]
@@ -37,6 +42,11 @@ def check_fit(cube: xr.Dataset, reads: Reads, name: str) -> None:
             "Regrid it, as with "
             f"ds.rio.reproject(ds.rio.estimate_utm_crs(), resolution={reads.pixel_size:g})."
         )
+
+
+def crs_notes(cube: xr.Dataset, reads: Reads) -> list[str]:
+    """What a model that goes by solar time loses on a cube with no CRS."""
+    return [NO_CRS] if "detection_time" in reads.variables and not Grid.of(cube).crs else []
 
 
 def check_members(cube: xr.Dataset, members: int | None) -> None:

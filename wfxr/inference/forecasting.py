@@ -21,7 +21,7 @@ from wfxr.cube.windows.window import Window
 from wfxr.errors import CubeError, ModelError
 from wfxr.fires.perimeters import ISLAND, enclosed
 from wfxr.fires.static import static_map
-from wfxr.inference.checks import check_fit, check_members
+from wfxr.inference.checks import check_fit, check_members, crs_notes
 from wfxr.inference.results import as_hindcasts, days_used, labelled
 from wfxr.inference.scenes import Scene
 from wfxr.inference.tiles import Tiled
@@ -227,7 +227,8 @@ def _times(last: pd.Timestamp, days: int) -> dict[str, Any]:
 
 
 def _notes(cube: xr.Dataset, model: Model, issued: pd.Timestamp) -> list[str]:
-    variables, notes = model.daily_stages[-1].reads.variables, []
+    reads = model.daily_stages[-1].reads
+    variables, notes = reads.variables, crs_notes(cube, reads)
     if reason := stopping_early(cube).get(issued - DAY):
         if "observed_until" in variables:
             notes.append(f"The last day's {reason}. The model allows for that.")
