@@ -126,3 +126,11 @@ def test_the_real_table_gives_the_baselines_known_scores(data):
     for name, known in {"climatology": 1485, "glm": 1769}.items():
         total = wfxr.imputation.score(records.fire.impute(name), whole)["total"]
         assert total == pytest.approx(known, rel=0.01)
+
+
+def test_a_year_or_a_distribution_that_does_not_exist_is_refused():
+    records = wfxr.imputation.simulate_records(years=3, size=6)
+    with pytest.raises(wfxr.WfxrError, match="Unknown year: 1901"):
+        wfxr.imputation.hide_values(records, [1901])
+    with pytest.raises(wfxr.WfxrError, match="lognormal, binned"):
+        wfxr.imputation.train(records, "cmiwae", settings={"observation": "log"})

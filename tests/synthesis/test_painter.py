@@ -11,6 +11,7 @@ import xarray as xr
 import wfxr
 from wfxr import synthesis
 from wfxr.synthesis import segmenter, unet
+from wfxr.synthesis.job import Choice
 from wfxr.synthesis.painting import by_blocks
 
 QUICK = replace(unet.RECIPE, max_steps=60, window=48, batch_size=8)
@@ -97,3 +98,8 @@ def test_the_study_holds_out_each_ground(run_recipe, folder, tmp_path):
     for name, rows in (("held_out.csv", 5), ("segmenter.csv", 4)):
         counts = pd.read_csv(tmp_path / name).fire.value_counts().to_dict()
         assert counts == {"simulated_0+simulated_1": rows, "simulated_2": rows}
+
+
+def test_a_mistyped_name_of_a_prompt_is_not_taken_for_its_text():
+    with pytest.raises(wfxr.WfxrError, match="Unknown prompt: 'P4'"):
+        Choice("inpaint", prompt="P4").maker()

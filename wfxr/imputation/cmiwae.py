@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.distributions import Normal
 from torch.nn import functional as F
 
+from wfxr.errors import check_choice
 from wfxr.imputation.bound import importance_bound, log_ratio
 from wfxr.imputation.observation import OBSERVATIONS, settle_zero
 from wfxr.imputation.record import Record
@@ -66,6 +67,7 @@ class CMIWAE(nn.Module):
         super().__init__()
         levels, self.samples, self.test_samples = len(decoder), samples, test_samples
         coarsest = [math.ceil(size / 2 ** (levels - 1)) for size in shape]
+        check_choice("observation", observation, OBSERVATIONS)
         self.observation = OBSERVATIONS[observation](thresholds)
         self.month = nn.Embedding(12, MONTH_CHANNELS)
         design = Design(coarsest, kernel, latent, dropout)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from wfxr.errors import CubeError
+from wfxr.errors import CubeError, check_choice
 from wfxr.imputation.monthly import VARIABLES, as_records
 
 LEAST_HIDDEN_SHARE = 0.15  # share of a month's seen values
@@ -94,6 +94,8 @@ def hide_values(records: xr.Dataset, years: Sequence[int], *, seed: int = 0) -> 
     """Hide more values in `years`, in the patterns of the gaps that there are: a practice task."""
     ds = as_records(records)
     record, rng = Record.of(ds, {}), np.random.default_rng(seed)
+    for year in years:
+        check_choice("year", year, np.unique(record.years))
     hidden = np.zeros(record.values.shape, bool)
     for step in np.flatnonzero(np.isin(record.years, years)):
         hidden[step] = record.rehide(int(step), rng)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wfxr.errors import InputError, OutputError
+from wfxr.errors import InputError, OutputError, check_choice
 from wfxr.io.sheets import write_csv
 from wfxr.io.staging import LocalPath, check_free, staged
 from wfxr.scheduling import Progress
@@ -36,6 +36,8 @@ class Choice:
 
     def maker(self) -> Maker:
         """How to make it from real tiles. Weights are loaded once, now."""
+        if len(self.prompt) <= len("VLM"):  # too short for a text, so it is meant as a name
+            check_choice("prompt", self.prompt.upper(), ("P1", "P2", "P3", "VLM"))
         if self.generator == "small":
             return lambda tiles: painter.train(tiles, max_steps=self.max_steps, seed=self.seed)
         if self.generator == "colour":

@@ -13,7 +13,7 @@ from wfxr.cube.hiding.masks import MaskKind
 from wfxr.cube.schema import DIMS, standardise
 from wfxr.cube.space.grid import north_up
 from wfxr.cube.variables import variables_of
-from wfxr.errors import CubeError, InputError
+from wfxr.errors import CubeError, InputError, check_choice
 
 
 def hide(ds: xr.Dataset, mask: xr.DataArray | np.ndarray) -> xr.Dataset:
@@ -59,10 +59,8 @@ def corrupt(
     ds: xr.Dataset, eta: float, *, kind: MaskKind, seed: int | None, on_fire: bool
 ) -> xr.Dataset:
     """Hide a share `eta` of each day's fire map. A day's mask follows from its date and `seed`."""
-    if not 0 <= eta <= 1:
-        raise InputError(f"eta is the share of pixels to hide, from 0 to 1, not {eta}.")
-    if kind not in get_args(MaskKind):
-        raise InputError(f"The kind of mask is one of {get_args(MaskKind)}, not {kind!r}.")
+    masks.check_eta(eta)
+    check_choice("kind of mask", kind, get_args(MaskKind))
     if on_fire and kind != "block":
         raise InputError("on_fire centres blocks on the fire, so it needs kind='block'.")
     cube = standardise(ds)

@@ -9,11 +9,17 @@ from typing import Literal
 import numpy as np
 
 from wfxr.cube import noise
+from wfxr.errors import InputError
 
 MaskKind = Literal["pixel", "block", "cloud"]
 
 BLOCK_SIDES = np.arange(4, 17)
 LAID_PIXELS = 256  # a side; blocks are laid square by square, so a chunk needs only its own
+
+
+def check_eta(eta: float) -> None:
+    if not 0 <= eta <= 1:
+        raise InputError(f"eta is the share of pixels to hide, from 0 to 1, not {eta}.")
 
 
 def mask(
