@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import wfxr
@@ -105,8 +105,9 @@ def test_a_model_can_be_trained_on_further_fields(tmp_path):
 
 
 @settings(max_examples=5)
-@given(later=st.integers(1, 30), u=st.floats(-15, 15))
-def test_no_run_issued_after_the_issue_time_changes_an_outlook(cube, expected, later, u):
+@given(later=st.integers(-5, 30), u=st.floats(-15, 15))
+@example(later=-5, u=15)
+def test_no_run_that_appeared_after_the_issue_time_changes_an_outlook(cube, expected, later, u):
     runs = [
         run_of(ISSUED - 12 * HOUR, u=-9),
         run_of(ISSUED - 6 * HOUR),
@@ -118,6 +119,15 @@ def test_no_run_issued_after_the_issue_time_changes_an_outlook(cube, expected, l
     assert "no run time" not in outlook.attrs["notes"]
 
 
+def test_a_live_outlook_takes_the_newest_run_in_hand(cube, expected, monkeypatch):
+    monkeypatch.setenv("WFXR_NOW", ISSUED.isoformat())
+    runs = [run_of(ISSUED + hours * HOUR, u=u) for hours, u in ((-3, -9), (-2, 6), (1, 0))]
+    runs = [run.interp(step=pd.to_timedelta(np.arange(100), "h")) for run in runs]
+    weather = xr.concat([run.drop_vars("valid_time", errors="ignore") for run in runs], "time")
+    outlook = cube.fire.add_weather(weather).fire.outlook()
+    xr.testing.assert_allclose(outlook.burn_probability, expected, atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("weather", "cause"),
     [
@@ -125,6 +135,7 @@ def test_no_run_issued_after_the_issue_time_changes_an_outlook(cube, expected, l
         (analysis(lon=range(10, 20)), "misses the fire.*over 10 41 19 55"),
         (analysis(start=ISSUED - 100 * HOUR, steps=8), "no wind for the hours after 2021-08-09"),
         (run_of(ISSUED + HOUR), "a run that had appeared"),
+        (run_of(ISSUED - 5 * HOUR), "at least 5.5 hours older"),
         (analysis().drop_vars("v10"), "needs u10 and v10"),
         (analysis().isel(time=0), "two or more dates"),
         (analysis().expand_dims(number=3), "several values along number"),

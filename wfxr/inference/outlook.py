@@ -76,8 +76,9 @@ def issue_times(cube: xr.Dataset, given: Sequence[Time | None]) -> list[pd.Times
     if has_wind(cube) and not any(wind_notes(cube, time)[0] for time in times):
         raise CubeError(
             f"The weather ({cube.attrs.get('weather', 'as given')}) has no wind for the hours "
-            f"after {times[-1]:%Y-%m-%d %H:%M} UTC, from a run that had appeared by then. Give "
-            "weather that has, or none."
+            f"after {times[-1]:%Y-%m-%d %H:%M} UTC, from a run that had appeared by then. Unless "
+            "the issue time is now, that is a run at least 5.5 hours older. Give such weather, a "
+            "later issue time (--as-of), or no weather."
         )
     return times
 

@@ -56,7 +56,7 @@ def weather_for(
     if isinstance(source, gfs.GFS):
         clip = gfs.clip_to(*(Grid.of(cube).lonlat_bounds for cube in cubes))
         source = source.open([issued], clip)
-    return open_weather(source, date_format)
+    return open_weather(source, date_format, issued)
 
 
 def with_ground(ds: xr.Dataset, source: Source) -> xr.Dataset:

@@ -15,6 +15,7 @@ from wfxr.io.gridded import is_lonlat, open_gridded, renamed
 from wfxr.io.paths import Source, public_name, reading, suffix_of
 from wfxr.sources.reader import TABLES, VECTORS
 from wfxr.sources.weather.fields import speed_factor, with_fire_weather
+from wfxr.sources.weather.gfs import LAST_FILES, is_live
 from wfxr.sources.weather.spot import read_spot
 from wfxr.sources.weather.steps import by_step
 
@@ -28,7 +29,9 @@ THREDDS |= {"Dewpoint_temperature": "d2m", "Relative_humidity": "r2"}
 
 
 def open_weather(
-    source: Source | xr.Dataset | pd.DataFrame, date_format: str | None = None
+    source: Source | xr.Dataset | pd.DataFrame,
+    date_format: str | None = None,
+    issued: pd.Timestamp | None = None,
 ) -> xr.Dataset:
     """A source's fields over (step, latitude, longitude), still lazy if the file is."""
     is_open = isinstance(source, xr.Dataset | pd.DataFrame)
@@ -46,7 +49,7 @@ def open_weather(
         if (steps := by_step(ds)) is None or steps[VALID].size < 2:
             cause = "weather needs two or more dates along time or valid_time"
             raise InputError(f"{cause}. For one steady wind, use ds.fire.assume_wind.")
-        ds = _on_degrees(steps)
+        ds = _on_degrees(_as_appeared(steps, issued))
         extra = [dim for dim in ds["u10"].dims if dim not in DIMS]
         if several := [str(dim) for dim in extra if ds.sizes[dim] > 1]:
             raise InputError(f"its wind has several values along {several[0]}. Select one.")
@@ -56,6 +59,16 @@ def open_weather(
         ds = xr.Dataset({name: _in_si(ds[name]).variable for name in ds}, ds.coords)
         ds = ds.drop_vars(set(ds.coords) - {VALID, AVAILABLE, LAT, LON}).drop_encoding()
         return ds.sortby(LAT).assign_attrs(source=name)
+
+
+def _as_appeared(steps: xr.Dataset, issued: pd.Timestamp | None) -> xr.Dataset:
+    """A file does not say when a run appeared, so each is taken to be as late as GFS's. But the
+    newest one that is in hand at a live issue time has appeared by then, however young it is.
+    """
+    runs, delay = pd.DatetimeIndex(steps[AVAILABLE].values), LAST_FILES
+    if issued is not None and is_live(issued):
+        delay = min([delay, *(issued - runs[runs <= issued])])
+    return steps.assign_coords({AVAILABLE: steps[AVAILABLE].variable + delay.to_timedelta64()})
 
 
 def _from_thredds(ds: xr.Dataset) -> xr.Dataset:

@@ -200,13 +200,17 @@ def clip_to(*boxes: Bounds) -> Clip:
     return clip
 
 
+def is_live(issued: pd.Timestamp) -> bool:
+    """Whether an issue time is the present, so that whatever can be had has appeared."""
+    return now() - issued < HOUR / 4
+
+
 def _wanted(issued: pd.Timestamp) -> list[_Step]:
     """Each step, with the run to try first.
 
     Only now can a run that is still arriving be asked what it has.
     """
-    live = now() - issued < HOUR / 4
-    delay = FIRST_FILES if live else LAST_FILES
+    delay = FIRST_FILES if is_live(issued) else LAST_FILES
     run = (issued - delay).floor(RUN_INTERVAL)
     first = (issued - forcing.LAG_HOURS * HOUR).floor(STEP_LENGTH)
     # A forecast of whole days starts at the next midnight.
