@@ -47,7 +47,7 @@ def test(folder, gaps, models):
                 part = table.loc[eta, *row]
                 ours = part.loc[models[0].name]
                 values = ", ".join(
-                    f"{name} {part.value[name]:.3f}"
+                    f"{name} {part.value.get(name, np.nan):.3f}"
                     for name in (models[0].name, reference, "persistence")
                 )
                 print(

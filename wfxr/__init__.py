@@ -19,6 +19,7 @@ from wfxr.version import __version__
 
 if TYPE_CHECKING:
     from wfxr.evaluation.protocol import evaluate
+    from wfxr.evaluation.rivals import evaluate_outlooks
     from wfxr.imputation.tables import open_records
     from wfxr.models.registry import register
     from wfxr.training.data_module import WindowDataModule
@@ -38,6 +39,7 @@ __all__ = [
     "__version__",
     "convert",
     "evaluate",
+    "evaluate_outlooks",
     "fetch_wsts",
     "load_model",
     "open_fires",
@@ -59,6 +61,7 @@ _NEED_TORCH = {
     "WindowDataModule": "training.data_module",
     "WindowDataset": "training.dataset",
     "evaluate": "evaluation.protocol",
+    "evaluate_outlooks": "evaluation.rivals",
     "load_model": "workflows.loading",
     "open_records": "imputation.tables",
     "register": "models.registry",

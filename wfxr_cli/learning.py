@@ -137,6 +137,23 @@ def evaluate(
     size: Annotated[Size, Option(help="With --folds: the size to train.")] = Size.small,
     max_steps: options.MaxSteps = None,
     max_windows: Annotated[int | None, Option(min=1, help="Score only so many windows.")] = None,
+    window: Annotated[int, Option(min=1, help="A window's side in pixels.")] = 64,
+    mask: Annotated[
+        list[str] | None,
+        Option(help="pixel, block, block_on_fire, cloud or last_day. Repeatable."),
+    ] = None,
+    eta: Annotated[list[float] | None, Option(help="The share hidden. Repeatable.")] = None,
+    outlook: Annotated[
+        list[str] | None,
+        Option(help="Score outlooks: a model, or a Zarr or NetCDF file of rasters. Repeatable."),
+    ] = None,
+    as_of: Annotated[
+        list[str] | None, Option(help="With --outlook: an issue time. Repeatable.")
+    ] = None,
+    reference: Annotated[
+        str | None, Option(help="With --outlook: the one that gains are taken over.")
+    ] = None,
+    weather: Annotated[str | None, Option(help="A file of u10, v10 and other fields.")] = None,
     allow_trained: Annotated[
         bool, Option("--allow-trained", help="Score a model on its own training fires.")
     ] = False,
@@ -148,28 +165,46 @@ def evaluate(
     overwrite: options.Overwrite = False,
     plugin: options.Plugins = None,
 ) -> None:
-    """Score models and baselines on the same masks, and write a report."""
+    """Score models beside the baselines on equal terms, and write a report."""
     import wfxr
+    from wfxr.errors import InputError
     from wfxr.evaluation import report
+    from wfxr.evaluation.protocol import ETAS, PAPER_MASKS
     from wfxr.models.files import is_model
 
     report.check_report_free(out, overwrite=overwrite)
     # As in --model a.safetensors b.safetensors
     model = [*(model or ()), *(name for name in data if is_model(name))]
     sources = [name for name in data if name not in model]
+    is_daily = model or folds or max_windows or mask or eta or window != 64
+    if is_daily if outlook else as_of or reference:
+        raise InputError(
+            "--as-of and --reference go with --outlook. --model, --folds, --max-windows, --window, "
+            "--mask and --eta are for daily forecasts, and do not."
+        )
+    conditions = [(kind, share) for kind in mask or PAPER_MASKS for share in eta or ETAS]
     fires = _of_years(call(wfxr.open_fires, context, data=sources), years)
-    if folds:
+    if outlook:
+        with progress_bar("Scoring") as progress:
+            given = {
+                "data": fires,
+                "outlooks": {each: each for each in outlook},
+                "progress": progress,
+            }
+            results = call(wfxr.evaluate_outlooks, context, **given)
+    elif folds:
         from wfxr.evaluation import experiment  # Lightning is slow to import
 
         training: Any = {"size": size.value, "max_steps": max_steps, "device": device}
         architectures, runs = model or experiment.WSTS_MODELS, out / "runs"
+        scoring: Any = {"conditions": conditions, "window": window, "max_windows": max_windows}
         results = experiment.cross_validate(
-            fires, architectures, runs, folds=folds.value, max_windows=max_windows, **training
+            fires, architectures, runs, folds=folds.value, **scoring, **training
         )
     else:
         with progress_bar("Scoring") as progress:
-            models = model or "default"
-            results = call(wfxr.evaluate, context, data=fires, models=models, progress=progress)
+            given = {"models": model or "default", "conditions": conditions, "size": window}
+            results = call(wfxr.evaluate, context, data=fires, progress=progress, **given)
     report.write_report(results, out, overwrite=overwrite)
     typer.echo(f"{report.headline(results)}\nWrote {', '.join(report.FILES)} to {out}.")
 

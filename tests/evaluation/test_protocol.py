@@ -3,12 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 import xarray as xr
 from sklearn.metrics import average_precision_score, brier_score_loss
 
 import wfxr
 from wfxr.cube.fire import LazyCube
-from wfxr.evaluation.experiment import whole_image_ap
+from wfxr.evaluation.batches import Batch
+from wfxr.evaluation.experiment import cross_validate, whole_image_ap
+from wfxr.evaluation.protocol import windows_for
 from wfxr.evaluation.report import write_report
 from wfxr.training import splits
 
@@ -112,3 +115,67 @@ def test_a_fire_is_known_again_by_place_and_days_whatever_its_name(make_cube):
         fire("far", west=7e5),
     ]
     assert splits.seen_before(others, [splits.footprint(fire("trained"))]) == ["renamed"]
+
+
+def test_each_window_has_its_score_and_the_deviation_is_theirs(fires, results):
+    ap = results.sel(model="default", kind="block", eta=0.8, subset="all", metric="ap")
+    assert ap.window_fire.values[::2].tolist() == [f"2021/simulated_{seed}" for seed in range(3)]
+    np.testing.assert_equal(ap.window_time.values[:2], fires[0].time.values[5:])
+    each = ap.window_value.values
+    assert (ap.value, ap["std"]) == pytest.approx((each.mean(), each.std()), abs=1e-6)
+
+
+def test_a_one_day_model_has_no_score_for_day_two_and_the_baselines_do(results):
+    scored = results.value.sel(kind="block", eta=0, subset="all", metric="ap_day2").dropna("model")
+    assert scored.model.values.tolist() == ["default", "persistence", "blur"]
+
+
+@pytest.mark.parametrize("size", [40, 64, 70])
+def test_a_window_of_any_size_is_forecast_as_its_crop_is(fires, size):
+    cube = fires[0].isel(time=slice(6))
+    crop = cube.isel(time=slice(5)).fire.crop_centroid(size)
+    scores = wfxr.evaluate(cube, "two-stage", conditions=[("pixel", 0)], size=size)
+    expected = crop.fire.forecast("two-stage").fire_probability.sum()
+    burned = cube.active_fire[5].sel(y=crop.y, x=crop.x).sum()
+    ratio = scores.value.sel(model="two-stage, masked", subset="all", metric="expected_over_burned")
+    assert ratio.item() == pytest.approx((expected / burned).item(), 1e-4)
+
+
+def test_the_second_stage_is_also_given_binary_maps(fires):
+    cube, model = (
+        fires[0].isel(time=slice(6), y=slice(64), x=slice(64)),
+        wfxr.load_model("two-stage"),
+    )
+    scores = wfxr.evaluate(cube, model, conditions=[("last_day", 1)])
+    past = cube.isel(time=slice(5))
+    filled = past.fire.hide(past.time == past.time[-1]).fire.reconstruct(model)
+    half = model.reconstructor.calibrate(torch.zeros(1, 1, 1), model.reconstructor.gives).item()
+    binary = filled.assign(active_fire=filled.active_fire > half)
+    ratios = scores.value.sel(subset="all", metric="expected_over_burned").squeeze()
+    for name, history in {"recovered": filled, "recovered, binary": binary}.items():
+        ratio = history.fire.forecast(model).fire_probability.sum() / cube.active_fire[5].sum()
+        assert ratios.sel(model=f"two-stage, {name}") == pytest.approx(ratio.item(), 1e-4)
+
+
+@pytest.mark.parametrize("eta", [0.3, 0.8])
+def test_blocks_on_the_fire_hide_that_share_of_it(fires, eta):
+    windows = windows_for(wfxr.open_fires(fires), [], None, 0)
+    batch = Batch([windows.read(n) for n in range(len(windows))], windows.history, (0, 0))
+    hidden, burning = batch.mask("block_on_fire", eta), batch.burning[:, : batch.days]
+    assert ((hidden & burning).sum((2, 3)) >= eta * burning.sum((2, 3))).all()
+    assert hidden.mean() < eta / 2 and not hidden[~burning.any((2, 3))].any()
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        {"folds": "years"},
+        {"size": "large"},
+        {"conditions": [("blocks", 0.3)]},
+        {"conditions": [("pixel", 30)]},
+    ],
+    ids=str,
+)
+def test_a_mistyped_choice_is_refused_before_any_training(fires, tmp_path, mistake):
+    with pytest.raises(wfxr.WfxrError, match=r"Choose from|from 0 to 1"):
+        cross_validate(fires, ["utae"], tmp_path, **mistake)

@@ -119,7 +119,9 @@ def test_what_would_flatter_or_skew_a_score_is_refused_or_told(busy, save):
 
 @pytest.mark.parametrize("method", ["forecast", "outlook"])
 def test_a_result_that_was_saved_as_netcdf_scores_the_same(simulated, tmp_path, method):
-    result = getattr(simulated.isel(time=slice(-1)).fire, method)().sel(x=simulated.x, y=simulated.y)
+    result = getattr(simulated.isel(time=slice(-1)).fire, method)().sel(
+        x=simulated.x, y=simulated.y
+    )
     result.to_netcdf(tmp_path / "result.nc")
     scores = xr.load_dataset(tmp_path / "result.nc").fire.verify(simulated)
     pd.testing.assert_frame_equal(scores, result.fire.verify(simulated))

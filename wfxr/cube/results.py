@@ -119,7 +119,7 @@ def single_outlook(ds: xr.Dataset) -> xr.Dataset:
     return north_up(ds.assign({OUTLOOK.variable: OUTLOOK.maps(ds)}))
 
 
-def issue_time_of(result: xr.Dataset) -> pd.Timestamp:
+def issue_time_of(result: xr.Dataset | xr.DataArray) -> pd.Timestamp:
     """An outlook has it as a coordinate, and a forecast as an attribute."""
     if ISSUE_TIME in result.coords:
         return pd.Timestamp(result[ISSUE_TIME].values[()])

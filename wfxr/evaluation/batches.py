@@ -1,6 +1,7 @@
 """A batch of windows, its masks, and each window's share of each score."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -10,13 +11,16 @@ import torch
 from wfxr.cube.hiding import masks
 from wfxr.cube.windows.crops import HISTORY
 from wfxr.cube.windows.window import Window
-from wfxr.errors import InputError
 from wfxr.evaluation import metrics
 from wfxr.evaluation.scores import Ratio
+from wfxr.inference.tiles import Tiled
+from wfxr.models.baselines import BASELINES
 from wfxr.models.contract import WINDOW_PIXELS, Output, Predictor, Request, days_ahead
 from wfxr.models.pipeline import passes
 from wfxr.models.stage import Stage
 
+MASK_KINDS = ("pixel", "block", "block_on_fire", "cloud", "last_day")
+LEADS = 3  # days ahead that are scored
 NEW_AFTER_DAYS = 10  # without a detection, which make ground new
 
 
@@ -30,29 +34,35 @@ class Batch:
         whole = [np.broadcast_to(w["trusted_until"] == 24, w.shape) for w in self.windows]
         self.known = np.isfinite(fire) & whole
         self.past = [window.history(self.days) for window in self.windows]
-        self.shape = len(self.windows), self.days, WINDOW_PIXELS, WINDOW_PIXELS
+        self.shape = len(self.windows), self.days, *fire.shape[-2:]
         self.clean: dict[str, np.ndarray] = {}  # each forecaster's output with nothing hidden
 
     @cached_property
     def block_order(self) -> np.ndarray:
         rng = np.random.default_rng([*self.keys, 1])
-        return self._by_frame(lambda _: masks.block_order((WINDOW_PIXELS, WINDOW_PIXELS), 1, rng))
+        return self._by_frame(lambda _: masks.block_order(self.shape[2:], 1, rng))
+
+    @cached_property
+    def block_order_on_fire(self) -> np.ndarray:
+        rng = np.random.default_rng([*self.keys, 2])
+        frames = np.concatenate(self.burning[:, : self.days])
+        return self._by_frame(lambda n: masks.block_order(self.shape[2:], 1, rng, frames[n]))
 
     def mask(self, kind: str, eta: float) -> np.ndarray:
-        """(window, day, y, x): true where hidden."""
+        """(window, day, y, x): true where hidden. `kind` is one of `MASK_KINDS`."""
         if kind == "pixel":
             return np.random.default_rng([*self.keys, 0]).random(self.shape, "float32") < eta
         if kind == "block":
             return self.block_order < eta
+        if kind == "block_on_fire":
+            return self.block_order_on_fire < eta
         if kind == "cloud":
             return self._by_frame(
-                lambda n: masks.mask("cloud", eta, (*self.keys, n), (WINDOW_PIXELS, WINDOW_PIXELS))
+                lambda n: masks.mask("cloud", eta, (*self.keys, n), self.shape[2:])
             )
-        if kind == "last_day":
-            hidden = np.zeros(self.shape, bool)
-            hidden[:, -1] = eta > 0
-            return hidden
-        raise InputError(f"The kind of mask is pixel, block, cloud or last_day, not {kind!r}.")
+        hidden = np.zeros(self.shape, bool)
+        hidden[:, -1] = eta > 0
+        return hidden
 
     def _by_frame(self, draw: Callable[[int], np.ndarray]) -> np.ndarray:
         return np.reshape([draw(n) for n in range(len(self.windows) * self.days)], self.shape)
@@ -61,16 +71,25 @@ class Batch:
 class Remembered:
     """A `Predictor` for one batch under one mask, which several pipelines can share."""
 
-    def __init__(self, stage: Predictor) -> None:
+    def __init__(self, stage: Stage, size: int) -> None:
         self.stage, self.reads, self.gives = stage, stage.reads, stage.gives
-        self.receptive_field = stage.receptive_field
+        self.receptive_field, self.is_binary = stage.receptive_field, False
+        # A window of another size than the network's own is run as `forecast` would run it.
+        self.runner: Predictor = stage if size == WINDOW_PIXELS else Tiled(stage)
         self.answers: dict[float, np.ndarray] = {}  # by issue time
+
+    def binary(self) -> "Remembered":
+        """The same answers as 0 and 1, cut as in the paper at a raw output of 0.5."""
+        twin = copy(self)
+        twin.is_binary = True
+        return twin
 
     def predict(self, windows: Sequence[Window], request: Request) -> np.ndarray:
         if (issued := windows[0].issued) not in self.answers:
             everything = Request(self.gives, seed=request.seed)
-            self.answers[issued] = self.stage.predict(windows, everything)
-        return self.answers[issued][:, [self.gives.index(output) for output in request.outputs]]
+            self.answers[issued] = self.runner.predict(windows, everything)
+        maps = self.answers[issued][:, self.stage.places(request.outputs)]
+        return maps > _raw_half(self.stage, request.outputs) if self.is_binary else maps
 
 
 def _raw_half(stage: Stage, outputs: Sequence[Output]) -> np.ndarray:
@@ -98,24 +117,26 @@ def fill_ratios(
 
 
 def forecast_ratios(stage: Stage, probability: np.ndarray, batch: Batch) -> dict[str, Ratio]:
-    def mean_ap(lead: int, where: np.ndarray | bool = True) -> Ratio:
-        day = batch.days + lead
-        # A model that forecasts one day is held to that forecast on later days too.
-        forecast = probability[:, min(lead, probability.shape[1] - 1)]
-        windows = zip(forecast, batch.burning[:, day], batch.known[:, day] & where, strict=True)
-        each = np.array([metrics.average_precision(p[w], t[w]) for p, t, w in windows])
-        return np.nan_to_num(each), np.isfinite(each)
-
-    known = batch.known[:, batch.days]
-    truth, tomorrow = batch.burning[:, batch.days] & known, probability[:, 0] * known
+    """The scores of a forecast, (window, day, y, x), on the days that it answers for."""
+    if stage.architecture in BASELINES:  # which say the same of every day
+        probability = probability.repeat(LEADS, axis=1)
+    days = probability, batch.burning[:, batch.days :], batch.known[:, batch.days :]
+    (tomorrow, truth, known), *later = zip(*(maps.swapaxes(0, 1) for maps in days), strict=False)
+    is_new = ~batch.burning[:, batch.days - NEW_AFTER_DAYS : batch.days].any(1)
+    guess, truth = tomorrow * known, truth & known
     burned, pixels = truth.sum(metrics.MAP), known.sum(metrics.MAP)
     return {
-        "ap": mean_ap(0),
-        "ap_new": mean_ap(0, ~batch.burning[:, batch.days - NEW_AFTER_DAYS : batch.days].any(1)),
-        "ap_day2": mean_ap(1),
-        "ap_day3": mean_ap(2),
-        "fpr": metrics.false_positives(tomorrow > _raw_half(stage, days_ahead(1))[0], truth, known),
-        "expected_over_burned": (tomorrow.sum(metrics.MAP), burned),
-        "brier_skill": (((tomorrow - truth) ** 2).sum(metrics.MAP), pixels),
+        "ap": _mean_ap(guess, truth, known),
+        "ap_new": _mean_ap(guess, truth, known & is_new),
+        **{f"ap_day{day}": _mean_ap(*maps) for day, maps in enumerate(later, 2)},
+        "fpr": metrics.false_positives(guess > _raw_half(stage, days_ahead(1))[0], truth, known),
+        "expected_over_burned": (guess.sum(metrics.MAP), burned),
+        "brier_skill": (((guess - truth) ** 2).sum(metrics.MAP), pixels),
         "base_rate": (burned, pixels),
     }
+
+
+def _mean_ap(guess: np.ndarray, truth: np.ndarray, where: np.ndarray) -> Ratio:
+    windows = zip(guess, truth, where, strict=True)
+    each = np.array([metrics.average_precision(p[w], t[w]) for p, t, w in windows])
+    return np.nan_to_num(each), np.isfinite(each)

@@ -10,11 +10,19 @@ import xarray as xr
 
 from wfxr.cube.fire import Fires, LazyCube
 from wfxr.cube.windows.crops import HISTORY
+from wfxr.errors import check_choice
 from wfxr.evaluation.metrics import ScoreHistogram
-from wfxr.evaluation.protocol import CONDITIONS, Condition, score_windows, windows_for
+from wfxr.evaluation.protocol import (
+    CONDITIONS,
+    Condition,
+    check_conditions,
+    score_windows,
+    windows_for,
+)
 from wfxr.evaluation.scores import Scores
 from wfxr.inference.forecasting import forecast
 from wfxr.io.staging import LocalPath
+from wfxr.models.contract import WINDOW_PIXELS
 from wfxr.models.files import load_model
 from wfxr.models.model import Model
 from wfxr.models.registry import architecture
@@ -22,6 +30,7 @@ from wfxr.sources.collections import Data, open_fires
 from wfxr.training.fit import train
 from wfxr.training.splits import Fold, leave_one_year_out, wsts_folds
 
+FOLDS = {"year": leave_one_year_out, "wsts": wsts_folds}
 PAPER_MODELS = ("maskunet", "maskcvae", "maskvit", "maskd3pm", "utae")
 WSTS_MODELS = ("utae-resnet18", "joint")  # the record holder, and the default model's architecture
 
@@ -33,6 +42,7 @@ def cross_validate(
     *,
     folds: str = "year",
     conditions: Sequence[Condition] = CONDITIONS,
+    window: int = WINDOW_PIXELS,
     max_windows: int | None = None,
     **training: Any,
 ) -> xr.Dataset:
@@ -40,16 +50,17 @@ def cross_validate(
 
     `year` leaves one year out, and `wsts` takes WSTS's 12 folds. The result is `evaluate`'s over
     all folds' windows, plus each fold's `whole_image_ap`. Training resumes from `runs`, which
-    also gets the model files; `training` goes to `train`.
+    also gets the model files; `training` goes to `train`, and `window` is `evaluate`'s `size`.
     """
-    for name in architectures:
-        architecture(name)
+    check_choice("folds", folds, FOLDS)
+    check_conditions(conditions, window)
+    sizes = {size for name in architectures for size in architecture(name).sizes}
+    check_choice("size", training.get("size", "small"), sorted(sizes | {"small", "paper"}))
     fires, scores, pooled = open_fires(data), Scores(), {}
-    scheme = leave_one_year_out if folds == "year" else wsts_folds
-    for fold in scheme(fires.years):
+    for fold in FOLDS[folds](fires.years):
         models = [_trained(fires, name, fold, Path(runs), training) for name in architectures]
         test = fires.filter(years=fold.test)
-        score_windows(scores, windows_for(test, models, max_windows, 0), models, conditions)
+        score_windows(scores, windows_for(test, models, max_windows, 0, window), models, conditions)
         pooled[fold.name] = whole_image_ap(test, models)
     table = pd.DataFrame(pooled)
     coords = {"forecaster": list(table.index), "fold": list(table.columns)}

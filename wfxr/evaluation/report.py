@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from wfxr.evaluation.scores import LEVELS, METRICS
+from wfxr.evaluation.scores import METRICS
 from wfxr.io.sheets import write_csv
 from wfxr.io.staging import LocalPath, check_free, staged
 from wfxr.plot import charts
@@ -35,6 +35,8 @@ TABLES = [
     ("Probabilities", "brier_skill", "all"),
     ("Probabilities", "expected_over_burned", "all"),
 ]
+OUTLOOK_TABLES = [("Spread to new ground", "ap", "all"), TABLES[-1]]
+HEADLINE_ETAS = [0, 0.3, 0.8]
 
 
 def check_report_free(folder: LocalPath, *, overwrite: bool) -> None:
@@ -75,33 +77,43 @@ def as_table(results: xr.Dataset) -> pd.DataFrame:
         >>> as_table(results).columns[:6].tolist()
         ['model', 'kind', 'eta', 'subset', 'metric', 'value']
     """
-    names = [name for name, variable in results.items() if set(variable.dims) == set(LEVELS)]
-    table = results[names].to_dataframe(dim_order=LEVELS).dropna(subset="value").reset_index()
+    levels = results["value"].dims
+    names = [name for name, variable in results.items() if set(variable.dims) == set(levels)]
+    table = results[names].to_dataframe(dim_order=levels).dropna(subset="value").reset_index()
     return table.astype({"windows": int, "fires": int})
 
 
 def headline(results: xr.Dataset) -> str:
-    """Dice and AP at three levels of hiding, for a terminal."""
+    """Dice and AP at three levels of hiding or at each horizon, for a terminal."""
     table = as_table(results).query("subset == 'all' and metric in ('dice', 'ap')")
-    table = table[table["eta"].isin([0, 0.3, 0.8])]
-    wide = table.pivot_table("value", ["metric", "model"], ["kind", "eta"], sort=False)
+    if results.sizes.get("eta", 0) > len(HEADLINE_ETAS):
+        table = table[table["eta"].isin(HEADLINE_ETAS)]
+    wide = table.pivot_table("value", ["metric", "model"], _conditions(table), sort=False)
     wide = wide.sort_index(level=0, sort_remaining=False)
     kind = "simulated fires" if "simulated" in results.attrs else "fires"
     fires = f"{results.attrs['fires']} {kind}"
     return f"{results.attrs['windows']} windows of {fires}\n{wide.round(3).to_string(na_rep='-')}"
 
 
-def _page(results: xr.Dataset) -> str:
-    table = as_table(results)
+def _conditions(table: pd.DataFrame) -> list[str]:
+    return ["hours"] if "hours" in table else ["kind", "eta"]
+
+
+def _figures(results: xr.Dataset, table: pd.DataFrame) -> dict[str, Figure | None]:
     dice = charts.against_eta(table, "dice", "all")
     ap = charts.against_eta(table, "ap", "fire_continues")
     reliability = charts.reliability(results)
-    figures = {
+    return {
         "Dice on frames where fire was hidden (the paper's Figure 5)": dice,
         "AP where the fire continues (the paper's Figure 6)": ap,
         "The window with the most fire (the paper's Figure 7)": charts.examples(results),
         "Reliability: how often fire was detected, by the probability forecast": reliability,
     }
+
+
+def _page(results: xr.Dataset) -> str:
+    table = as_table(results)
+    figures = {} if "hours" in table else _figures(results, table)
     folds = results["whole_image_ap"].to_pandas().T if "whole_image_ap" in results else None
     scores = {"tables": list(_tables(table)), "folds": folds}
     pictures = {title: _encoded(figure) for title, figure in figures.items() if figure}
@@ -111,7 +123,9 @@ def _page(results: xr.Dataset) -> str:
 
 
 def _tables(table: pd.DataFrame) -> Iterator[dict]:
-    for title, metric, subset in TABLES:
+    conditions = _conditions(table)
+    table = table.assign(condition=list(zip(*(table[name] for name in conditions), strict=True)))
+    for title, metric, subset in OUTLOOK_TABLES if "hours" in table else TABLES:
         rows = table[(table["metric"] == metric) & (table["subset"] == subset)]
         if rows.empty:
             continue
@@ -119,12 +133,14 @@ def _tables(table: pd.DataFrame) -> Iterator[dict]:
         cells = {}
         for row in rows.itertuples():
             span = f"{row.low:.{digits}f} to {row.high:.{digits}f}" if np.isfinite(row.low) else ""
-            cells[row.kind, row.eta, row.model] = f"{row.value:.{digits}f}", span
+            deviation = f" ± {row.std:.{digits}f}" if np.isfinite(row.std) else ""
+            cells[row.condition, row.model] = f"{row.value:.{digits}f}{deviation}", span
         yield {
             "title": title,
             "caption": f"{subset.replace('_', ' ').capitalize()}: {METRICS[metric]}.",
+            "conditions": conditions,
             "methods": rows["model"].unique(),
-            "counts": rows.groupby(["kind", "eta"], sort=False)[["windows", "fires"]].max(),
+            "counts": rows.groupby("condition", sort=False)[["windows", "fires"]].max(),
             "cells": cells,
         }
 

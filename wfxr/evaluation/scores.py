@@ -15,14 +15,14 @@ from wfxr.evaluation.metrics import RELIABILITY_EDGES, ScoreHistogram
 Key = tuple[str, str, float]  # method, kind of mask, eta
 Ratio = tuple[np.ndarray, np.ndarray]  # for each window; a score is the ratio of their sums
 LEVELS = ["model", "kind", "eta", "subset", "metric"]
-COLUMNS = ["value", "low", "high", "gain", "gain_low", "gain_high", "windows", "fires"]
+COLUMNS = ["value", "low", "high", "gain", "gain_low", "gain_high", "std", "windows", "fires"]
 RESAMPLES = 1000
 LARGE_PIXEL_DAYS = 200  # in the five days before the target
 METRICS = {
     "dice": "Dice over hidden pixels, on frames where fire was hidden, at the model's threshold",
     "dice_paper": "the paper's Dice: every frame, 1 if empty, at a raw output of 0.5",
     "fill_fpr": "false positive rate over hidden pixels, at the model's threshold",
-    "ap": "average precision of each window with fire on the target day, averaged",
+    "ap": "average precision of each window in which fire followed, averaged",
     "ap_new": "the same, over pixels with no detection in the ten days before",
     "ap_day2": "the same as ap, two days ahead",
     "ap_day3": "the same as ap, three days ahead",
@@ -37,17 +37,18 @@ class Resampled(NamedTuple):
     """One score of one method under one condition."""
 
     values: np.ndarray  # on the fires as they are, and then on each resample of them
+    std: float  # over the windows, each with the weight that it has in the score
     windows: int  # that count towards it
     fires: int
 
 
 class Scores:
     def __init__(self) -> None:
-        self.windows: list[pd.DataFrame] = []  # fire, scenario, recent
+        self.windows: list[pd.DataFrame] = []  # fire and time; of a day's, also scenario and recent
         self.ratios: dict[tuple[Key, str], list[Ratio]] = defaultdict(list)
         self.pools: dict[Key, ScoreHistogram] = defaultdict(ScoreHistogram)
         self.examples: dict[str, dict[str, np.ndarray]] = {}
-        self.attrs: dict[str, str] = {}
+        self.attrs: dict[str, Any] = {}
 
     def add(self, key: Key, ratios: Mapping[str, Ratio]) -> None:
         for metric, (above, below) in ratios.items():
@@ -71,20 +72,33 @@ class Scores:
         rows = {}
         for subset, chosen in _subsets(windows):
             draws = dict(self._resampled(windows["fire"], chosen))
-            for (key, metric), (values, count, fires) in draws.items():
+            for (key, metric), (values, std, count, fires) in draws.items():
                 default = "dilation" if metric.startswith(("dice", "fill")) else "blur"
                 base = draws.get(((reference or default, *key[1:]), metric))
                 gain = values - (base.values if base else np.nan)
                 intervals = *_interval(values, fires), *_interval(gain, fires)
-                rows[*key, subset, metric] = *intervals, count, fires
+                rows[*key, subset, metric] = *intervals, std, count, fires
         for key, pool in self.pools.items():
             pooled = pool.average_precision()  # which has no interval, and no gain
-            rows[*key, "all", "ap_pooled"] = pooled, *[np.nan] * 5, *counts.values()
+            rows[*key, "all", "ap_pooled"] = pooled, *[np.nan] * 6, *counts.values()
         table = pd.DataFrame(rows.values(), pd.MultiIndex.from_tuples(rows, names=LEVELS), COLUMNS)
         order = {level: np.array(table.index.unique(level).tolist()) for level in LEVELS}
-        order["eta"] = np.sort(order["eta"].astype(float))
+        order["eta"] = np.sort(order["eta"])
         result = xr.merge([table.to_xarray().reindex(order), *self._extras()], join="outer")
-        return result.reindex(model=order["model"]).assign_attrs(self.attrs, **counts)
+        result = result.reindex(model=order["model"]).assign_attrs(self.attrs, **counts)
+        return result.assign(window_value=self._by_window(result, windows))
+
+    def _by_window(self, result: xr.Dataset, windows: pd.DataFrame) -> xr.DataArray:
+        """Each window's own scores, which are NaN where it has none."""
+        axes = {level: result.indexes[level] for level in LEVELS if level != "subset"}
+        values = np.full((*map(len, axes.values()), len(windows)), np.nan, "float32")
+        for (key, metric), ratios in self.ratios.items():
+            if metric in axes["metric"] and metric != "brier_skill":  # which needs a base rate
+                above, below = np.concatenate(ratios, axis=1)
+                place = tuple(map(pd.Index.get_loc, axes.values(), (*key, metric)))
+                np.divide(above, below, out=values[place], where=below > 0)
+        facts = {f"window_{name}": ("window", np.asarray(own)) for name, own in windows.items()}
+        return xr.DataArray(values, axes | facts, [*axes, "window"])
 
     def _resampled(self, fire: pd.Series, chosen: np.ndarray) -> Iterator[tuple[Any, Resampled]]:
         """Each score on the fires as they are, then on the same resamples of them."""
@@ -99,15 +113,18 @@ class Scores:
             above, below = np.concatenate(self.ratios[key, metric], axis=1)
             with np.errstate(invalid="ignore", divide="ignore"):
                 ratio = (weights @ (by_fire @ above)) / (weights @ (by_fire @ below))
+                own = rows[below[rows] > 0]
+                squares = (above[own] / below[own] - ratio[0]) ** 2
+                std = np.sqrt(squares @ below[own] / below[own].sum())
             ratio[np.isinf(ratio)] = np.nan
-            return Resampled(ratio, np.sum(below[rows] > 0), np.sum(by_fire @ below > 0))
+            return Resampled(ratio, std, len(own), np.sum(by_fire @ below > 0))
 
         for key, metric in self.ratios:
             score = totals(key, metric)
             if metric == "brier_skill":  # whose ratios are those of the Brier score
                 rate = totals(key, "base_rate").values
                 variance = np.where(rate > 0, rate * (1 - rate), np.nan)
-                score = score._replace(values=1 - score.values / variance)
+                score = score._replace(values=1 - score.values / variance, std=np.nan)
             if score.windows and metric in METRICS:
                 yield (key, metric), score
 
@@ -127,11 +144,12 @@ class Scores:
 
 
 def _subsets(windows: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
-    chosen = {"all": windows["recent"] >= 0}
-    chosen |= {name: windows["scenario"] == n for n, name in enumerate(SCENARIOS)}
-    chosen["large_fires"] = windows["recent"] >= LARGE_PIXEL_DAYS
-    chosen["small_fires"] = windows["recent"].between(1, LARGE_PIXEL_DAYS - 1)
-    return ((name, rows.to_numpy()) for name, rows in chosen.items() if rows.any())
+    yield "all", np.ones(len(windows), bool)
+    if "scenario" in windows:  # an outlook's windows have none
+        chosen = {name: windows["scenario"] == name for name in SCENARIOS}
+        chosen["large_fires"] = windows["recent"] >= LARGE_PIXEL_DAYS
+        chosen["small_fires"] = windows["recent"].between(1, LARGE_PIXEL_DAYS - 1)
+        yield from ((name, rows.to_numpy()) for name, rows in chosen.items() if rows.any())
 
 
 def _interval(values: np.ndarray, fires: int) -> tuple[float, ...]:

@@ -31,7 +31,7 @@ from wfxr.fires.coverage import Coverage, coverage_of
 from wfxr.fires.spread import Spread
 from wfxr.fires.tracked import tracked
 from wfxr.fires.unknown import unknown_map, unknown_squares
-from wfxr.inference.checks import check_fit
+from wfxr.inference.checks import check_fit, crs_notes
 from wfxr.inference.results import as_hindcasts, days_used, labelled
 from wfxr.inference.spread import spread_of
 from wfxr.models.contract import Reads
@@ -132,6 +132,7 @@ def _last_looks(coverage: Coverage, grid: Grid, now: float) -> np.ndarray:
 
 
 def _notes(cube: xr.Dataset, model: Model, reads: Reads) -> Iterator[str]:
+    yield from crs_notes(cube, reads)
     if not reads.by_fire:
         yield OF_DETECTIONS.format(model.name)
     daily = dict.fromkeys(f.name for stage in model.daily_stages for f in stage.features)
