@@ -20,7 +20,7 @@ class WindowDataModule(lightning.LightningDataModule):
         training: A `WindowDataset`.
         validation: Another, with the first's statistics.
         batch_size: For each device.
-        workers: Loader processes. By default, one for each spare core, up to 8.
+        workers: Loader processes. By default, one for each spare core.
 
     Examples:
         >>> fires = [wfxr.simulate(seed, days=4, size=32) for seed in range(3)]
@@ -50,7 +50,8 @@ class WindowDataModule(lightning.LightningDataModule):
             data: Whatever `open_fires` takes.
             batch_size: For each device.
             workers: Loader processes.
-            options: For both `WindowDataset`s. Only the one for training is augmented.
+            options: For both `WindowDataset`s. Only the one for training is augmented. Under mixed
+                precision, `dtype=torch.bfloat16` halves what the loaders send.
 
         Returns:
             The data module.

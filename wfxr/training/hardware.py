@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 import torch
+from dask.system import CPU_COUNT
 from lightning import Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch.utils.data import DataLoader, Dataset
@@ -15,7 +16,6 @@ from wfxr.errors import InputError
 from wfxr.models.devices import resolve
 from wfxr.training.recipe import Recipe
 
-MOST_WORKERS = 8
 PRINT_OLDEST_GPU = """from torch import cuda
 print(min(map(cuda.get_device_capability, range(cuda.device_count())))[0])"""
 
@@ -54,11 +54,14 @@ def loader(
 
 
 def loader_workers(asked: int | None, devices: int = 1) -> int:
-    """The number of workers: one for each spare core, unless they would import a user's script."""
+    """The number of workers: one for each spare core, unless they would import a user's script.
+
+    The cores are those that this process may use, which under SLURM or in a container are fewer
+    than the machine's.
+    """
     method = multiprocessing.get_start_method(allow_none=True)
     forks = (method or multiprocessing.get_all_start_methods()[0]) == "fork"
-    spare = min(((os.cpu_count() or 1) - 1) // devices, MOST_WORKERS)
-    return spare * forks if asked is None else asked
+    return (CPU_COUNT - 1) // devices * forks if asked is None else asked
 
 
 def _mixed(strategy: str) -> str:

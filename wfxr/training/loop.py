@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ from wfxr.training.task import TrainingTask
 
 FIRST_STEP = "first_step.txt"
 ROUNDING = 2e-5  # the share by which processors may differ on a loss or a gradient
+HALVES = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}  # what layers then compute in
 log = logging.getLogger(__name__)
 
 
@@ -79,6 +81,10 @@ class TrainingModule(lightning.LightningModule):
         numbers = range(self.global_rank, count, self.trainer.world_size)
         return self._loader(self.task.validation, numbers)
 
+    def on_after_batch_transfer(self, batch: Any, _: int) -> Any:
+        """Samples are halved only for the journey. Autocast decides what is computed in 16 bits."""
+        return [part.float() for part in batch] if self.task.may_halve else batch
+
     def training_step(self, batch: tuple[Tensor, ...]) -> Tensor:
         loss = self.loss(*batch)
         self.log("train_loss", loss, on_step=False, on_epoch=True, prog_bar=True, sync_dist=True)
@@ -120,7 +126,8 @@ class TrainingModule(lightning.LightningModule):
         return [optimiser], [{"scheduler": schedule, "interval": "step"}]
 
     def _loader(self, samples: Dataset, numbers: Sampler[int] | range) -> DataLoader:
-        collate = collate_channels_last if self.recipe.channels_last else default_collate
+        dtype = HALVES.get(self.trainer.precision) if self.task.may_halve else None
+        collate = partial(collated, dtype=dtype, channels_last=self.recipe.channels_last)
         # A generator of its own leaves the global one to the network.
         options = {"sampler": numbers, "collate_fn": collate, "generator": torch.Generator()}
         return loader(samples, self.recipe.batch_size, self.recipe.workers, self.trainer, **options)
@@ -147,11 +154,14 @@ class EpochSampler(Sampler[int]):
         yield from range(start + self.rank, start + self.length, self.processes)
 
 
-def collate_channels_last(samples: list) -> tuple[Tensor, ...]:
-    """The inputs are copied once: into the layout that the network wants, and from a worker
-    straight into memory that the training process shares.
+def collated(samples: list, *, dtype: torch.dtype | None, channels_last: bool) -> Any:
+    """A batch, in `dtype` if there is one. One copy puts the inputs into the layout that the
+    network wants, and from a worker straight into memory that the training process shares.
     """
-    x = default_collate([torch.as_tensor(sample[0]).movedim(-3, -1) for sample in samples])
+    samples = [[torch.as_tensor(part, dtype=dtype) for part in sample] for sample in samples]
+    if not channels_last:
+        return default_collate(samples)
+    x = default_collate([sample[0].movedim(-3, -1) for sample in samples])
     return x.movedim(-1, -3), *default_collate([sample[1:] for sample in samples])
 
 

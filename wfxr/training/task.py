@@ -29,6 +29,7 @@ class TrainingTask:
     validation_size: int
     facts: Any  # all else that decides the result
     logits: Callable[[Tensor], Tensor] | None = None  # of a batch's inputs, to keep the best AP
+    may_halve: bool = False  # whether 16 bits are enough for samples, where precision is mixed
 
     def digest(self, recipe: Recipe) -> str:
         """A digest of the recipe, the data, and the layers with their starting weights."""
