@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from wfxr.imputation.tables import open_records
     from wfxr.models.registry import register
     from wfxr.training.data_module import WindowDataModule
-    from wfxr.training.dataset import WindowDataset
+    from wfxr.training.dataset import OutlookDataset, WindowDataset
     from wfxr.training.fit import train
     from wfxr.workflows.forecast import run_forecast
     from wfxr.workflows.loading import load_model
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 __all__ = [
     "GFS",
     "FireAccessor",
+    "OutlookDataset",
     "Recipe",
     "WfxrError",
     "WindowDataModule",
@@ -58,6 +59,7 @@ __all__ = [
 ]
 
 _NEED_TORCH = {
+    "OutlookDataset": "training.dataset",
     "WindowDataModule": "training.data_module",
     "WindowDataset": "training.dataset",
     "evaluate": "evaluation.protocol",

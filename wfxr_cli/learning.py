@@ -16,6 +16,7 @@ Gaps = Annotated[
 ]
 Years = Annotated[list[int] | None, Option("--year", help="Only this year's fires. Repeatable.")]
 Folds = StrEnum("Folds", ["year", "wsts"])
+Placement = StrEnum("Placement", ["front", "tiles", "centroid"])
 Dataset = StrEnum("Dataset", ["wsts"])
 
 
@@ -71,6 +72,10 @@ def train(
     out: Annotated[Path, Option(help="The model file to write.")],
     size: Annotated[Size, Option(help="The network's and the run's size.")] = Size.small,
     max_steps: options.MaxSteps = None,
+    placement: Annotated[
+        Placement, Option(help="Where windows lie; centroid is the paper's.")
+    ] = Placement.front,
+    augment: Annotated[bool, Option(help="Shift, flip and turn the windows.")] = True,
     years: Years = None,
     validation_year: Annotated[
         list[int] | None, Option(help="Validate on this year. Repeatable.")
@@ -105,16 +110,19 @@ def train(
     """Train and calibrate a model. After a kill, the same command resumes."""
     import wfxr
     from wfxr.io.staging import check_free
+    from wfxr.models.registry import architecture
     from wfxr.sources.detections.wildfires import BRIEF_BURNS
 
     check_free(out, overwrite=overwrite)
     run_dir = out.with_suffix(".run")
-    everything = call(wfxr.open_fires, context, brief_burns=BRIEF_BURNS, by_tile=model == "outlook")
+    by_tile = architecture(model).stage.role == "outlook"
+    everything = call(wfxr.open_fires, context, brief_burns=BRIEF_BURNS, by_tile=by_tile)
     held_out = validation_year or []
     fires = _of_years(everything, years).filter(lambda fire: fire.year not in held_out)
     validation = _of_years(everything, held_out) if held_out else None
     splits = {"data": fires, "validation": validation}
-    trained = call(wfxr.train, context, size=size.value, run_dir=run_dir, **splits)
+    choices = {"size": size.value, "placement": placement.value}
+    trained = call(wfxr.train, context, run_dir=run_dir, **choices, **splits)
     trained.save(out, overwrite=overwrite)
     typer.echo(f"{trained}\nWrote {out}; logs and loss curves are in {run_dir}.")
 

@@ -28,10 +28,10 @@ from wfxr.training.samples import Samples
 from wfxr.training.windows import Windows
 
 
-def windows_of(data, history=5, leads=1, size=64):
+def windows_of(data, history=5, leads=1, size=64, placement="centroid"):
     (fire,) = wfxr.open_fires(data)
     names = [*fire.variables, *fire.coverage]
-    return Windows([fire], names, history=history, leads=leads, size=size, placement="centroid")
+    return Windows([fire], names, history=history, leads=leads, size=size, placement=placement)
 
 
 def whole(cube):
@@ -42,12 +42,13 @@ def whole(cube):
 @pytest.mark.parametrize("size", [40, 100])
 def test_a_window_is_the_papers_crop_and_its_next_day(size):
     cube = wfxr.simulate(5, days=8, size=size)
-    window, crop = windows_of(cube).read(5), cube.isel(time=slice(1, 6)).fire.crop_centroid(64)
+    window, crop = windows_of(cube).read(1), cube.isel(time=slice(1, 6)).fire.crop_centroid(64)
     np.testing.assert_array_equal(window["active_fire"][:5], crop.active_fire)
     np.testing.assert_array_equal(
         window["active_fire"][5], cube.active_fire[6].reindex(y=crop.y, x=crop.x)
     )
-    assert np.isnan(windows_of(cube).read(0)["active_fire"][:4]).all()
+    assert windows_of(cube).index["day"].tolist() == [5, 6, 7]  # those with five days before
+    assert np.isnan(windows_of(cube, history=9).read(0)["active_fire"][:4]).all()
 
 
 @pytest.mark.parametrize("hour", [None, 0, 13, 22])
@@ -127,7 +128,7 @@ def test_a_redrawn_fire_still_creeps_downwind(creeping, seed):
 @pytest.fixture
 def creeping(firms_csv):
     weather = wfxr.open_firms(firms_csv).fire.assume_wind(5, 270)
-    return windows_of(wfxr.open_fires(firms_csv, weather=weather), history=10, size=48)
+    return windows_of(wfxr.open_fires(firms_csv, weather=weather), 10, 1, 48, "front")
 
 
 @pytest.mark.parametrize("seed", range(4))

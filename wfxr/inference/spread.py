@@ -34,6 +34,7 @@ from wfxr.cube.windows.window import Window
 from wfxr.fires.active import ActiveFires
 from wfxr.fires.spread import Spread, attributed
 from wfxr.inference.obstacles import Obstacles
+from wfxr.inference.outlook_windows import hazard_in_windows
 from wfxr.inference.patches import near_field
 from wfxr.inference.scenes import Scene, in_threads
 from wfxr.inference.tiles import Tiled
@@ -106,6 +107,8 @@ def _near(model: Model, window: Window, core: Box, active: ActiveFires) -> Near 
     layers = {BURNED: own.burned, MOVED: moved[moved.values]}
     window = replace(window, detections=own.detections, geostationary=own.scans)
     window = window.assign(**{name: pixels.paint(box)[None] for name, pixels in layers.items()})
+    if not stage.reads.near_fire:  # a user's network, which throws no runs
+        return hazard_in_windows(stage, window, core), None
     return near_field(stage, window, core, stage.gives, from_afar=False)
 
 

@@ -10,10 +10,12 @@ from torch import nn
 from wfxr.cube.windows.features import Feature
 from wfxr.errors import ModelError
 from wfxr.models.stage import DailyJoint, Forecaster, Reconstructor, Stage, Traits, is_built_in
+from wfxr.models.windowed import WindowOutlook
 
 Network = TypeVar("Network", bound=type[nn.Module])
 Sizes = Mapping[str, Mapping[str, Any]]
-STAGES = {stage.role: stage for stage in (Reconstructor, Forecaster, DailyJoint)}
+Role = Literal["reconstructor", "forecaster", "joint", "outlook"]
+STAGES = {stage.role: stage for stage in (Reconstructor, Forecaster, DailyJoint, WindowOutlook)}
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,7 @@ class Architecture:
 ARCHITECTURES: dict[str, Architecture] = {}
 
 
-def register(
-    name: str, *, role: Literal["reconstructor", "forecaster", "joint"], sizes: Sizes | None = None
-) -> Callable[[Network], Network]:
+def register(name: str, *, role: Role, sizes: Sizes | None = None) -> Callable[[Network], Network]:
     """Make a `torch.nn.Module` trainable, savable and loadable.
 
     `wfxr.models.stage.Traits` lists the attributes by which a network can say more of itself.
@@ -53,7 +53,8 @@ def register(
             channels, y, x) to (batch, 1, y, x); its last two channels are visibility and visible
             fire. A forecaster maps (batch, day, channels, y, x) to (batch, lead, y, x); its last
             channel is fire. A joint network maps each day's fire, each day's hidden mask and the
-            features, as (batch, channels, y, x), to the filled days and then the days ahead.
+            features, as (batch, channels, y, x), to the filled days and then the days ahead. An
+            outlook network maps `OutlookDataset`'s inputs to (batch, horizon, y, x).
         sizes: Named settings. The class is built as `cls(channels, **sizes[size])`.
 
     Returns:

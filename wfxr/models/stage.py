@@ -69,6 +69,7 @@ class Stage(ABC):
     threshold: float = 0.5
     trained_on: Mapping[str, Any] = field(default_factory=dict)
     device: str | None = None  # that it predicts on; by default the first GPU, or else the CPU
+    is_registered: bool = True  # whether its architecture and settings can build its network again
 
     role: ClassVar[str]  # as `wfxr.register` and model files name it
     fire_channels: ClassVar[int]  # that are counted with the features' when the network is built
@@ -105,15 +106,18 @@ class Stage(ABC):
         """The shape of what `encode` gives, before y and x."""
         return (self.channels,)
 
+    @property
+    def window_pixels(self) -> int:
+        """The side of the windows that it is run on, unless it tiles exactly."""
+        return WINDOW_PIXELS
+
     def longest_run(self, outputs: Sequence[Output]) -> int:
         """How many pixels past its network's view it can forecast fire."""
         return 0
 
     def receptive_field(self, outputs: Sequence[Output]) -> int:
-        halo = (
-            WINDOW_PIXELS if self.traits.halo is None else self.traits.halo + self.traits.cell - 1
-        )
-        return halo + self.longest_run(outputs)
+        halo, cell = self.traits.halo, self.traits.cell
+        return (WINDOW_PIXELS if halo is None else halo + cell - 1) + self.longest_run(outputs)
 
     def predict(self, windows: Sequence[Window], request: Request) -> np.ndarray:
         histories = [window.history(self.reads.days) for window in windows]
@@ -126,9 +130,11 @@ class Stage(ABC):
         self, x: np.ndarray, outputs: Sequence[Output], noise: np.ndarray | None = None
     ) -> np.ndarray:
         """The calibrated probabilities of a batch that is encoded already."""
+        # A user's network gets the layout of a loader's batch, so that it may use `view`.
+        laid_out = channels_last if is_built_in(type(self.network)) else Tensor.contiguous
         with self.running() as (stage, device):
             draws = None if noise is None else torch.as_tensor(noise, device=device)
-            logits = stage.logits(channels_last(torch.as_tensor(x, device=device)), draws)
+            logits = stage.logits(laid_out(torch.as_tensor(x, device=device)), draws)
             return self.calibrate(logits[:, self.places(outputs)], outputs).cpu().numpy()
 
     def logits(self, x: Tensor, noise: Tensor | None = None) -> Tensor:
@@ -162,7 +168,7 @@ class Stage(ABC):
 
         They tell whether a network that wfxr did not write still computes what it did.
         """
-        shape = 1, *self.input_shape, WINDOW_PIXELS, WINDOW_PIXELS
+        shape = 1, *self.input_shape, self.window_pixels, self.window_pixels
         x = 4 * uniform(np.arange(np.prod(shape))).reshape(shape) - 2
         with torch.random.fork_rng(devices=[]), replace(self, device="cpu").running() as (stage, _):
             torch.default_generator.manual_seed(0)
@@ -172,6 +178,12 @@ class Stage(ABC):
 
     def description(self) -> dict[str, Any]:
         """All that a model file keeps of the stage beside its weights."""
+        if not self.is_registered:
+            raise ModelError(
+                f"wfxr cannot build {self.architecture} again. Save its state_dict and "
+                "windows.save_statistics, and call as_model on those later. A reconstructor or an "
+                "outlook network can be saved if its class and size are given to wfxr.register."
+            )
         return {
             "role": self.role,
             "architecture": self.architecture,

@@ -51,7 +51,8 @@ class Turn(NamedTuple):
         cols = np.arange(window.box.width) % longitude.shape[2]
         forcing = turned({name: coarse.in_pixels(maps) for name, maps in coarse.forcing.items()})
         coarse = CoarseFields(coarse.squares, longitude, north, rows, cols, forcing)
-        return replace(window, layers=turned({k: window[k] for k in window.layers}), coarse=coarse)
+        layers, (y, x) = turned({k: window[k] for k in window.layers}), map(moved, window.places)
+        return replace(window, layers=layers, coarse=coarse, origins=(y, x))
 
 
 def rows_of(window: Window) -> Detections:
@@ -85,6 +86,15 @@ class Redrawing:
             return cls(sign, angle, tuple(middle), box.height)
         return cls(sign, rng.uniform(0, 360), tuple(middle + rng.uniform(-0.5, 0.5, 2)), box.height)
 
+    @classmethod
+    def of(cls, window: Window) -> Redrawing:
+        """How a square window lies on the ground, whether it was redrawn, turned or neither."""
+        corners = np.array([at[[0, -1, 0, -1], [0, 0, -1, -1]] for at in window.places]).T
+        down, right = corners[1:3] - corners[0]  # its sides, each as (y, x) on the ground
+        sign = -1 if np.linalg.det([down, right]) < 0 else 1
+        angle = np.degrees(np.arctan2(-right[0], down[0])) % 360
+        return cls(sign, angle, tuple(corners.mean(axis=0)), window.box.height)
+
     @property
     def needs(self) -> Box:
         """The ground that it shows."""
@@ -106,15 +116,24 @@ class Redrawing:
         maps = {name: window[name] for name in window.layers}
         return window.assign(**_turn_directions(maps, window.variables, self.sign, self.angle))
 
+    def undo(self, maps: np.ndarray) -> np.ndarray:
+        """Maps of the window, north up over `needs`. Each pixel takes the nearest value, or NaN."""
+        box = self.needs
+        y, x = np.mgrid[box.top : box.bottom, box.left : box.right] + 0.5
+        row, col = np.floor(self._in_window(y, x)).astype(int).clip(-1, self.size) + 1
+        return np.pad(maps, [(0, 0), (1, 1), (1, 1)], constant_values=np.nan)[:, row, col]
+
     @property
     def _sin_cos(self) -> np.ndarray:
         return np.round([f(np.radians(self.angle)) for f in (np.sin, np.cos)], 12)
 
-    def _moved(self, rows: Detections) -> Detections:
+    def _in_window(self, y: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         (sin, cos), half = self._sin_cos, self.size / 2
-        down, right = rows.y - self.centre[0], self.sign * (rows.x - self.centre[1])
-        moved = rows.moved(right * sin + down * cos + half, right * cos - down * sin + half)
-        return moved.within(Box(0, 0, self.size, self.size))
+        down, right = y - self.centre[0], self.sign * (x - self.centre[1])
+        return right * sin + down * cos + half, right * cos - down * sin + half
+
+    def _moved(self, rows: Detections) -> Detections:
+        return rows.moved(*self._in_window(rows.y, rows.x)).within(Box(0, 0, self.size, self.size))
 
 
 def with_some_satellites(window: Window, single: float, rng: np.random.Generator) -> Window:

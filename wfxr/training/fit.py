@@ -9,15 +9,16 @@ import torch
 from torch.utils.data import Subset
 
 from wfxr.cube.fire import LazyCube
-from wfxr.errors import InputError, ModelError
+from wfxr.errors import ModelError, check_choice
 from wfxr.io.staging import LocalPath
-from wfxr.models.contract import WINDOW_PIXELS, Question, answering
+from wfxr.models.contract import WINDOW_PIXELS
 from wfxr.models.devices import resolve
 from wfxr.models.files import ModelLike, load_model
 from wfxr.models.model import Model
 from wfxr.models.outlook import TRAINED_WITH
 from wfxr.models.registry import architecture
 from wfxr.models.stage import Stage
+from wfxr.models.windowed import check_outlook_size
 from wfxr.sources.collections import Data, open_fires
 from wfxr.sources.detections.wildfires import BRIEF_BURNS
 from wfxr.training import statistics
@@ -25,9 +26,9 @@ from wfxr.training.calibration import calibrated
 from wfxr.training.loop import run
 from wfxr.training.losses import batch_loss
 from wfxr.training.outlook_samples import Anchors, OutlookSamples
-from wfxr.training.recipe import PAPER, SMALL, Recipe, amended, deciding
-from wfxr.training.samples import Samples, StageSamples
-from wfxr.training.splits import footprint, split_by_ground
+from wfxr.training.recipe import PAPER, SMALL, Placement, Recipe, amended, deciding
+from wfxr.training.samples import Samples, StageSamples, training_windows
+from wfxr.training.splits import record_of, split_by_ground
 from wfxr.training.task import TrainingTask
 from wfxr.training.windows import Windows
 
@@ -50,6 +51,8 @@ def train(
     reconstructor: ModelLike | None = None,
     recipe: Recipe | None = None,
     max_steps: int | None = None,
+    placement: Placement | None = None,
+    augment: bool | None = None,
     seed: int | None = None,
     device: str | None = None,
     workers: int | None = None,
@@ -72,6 +75,8 @@ def train(
             filled by this model, so that it learns from what it will be given.
         recipe: The optimiser's settings. By default, those of `size`.
         max_steps: Replaces the recipe's.
+        placement: Replaces the recipe's: `front`, `tiles`, or `centroid` for the paper's windows.
+        augment: Replaces the recipe's: whether windows are shifted, flipped and turned.
         seed: Replaces the recipe's. On a CPU, the same seed gives the same model.
         device: Replaces the recipe's: `cpu`, `cuda`, `cuda:N` or `mps`.
         workers: Replaces the recipe's number of loader processes.
@@ -94,6 +99,7 @@ def train(
     own = getattr(spec.network, "default_recipe", {})
     recipe = recipe or replace(PAPER if size == "paper" else SMALL, **own)
     recipe = amended(recipe, max_steps=max_steps, seed=seed, device=device, workers=workers)
+    recipe = amended(recipe, placement=placement, augment=augment)
     resolve(recipe.device)
     is_outlook = spec.stage.role == "outlook"
     fires = open_fires(data, brief_burns=BRIEF_BURNS, by_tile=is_outlook)
@@ -159,11 +165,10 @@ def _daily_task(
     A few validation fires share a few spells of weather, and would move every forecast by their
     luck. So a network that works only near fire, which is small, is calibrated on all fires.
     """
-    windows = training_windows(fires, stage, recipe.window, first)
+    windows_of = partial(training_windows, stage=stage, first=first, placement=recipe.placement)
+    windows = windows_of(fires, size=recipe.window)
     training = Samples(windows, stage, recipe.seed, recipe.augment, first)
-    checking = replace(
-        training, windows=training_windows(held_out, stage, WINDOW_PIXELS, first), seed=0
-    )
+    checking = replace(training, windows=windows_of(held_out, size=WINDOW_PIXELS), seed=0)
     fire_days = len(windows.index[["fire", "day"]].drop_duplicates())  # the paper's epoch
     places = [samples.windows.index.to_numpy().tobytes() for samples in (training, checking)]
     task = _task(training, checking, fire_days, len(checking.windows), places)
@@ -177,11 +182,11 @@ def _outlook_task(
     stage: Stage, fires: Sequence[LazyCube], held_out: Sequence[LazyCube], recipe: Recipe
 ) -> tuple[TrainingTask, Subset]:
     """The task, and the samples to calibrate on, which are of all fires."""
-    if recipe.window % (cell := stage.traits.cell):
-        raise InputError(f"The window must be a multiple of {cell} pixels, not {recipe.window}.")
+    check_outlook_size(recipe.window)
+    check_choice("placement for an outlook", recipe.placement, ["front"])
     training = OutlookSamples(Anchors.of(fires), stage, recipe.window, recipe.seed, recipe.augment)
     checking = replace(training, anchors=Anchors.of(held_out), seed=0)
-    epoch, checks = (len(samples.anchors) // 20 + 1 for samples in (training, checking))
+    epoch, checks = training.epoch_size, checking.epoch_size
     task = _task(training, checking, epoch, checks, training.anchors.table.tobytes())
     everything = replace(checking, anchors=Anchors.of([*fires, *held_out]), seed=1)
     return task, Subset(everything, range(min(epoch, 8 * recipe.validation_windows)))
@@ -193,17 +198,7 @@ def _task(
     stage = training.stage
     loss, facts = partial(batch_loss, stage), (Model.of("", stage).digest, stage.trained_on, places)
     task = TrainingTask(stage.network, loss, loss, training, checking, epoch, checks, facts)
-    return replace(task, logits=stage.logits)
-
-
-def training_windows(
-    fires: Sequence[LazyCube], stage: Stage, size: int, first: Stage | None = None
-) -> Windows:
-    """The windows that a stage learns from."""
-    names = [*stage.reads.variables, *(first.reads.variables if first else ())]
-    history, leads = stage.reads.days, len(answering(Question.DAY, stage.gives))
-    windows = Windows(fires, names, history=history, leads=leads, size=size, placement="front")
-    return windows.to_learn_from(near_fire=stage.reads.near_fire)
+    return replace(task, logits=stage.logits, may_halve=True)
 
 
 def _after_whole_days(windows: Windows) -> Windows:
@@ -245,8 +240,8 @@ def _provenance(
     summary = f"{len(fires):,} {simulated}fires of {', '.join(map(str, years))}"
     if {fire.name for fire in fires} == {fire.name for fire in held_out}:
         summary += ", validated on their own last days as no other ground was left"
-    footprints = [footprint(fire) for fire in (*fires, *held_out)]
-    if base and base.trained_on.get("fires", footprints) != footprints:
+    record = record_of([*fires, *held_out])
+    if base and base.trained_on.get("fires", record["fires"]) != record["fires"]:
         summary = f"{base.trained_on['summary']}, then {summary}"
-        footprints = [*base.trained_on["fires"], *footprints]
-    return {"summary": summary, "recipe": deciding(recipe), "fires": footprints}
+        record["fires"] = [*base.trained_on["fires"], *record["fires"]]
+    return {"summary": summary, "recipe": deciding(recipe), **record}

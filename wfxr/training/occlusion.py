@@ -1,6 +1,8 @@
 """Fresh occlusion for every training window."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Literal
 
 import numpy as np
 from scipy.stats import rankdata
@@ -8,9 +10,26 @@ from scipy.stats import rankdata
 from wfxr.cube.hiding import masks
 from wfxr.cube.hiding.masks import MaskKind
 from wfxr.cube.windows.window import Window
+from wfxr.errors import InputError
 
 # Masks are cut from large sheets, which is far quicker than laying blocks.
 SHEET_PIXELS = 1024  # a side
+Corruption = tuple[MaskKind, float] | Literal["paper", "mixed"]
+Masker = Callable[..., Window]  # of a window and `rng=`
+
+
+def masker(corruption: Corruption) -> Masker:
+    match corruption:
+        case "paper":
+            return as_in_the_paper
+        case "mixed":
+            return of_every_kind
+        case (("pixel" | "block" | "cloud") as kind, eta) if 0 <= eta <= 1:
+            return partial(of_one_kind, kind=kind, eta=eta)
+    raise InputError(
+        "corruption is 'paper', 'mixed', or one of pixel, block and cloud with a share, such as "
+        f"('cloud', 0.4); not {corruption!r}."
+    )
 
 
 def draw(kind: MaskKind, eta: float, size: int, rng: np.random.Generator) -> np.ndarray:

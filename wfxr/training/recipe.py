@@ -1,14 +1,20 @@
 """How a network is optimised."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from wfxr.errors import InputError
+from wfxr.errors import InputError, check_choice
+
+Placement = Literal["front", "tiles", "centroid"]  # of windows; see `Windows`
+Precision = Literal["32-true", "bf16-mixed", "16-mixed"]
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """How `train` optimises. The defaults are the paper's: AdamW with cosine decay.
+    """How `train` optimises. The optimiser's defaults are the paper's: AdamW with cosine decay.
+
+    The windows' are not, since a network that has only seen centred fires learns that the middle
+    of a window burns. `Recipe(placement="centroid", augment=False)` takes the paper's windows too.
 
     Examples:
         >>> wfxr.Recipe(optimiser="muon", learning_rate=3e-3, max_steps=2000).batch_size
@@ -24,9 +30,9 @@ class Recipe:
     warmup_steps: int = 0
     patience: int = 10  # epochs without a better validation score
     window: int = 64  # pixels; smaller ones suit only a network that tiles exactly
-    augment: bool = True
+    augment: bool = True  # shift, flip and turn each window; for an outlook, leave inputs out
     validation_windows: int = 4096
-    precision: Literal["32-true", "bf16-mixed", "16-mixed"] | None = None  # mixed on a GPU
+    precision: Precision | None = None  # by default, mixed on a GPU
     channels_last: bool = True
     compile: bool = False
     keep_best: Literal["loss", "ap"] = "loss"  # on the validation fires; AP is pooled
@@ -34,6 +40,12 @@ class Recipe:
     devices: int | None = None  # by default, every GPU
     workers: int | None = None  # loader processes; by default one a spare core, where they fork
     seed: int = 0
+    placement: Placement = "front"  # as for `WindowDataset`
+
+    def __post_init__(self) -> None:
+        for name in ("optimiser", "keep_best", "placement"):
+            check_choice(name, getattr(self, name), get_args(Recipe.__annotations__[name]))
+        check_choice("precision", self.precision, [*get_args(Precision), None])
 
 
 def deciding(recipe: Recipe) -> dict[str, Any]:

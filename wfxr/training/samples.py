@@ -1,5 +1,6 @@
 """Windows as one stage learns from them: turned, occluded and encoded."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from torch import nn
 from torch.utils.data import Dataset
 
+from wfxr.cube.fire import LazyCube
 from wfxr.cube.variables import DETECTIONS
 from wfxr.cube.windows.window import Window
 from wfxr.models.contract import Question, Request, answering
@@ -28,6 +30,14 @@ class StageSamples(Dataset):
 
     stage: Stage
 
+    def sample(self, number: int) -> tuple[Window, np.ndarray]:
+        """What the model is shown, and its targets."""
+        raise NotImplementedError
+
+    def __getitem__(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        shown, target = self.sample(number)
+        return self.stage.encode(shown), target
+
     def __getstate__(self) -> dict[str, Any]:
         """A spawned worker needs no network, which may be on a GPU or defined in a notebook."""
         return vars(self) | {"stage": replace(self.stage, network=nn.Identity())}
@@ -42,13 +52,15 @@ class Samples(StageSamples):
     seed: int
     augment: bool = True
     reconstructor: Stage | None = None  # fills in masked windows, for a forecaster to learn from
+    mask: occlusion.Masker | None = None  # by default, a reconstructor's windows get the paper's
+    regrid: bool = True  # whether `augment` also grids rows afresh, and puts errors in the wind
 
     def window_of(self, number: int) -> int:
         """The window of a sample. Each pass takes every window once, in a new order."""
         passes, place = divmod(number, len(self.windows))
         return int(_order(self.seed, passes, len(self.windows))[place])
 
-    def __getitem__(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+    def sample(self, number: int) -> tuple[Window, np.ndarray]:
         rng = np.random.default_rng([self.seed, number])
         window, filled = self.window_of(number), len(answering(Question.FILLED, self.stage.gives))
         for _ in range(TRIES):
@@ -56,18 +68,18 @@ class Samples(StageSamples):
             if len(target) == filled or np.isfinite(target[filled:]).any():
                 break
             window = int(rng.integers(len(self.windows)))
-        return self.stage.encode(shown), target
+        return shown, target
 
     def draw(self, window: int, rng: np.random.Generator) -> tuple[Window, np.ndarray]:
-        """What the model is shown, and its targets."""
+        """A sample of one window."""
         stage = self.stage
         as_maps = rng.random() < 0.7  # as a cube that was not made from rows
         truth = self._read(window, 0.85 if as_maps else 0.5, rng)
         shown = truth.history(stage.reads.days)
         if stage.role == "joint":
             shown = _degraded(shown, as_maps, rng)
-        elif stage.role == "reconstructor":
-            shown = occlusion.as_in_the_paper(shown, rng)
+        elif self.mask or stage.role == "reconstructor":
+            shown = (self.mask or occlusion.as_in_the_paper)(shown, rng=rng)
         elif self.reconstructor and rng.random() < RECOVERED_SHARE:
             kind, eta = rng.choice(["pixel", "block"]), rng.integers(1, 9) / 10
             masked = occlusion.of_one_kind(shown, kind, eta, rng)
@@ -78,10 +90,10 @@ class Samples(StageSamples):
     def _read(self, window: int, single: float, rng: np.random.Generator) -> Window:
         """`single` is the probability that one satellite's rows alone are shown."""
         windows, fire = self.windows, self.windows.fire(window)
-        shift = windows.random_shift(rng)
         if not self.augment:
-            return windows.read(window, shift)
-        if fire.has_table or DETECTIONS in windows.variables:
+            return windows.read(window)
+        shift = windows.random_shift(rng)
+        if self.regrid and (fire.has_table or DETECTIONS in windows.variables):
             days, box, issued = windows.place(window, shift)
             redraw = augment.Redrawing.random(box, rng, fire)
             names = [*windows.variables, DETECTIONS, "trusted_until", "satellites_at_work"]
@@ -90,7 +102,17 @@ class Samples(StageSamples):
         else:
             truth = windows.read(window, shift)
             truth = augment.Turn.random(truth, rng).of(truth)
-        return augment.with_wind_errors(truth, rng)
+        return augment.with_wind_errors(truth, rng) if self.regrid else truth
+
+
+def training_windows(
+    fires: Sequence[LazyCube], stage: Stage, size: int, first: Stage | None = None, **layout: Any
+) -> Windows:
+    """The windows that a stage learns from. `layout` is their `placement` and `overlap`."""
+    names = [*stage.reads.variables, *(first.reads.variables if first else ())]
+    history, leads = stage.reads.days, len(answering(Question.DAY, stage.gives))
+    windows = Windows(fires, names, history=history, leads=leads, size=size, **layout)
+    return windows.to_learn_from(near_fire=stage.reads.near_fire)
 
 
 def _degraded(history: Window, as_maps: bool, rng: np.random.Generator) -> Window:

@@ -102,6 +102,11 @@ def footprint(fire: LazyCube) -> list[Any]:
     return [*days, [round(edge, 2) for edge in fire.grid.lonlat_bounds]]
 
 
+def record_of(fires: Sequence[LazyCube]) -> dict[str, Any]:
+    """What a model keeps of the fires that it was trained on."""
+    return {"fires": list(map(footprint, fires)), "had_rows": any(f.has_table for f in fires)}
+
+
 def seen_before(fires: Sequence[LazyCube], footprints: Sequence[Sequence[Any]]) -> list[str]:
     """The names of the fires that share both ground and days with any of the footprints."""
     everything = [*map(footprint, fires), *footprints]

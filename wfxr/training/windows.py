@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from typing import Literal
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,9 @@ from wfxr.cube.fire import LazyCube
 from wfxr.cube.space.box import Box
 from wfxr.cube.windows.crops import HISTORY, centroid, window_start
 from wfxr.cube.windows.window import Window
-from wfxr.errors import InputError
+from wfxr.errors import InputError, check_choice
+from wfxr.training.recipe import Placement
 
-Placement = Literal["centroid", "front", "tiles"]
 COLUMNS = ["fire", "day", "row", "col", "recent"]
 # Of a window's size. Without a shift, a network learns that the middle of a window burns.
 MOST_SHIFT_SHARE = 0.32
@@ -27,10 +27,11 @@ MOST_SHIFT_SHARE = 0.32
 class Windows:
     """Every usable window of some fires. `read` gives `history` days and then `leads` more.
 
-    With `placement="centroid"` each whole day is the target of one window, centred as in the
-    paper. Otherwise xbatcher lays out overlapping tiles. `"tiles"` takes each that has lately held
-    fire. `"front"` takes those that lie round burning pixels drawn at random, and their number
-    grows with the length of front that burns on from day to day. All look at the history alone.
+    With `placement="centroid"` they are the paper's: each whole day that has five before it is the
+    target of one window, centred on the fire. Otherwise xbatcher lays out overlapping tiles.
+    `"tiles"` takes each that has lately held fire. `"front"` takes those that lie round burning
+    pixels drawn at random, and their number grows with the length of front that burns on from day
+    to day. All look at the history alone.
     """
 
     def __init__(
@@ -41,9 +42,10 @@ class Windows:
         history: int,
         leads: int,
         size: int,
-        placement: Placement,
+        placement: Placement = "front",
         overlap: Mapping[str, int] | None = None,  # of a generator's tiles, by dimension
     ) -> None:
+        check_choice("placement", placement, get_args(Placement))
         self.fires, self.variables = list(fires), list(dict.fromkeys(variables))
         self.history, self.leads, self.size = history, leads, size
         stride = max(size // (2 if placement == "tiles" else 8), 1)
@@ -74,7 +76,10 @@ class Windows:
         chosen = self.subset(self.index[self.index["recent"] > 0]) if near_fire else self
         if not len(chosen):
             name = self.fires[0].name
-            raise InputError(f"No day of fire is followed by a whole day in {name} or the rest.")
+            raise InputError(
+                f"There is no window in {name} or the rest. One needs a day of fire and then a "
+                f"whole day, or with placement='centroid' a whole day after {HISTORY} others."
+            )
         return chosen
 
     def joined(self, other: Windows) -> Windows:
@@ -84,11 +89,8 @@ class Windows:
         both.fires = self.fires + other.fires
         return both
 
-    def fire_number(self, number: int) -> int:
-        return int(self._rows[number, 0])
-
     def fire(self, number: int) -> LazyCube:
-        return self.fires[self.fire_number(number)]
+        return self.fires[self._rows[number, 0]]
 
     def random_shift(self, rng: np.random.Generator) -> list[int]:
         """Rows and columns by which to move a window."""
@@ -125,9 +127,10 @@ def _places(
     height, width = fire.grid.shape
     middle_rows, middle_cols = middles
     recent: list[np.ndarray] = []  # the burning pixels of each of the last days, as flat indices
+    first = HISTORY if placement == "centroid" else 1
     for day in range(len(fire.days)):
         fire_map = fire.day_maps(["active_fire"], day)["active_fire"]
-        if day and usable[day] and not np.isnan(fire_map).all():
+        if day >= first and usable[day] and not np.isnan(fire_map).all():
             burned = np.concatenate(recent)
             if placement == "centroid":
                 latest = next((pixels for pixels in recent[::-1] if len(pixels)), burned)
