@@ -1,5 +1,7 @@
 """Training speed of a paper-size model: plain fp32 against bf16, channels-last and torch.compile.
 
+Under bf16 the loaders send half the bytes. The aim is to wait for them under 10% of the time.
+
 python pipelines/benchmark_gpu.py wsts.zarr [--model utae] [--size paper] [--steps 200]
 """
 
@@ -28,6 +30,7 @@ def main():
     parser.add_argument("--size", default="paper")
     parser.add_argument("--steps", type=int, default=200, help="to warm up, and then to time")
     parser.add_argument("--batch-size", type=int, default=16)
+    parser.add_argument("--workers", type=int, help="by default, one for each spare core")
     args = parser.parse_args()
     print(torch.cuda.get_device_name() if torch.cuda.is_available() else "No GPU: timing the CPU.")
     fires, speeds = wfxr.open_fires(args.data)[:40], {}
@@ -37,6 +40,7 @@ def main():
         batch_size=args.batch_size,
         validation_windows=args.batch_size,
         devices=1,
+        workers=args.workers,
     )
     for name, options in VARIANTS.items():
         with tempfile.TemporaryDirectory() as run_dir:

@@ -1,10 +1,12 @@
 """How fast training windows of WSTS's size (5 days, 128 x 128 pixels, all variables) get ready.
 
-    python pipelines/benchmark_loading.py
+    python pipelines/benchmark_loading.py [--only-loader] [--workers N]
 
-The fires are simulated, at WSTS's size. Each loader has one thread and a warm page cache.
+The fires are simulated, at WSTS's size. Each loader has one thread and a warm page cache. Windows
+of 64 pixels are first timed through a `DataLoader`, in 32 bits and in 16.
 """
 
+import argparse
 import json
 import multiprocessing
 import os
@@ -13,6 +15,7 @@ import shutil
 import tempfile
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -20,15 +23,20 @@ import numpy as np
 import pandas as pd
 import torch
 import xarray as xr
+from torch.utils.data import DataLoader
 from xbatcher import BatchGenerator
 
 import wfxr
 from wfxr.cube.variables import WSTS_COVARIATES
 from wfxr.cube.windows.features import Feature
 from wfxr.models.registry import architecture
+from wfxr.training.hardware import loader_workers
+from wfxr.training.loop import collated
 from wfxr.training.recipe import SMALL
+from wfxr.training.samples import Samples, training_windows
 
 FIRES, DAYS, SIDE, WINDOW = 6, 16, 272, 128
+BATCH, BATCHES_A_WORKER = 16, 40
 UTAE = architecture("utae")
 STAGE = UTAE.build(UTAE.sizes["small"], [Feature.of(*item) for item in WSTS_COVARIATES.items()])
 BANDS = list(STAGE.reads.variables)
@@ -47,6 +55,33 @@ def rate(load, count):
 def ours(store):
     windows = wfxr.WindowDataset(store, size=WINDOW, history=5, augment=True, seed=0)
     return lambda number: windows[number * 37 % len(windows)]["inputs"]
+
+
+def through_a_loader(samples, length, workers, collate=None):
+    """Bytes, and CPU seconds of all processes, for each window; and windows a second."""
+    count = BATCH * BATCHES_A_WORKER * max(workers, 1)
+    numbers = np.random.default_rng(0).integers(length, size=count).tolist()
+    loader = DataLoader(samples, BATCH, sampler=numbers, num_workers=workers, collate_fn=collate)
+    sent, start, before = 0, time.perf_counter(), sum(os.times()[:4])
+    for batch in loader:
+        sent += sum(part.nbytes for part in (batch.values() if isinstance(batch, dict) else batch))
+    seconds, cpu = time.perf_counter() - start, sum(os.times()[:4]) - before
+    return {"bytes": sent // count, "CPU ms": 1000 * cpu / count, "a second": count / seconds}
+
+
+def time_loaders(store, workers):
+    samples = Samples(training_windows(wfxr.open_fires(store), STAGE, 64), STAGE, seed=0)
+    features, found = wfxr.WindowDataset(store).features, []
+    for dtype in 3 * (torch.float32, torch.bfloat16):
+        windows = wfxr.WindowDataset(store, statistics=features, augment=True, dtype=dtype)
+        collate = partial(collated, dtype=dtype, channels_last=True)
+        for name, figures in {
+            "WindowDataset": through_a_loader(windows, len(windows), workers),
+            "train": through_a_loader(samples, len(samples.windows), workers, collate),
+        }.items():
+            found.append({"windows of": name, "sent as": str(dtype), **figures})
+    print(f"Through a DataLoader with {workers} worker(s), for each window (medians of three):")
+    print(pd.DataFrame(found).groupby(["windows of", "sent as"], sort=False).median().round(1))
 
 
 def plain_xbatcher(path):
@@ -104,10 +139,13 @@ def tenfold(store, copy):
         attrs.write_text(json.dumps(facts | {"name": f"copy_{number}"}))
 
 
-def main(folder):
+def main(folder, workers, only_loader):
     torch.set_num_threads(1)
     cubes = [wfxr.simulate(9 * seed, days=DAYS, size=SIDE) for seed in range(FIRES)]
     wfxr.convert(cubes, store := folder / "fires.zarr")
+    time_loaders(store, loader_workers(workers))
+    if only_loader:
+        return
     cubes[0].chunk(time=1).to_zarr(folder / "cube.zarr", zarr_format=2)
     paths = [folder / f"{number}.hdf5" for number in range(FIRES)]
     for path, cube in zip(paths, cubes, strict=True):
@@ -136,5 +174,8 @@ def main(folder):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--only-loader", action="store_true", help="time the DataLoader alone")
+    parser.add_argument("--workers", type=int, help="by default, one for each spare core")
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        main(Path(scratch), **vars(parser.parse_args()))

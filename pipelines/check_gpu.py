@@ -14,15 +14,18 @@ import tempfile
 import time
 import traceback
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from distributed import Client
+from torch.utils.data import DataLoader
 
 import wfxr
 from wfxr import imputation, synthesis
 from wfxr.evaluation.experiment import PAPER_MODELS
+from wfxr.training.losses import pixel_losses
 
 FIRES = [wfxr.simulate(seed, days=8, size=96) for seed in range(4)]
 SCENE = FIRES[0].fire.corrupt(0.4, kind="cloud", seed=0).fire.assume_wind(8, 270)
@@ -89,12 +92,36 @@ def paper_sizes(device):
 
 
 def precisions(device):
+    """Where it is mixed, the workers send 16 bits, which are widened on the device."""
     kinds = ["32-true", "bf16-mixed", *(["16-mixed"] if device != "cpu" else [])]
     for precision in kinds:
         # fp16's gradient scaler skips the first steps.
         recipe = replace(SHORT, device=device, precision=precision, workers=2, max_steps=30)
         assert trained("joint", "small", recipe).forecaster.network.rim.any(), "it learned nothing"
     return ", ".join(kinds)
+
+
+def own_loops(device):
+    """Each task from batches in 16 bits, under autocast; then served on the device."""
+    kind, largest = torch.device(device).type, 0
+    half = torch.float16 if kind == "cuda" else torch.bfloat16  # not every GPU has bf16
+    options = {"size": 32, "variables": [], "dtype": half}
+    tasks = {
+        "reconstruct": wfxr.WindowDataset(FIRES, role="reconstructor", **options),
+        "forecast": wfxr.WindowDataset(FIRES, **options),
+        "outlook": wfxr.OutlookDataset(FIRES, **options),
+    }
+    for task, windows in tasks.items():
+        batch = next(iter(DataLoader(windows, 4, num_workers=2, pin_memory=kind == "cuda")))
+        x, target = (batch[key].to(device, non_blocking=True) for key in ("inputs", "target"))
+        layer = torch.nn.Conv2d(x.shape[1:-2].numel(), target.shape[1], 3, padding=1)
+        network = torch.nn.Sequential(torch.nn.Flatten(1, -3), layer).to(device)
+        with torch.autocast(kind, half):
+            pixel_losses(network(x), target, focal=False).mean().backward()
+        assert layer.weight.grad.isfinite().all() and layer.weight.grad.any(), task
+        ask = partial(getattr(SCENE[["active_fire"]].fire, task), windows.as_model(network))
+        largest = max(largest, differs_by(lambda on, ask=ask: ask(device=on), device))
+    return f"differ from the CPU by {largest:.1e}"
 
 
 def several_devices(device):
@@ -131,7 +158,7 @@ CHECKS = {
     check.__name__: check
     for check in (
         *(prediction, cached_model, users_tf32, cluster, paper_sizes, precisions),
-        *(several_devices, cmiwae, painter, benchmark),
+        *(own_loops, several_devices, cmiwae, painter, benchmark),
     )
 }
 
