@@ -96,13 +96,18 @@ class OutlookSamples(StageSamples):
     seed: int
     degrade: bool = True
 
-    def __getitem__(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+    @property
+    def epoch_size(self) -> int:
+        """One sample for every 20 detections."""
+        return len(self.anchors) // 20 + 1
+
+    def sample(self, number: int) -> tuple[Window, np.ndarray]:
         rng = np.random.default_rng([self.seed, number])
         for _ in range(TRIES):
             shown, target, odds = self._draw(rng)
             if rng.random() < odds and any(front_rows(shown)) and np.isfinite(target).any():
                 break
-        return self.stage.encode(shown), target
+        return shown, target
 
     def _draw(self, rng: np.random.Generator) -> tuple[Window, np.ndarray, float]:
         """What the model is shown, its targets, and how often such a window would be drawn over
