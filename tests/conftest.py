@@ -12,6 +12,7 @@ from hypothesis import Phase, settings
 
 import wfxr
 import wfxr_cli
+from wfxr.cube.environment import built_up, water
 
 PIPELINES = Path(__file__).parent.parent / "pipelines"
 
@@ -101,10 +102,9 @@ def burn():
 
 @pytest.fixture
 def all_land(monkeypatch):
-    """For tests that compare places, of which some lie in the sea."""
-    monkeypatch.setattr(
-        "wfxr.cube.environment.water._tile", lambda grid: np.zeros(grid.shape, "u1")
-    )
+    """For tests that compare places, of which some lie in the sea or a town."""
+    for own in (water.WATER, built_up.DEPTHS):
+        monkeypatch.setattr(own, "_draw", lambda grid: 0)
 
 
 @pytest.fixture

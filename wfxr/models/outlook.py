@@ -207,11 +207,11 @@ class OutlookStage(SpreadingStage):
 
     @property
     def knows_towns(self) -> bool:
-        """Whether built-up ground is built into its network. One of a user's own reads it."""
-        return bool(getattr(self.network, "town_rate", 0))
+        """Whether built-up ground is built into its network."""
+        return bool(self.network.town_rate)
 
     def encode(self, history: Window) -> np.ndarray:
-        carries_on = bool(self.settings.get("carries_on", not self.reads.near_fire))
+        carries_on = bool(self.settings.get("carries_on"))
         x = outlook_inputs.encode(history, self.inputs - COUNT, carries_on=carries_on)
         if self.features:
             x[COUNT:] = self.context(history)

@@ -40,6 +40,7 @@ class WindowOutlook(Stage):
 
     role, fire_channels = "outlook", COUNT
     own_variables = outlook_inputs.VARIABLES
+    knows_towns = False  # it reads them as channels, and nothing is built in
 
     @property
     def reads(self) -> Reads:

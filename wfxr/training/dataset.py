@@ -44,7 +44,13 @@ PLACE_KEYS = "fire", "time", "top", "left", "mirror", "quarters"  # of an item
 Statistics = Sequence[Feature] | LocalPath  # or the file that they were saved to
 # The names of the channels in some of the outlook's groups. Those of the others are numbered.
 SPANS = [f"{hours}h" for hours in HORIZONS]
-PARTS = {"south": SPANS, "east": SPANS, "away": ["south", "east"], "water": ["shore", "open"]}
+PARTS = {
+    "south": SPANS,
+    "east": SPANS,
+    "away": ["south", "east"],
+    "built_up": ("km", "dense"),
+    "water": ["shore", "open"],
+}
 
 
 class StageDataset(Dataset):
