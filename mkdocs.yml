@@ -4,19 +4,19 @@ use_directory_urls: false
 watch: [wfxr]
 nav:
   - index.md
-  - briefing.md
-  - watch.md
-  - outlook.md
-  - forecasting.md
-  - inputs.md
-  - sources.md
   - cube.md
-  - verification.md
-  - pictures.md
-  - gis.md
-  - clusters.md
+  - forecasting.md
+  - outlook.md
   - training.md
   - evaluation.md
+  - verification.md
+  - clusters.md
+  - briefing.md
+  - watch.md
+  - inputs.md
+  - sources.md
+  - pictures.md
+  - gis.md
   - imputation.md
   - synthesis.md
   - model-card.md

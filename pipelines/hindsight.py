@@ -1,4 +1,4 @@
-"""What VIIRS went on to map, by which `replay.py` and `watch_rules.py` score events."""
+"""What VIIRS went on to map, by which `replay.py` scores events."""
 
 from functools import cache
 

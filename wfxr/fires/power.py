@@ -1,7 +1,4 @@
-"""What the geostationary scans' power says of each fire: whether it is strong, and when it ran.
-
-`pipelines/watch_rules.py` shows how the levels were chosen.
-"""
+"""What the geostationary scans' power says of each fire: whether it is strong, and when it ran."""
 
 import numpy as np
 import pandas as pd
