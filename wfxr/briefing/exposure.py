@@ -50,12 +50,13 @@ def exposure(outlook: xr.Dataset, assets: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     """See `outlook.fire.exposure`."""
     spread = Spread.of(outlook := single_outlook(outlook))
     placed = Assets.on(spread.grid, assets)
-    tasks = placed.touching(spread), list(mapped(_burned, spread.shown).values())
-    parts, blocks = dask.compute(*tasks, optimize_graph=False)
-    burned, static = Pixels.join(blocks), listed(outlook, "static_source", partial(np.less, 0))
+    static = listed(outlook, "static_source", partial(np.less, 0))
     front = listed(outlook, SINCE_FIRE, partial(np.greater_equal, ACTIVE_HOURS)).without(static)
-    front = front.assign(fire=np.append(burned.fire, NO_FIRE)[front.find_in(burned)])
-    findings = placed.findings(parts, outlook, front, burned, static)
+    tasks = placed.touching(spread), list(mapped(_burned_or_on, spread.shown, front).values())
+    parts, blocks = dask.compute(*tasks, optimize_graph=False)
+    owned = Pixels.join(blocks)
+    front = front.assign(fire=np.append(owned.fire, NO_FIRE)[front.find_in(owned)])
+    findings = placed.findings(parts, outlook, front, owned[owned.values[0] == 1], static)
     return beside(assets, findings)
 
 
@@ -185,8 +186,8 @@ def beside(assets: gpd.GeoDataFrame, findings: pd.DataFrame) -> gpd.GeoDataFrame
     return assets.rename(columns=taken).assign(**{k: v.to_numpy() for k, v in findings.items()})
 
 
-def _burned(pixels: Pixels, _: Box) -> Pixels:
-    return pixels[pixels.values[0] == 1]
+def _burned_or_on(pixels: Pixels, box: Box, front: Pixels) -> Pixels:
+    return pixels[(pixels.values[0] == 1) | (pixels.find_in(front.within(box)) >= 0)]
 
 
 def _edge_of(fire_id: int, front: Pixels, burned: Pixels) -> Pixels:
