@@ -292,7 +292,7 @@ class FireAccessor:
             The cube with that ignition, beside any others. Its outlooks are marked as what-ifs.
 
         Examples:
-            >>> lit = ds.fire.add_ignition(-123.8, 47.2)
+            >>> lit = ds.fire.add_ignition(-123.95, 47.3)
             >>> sorted(lit.fire.incidents(lit.fire.outlook())["name"])[-1]
             'Ignition 1'
         """

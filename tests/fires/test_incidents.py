@@ -253,4 +253,4 @@ def test_a_fire_that_is_not_looked_at_is_unknown_and_its_outlook_does_not_fade(m
         pd.Timestamp("2021-08-05"),
     )
     assert unseen.growth_km2 == pytest.approx(30 * PIXEL)
-    assert 0.2 < unseen.expected_24h_km2 / seen.expected_24h_km2 < 2
+    assert 1.5 < unseen.expected_24h_km2 / seen.expected_24h_km2 < 5  # five days' growth

@@ -21,7 +21,7 @@ from wfxr.briefing.history import History
 from wfxr.briefing.overview import overview
 from wfxr.briefing.region import Region
 from wfxr.cube.clock import HOUR, times_of
-from wfxr.cube.environment import gshhg
+from wfxr.cube.environment import built_up, gshhg
 from wfxr.cube.environment.shapes import PERIMETERS
 from wfxr.cube.results import UNKNOWN, WHAT_IF, issue_time_of
 from wfxr.cube.schema import without_margin
@@ -288,6 +288,7 @@ class Briefing:
             tiles.CREDIT: any("ground_jpeg" in cube.coords for cube in cubes),
             "Mapped perimeters: as given, such as NIFC's": any(PERIMETERS in c.dims for c in cubes),
             gshhg.CREDIT: True,
+            built_up.CREDIT: True,
             "Place names: GeoNames, CC BY 4.0": True,
         }
         return [f"{credit.rstrip('.')}." for credit, is_used in used.items() if is_used]
