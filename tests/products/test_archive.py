@@ -19,7 +19,7 @@ BOX, WIDE = (-120.3, 36.8, -119.7, 37.2), (-120.3, 36.8, -118, 37.8)
 
 @pytest.fixture
 def season(firms_table, tmp_path):
-    """Run on a day of August, with further fires. Gives the outlook's parts as published."""
+    """Run on a day of August, with further fires. Gives the sum of each part, as an archive keeps it."""
 
     def run(day, *others, bbox=None, job=wfxr.run_outlook, **options):
         table = firms_table
@@ -33,9 +33,13 @@ def season(firms_table, tmp_path):
             inputs, options["as_of"] = path, f"2021-08-{day}T13:00Z"
         out, archive = tmp_path / "out", tmp_path / "archive.zarr"
         job(inputs, out, bbox=bbox, archive=archive, overwrite=True, **options)
-        return [float(part[kind_of(part).variable].sum()) for part in open_parts(out)]
+        return [kept(part[kind_of(part).variable].values).sum() for part in open_parts(out)]
 
     return run
+
+
+def kept(p):
+    return np.where(p > 0, np.maximum(np.round(p * 2**16) / 2**16, 2**-24), 0).astype(float)
 
 
 def total(layer):
@@ -105,7 +109,7 @@ def test_a_what_if_on_its_own_grid_is_not_scored_with_the_real_ones(season, tmp_
     assert {row["issue_time"] for row in said["scores"]} == {"2021-08-15T13:00Z"}
 
 
-@pytest.mark.parametrize("file", [".zmetadata", "issue_time/0", "burn_probability/0.1.0.0"])
+@pytest.mark.parametrize("file", [".zmetadata", "issue_time/0", "burn_probability/0.0.0.0"])
 def test_a_damaged_archive_never_costs_the_briefing(season, tmp_path, file):
     season(15)
     sound = (path := tmp_path / "archive.zarr" / file).read_bytes()

@@ -189,5 +189,5 @@ def test_a_thing_is_news_again_only_once_it_has_been_gone_for_long_enough(holds)
     for step, is_there in enumerate(holds):
         now = 101 + step
         is_news = is_there and memory.begins("Hut", "in_reach", memory.issued + 1e-3, now + 3)
-        assert is_news == (is_there and not any(holds[max(step - 4, 0) : step]))
+        assert is_news == (is_there and not any(holds[max(step - 3, 0) : step]))
         memory.advance(now, now)
