@@ -22,6 +22,12 @@ def cloudy(days=7):
     return cube.fire.corrupt(0.4, kind="cloud", seed=1)
 
 
+def tiled():
+    """Wider than a tile. A cube that fits in one has been run as one since 0.5.0."""
+    cube = wfxr.simulate(3, days=7, size=72).isel(y=slice(15, 58))
+    return cube.fire.corrupt(0.4, kind="cloud", seed=1)
+
+
 def morning_file(folder):
     """Twelve days of a simulated fire as a FIRMS file that stops after the night's overpass."""
     rows = wfxr.simulate(0, size=64).detection_time.to_series().dropna().reset_index(name="hour")
@@ -52,8 +58,8 @@ CASES = {
     "members": lambda: cloudy().fire.forecast(WEIGHTS, members=2).member_probability,
     "firms": lambda: from_firms("fire_probability"),
     "firms_new": lambda: from_firms("new_fire_probability"),
-    "two_stage": lambda: cloudy().fire.forecast("two-stage").fire_probability,
-    "two_stage_members": lambda: cloudy().fire.forecast("two-stage", members=2).member_probability,
+    "two_stage": lambda: tiled().fire.forecast("two-stage").fire_probability,
+    "two_stage_members": lambda: tiled().fire.forecast("two-stage", members=2).member_probability,
     "joint_then_blur": lambda: cloudy().fire.forecast([WEIGHTS, "blur"]).fire_probability,
     "random": lambda: cloudy().fire.reconstruct("random", seed=2).active_fire,
     "features": lambda: cloudy(2).fire.features(statistics=cloudy(2))[:, :, ::9, ::9],
