@@ -172,3 +172,25 @@ def test_an_ignition_needs_no_detections_and_runs_downwind(run, tmp_path):
 def test_an_ignition_in_no_likely_place_is_refused(cube_of, place, cause):
     with pytest.raises(InputError, match=cause):
         cube_of(rows(["2026-07-15 21:00"], *RANGE)).fire.add_ignition(*place)
+
+
+@pytest.mark.parametrize(("viirs_until", "stays"), [([23, 0], True), ([24, 12], False)])
+def test_a_blow_up_that_only_scans_saw_stays_until_viirs_has_passed(
+    cube_of, tmp_path, viirs_until, stays
+):
+    times = pd.date_range("2026-07-15 21:45", "2026-07-15 22:45", freq="5min")
+    rows(times, *RANGE, (1, 1), satellite="G18", frp=9000).to_csv(tmp_path / "g.csv", index=False)
+    cube = cube_of(rows(["2026-07-15 21:00"], -117.9, 42.6), as_of="2026-07-16T12:00Z")
+    cube = cube.assign_coords(observed_until=("time", viirs_until))
+    cube = cube.fire.add_geostationary(tmp_path / "g.csv")
+    outlook = cube.fire.outlook(as_of="2026-07-16T12:00Z")
+    assert ("unconfirmed" in set(cube.fire.incidents(outlook)["status"])) == stays
+    assert outlook.unknown.any() == stays
+
+
+def test_an_ignition_in_one_region_makes_the_whole_scene_a_what_if(tmp_path):
+    places = RANGE, (135, -25)
+    pd.concat(rows(["2026-07-15 21:00"], *at) for at in places).to_csv(path := tmp_path / "f.csv")
+    wfxr.run_outlook(path, tmp_path / "out", as_of=ISSUED, ignition=(135.2, -25))
+    assert json.loads((tmp_path / "out/briefing.json").read_text())["what_if"]
+    assert xr.open_zarr(tmp_path / "out/outlook.zarr").what_if

@@ -19,7 +19,7 @@ BOX, WIDE = (-120.3, 36.8, -119.7, 37.2), (-120.3, 36.8, -118, 37.8)
 
 @pytest.fixture
 def season(firms_table, tmp_path):
-    """Run on a day of August, with further fires. Gives the sum of each part, as an archive keeps it."""
+    """Run on a day of August, with further fires. Gives the sum of each part, as archived."""
 
     def run(day, *others, bbox=None, job=wfxr.run_outlook, **options):
         table = firms_table

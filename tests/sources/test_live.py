@@ -296,3 +296,11 @@ def test_what_a_feed_lacks_in_its_middle_stays_in_the_cache(offer, times):
         assert cube.sizes["detection"] == 2 * len(rows)
         said = "lacks overpasses of 2026-07-04" in cube.attrs.get("notes", "")
         assert said == (len(served) == len(rows) - lacking.sum())
+
+
+def test_weather_that_has_run_out_does_not_stop_a_live_run(feeds, tmp_path):
+    times = pd.date_range(end=pd.Timestamp.now("UTC") - pd.Timedelta(days=1), periods=3, freq="3h")
+    spot = pd.DataFrame({"time": times.floor("h"), "wind (m/s)": 6, "direction": 270})
+    quiet = {"ground": "none", "geostationary": "none"}
+    outcome = wfxr.run_outlook([], tmp_path / "out", live=True, bbox=BOX, weather=spot, **quiet)
+    assert any(note.startswith("DEGRADED: no wind") for note in outcome.notes)

@@ -88,7 +88,7 @@ def _counts(fires: pd.DataFrame) -> list[str]:
     none_going = [] if is_hot(fires).any() else ["No fire is known to be going."]
     sentences = [f"{some} going."] if number else none_going
     is_unconfirmed = fires["state"] == "unconfirmed"
-    is_cold = fires["expected_24h_km2"].isna()
+    is_cold = fires["expected_24h_km2"].isna() & ~is_unconfirmed
     others = {
         ("unconfirmed fire", "unconfirmed fires"): is_unconfirmed & ~fires["going"],
         ("small or brief burn", "small or brief burns"): is_active & ~fires["going"],

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from wfxr.cube.clock import hours_of, is_stale
+from wfxr.cube.clock import SPREAD, hours_of, is_stale, last_pass_before
 from wfxr.cube.detections import INDUSTRY, Detections
 from wfxr.cube.environment import shapes
 from wfxr.cube.environment.geostationary import FRESH_SCANS, LATENCY, without_parallax
@@ -101,7 +101,8 @@ def track(evidence: pd.DataFrame, now: float, last_look: np.ndarray | float) -> 
     )
     is_warm = confirmed.groupby("fire")["warm_until"].transform("max") >= np.floor(looked / 24)
     known = confirmed["fire"].nunique()
-    scans = _with_fires(tracked[scanned:apart], confirmed[is_warm], known, now)
+    passed = last_pass_before(np.subtract(last_look, SPREAD), lon)[scanned:apart]
+    scans = _with_fires(tracked[scanned:apart], confirmed[is_warm], known, now, passed)
     return pd.concat([confirmed, scans, tracked[apart:].assign(fire=NOBODY)], ignore_index=True)
 
 
@@ -117,11 +118,13 @@ def origins(rows: pd.DataFrame) -> pd.DataFrame:
     return earliest.sort_values(["fire", "lat", "lon"]).drop_duplicates("fire").set_index("fire")
 
 
-def _with_fires(scans: pd.DataFrame, warm: pd.DataFrame, known: int, now: float) -> pd.DataFrame:
+def _with_fires(
+    scans: pd.DataFrame, warm: pd.DataFrame, known: int, now: float, passed: np.ndarray
+) -> pd.DataFrame:
     """The scans with their fires. A group of rows goes to the warm fires that it touches, or to the
     static heat that it lies on. Any other fresh group is a new fire, numbered from `known` on,
     or is set apart with its burst. Rows that their source marks as industry are no fire's, unless
-    they blow up.
+    they blow up. A row is fresh for 12 hours, or a strong one until VIIRS has `passed` over it.
     """
     places = tracking.positions(*without_parallax(Detections.of_frame(scans)))
     cell, cells = tracking.distinct(np.floor(places / SCAN_CELL_KM))
@@ -140,7 +143,8 @@ def _with_fires(scans: pd.DataFrame, warm: pd.DataFrame, known: int, now: float)
         in_scan = (power * is_fresh).groupby([group, scans["time"], scans["satellite"]])
         return (over_group(in_scan.transform("sum"), "max") >= BLOW_UP_MW) & is_no_volcano
 
-    is_fresh = scans["time"] >= now - FRESH_SCANS
+    is_unanswered = (scans["time"] > passed) & (scans["frp"] >= BLOW_UP_MW)
+    is_fresh = (scans["time"] >= now - FRESH_SCANS) | is_unanswered
     is_no_volcano = pd.isna(heat.volcano_at(scans, 2 * heat.SUMMIT))
     is_industry = scans["type"].to_numpy() == INDUSTRY
     is_industry &= ~blows_up(scans["frp"] * is_industry)

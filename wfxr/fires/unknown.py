@@ -30,8 +30,10 @@ def unknown_squares(fires: TrackedFires) -> Pixels:
     """
     squares = fires.coverage.squares.pad(REACH_SQUARES)
     unknown = is_stale(np.pad(fires.coverage.last_look, REACH_SQUARES, "edge"), fires.now)
-    is_lost = fires.is_active & (fires.table["status"] == "unknown").to_numpy()
-    lost = fires.burned[is_lost[fires.burned.fire]]
+    status, is_scanned = fires.table["status"], fires.total(fires.fresh_scans["fire"]) > 0
+    is_lost = fires.is_active & ((status == "unknown") | ((status == "unconfirmed") & ~is_scanned))
+    places = fires.places[is_lost.to_numpy()[fires.places["fire"]]]
+    lost = Pixels.at(places["row"], places["col"])
     withheld = pixels_of(pd.concat([set_apart(fires.evidence, fires.now), _hidden_heads(fires)]))
     for heat, reach in ((lost, REACH_SQUARES), (withheld, BESIDE_SQUARES)):
         if len(heat):

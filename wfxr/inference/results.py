@@ -46,11 +46,7 @@ def labelled(
         result.coords[FOLLOWED] = grid.extent
     has_shapes = BARRIERS in cube.dims or count_ignitions(cube)
     if ASSUMED in cube.coords or (has_shapes and OUTLOOK.variable in layers):
-        result.coords[WHAT_IF] = (
-            (),
-            np.uint8(1),
-            {"long_name": "a wind, barriers or ignitions were assumed"},
-        )
+        result = as_what_if(result)
     result.attrs = {key: cube.attrs[key] for key in KEPT_ATTRS if key in cube.attrs} | {
         "wfxr_version": __version__,
         "model": model.name,
@@ -58,6 +54,11 @@ def labelled(
         "days_used": f"{used[0]:%Y-%m-%d}/{used[-1]:%Y-%m-%d}",
     }
     return result
+
+
+def as_what_if(result: xr.Dataset) -> xr.Dataset:
+    attrs = {"long_name": "a wind, barriers or ignitions were assumed"}
+    return result.assign_coords({WHAT_IF: ((), np.uint8(1), attrs)})
 
 
 def as_hindcasts(results: list[xr.Dataset]) -> xr.Dataset:

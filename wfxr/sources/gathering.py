@@ -26,7 +26,7 @@ from wfxr.sources import environment
 from wfxr.sources.detections import goes
 from wfxr.sources.detections.regions import WHOLE
 from wfxr.sources.environment import ScansLike, TileSet, WeatherLike, names_service
-from wfxr.sources.weather.cubes import add_weather, assume_wind
+from wfxr.sources.weather.cubes import add_weather, assume_wind, wind_notes
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -48,6 +48,7 @@ class EnvironmentSources:
     barriers: Source | GeoDataFrame | None = None
     date_format: str | None = None
     ignition: ArrayLike = ()  # a longitude and a latitude, or several such
+    is_live: bool = False  # a watch goes on when its weather has run out
 
     def __post_init__(self) -> None:
         if self.wind and self.weather is not None:
@@ -58,6 +59,7 @@ class EnvironmentSources:
             self,
             weather="gfs" if self.weather is None and not self.wind else self.weather,
             ground=self.ground or "tiles",
+            is_live=True,
             geostationary=self.geostationary or ("goes" if goes.sees(area) else None),
         )
 
@@ -118,6 +120,9 @@ class EnvironmentSources:
                 missed.append(error)
         if not windy:
             raise missed[0]
+        if self.is_live and not any(wind_notes(cube, issued)[0] for cube in windy.values()):
+            log.warning(note := "DEGRADED: no wind, as the weather that was given has run out.")
+            return {name: with_notes(cube, note) for name, cube in cubes.items()}
         return {**cubes, **windy}
 
     def _tiles(self, cubes: Cubes, issued: pd.Timestamp) -> TileSet | None:

@@ -96,17 +96,9 @@ def run_outlook(
     data = as_inputs(data, bbox=bbox)
     job = Job(Folder.at(out, OUTLOOK), data, archive, overwrite)
     date_format = job.inputs.date_format if job.inputs else None
-    sources = (
-        weather,
-        wind,
-        ground,
-        geostationary,
-        perimeters,
-        barriers,
-        date_format,
-        ignition or (),
-    )
-    given = OutlookInputs(data, live, as_of, EnvironmentSources(*sources))
+    sources = weather, wind, ground, geostationary, perimeters, barriers, date_format
+    environment = EnvironmentSources(*sources, ignition=() if ignition is None else ignition)
+    given = OutlookInputs(data, live, as_of, environment)
     earlier = EarlierOutlooks.in_archive(archive) if archive else None
     listed = None if places is None else (places.to_wkb(hex=True).to_csv(), places.crs.to_wkt())
 

@@ -15,11 +15,13 @@ from dask.delayed import Delayed
 
 from wfxr.briefing import exposure
 from wfxr.briefing.incidents import SHAPES, describe, with_growth
+from wfxr.cube.environment.shapes import count_ignitions
 from wfxr.cube.schema import as_observed
 from wfxr.fires.expected import ExpectedGrowth, growth_by_block
 from wfxr.fires.spread import Spread
 from wfxr.fires.tracked import ACTIVE_HOURS, TrackedFires
 from wfxr.inference.outlook import issue_times, outlook_of
+from wfxr.inference.results import as_what_if
 from wfxr.models.model import Model
 from wfxr.products import qgis
 from wfxr.products.cog import Cog, bands_of, tags_of
@@ -47,12 +49,11 @@ class RegionOutlook:
         cube = as_observed(cube if cube["active_fire"].chunks else cube.chunk())
         issue_times(cube, [scene.issued])
         spread, raster = outlook_of(cube, model, scene.issued, fires)
-        return cls(
-            cube,
-            fires,
-            spread,
-            raster.assign_attrs(region=name) if len(scene.cubes) > 1 else raster,
-        )
+        if any(map(count_ignitions, scene.cubes.values())):  # whichever region they lie in
+            raster = as_what_if(raster)
+        if len(scene.cubes) > 1:
+            raster = raster.assign_attrs(region=name)
+        return cls(cube, fires, spread, raster)
 
     def write(
         self, draft: Draft, path: Path, given: gpd.GeoDataFrame | None, progress: Progress | None
