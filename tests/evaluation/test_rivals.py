@@ -107,3 +107,10 @@ def test_the_command_scores_a_file_of_rasters(run, fires, tmp_path):
     ) == {24, 48}
     assert "1.000 ± 0.000" in (tmp_path / "out/report.html").read_text()
     assert "are for daily forecasts" in run(*command, tmp_path / "other", "--eta", 0.3)[2]
+
+
+def test_a_list_of_rivals_and_a_horizon_in_which_nothing_burns(fires):
+    early = ring(fires[0]).assign_coords(horizon=pd.to_timedelta([1, 24], "h")).burn_probability
+    assert wfxr.evaluate_outlooks(fires[0], early).hours.values.tolist() == [24]
+    scores = wfxr.evaluate_outlooks(fires[0], [wfxr.load_model(), early.rename("mine")])
+    assert scores.model.values.tolist() == ["default", "mine", "blur", "persistence"]

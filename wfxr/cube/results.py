@@ -56,6 +56,10 @@ class ResultKind:
             return result
         if ISSUE_TIME in result.dims:
             return result.swap_dims({ISSUE_TIME: self.issued})
+        if lacking := {self.issued, self.period} - set(result.coords):
+            raise CubeError(
+                f"The {self.name} needs the coordinate {' and '.join(sorted(lacking))}."
+            )
         result = north_up(result)  # a NetCDF file's CRS is a data variable, and would be left out
         issued = result[self.issued].variable
         layers = result[[k for k in (self.variable, FIRE_ID) if k in result]].drop_vars(self.issued)

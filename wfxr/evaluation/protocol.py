@@ -104,7 +104,8 @@ def refuse_trained(fires: Sequence[LazyCube], models: Sequence[Model]) -> None:
         if seen := seen_before(fires, footprints):
             raise ModelError(
                 f"The model {model.name} was trained or validated on {len(seen)} of these fires, "
-                f"such as {seen[0]}. Choose others, as with --year, or pass --allow-trained."
+                f"such as {seen[0]}. Choose others, as with --year, or pass --allow-trained "
+                "(allow_trained=True)."
             )
 
 

@@ -48,7 +48,7 @@ def evaluate_outlooks(
 
     Args:
         data: The truth, and what the models read: whatever `open_fires` takes.
-        outlooks: One, or a dict of several by name. Each is a model; or rasters on any grid, with
+        outlooks: One, a list, or a dict by name. Each is a model; or rasters on any grid, with
             `burn_probability(horizon, y, x)` and the coordinate `issue_time`. Rasters are a
             dataset, a Zarr or NetCDF file, or a list of those.
         as_of: The issue times. By default the rasters', or else 06:00 solar time of each day.
@@ -65,10 +65,7 @@ def evaluate_outlooks(
         >>> scores.model.values.tolist(), scores.hours.values.tolist()
         (['default', 'blur', 'persistence'], [12, 24])
     """
-    if not isinstance(outlooks, dict):  # a dataset is a mapping too
-        is_named = isinstance(outlooks, str | Path)
-        outlooks = {Path(outlooks).stem if is_named else "outlook": outlooks}
-    rivals = {name: _opened(each, device) for name, each in outlooks.items()}
+    rivals = {name: _opened(each, device) for name, each in _by_name(outlooks).items()}
     fires = open_fires(data)
     check_choice("reference", reference, [*rivals, *BASELINES])
     if not allow_trained:
@@ -89,15 +86,36 @@ def evaluate_outlooks(
     return scores.to_dataset(reference).squeeze("kind", drop=True).rename(eta="hours")
 
 
+def _by_name(outlooks: Any) -> dict[str, Any]:
+    """A list with a model in it holds rivals. Any other list holds one rival's rasters."""
+    if isinstance(outlooks, dict):  # a dataset is a mapping too
+        return outlooks
+    are_rivals = isinstance(outlooks, list) and any(map(_is_model, outlooks))
+    listed = outlooks if are_rivals else [outlooks]
+    names = [
+        Path(each).stem if isinstance(each, str | Path) else getattr(each, "name", "outlook")
+        for each in listed
+    ]
+    if len(set(names)) < len(names):
+        raise InputError(f"The outlooks share a name ({', '.join(names)}). Give a dict of them.")
+    return dict(zip(names, listed, strict=True))
+
+
+def _is_model(given: Any) -> bool:
+    return isinstance(given, Model) or (isinstance(given, str | Path) and is_model(str(given)))
+
+
 def _opened(given: Any, device: str | None) -> Rival:
-    if isinstance(given, Model) or (isinstance(given, str | Path) and is_model(str(given))):
+    if _is_model(given):
         return load_model(given).on(device)
     listed = given if isinstance(given, list) else [given]
     return [raster for each in listed for raster in _rasters(each)]
 
 
 def _rasters(ds: Any) -> Iterator[xr.DataArray]:
-    if not isinstance(ds, xr.Dataset):
+    if isinstance(ds, xr.DataArray):
+        ds = ds.to_dataset(name=OUTLOOK.variable)
+    elif not isinstance(ds, xr.Dataset):
         ds = xr.open_dataset(ds) if Path(ds).suffix == ".nc" else open_forecast(ds)
     if not ({ISSUE_TIME, "horizon"} <= set(ds.coords) and ds["horizon"].dtype.kind == "m"):
         raise InputError("Rasters need the coordinates issue_time, and horizon as timedeltas.")

@@ -1,5 +1,6 @@
 """Collect scores window by window, and sum them up with bootstrap intervals over fires."""
 
+import operator
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -93,7 +94,8 @@ class Scores:
         axes = {level: result.indexes[level] for level in LEVELS if level != "subset"}
         values = np.full((*map(len, axes.values()), len(windows)), np.nan, "float32")
         for (key, metric), ratios in self.ratios.items():
-            if metric in axes["metric"] and metric != "brier_skill":  # which needs a base rate
+            is_scored = all(map(operator.contains, axes.values(), (*key, metric)))
+            if is_scored and metric != "brier_skill":  # which needs a base rate
                 above, below = np.concatenate(ratios, axis=1)
                 place = tuple(map(pd.Index.get_loc, axes.values(), (*key, metric)))
                 np.divide(above, below, out=values[place], where=below > 0)

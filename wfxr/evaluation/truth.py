@@ -86,7 +86,7 @@ def check_views(counts: Tally, day: pd.Timestamp, allow_incomplete: bool) -> lis
     if then > 0.5:
         raise Unfit(
             f"{then:.0%} of the fire that was forecast lies where nothing was seen: under cloud, "
-            "or beyond the area of the files that cover that day. --bbox scores a part"
+            "or beyond the area that the truth covers on that day. Score a part, with --bbox or sel"
         )
     if before > 0.99 and not counts.last_day_burned and not allow_incomplete:
         raise Unfit(NO_HISTORY)

@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from wfxr.cube.fire import Fires, LazyCube
 from wfxr.errors import InputError
+from wfxr.sources.collections import Data, open_fires
 
 
 @dataclass(frozen=True)
@@ -44,15 +45,13 @@ def wsts_folds(years: Sequence[int]) -> Iterator[Fold]:
         yield Fold(tuple(y for y in years if y not in (validation, test)), (validation,), (test,))
 
 
-def split_by_ground(
-    fires: Sequence[LazyCube], share: float = 0.15, seed: int = 0
-) -> tuple[Fires, Fires]:
+def split_by_ground(fires: Data, share: float = 0.15, seed: int = 0) -> tuple[Fires, Fires]:
     """Training and validation fires, such that none of one overlaps any of the other, ever.
 
     If all share ground, as a single fire does, their last days are the validation targets.
 
     Args:
-        fires: What `open_fires` returned.
+        fires: Whatever `open_fires` takes, or what it returned.
         share: At most this share of the fires validates.
         seed: Chooses which.
 
@@ -64,6 +63,7 @@ def split_by_ground(
         >>> [len(side) for side in wfxr.split_by_ground(fires, share=0.25)]
         [3, 1]
     """
+    fires = open_fires(fires)
     if all(fire.attrs.get("simulated") for fire in fires):  # each has a landscape of its own
         _, group = np.unique([fire.attrs["simulated"] for fire in fires], return_inverse=True)
     elif all("tile" in fire.attrs for fire in fires):  # only their margins overlap
