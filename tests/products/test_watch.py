@@ -191,3 +191,31 @@ def test_a_thing_is_news_again_only_once_it_has_been_gone_for_long_enough(holds)
         is_news = is_there and memory.begins("Hut", "in_reach", memory.issued + 1e-3, now + 3)
         assert is_news == (is_there and not any(holds[max(step - 3, 0) : step]))
         memory.advance(now, now)
+
+
+def test_a_backlog_stays_with_its_receiver_or_goes_to_the_one_that_replaces_it(brief, out, phones):
+    dead, good = phones
+    dead.status = 500
+    brief(out, BLOWN_UP, notify=[dead.url, good.url])
+    brief(out, BLOWN_UP, notify=[good.url, f"{good.url}/corrected"])
+    assert [message.count("New fire") for message in good.messages] == [1, 1]
+
+
+def test_a_stray_url_is_not_shown(run, tmp_path):
+    status, said, error = run("outlook", f"tgram://{SECRET}/1", "--out", tmp_path)
+    assert status == 1 and "tgram://***" in error and SECRET not in said + error
+
+
+def test_a_fire_whose_perimeter_is_withdrawn_can_still_run(brief, out):
+    shape = gpd.GeoSeries.from_xy([481_000], [4_589_000], crs=32610).buffer(5000)
+    brief(out, "2021-08-05 18:10", perimeters=shape.to_frame("geometry"))
+    brief(out, "2021-08-05 18:20")
+    assert "run" in kinds(brief(out, MAPPED))
+
+
+def test_an_archived_ignition_changes_nothing_for_the_next_run(brief, out):
+    archive = out.with_name("all.zarr")
+    options = {"ignition": (-117.2, 42.6), "as_of": "2021-08-05 19:00", "archive": archive}
+    wfxr.run_outlook([], out.with_name("lit"), **options)
+    assert json.loads((out.with_name("lit") / "briefing.json").read_text())["last_outlook"] is None
+    assert kinds(brief(out.with_name("new"), BLOWN_UP, archive=archive)) == ["new_fire", "in_reach"]

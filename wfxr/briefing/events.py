@@ -55,9 +55,14 @@ class Comparison:
         memory, fires = self.memory, self._fires
         memory.follow([region.fires for region in self.briefing.regions.values()])
         brief_burns = int((~fires["going"] & ~fires["id"].isin(list(memory.areas))).sum())
-        memory.areas = {f.id: memory.areas.get(f.id, f.area_km2) for f in self._by_id.values()}
+        data, known = self.briefing.data, memory.areas
+        if data.cover_the_area:  # a fire shrinks when its mapped perimeter is no longer given
+            memory.areas = {
+                fire.id: min(known.get(fire.id, np.inf), fire.area_km2)
+                for fire in self._by_id.values()
+            }
         of_places, assets = self._of_places()
-        events = [*of_places, *self._of_fires(), *self._of_viirs(), *self._of_scans()]
+        events = [*of_places, *self._of_fires(known), *self._of_viirs(), *self._of_scans()]
         ranks = dict(zip(fires["id"], fires["rank"], strict=True))
         events.sort(key=lambda event: (SEVERITY[event.kind], ranks.get(event.fire, 0)))
 
@@ -72,8 +77,7 @@ class Comparison:
             "runs": listed("run"),
             "assets_newly_in_reach": assets,
         }
-        data = self.briefing.data
-        memory.advance(self._now, hours_of(data.end) if data.cover_the_area else 0)
+        memory.advance(self._now, hours_of(data.end) if data.cover_the_area else memory.data_end)
         return ([], None) if self.is_first else (events, changes)
 
     @cached_property
@@ -110,14 +114,16 @@ class Comparison:
         towns, assets = self.briefing._towns, self.briefing._assets
         return places_in_reach(towns, assets).sort_values(PROBABILITIES, ascending=False)
 
-    def _of_fires(self) -> Iterator[Event]:
+    def _of_fires(self, known_km2: dict[str, float]) -> Iterator[Event]:
         """A new fire's first run is part of that news, and so is the mapping of a run."""
         memory, now = self.memory, self._now
         for fire in self._by_id.values():
             is_new = is_rising = is_mapped = False
             # An old fire that was already large is not new when it wakes.
             is_old = hours_of(fire.first_detection.to_datetime64()) < memory.issued - 24
-            if fire.going and not (is_old and fire.area_km2 - fire.grown_km2 >= GOING_KM2[1]):
+            is_old &= fire.area_km2 - fire.grown_km2 >= GOING_KM2[1]
+            is_old |= pd.isna(fire.first_detection) and known_km2.get(fire.id, 0) >= GOING_KM2[1]
+            if fire.going and not is_old:
                 since = np.fmin(self._lately, fire.strong_from)
                 is_new = memory.begins(fire.id, "new_fire", since, now + STANDS_HOURS)
             memory.goes_on(fire.id, "new_fire", now + STANDS_HOURS)

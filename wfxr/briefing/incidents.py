@@ -77,13 +77,15 @@ def with_growth(
     placed = {name: gpd.GeoSeries(values, crs=grid.crs) for name, values in shapes.items()}
     table = gpd.GeoDataFrame(table.drop(columns=list(shapes)).assign(**placed))
     runs = runs_of(fires, table["growth_km2"])
-    table.insert(3, "going", _is_going(table, runs["strong_from"].notna()))
+    table.insert(
+        3, "going", _is_going(table, runs["strong_from"].notna(), fires.table["last_burning"])
+    )
     has_run = (table["growth_km2"] >= RUN_KM2) & (fires.table["unseen_hours"] == 0)
     table.insert(4, "running", table["going"] & (has_run | (runs["run_until"] > fires.now)))
     return ranked(table[is_listed] if has_box(cube) else table)
 
 
-def _is_going(table: pd.DataFrame, is_strong: pd.Series) -> pd.Series:
+def _is_going(table: pd.DataFrame, is_strong: pd.Series, last_burning: pd.Series) -> pd.Series:
     """Whether each is a fire to brief on, as against a crop burn, a speck or one that is quiet."""
     has_lasted = table["last_detection"] - table["first_detection"] >= pd.Timedelta(hours=20)
     area, expected = table["area_km2"], table.get("expected_24h_km2", np.nan)
@@ -92,7 +94,7 @@ def _is_going(table: pd.DataFrame, is_strong: pd.Series) -> pd.Series:
     counts |= (area > 0) & (expected >= np.where(area >= 1, *GOING_KM2))
     counts |= (table["name"] != "") | is_strong
     is_live = table["status"].isin(["active", "unconfirmed"])
-    was_live = table["last_look"] - table["last_detection"] <= ACTIVE_HOURS * HOUR
+    was_live = table["last_look"] - last_burning <= ACTIVE_HOURS * HOUR
     is_live |= was_live & (table["status"] == "unknown")
     return counts & is_live & (table["kind"] == "fire")
 

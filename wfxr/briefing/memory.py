@@ -25,7 +25,7 @@ class Memory(msgspec.Struct):
     # stands. What begins again before then has not ended, and is no news.
     until: dict[str, dict[str, float]] = {}
     areas: dict[str, float] = {}  # km² by id, when the fire was first listed or its last run mapped
-    unsent: list[list[tuple[int, str]]] = []  # by receiver: each event's severity and text
+    unsent: dict[str, list[tuple[int, str]]] = {}  # by receiver: each event's severity and text
     assumed_until: float = 0  # what began by then is taken to have been said
 
     def begins(self, subject: str, what: str, since: float, until: float) -> bool:

@@ -7,11 +7,11 @@ import pandas as pd
 import xarray as xr
 
 from wfxr.briefing.content import Briefing
-from wfxr.briefing.events import LATE_HOURS, STANDS_HOURS, places_in_reach
+from wfxr.briefing.events import AREA, BLIND_HOURS, LATE_HOURS, STANDS_HOURS, places_in_reach
 from wfxr.briefing.exposure import exposure
 from wfxr.briefing.incidents import GOING_KM2
 from wfxr.briefing.memory import Memory
-from wfxr.cube.clock import hours_of
+from wfxr.cube.clock import hours_of, is_stale
 from wfxr.cube.results import issue_time_of
 from wfxr.fires.expected import ExpectedGrowth
 from wfxr.fires.ids import spelled
@@ -24,6 +24,8 @@ def recalled(entries: Sequence[xr.Dataset], briefing: Briefing, box: list[float]
     memory, until = Memory(1, box, then, then - LATE_HOURS, assumed_until=then), then + STANDS_HOURS
     named = set(briefing.incidents["id"][briefing.incidents["name"] != ""])
     for entry in entries:
+        if is_stale(hours_of(entry["last_viirs_look"].values), then):
+            memory.begins(AREA, "unseen", then, then + BLIND_HOURS)
         growth = ExpectedGrowth.of(Spread.of(entry))
         burned, grid = growth.burned, growth.grid
         areas = (
@@ -39,7 +41,7 @@ def recalled(entries: Sequence[xr.Dataset], briefing: Briefing, box: list[float]
             None if assets is None else exposure(entry, assets[["name", assets.geometry.name]])
         )
         for place in places_in_reach(towns, exposed).itertuples():
-            # One at 5% may have been at 10% before, but unknown is never taken as said.
+            # One that is at 5% may have been said when it was at 10%, but that is not known.
             for what in ["in_reach"] * place.is_likely + ["reached"] * place.is_reached:
                 memory.begins(place.key, what, then, until)
     return memory

@@ -127,6 +127,7 @@ class TrackedFires:
             last_look=times_of(np.where(np.isfinite(looked), looked, np.nan)),
             first_detection=times_of(times(seen, "min")),
             last_detection=times_of(last),
+            last_burning=times_of(burning),  # by a detection or a fresh perimeter
             last_geostationary=times_of(scanned),
             perimeter_time=times_of(times(self.rows(DETECTED, MAPPED), "max")),
         )

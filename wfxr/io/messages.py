@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from hashlib import sha256
 
 from wfxr.errors import InputError, needing
 
@@ -24,6 +25,7 @@ class Receiver:
                 "ntfys://ntfy.sh/TOPIC or tgram://TOKEN/CHAT."
             )
         self.number, self._apprise = number, Apprise(self._service)
+        self.key = sha256(url.encode()).hexdigest()[:4]  # too short to give the URL away
 
     def send(self, title: str, paragraphs: Sequence[str]) -> int:
         """Send as many paragraphs as fit one message, as plain text. Returns how many arrived."""

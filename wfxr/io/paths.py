@@ -32,6 +32,8 @@ def public_name(source: Source) -> str:
     if not (url := re.match(r"(\w+)://(.*)|([a-z]\w+):/(.*)", inner, re.S)):
         return text
     scheme, rest = url[1] or url[3], url[2] or url[4] or ""  # `Path` merges the slashes
+    if scheme.lower() not in fsspec.available_protocols():  # such as a stray URL of --notify
+        return f"{scheme}://***"
     # A user's name may hold an @, and a password an @ or a slash.
     rest = re.sub(r"^([^/?]*@)?([^/:]*:(?!\d+([/?]|$))[^@]*@([^/?]*@)?)?", "", rest)
     rest = rest.partition("?")[0]

@@ -55,7 +55,7 @@ class OutlookRun(Run):
 
     @property
     def is_what_if(self) -> bool:
-        return any(WHAT_IF in result.coords for result in self.results.values())
+        return WHAT_IF in self.first.coords
 
     @property
     def lasting(self) -> list[str]:
@@ -179,12 +179,11 @@ class OutlookRun(Run):
 
     def _history(self) -> tuple[History | None, list[str]]:
         """What the archive says of earlier outlooks; or else a note that it cannot be read."""
-        if not self.earlier:
+        if not (self.earlier and self.scene.is_covered):
             return None, []
-        issued, what_if = issue_time_of(self.first), WHAT_IF in self.first.coords
         with dask.config.set(scheduler="threads"):  # a cluster may not see the archive
             cubes = {name: region.cube for name, region in self.regions.items()}
-            return self.earlier.history(cubes, issued, what_if=what_if)
+            return self.earlier.history(cubes, issue_time_of(self.first), what_if=self.is_what_if)
 
 
 def _without_shapes(table: gpd.GeoDataFrame) -> pd.DataFrame:

@@ -38,7 +38,7 @@ class EarlierOutlooks:
 
     archive: Source
     entries: pd.DataFrame  # as `_listed` gives them
-    crs: str | None = None  # that of the last outlook which was not split
+    crs: str | None = None  # of the last outlook that was neither split nor a what-if
     fault: Exception | None = None
 
     @classmethod
@@ -47,7 +47,7 @@ class EarlierOutlooks:
             with reading(archive):
                 parts = [_listed(*part) for part in parts_of(archive).items()]
                 entries = pd.concat(parts) if parts else NO_ENTRIES
-                whole = _latest(entries[entries["region"] == WHOLE])
+                whole = _latest(entries[(entries["region"] == WHOLE) & (entries[WHAT_IF] == 0)])
             return cls(archive, entries, Grid.of(whole[0]).crs if whole else None)
         except Exception as error:
             return cls(archive, NO_ENTRIES, fault=error)

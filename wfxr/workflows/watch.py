@@ -11,6 +11,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,9 +61,7 @@ class Watch:
         memory = Memory(1, self.box, now, now) if is_first or not last else last
         events, changes = Comparison(briefing, memory, is_first, self.feeds_are_lost).news()
 
-        # A run with no receiver keeps its events for those of the last, lest it silence them.
-        waiting = stored.unsent if stored else []
-        waiting = (waiting + [[]] * len(self.receivers))[: len(self.receivers) or None]
+        waiting = self._waiting(stored.unsent if stored else {})
         label = "SIMULATED. " * ("simulated" in briefing.outlook.attrs)
         zones, middle = dict(briefing.incidents[["id", "time_zone"]].values), _zone_of(briefing)
         local = (issued.tz_localize("UTC").tz_convert(zones.get(e.fire, middle)) for e in events)
@@ -70,7 +69,9 @@ class Watch:
             (SEVERITY[event.kind], f"{label}{time:%a %H:%M %Z}. {event.text}")
             for event, time in zip(events, local, strict=True)
         ]
-        memory.unsent = [sorted(lines + own, key=lambda line: line[0]) for own in waiting]
+        memory.unsent = {
+            key: sorted(lines + own, key=itemgetter(0)) for key, own in waiting.items()
+        }
         draft.write_bytes(msgspec.json.encode(memory, enc_hook=float))
         return {"events": [event._asdict() for event in events], "changes": changes}
 
@@ -79,7 +80,9 @@ class Watch:
         notes: list[str] = []
         if not self.receivers or not (memory := self._stored()):
             return notes
-        for receiver, lines in zip(self.receivers, memory.unsent, strict=False):
+        memory.unsent = self._waiting(memory.unsent)
+        for receiver in self.receivers:
+            lines = memory.unsent[receiver.key]
             events = words.count(len(lines), "event", "events")
             if lines and (sent := receiver.send(f"wfxr: {events}", [text for _, text in lines])):
                 del lines[:sent]
@@ -91,6 +94,14 @@ class Watch:
                 ]
                 log.warning(notes[-1])
         return notes
+
+    def _waiting(self, unsent: dict[str, list]) -> dict[str, list]:
+        """What each receiver has yet to be sent. A new one takes over from one that has gone, as
+        when a URL is corrected. A run with none keeps the last one's, lest it silence them.
+        """
+        keys = [receiver.key for receiver in self.receivers] or list(unsent)
+        left = (lines for key, lines in unsent.items() if key not in keys)
+        return {key: unsent[key] if key in unsent else next(left, []) for key in keys}
 
     def _stored(self) -> Memory | None:
         try:
