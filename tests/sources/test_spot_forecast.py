@@ -30,6 +30,9 @@ Date,Time (PDT),20 ft Wind (mph),Wind Dir,Eye level wind,Precip (%)
 Station_ID,Date_Time,wind_speed_set_1,wind_direction_set_1\n,,Miles/hour,Degrees
 JUNC1,08/13/2021 13:00 MDT,22.37,270\nJUNC1,08/13/2021 16:00 MDT,0,
 JUNC1,08/13/2021 19:00 MDT,11.18,0""",
+    "Open-Meteo's": """latitude,longitude,utc_offset_seconds,timezone,timezone_abbreviation
+40.5,-122.3,-25200,America/Los_Angeles,GMT-7\n\ntime,wind_speed_10m (km/h),wind_direction_10m (°)
+2021-08-13T12:00,36,270\n2021-08-13T15:00,0,0\n2021-08-13T18:00,18,360""",
     "an airport's": """station,valid(UTC),drct,sknt,gust\nRDD,2021-08-13 19:00,270,19.44,M
 RDD,2021-08-13 22:00,M,0,M\nRDD,2021-08-14 01:00,0,9.72,M""",
 }

@@ -23,6 +23,7 @@ from wfxr.io.paths import open_zip
 HEADER_WITHIN_ROWS, HEADER_WITHIN_BYTES = 50, 100_000  # the csv module takes no longer cell
 MAX_ROWS = 30_000_000
 SEPARATORS = ",;\t|"
+TITLE = "title"  # the attribute that holds the lines above a header
 NO_VALUE = (*pyarrow.csv.ConvertOptions().null_values, "<NA>", "None")  # NA, NULL, #N/A and so on
 TOTALS = ("total", "totals", "sum", "grand total")
 PLACE_NAMES = {
@@ -173,7 +174,10 @@ def _read_part(content: bytes, first_line: int, layout: Layout) -> pd.DataFrame:
     wanted = [place for place, name in enumerate(names) if layout.keeps(name)]
     table = _cells(content, header, wanted, () if layout.as_written else NO_VALUE)
     table = table.set_axis([names[place] for place in wanted], axis=1)
-    return _tidy(table, first_line + header.row + 1, layout)
+    table = _tidy(table, first_line + header.row + 1, layout)
+    if header.row:
+        table.attrs[TITLE] = b"".join(islice(io.BytesIO(content), header.row)).decode()
+    return table
 
 
 def _cells(

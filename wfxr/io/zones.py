@@ -24,14 +24,16 @@ ADVICE = (
 
 
 def utc_times(
-    clock: Sequence[pd.Series], zones: pd.Series | None, date_format: str | None
+    clock: Sequence[pd.Series], zones: pd.Series | None, title: str, date_format: str | None
 ) -> pd.Series:
     """Parse a column of times, or one of dates and one of times of day, to UTC.
 
-    A row's zone is the one in its cells, or else in the column `zones`, or else in the headers.
+    A row's zone is the one in its cells, or else in the column `zones`, or else in the headers,
+    or else the one that follows the words "time zone" in the table's `title`.
     """
     said = clock[-1] + " " + clock[0] + ("" if zones is None else " 00:00 " + zones)
     said += " " + " ".join(str(column.name) for column in clock)
+    said += " " + " ".join(re.split(r"(?i)time.?zone", title)[1:])
     is_since_1970 = clock[-1].str.fullmatch("|".join(dates.SINCE_1970.values()))
     zone = said.str.extract(ZONE)[0].mask(is_since_1970, "UTC")
     zone = zone.map({name: _known(name) for name in zone.dropna().unique()})

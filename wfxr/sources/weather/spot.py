@@ -95,6 +95,7 @@ def read_spot(source: Source | pd.DataFrame, date_format: str | None) -> xr.Data
 
 def _parsed(table: pd.DataFrame, date_format: str | None) -> pd.DataFrame:
     """The columns that are understood, under our names and in our units."""
+    title = table.attrs.get(tables.TITLE, "")
     table = table.fillna("").apply(lambda cells: cells.astype(str).str.strip())
     if len(table) and not table.iloc[0].str.match(r"\d").any():  # units, in a row of their own
         table = table[1:].set_axis(table.columns + " (" + table.iloc[0] + ")", axis=1)
@@ -102,7 +103,7 @@ def _parsed(table: pd.DataFrame, date_format: str | None) -> pd.DataFrame:
         raise InputError("it has no rows.")
     columns = _columns(table.mask(table.map(str.lower).isin(BLANKS), ""))
     clock = [columns[name] for name in ("date", TIME) if name in columns]
-    found = {TIME: zones.utc_times(clock, columns.get("zone"), date_format)}
+    found = {TIME: zones.utc_times(clock, columns.get("zone"), title, date_format)}
     found["u10"], found["v10"] = _wind(columns[SPEED], columns[DIRECTION])
     for name in columns.keys() & OUR_UNITS.keys():
         of_wind = _meaning(str(columns[SPEED].name))[1] if name == "gust" else ""
