@@ -41,9 +41,11 @@ def test_a_short_season_of_every_mishap_loses_nothing(run_recipe, data, tmp_path
 
 
 def test_a_short_replay_tells_of_a_fire_hours_before_viirs(run_recipe, data, tmp_path, capsys):
-    """GOES saw this fire by Spokane from about 20:00. The receiver is down at 23:00."""
+    """GOES saw two fires by Spokane as one, from about 20:00. An event counts for one of them
+    alone. The receiver is down at 23:00.
+    """
     options = "--start", "2026-08-01 15:00", "--hours", 24, "--minutes", 480
     run_recipe("replay.py", data, tmp_path, *options, "--bbox", -117.8, 47.5, -117.2, 47.9)
     said = capsys.readouterr().out
-    assert "08-01 23:00 new_fire" in said and "large fire-days told ahead: 1 of 1" in said
+    assert "08-01 23:00 new_fire" in said and "large fire-days told ahead: 1 of 2" in said
     assert "new_fire again for what became one fire: 0" in said and "events lost: 0" in said
