@@ -174,7 +174,7 @@ class FireMap:
             shapes = self._from_crs(near.intersection(ground).to_crs(self.grid.crs).to_numpy())
             kinds = np.where(near["status"] == REACHED, REACHED, "asset")
             for name, kind, shape in zip(near["name"], kinds, shapes[:MOST_LABELS], strict=False):
-                named += [(name, *at, kind) for at in shape.point_on_surface().coords]  # type: ignore[misc]
+                named += [(name, *at, kind) for at in shape.point_on_surface().coords]
         named.sort(key=lambda place: place[-1] != REACHED)
         taken = [  # by the coordinates, the scale bar, the north arrow and the wind
             shapely.box(0, HEIGHT - 75, WIDTH / 3, HEIGHT),

@@ -34,7 +34,7 @@ class Batch:
         whole = [np.broadcast_to(w["trusted_until"] == 24, w.shape) for w in self.windows]
         self.known = np.isfinite(fire) & whole
         self.past = [window.history(self.days) for window in self.windows]
-        self.shape = len(self.windows), self.days, *fire.shape[-2:]
+        self.shape = len(self.windows), self.days, fire.shape[-2], fire.shape[-1]
         self.clean: dict[str, np.ndarray] = {}  # each forecaster's output with nothing hidden
 
     @cached_property

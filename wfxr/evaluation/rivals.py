@@ -129,7 +129,9 @@ def _verified(cube: xr.Dataset, rivals: Mapping[str, Rival], as_of: Sequence[Tim
     grid, days, tables = Grid.of(cube), cube.indexes["time"], {}
     longitude = np.nan_to_num(grid.orientation(grid.height // 2, grid.width // 2)[0])
     rasters = [raster for rival in rivals.values() if isinstance(rival, list) for raster in rival]
-    times = {parse_time(time) for time in np.ravel(as_of)} or set(map(issue_time_of, rasters))
+    times = {parse_time(time) for time in np.array(as_of, object).flat} or set(
+        map(issue_time_of, rasters)
+    )
     times = times or set(days[1:] + round(MORNING - longitude / 15) * HOUR)
     if not (inside := sorted(time for time in times if days[0] < time < end_of_data(cube))):
         raise CubeError("no issue time lies within its days.")

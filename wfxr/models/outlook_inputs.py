@@ -125,8 +125,8 @@ class _Channels:
         if self["front"].any():
             distance = ndimage.distance_transform_edt(self["front"][..., 0] == 0)
             self["nearness"] = [np.maximum(1 - distance / NEAR, 0)]
-            grid, pixels = history.environment.grid, np.floor(history.places).astype(int)
-            self["built_up"] = built_up.in_town(grid, *pixels, distance)
+            rows, cols = np.floor(history.places).astype(int)
+            self["built_up"] = built_up.in_town(history.environment.grid, rows, cols, distance)
 
         fresh = step < _SIZES["count"]
         self["count"][...] = np.log1p(2 * self._shared(recent[fresh], step[fresh], 1, 4))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import dask
 import numpy as np
@@ -34,7 +34,7 @@ from wfxr.sources.weather.files import open_weather
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
-WeatherLike = Source | xr.Dataset | pd.DataFrame | gfs.GFS
+WeatherLike: TypeAlias = Source | xr.Dataset | pd.DataFrame | gfs.GFS
 ScansLike = Source | goes.Scans
 
 

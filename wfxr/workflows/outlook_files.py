@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Callable, Iterator, Mapping, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import dask
 import geopandas as gpd
@@ -93,12 +94,12 @@ class OutlookRun(Run):
 
         contours = pd.concat([part.contours for part in found.values()], ignore_index=True)
         tables = partial(self._write_tables, files, incidents, contours, briefing)
-        jobs = [partial(self._write_page, files, briefing, notes), tables]
+        jobs: list[Callable[[], Any]] = [partial(self._write_page, files, briefing, notes), tables]
         report, _ = shared_out(jobs, self._forks(jobs))
         return report
 
     def _write_page(self, files: Files, briefing: Briefing, notes: list[str]) -> Report:
-        content = briefing.content() | {"events": [], "changes": None}
+        content: dict[str, Any] = briefing.content() | {"events": [], "changes": None}
         if not self.is_what_if:
             content |= self.watch.compare(briefing, files[watch.FILE])
         page.write(content, files["briefing.json"], files["briefing.html"])

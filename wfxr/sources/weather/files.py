@@ -35,8 +35,8 @@ def open_weather(
 ) -> xr.Dataset:
     """A source's fields over (step, latitude, longitude), still lazy if the file is."""
     is_open = isinstance(source, xr.Dataset | pd.DataFrame)
-    name = "a dataset" if is_open else public_name(source)  # type: ignore[arg-type]
-    with reading(name if is_open else source):  # type: ignore[arg-type]
+    name = "a dataset" if is_open else public_name(source)
+    with reading(name if is_open else source):
         if isinstance(source, pd.DataFrame) or suffix_of(name) in (*TABLES, *VECTORS):
             source, name = read_spot(source, date_format), f"{name}, which is for one place"
         ds = renamed(_from_thredds(open_gridded(source)), ALIASES)

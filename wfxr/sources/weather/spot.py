@@ -4,7 +4,7 @@ Such tables come in local time and in local units, so each must be stated. None 
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -42,7 +42,7 @@ SEPARATORS = r"(_set)?_\d *$|-(?!1)|[\s_.,:*^()\[\]\N{DEGREE SIGN}\N{MASCULINE O
 SPEEDS = {unit: (factor, 0) for unit, factor in (METRES_A_SECOND | {"ms": 1}).items()}
 DEPTHS = {unit: (factor, 0) for unit, factor in MILLIMETRES.items()}
 # Each field's units, with the factor and the offset to ours; and some to suggest.
-UNITS = {
+UNITS: dict[str, tuple[Mapping[str, tuple[float, float]], str]] = {
     SPEED: (SPEEDS, "mph, km/h, knots or m/s"),
     DIRECTION: ({r"(deg(rees?)?)?(t|true)?|compass|from": (1, 0)}, "degrees or compass points"),
     "gust": (SPEEDS, "mph, km/h, knots or m/s"),
@@ -87,7 +87,7 @@ def read_spot(source: Source | pd.DataFrame, date_format: str | None) -> xr.Data
         table["rain_rate"] /= table.index.diff() / HOUR
     place = {"lat": GLOBE[LAT], "lon": GLOBE[LON]}
     if set(place) <= set(table):
-        place = {name: [table[name].max()] for name in place}
+        place = {name: np.array([table[name].max()]) for name in place}
     ds = xr.Dataset.from_dataframe(table.filter(["u10", "v10", *OUR_UNITS]).astype("float32"))
     units = {name: ds[name].assign_attrs(units=OUR_UNITS[name]) for name in OUR_UNITS if name in ds}
     return ds.assign(units).expand_dims(place)
