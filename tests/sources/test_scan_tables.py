@@ -142,3 +142,10 @@ def test_the_tables_that_the_network_learned_from_are_read_as_they_are(data, nam
     path = data / f"goes/{name}_2026.csv.gz"
     rows, written = goes.read_table(path).rows, pd.read_csv(path)
     assert len(rows) == len(written) and rows.frp.sum() == pytest.approx(written.frp.sum())
+
+
+@pytest.mark.parametrize("instrument", ["ABI", "abi", " ABI "])
+def test_a_merged_table_keeps_its_power_however_the_instrument_is_spelled(saved, instrument):
+    west, east = scans(300), scans(300, place=(-119.98, 37.03), satellite="G19")[-1:]
+    path = saved(west.assign(instrument=instrument), east.assign(instrument=instrument))
+    assert (goes.read_table(path).rows["frp"] == 600).all()

@@ -21,7 +21,7 @@ from wfxr.sources.detections.goes.scans import JITTER, POSTS, SCAN, Scans, at_po
 SATELLITE_NAME = (
     r"G(OES)?[-_ ]?\d\d|GOES|METEOSAT|MET[-_ ]?\d|MSG|MTG|HIM|H0?[89]$|GK[-_ ]?2|FY[-_ ]?4"
 )
-INSTRUMENT_NAME = r"(?i)\s*(abi|ahi|ami|agri|fci|seviri)\b"
+INSTRUMENT_NAME = r"(?i)^\s*(abi|ahi|ami|agri|fci|seviri)\b"
 # A source's words for heat that is no wildfire. "Possible Wildland Fire Near a Solar Farm" is one.
 STATIC_WORDS = r"(?i)^(?!.*wild).*(industr|oil|gas\b|flare|solar|urban|volcan|emitter|static)"
 # Few rows of a table that has been merged share a cell all the same: in a summer's, 3 in 1,000.
@@ -97,7 +97,8 @@ def _labels(table: pd.DataFrame) -> pd.DataFrame:
     instrument, description, kind = (table[name].astype(str).fillna("") for name in table)
     words = description.where(description != "", kind)
     is_static = words.str.match(STATIC_WORDS) | (columns.numbers_or_nan(words) == INDUSTRY)
-    kinds = {"ours": instrument.str.match(INSTRUMENT_NAME), "is_abi": instrument == "ABI"}
+    named = instrument.str.extract(INSTRUMENT_NAME)[0].str.upper()
+    kinds = {"ours": named.notna(), "is_abi": named == "ABI"}
     return pd.DataFrame(kinds).assign(type=np.where(is_static, INDUSTRY, UNTYPED))
 
 
