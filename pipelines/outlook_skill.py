@@ -250,7 +250,8 @@ def main():
         )
         for case, table, facts, new in study(tiles, model, args.issues, *STUDIES[name]):
             fires.append(table)
-            if is_going(facts)[case.fires.active.front.fire].any():
+            front = case.fires.active.front
+            if (is_going(facts)[front.fire] & (front.values <= ACTIVE_HOURS)).any():
                 pixels.append(pixel_fates(case, facts, new))
                 lines += [random_lines(case, facts, new, rng)] if name == "validation" else []
         print(name)

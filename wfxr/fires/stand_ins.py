@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from wfxr.cube.clock import SPREAD, last_pass_before
+from wfxr.cube.clock import NIGHT, SPREAD, last_pass_before
 from wfxr.cube.environment.shapes import ASSUMED, UNCONTAINED
 from wfxr.cube.pixels import Pixels
 from wfxr.fires.coverage import Coverage
@@ -28,6 +28,9 @@ def stand_ins(rows: pd.DataFrame, coverage: Coverage) -> pd.DataFrame:
         fresh = fresh[~_beside(fresh, own, 1).all(axis=0)]
         fresh = fresh[~_beside(fresh, known, MOVED_PIXELS).any(axis=0)]
     lit = rows[rows["state"] == ASSUMED]
+    # Heat that shows only by day is mostly a field that is soon out, and the network knows so.
+    night = lit["time"] - (lit["time"] + lit["lon"] / 15 - NIGHT) % 24
+    lit = pd.concat([lit.assign(time=night), lit])
     around = (lit.assign(y=lit["y"] + y, x=lit["x"] + x) for y, x in _disc(IGNITION_PIXELS))
     return pd.concat([fresh, *around]).assign(frp=np.float32(POWER_MW))
 
