@@ -20,7 +20,7 @@ AGEING_PIXELS = 4  # further off that a front counts as being, for each day of i
 SPECK_PIXELS = 6  # and for being a speck
 FULL_SIZE = 20  # pixels of front, from which a fire is no speck at all
 FADING_HOURS = 150  # in which the daily growth of a fire that burns on falls to 1/e
-UNCAUGHT = 4  # the hazard of an ignition that is not caught, over that of a new fire of its size
+UNCAUGHT = 5  # the hazard of an ignition that is not caught, over that of a new fire of its size
 
 
 @dataclass(frozen=True, eq=False)
