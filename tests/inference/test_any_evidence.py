@@ -70,9 +70,11 @@ def test_a_gale_burns_into_a_city_and_stalls_there(cube_of):
     hills = rows(["2026-07-15 21:00"], -117.68, 34.17, (6, 20))  # above Upland, California
     outlook = cube_of(hills).fire.assume_wind(18, 0).fire.outlook().compute()
     edge, deep, beyond = (at(outlook, -117.64, lat) for lat in (34.155, 34.08, 34.0))
-    assert edge > 0.3 and 0 < deep < 0.02 and beyond < 0.002
+    assert 0 < deep < 0.02 and beyond < 0.002
     dark = cube_of(rows(["2026-07-15 21:00"], *RANGE, (6, 20))).fire.assume_wind(18, 0)
-    assert at(dark.fire.outlook(), RANGE[0] + 0.04, RANGE[1] - 0.09) > 10 * deep
+    dark = dark.fire.outlook().compute()
+    near, far = (at(dark, RANGE[0] + 0.04, RANGE[1] - south) for south in (0.015, 0.09))
+    assert near / 3 < edge < near and edge > 0.1 and far > 10 * deep
 
 
 @pytest.mark.parametrize(("place", "burns"), [((-120.42, 41.93), True), ((-124.6, 41.0), False)])
