@@ -67,14 +67,21 @@ def test_built_up_ground_is_that_of_the_file_and_its_depth_about_the_distance_to
 
 
 def test_a_gale_burns_into_a_city_and_stalls_there(cube_of):
-    hills = rows(["2026-07-15 21:00"], -117.68, 34.17, (6, 20))  # above Upland, California
-    outlook = cube_of(hills).fire.assume_wind(18, 0).fire.outlook().compute()
-    edge, deep, beyond = (at(outlook, -117.64, lat) for lat in (34.155, 34.08, 34.0))
-    assert 0 < deep < 0.02 and beyond < 0.002
-    dark = cube_of(rows(["2026-07-15 21:00"], *RANGE, (6, 20))).fire.assume_wind(18, 0)
-    dark = dark.fire.outlook().compute()
-    near, far = (at(dark, RANGE[0] + 0.04, RANGE[1] - south) for south in (0.015, 0.09))
-    assert near / 3 < edge < near and edge > 0.1 and far > 10 * deep
+    def in_a_north_wind(speed, *place):
+        cube = cube_of(rows(["2026-07-15 09:40"], *place, (6, 20)), as_of="2026-07-15T14:00Z")
+        return cube.fire.assume_wind(speed, 0).fire.outlook().compute()
+
+    hills = -117.68, 34.17  # above Upland, California
+    gale, breeze, dark = (
+        in_a_north_wind(*case) for case in [(18, *hills), (3, *hills), (18, *RANGE)]
+    )
+    edge, deep, beyond = (at(gale, -117.64, lat) for lat in (34.155, 34.08, 34.0))
+    assert edge > 0.3 and 0 < deep < 0.02 and beyond < 0.002
+    assert at(dark, RANGE[0] + 0.04, RANGE[1] - 0.09) > 10 * deep
+    # Two kilometres in, a town holds back a gale's fire little, and a breeze's much.
+    assert at(gale, -117.64, 34.15) > 0.8 * at(dark, RANGE[0] + 0.04, RANGE[1] - 0.02)
+    assert at(breeze, -117.64, 34.15) < 0.15
+    assert (gale.burn_probability.diff("horizon") >= 0).all()
 
 
 @pytest.mark.parametrize(("place", "burns"), [((-120.42, 41.93), True), ((-124.6, 41.0), False)])

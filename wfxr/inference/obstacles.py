@@ -15,9 +15,10 @@ from wfxr.cube.environment.environment import Environment
 from wfxr.cube.pixels import Pixels
 from wfxr.cube.space.box import Box
 from wfxr.cube.sparse import grouped, pixels_where
+from wfxr.cube.variables import WIND
 from wfxr.cube.windows.overpasses import STEP
 from wfxr.fires.active import ActiveFires
-from wfxr.models.outlook_inputs import STEPS
+from wfxr.models.outlook_inputs import SPANS, STEPS
 
 EMBERS = 3e-4  # the hazard that gets past anything
 DETOUR = 32  # pixels more than the straight way, by which a way round has come to nothing
@@ -80,15 +81,19 @@ class Obstacles:
         share = ((straight + 2) / (way + 2)) ** 4 * np.clip(2 - 2 * (way - straight) / DETOUR, 0, 1)
         hazard[:, rows, cols] = embers + (hazard[:, rows, cols] - embers) * share
 
-    def towns(self, pixels: Pixels) -> np.ndarray:
-        """`built_up.in_town` at some pixels."""
-        grid, front = self.environment.grid, self.active.front
+    def towns(self, pixels: Pixels, issued: float) -> tuple[np.ndarray, np.ndarray]:
+        """Which of some pixels are built up. For those, `built_up.in_town` and then the wind's
+        speed in each span, which is 0 where it is not known.
+        """
+        grid, forcing, front = self.environment.grid, self.environment.forcing, self.active.front
         lit = np.flatnonzero(built_up.DEPTHS.at(grid, pixels.row, pixels.col))
-        own, out = pixels[lit], np.zeros((2, len(pixels)), "float32")
+        own, speed = pixels[lit], np.zeros((SPANS, len(lit)), "float32")
         burning = KDTree(front[front.values < STEPS * STEP].places, balanced_tree=False)
         from_front = burning.query(own.places, distance_upper_bound=built_up.DEEPEST)[0]
-        out[:, lit] = built_up.in_town(grid, own.row, own.col, from_front)
-        return out
+        if len(lit) and forcing and WIND.keys() <= forcing.fields.keys():
+            wind = forcing.ahead(issued, *grid.lonlat(own.row, own.col))
+            speed = np.nan_to_num(np.hypot(wind["u10"], wind["v10"]))
+        return lit, np.vstack([built_up.in_town(grid, own.row, own.col, from_front), speed])
 
     def _in_the_way(self, box: Box, front: np.ndarray) -> np.ndarray:
         """Where they lie, and the depths of cities, but for those round a fire's own front."""

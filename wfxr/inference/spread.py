@@ -71,14 +71,14 @@ def spread_of(cube: xr.Dataset, model: Model, issued: pd.Timestamp, active: Dela
     seen = [core for core in cores if core.pad(halo) & scene.grid.box]
     near = scene.map(_near, model, seen, halo, active)
     kernels, tasks = mapped(_kernels, near), {}
-    ground = replace(scene.setting.environment, forcing=None, imagery=None)
+    ground = replace(scene.setting.environment, imagery=None)
     name = f"spread-{tokenize(near[seen[0]].key)}"
     shared = scene.delayed(model), dask.delayed(ground, f"ground-{name}", traverse=False), active
     throw, given = in_threads(_thrown, len(cores)), [TaskRef(each.key) for each in shared]
     for core in cores:
         reach, own = core.pad(longest), TaskRef(near[core].key) if core in near else None
         thrown = [TaskRef(each.key) for box, each in kernels.items() if box & reach]
-        tasks[core] = Task(None, throw, *given, core, own, *thrown)
+        tasks[core] = Task(None, throw, *given, scene.setting.issued, core, own, *thrown)
     return Spread(grid, hours, by_block(name, tasks, [*near.values(), *kernels.values(), *shared]))
 
 
@@ -123,6 +123,7 @@ def _thrown(
     model: Model,
     ground: Environment,
     active: ActiveFires,
+    issued: float,
     core: Box,
     near: Near | None,
     *kernels: SpreadKernels | None,
@@ -148,7 +149,9 @@ def _thrown(
     reached = Pixels.of(most, area, lambda values: values > 0, owner)
     hazard = total.reshape(steps, -1).compress(most.ravel() > 0, axis=1)
     if stage.knows_towns:
-        hazard *= stage.network.town_share(*torch.from_numpy(obstacles.towns(reached))).numpy()
+        lit, towns = obstacles.towns(reached, issued)
+        km, is_dense, speed = torch.from_numpy(towns)[None].split([1, 1, steps], dim=1)
+        hazard[:, lit] *= stage.network.town_share(km, is_dense, speed)[0].numpy()
     probability = np.minimum(stage.from_hazard(hazard, stage.gives), NEARLY_SURE)
     return active.table(reached.assign(values=probability), core)
 

@@ -38,6 +38,7 @@ TRAINED_WITH = {
     "speck_share": 1,
 }
 LIGHT_WIND_M_S = 7  # up to which the training fires show what the wind does
+GALE_M_S, STALL_KM = 15, 5  # in such a wind, a town holds fire back in full only so far in
 
 
 class ResidualStack(nn.Module):
@@ -108,12 +109,17 @@ class OutlookNetwork(SpreadingUNet):
 
     def forward(self, x: Tensor) -> Tensor:
         """Logits by horizon, over whole windows."""
-        share = self.town_share(*x[:, CHANNELS["built_up"]].split(1, dim=1))
+        speed = torch.hypot(x[:, CHANNELS["south"]], x[:, CHANNELS["east"]])
+        share = self.town_share(*x[:, CHANNELS["built_up"]].split(1, dim=1), speed)
         return logit_of_hazard(self.hazard(self.near(x)).cumsum(dim=1) * share)
 
-    def town_share(self, km: Tensor, is_dense: Tensor) -> Tensor:
-        """Of the hazard, so far into built-up ground."""
-        return (-self.town_rate * km).exp() * torch.where(is_dense > 0, self.dense_share, 1)
+    def town_share(self, km: Tensor, is_dense: Tensor, speed: Tensor) -> Tensor:
+        """Of the hazard by each horizon, so far into built-up ground, with the wind's speed as
+        (batch, span, ...). A gale carries fire through the first kilometres, but no deeper.
+        """
+        gale = _ramp(speed.cummax(dim=1).values, LIGHT_WIND_M_S, GALE_M_S)
+        felt_km = torch.lerp(km, km * (km / STALL_KM).clamp(max=1) ** 2, gale)
+        return (-self.town_rate * felt_km).exp() * torch.where(is_dense > 0, self.dense_share, 1)
 
     def near(self, x: Tensor, within: Tensor | None = None) -> NearField:
         front = x[:, CHANNELS["front"]].contiguous()
