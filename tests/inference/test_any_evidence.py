@@ -168,6 +168,7 @@ def test_an_ignition_needs_no_detections_and_runs_downwind(run, tmp_path):
     assert content["what_if"] and len(content["fires"]) == 2
     for fire in content["fires"]:
         assert 20 < fire["expected_24h_km2"] < 150 and 60 < fire["expected_heading"] < 120
+        assert fire["card"]["now"] == ["It is assumed to start now, and not to be caught."]
 
 
 @pytest.mark.parametrize(

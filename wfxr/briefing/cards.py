@@ -42,9 +42,12 @@ class Cards:
         own, places = self._in_crs[fire.id], self._places[self._places["fire"] == fire.id]
         further = places[PROBABILITIES[0]][~places["is_listed"]]
         doing = list(filter(None, [self._burning_now(fire), self._so_far(fire)]))
+        now = [*doing, *self._dated(own), *self._as_mapped(own)]
+        if own.assumed and pd.isna(fire.last_detection):
+            doing = now = ["It is assumed to start now, and not to be caught."]
         return {
             "doing": doing,
-            "now": [*doing, *self._dated(own), *self._as_mapped(own)],
+            "now": now,
             "ahead": self._ahead(fire),
             "weather": self._weather[fire.id],
             "in_reach": places_of(places[places["is_listed"]]) if len(places) else [],
@@ -57,7 +60,7 @@ class Cards:
     def _in_crs(self) -> dict[str, Any]:
         """Each fire's row of the region's incidents."""
         ids = self.region.fires.table.reset_index(names="number").drop_duplicates("id")
-        ids = ids.set_index("id")[["number", "fire_id", "perimeter_time"]]
+        ids = ids.set_index("id")[["number", "fire_id", "perimeter_time", "assumed"]]
         own = self.region.incidents[self.region.incidents["id"].isin(self.fires["id"])]
         return {row.id: row for row in own.drop_duplicates("id").join(ids, on="id").itertuples()}
 
