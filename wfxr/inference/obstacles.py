@@ -91,7 +91,7 @@ class Obstacles:
         burning = KDTree(front[front.values < STEPS * STEP].places, balanced_tree=False)
         from_front = burning.query(own.places, distance_upper_bound=built_up.DEEPEST)[0]
         if len(lit) and forcing and WIND.keys() <= forcing.fields.keys():
-            wind = forcing.ahead(issued, *grid.lonlat(own.row, own.col))
+            wind = forcing.ahead(issued, *self.environment.lonlat(own.row + 0.5, own.col + 0.5))
             speed = np.nan_to_num(np.hypot(wind["u10"], wind["v10"]))
         return lit, np.vstack([built_up.in_town(grid, own.row, own.col, from_front), speed])
 
