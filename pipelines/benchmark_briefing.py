@@ -70,7 +70,8 @@ def main():
         for checkout in ["", *filter(None, [args.before])]:
             out = Path(tempfile.mkdtemp(dir=scratch))
             took, memory = command("outlook", file, "--out", out, *options, checkout=checkout)
-            count, regions = len(pd.read_csv(out / "incidents.csv")), len(list(out.glob("*.tif")))
+            incidents = pd.read_csv(out / "incidents.csv", usecols=["id"])
+            count, regions = len(incidents), len(list(out.glob("*.tif")))
             seconds[checkout] = took
             print(
                 f"{checkout or 'This'}: {count:,} incidents in {regions} region(s), {took:.1f} s "
