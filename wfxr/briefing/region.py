@@ -93,15 +93,19 @@ class Region:
         """By name, the latest of the perimeters that were given for a fire: when it `burned`, and
         its own `km2`. The largest is first. The fire is its number, and its shape in the CRS.
         """
-        rows = self.fires.rows(MAPPED)
-        names = self.fires.names[rows["perimeter"][rows["fire"] == number].unique()]
-        if names.empty:
+        if number not in self._given.index:
             return pd.DataFrame()
+        names = self.fires.names[self._given[number]]
         own = self._perimeters[self._perimeters["name"].isin(names)]
         own = own[own.intersects(shape)]
         age = own.groupby("name")["burned"].rank("min", ascending=False, na_option="bottom")
         own = own[age == 1].dissolve("name")
         return own.assign(km2=own.to_crs(EQUAL_AREA).area / 1e6).sort_values("km2", ascending=False)
+
+    @cached_property
+    def _given(self) -> pd.Series:
+        """By a fire's number, those of its perimeters."""
+        return self.fires.rows(MAPPED).groupby("fire")["perimeter"].unique()
 
     @cached_property
     def _perimeters(self) -> gpd.GeoDataFrame:

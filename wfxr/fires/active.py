@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
+from wfxr.cube.arrays import unthreaded_product
 from wfxr.cube.detections import Detections
 from wfxr.cube.environment.forcing import HORIZONS
 from wfxr.cube.pixels import Pixels
@@ -50,7 +51,7 @@ class ActiveFires:
             beyond = np.maximum(hours - HORIZONS[-1], 0)
             last_spans = -FADING_HOURS * np.expm1(-beyond / FADING_HOURS) / np.diff(HORIZONS)[-1]
             weights[-2:] += [-last_spans, last_spans]
-            hazard = np.tensordot(weights.astype("float32"), hazard, (0, 0)).clip(min=0)
+            hazard = unthreaded_product(weights.T.astype("float32"), hazard).clip(min=0)
         return UNCAUGHT * hazard if self.is_assumed[fire] else hazard
 
     def nearest(self, row: np.ndarray, col: np.ndarray) -> np.ndarray:

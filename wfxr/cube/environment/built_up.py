@@ -5,12 +5,13 @@ cut at 160 into a suburb, and at 245 into dense ground.
 """
 
 import threading
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
 import rasterio
 
+from wfxr.cube.arrays import unthreaded_product
 from wfxr.cube.environment import water
 from wfxr.cube.environment.imagery import in_tiles
 from wfxr.cube.environment.tiled import TILE_PIXELS, TiledMap
@@ -34,6 +35,7 @@ def _file() -> tuple[rasterio.MemoryFile, rasterio.DatasetReader]:
     return content, content.open()
 
 
+@lru_cache(maxsize=64)  # a tile's depths and classes are asked for in turn
 def _classes(grid: Grid) -> np.ndarray | None:
     """`DARK`, `SUBURB` or `DENSE` over a tile and its rim; None if it is all dark."""
     lon, lat = grid.lonlat(_KNOTS[:, None], _KNOTS)
@@ -48,7 +50,10 @@ def _classes(grid: Grid) -> np.ndarray | None:
         lights = _file()[1].read(1, window=window)
     if not lights.any():
         return None
-    row, col = ((_BETWEEN.T @ at.astype("float32") @ _BETWEEN) for at in (y - top, x - left))
+    row, col = (
+        unthreaded_product(_BETWEEN.T @ at.astype("float32"), _BETWEEN)
+        for at in (y - top, x - left)
+    )
     return lights[:, columns - columns.min()].take(row.astype(int) * len(columns) + col.astype(int))
 
 

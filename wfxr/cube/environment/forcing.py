@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xarray as xr
 
+from wfxr.cube.arrays import unthreaded_product
 from wfxr.cube.clock import hours_of
 from wfxr.cube.variables import WIND, Variable
 
@@ -64,8 +65,9 @@ class Forcing:
             given = np.einsum("scp,cp->sp", np.isfinite(corners), shares)
             values = np.einsum("scp,cp->sp", np.nan_to_num(corners), shares)
             values /= np.where(given > 0, given, np.nan)
-            known = weights @ np.isfinite(values)
-            mean = weights @ np.nan_to_num(values) / np.where(known > 0.499, known, np.nan)
+            known = unthreaded_product(weights, np.isfinite(values))
+            mean = unthreaded_product(weights, np.nan_to_num(values))
+            mean /= np.where(known > 0.499, known, np.nan)
             means[name] = mean.reshape(-1, *lon.shape).astype("float32")
         return means
 
