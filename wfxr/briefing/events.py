@@ -114,6 +114,12 @@ class Comparison:
         towns, assets = self.briefing._towns, self.briefing._assets
         return places_in_reach(towns, assets).sort_values(PROBABILITIES, ascending=False)
 
+    @cached_property
+    def _ahead(self) -> dict[str, pd.Series]:
+        """By a fire's id, the names of the places that it is likely to reach."""
+        places = self._places.query("is_likely and not is_reached")
+        return dict(iter(places.groupby("fire")["name"]))
+
     def _of_fires(self, known_km2: dict[str, float]) -> Iterator[Event]:
         """A new fire's first run is part of that news, and so is the mapping of a run."""
         memory, now = self.memory, self._now
@@ -139,7 +145,7 @@ class Comparison:
     def _told(self, fire: Any, is_new: bool) -> str:
         """What a fire is doing, where it is heading, and what lies ahead of it."""
         area, expected = self.briefing._units.both, fire.expected_24h_km2
-        places = self._places.query("fire == @fire.id and is_likely and not is_reached")
+        ahead = self._ahead.get(fire.id, [])
         sentences = [f"{'New fire' if is_new else 'Fire running'}, {fire.title}."]
         if is_new and fire.area_km2:
             sentences += [f"It covers {area(fire.area_km2)}."]
@@ -149,8 +155,8 @@ class Comparison:
             sentences += [f"Scans show up to {words.figure(fire.peak_mw)} MW."]
         if pd.notna(expected):
             sentences += [f"Expect {area(expected)} more in 24 hours{_way(fire.expected_heading)}."]
-        if len(places):
-            sentences += [f"Ahead: {_named(places['name'], MOST_AHEAD)}."]
+        if len(ahead):
+            sentences += [f"Ahead: {_named(ahead, MOST_AHEAD)}."]
         return " ".join(sentences)
 
     def _of_places(self) -> tuple[list[Event], list[str]]:

@@ -92,8 +92,7 @@ class OutlookRun(Run):
         state, every_note = self._state(regions), self.stale + notes
         briefing = Briefing(self.first, regions, table, assets, state, every_note, history)
 
-        contours = pd.concat([part.contours for part in found.values()], ignore_index=True)
-        tables = partial(self._write_tables, files, incidents, contours, briefing)
+        tables = partial(self._write_tables, files, incidents, briefing)
         jobs: list[Callable[[], Any]] = [partial(self._write_page, files, briefing, notes), tables]
         report, _ = shared_out(jobs, self._forks(jobs))
         return report
@@ -107,14 +106,10 @@ class OutlookRun(Run):
         lines = summary.of_outlook(self.first, briefing.incidents, lead)
         return Report(lines, notes, content["stale"])
 
-    def _write_tables(
-        self,
-        files: Files,
-        incidents: gpd.GeoDataFrame,
-        contours: gpd.GeoDataFrame,
-        briefing: Briefing,
-    ) -> None:
+    def _write_tables(self, files: Files, incidents: gpd.GeoDataFrame, briefing: Briefing) -> None:
         assets, regions = briefing.exposure, briefing.regions
+        each = [self.regions[name].contours(own.growth) for name, own in regions.items()]
+        contours = pd.concat(each, ignore_index=True)
         kmz.write(files["outlook.kmz"], briefing, incidents, contours)
         public = incidents.drop(columns=["time_zone"] + ["region"] * (len(regions) == 1))
         write_geopackage(files["outlook.gpkg"], public, contours, assets, self._set_apart(regions))

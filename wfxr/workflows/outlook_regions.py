@@ -73,7 +73,6 @@ class RegionOutlook:
         qgis.write_style(path.with_suffix(".qml"), 1 + growth.step, with_burned=True)
 
         incidents = with_growth(describe(fires, self.cube), fires, self.cube, growth)
-        polygons, fields = contours_of(raster, growth.pixels.within(grid.box), LEVELS)
         front = fires.active.front[fires.active.front.values <= ACTIVE_HOURS]
         front = front.assign(fire=fires.active.ids[front.fire])
         return RegionTables(
@@ -81,18 +80,22 @@ class RegionOutlook:
             growth,
             incidents.assign(**{name: in_degrees(incidents[name]) for name in SHAPES}),
             incidents[incidents["status"] != "out"],
-            gpd.GeoDataFrame(fields, geometry=in_degrees(gpd.GeoSeries(polygons, crs=grid.crs))),
             assets and assets.findings(touched, raster, front, growth.burned, fires.static_heat),
             assets and exposure.threats(touched, growth.hours),
         )
+
+    def contours(self, growth: ExpectedGrowth) -> gpd.GeoDataFrame:
+        """The contours of its likelier pixels, in degrees."""
+        grid = self.spread.grid
+        polygons, fields = contours_of(self.raster, growth.pixels.within(grid.box), LEVELS)
+        return gpd.GeoDataFrame(fields, geometry=in_degrees(gpd.GeoSeries(polygons, crs=grid.crs)))
 
 
 @dataclass(frozen=True, eq=False)
 class RegionTables:
     fires: TrackedFires
     growth: ExpectedGrowth
-    incidents: gpd.GeoDataFrame  # in degrees, as the contours are
+    incidents: gpd.GeoDataFrame  # in degrees
     live: gpd.GeoDataFrame  # those that are not out, in the region's CRS
-    contours: gpd.GeoDataFrame
     exposure: pd.DataFrame | None
     threats: pd.DataFrame | None
