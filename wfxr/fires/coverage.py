@@ -55,7 +55,9 @@ def coverage_of(cube: xr.Dataset, issued: pd.Timestamp) -> Delayed:
         if name in cube.variables
     ]
     starts = hours_of(cube["time"].values[days])
-    last = dask.delayed(_last_look, pure=True)(squares.shape, hours_of(issued), starts, *layers)
+    is_lazy = any(map(dask.is_dask_collection, layers))  # or else the graph would hold every day
+    look = dask.delayed(_last_look, pure=True) if is_lazy else _last_look
+    last = look(squares.shape, hours_of(issued), starts, *layers)
     scans = dask.delayed(ScanCoverage.of(cube), traverse=False, pure=True)
     return dask.delayed(Coverage, pure=True)(squares, last, scans)
 

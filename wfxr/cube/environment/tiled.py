@@ -17,7 +17,7 @@ class TiledMap:
 
     def __init__(self, draw: Callable[[Grid], np.ndarray | int]) -> None:
         """`draw` gives the map on a tile's grid, or the one value that all of it has."""
-        self._draw = lru_cache(maxsize=2048)(draw)
+        self._draw = lru_cache(maxsize=512)(draw)
 
     def over(self, grid: Grid, box: Box) -> np.ndarray:
         out = np.zeros(box.shape, "uint8")
