@@ -60,24 +60,24 @@ def main():
     parser.add_argument("file", nargs="?")
     parser.add_argument("--rows", type=int)
     parser.add_argument("--before", help="a checkout of an earlier wfxr")
+    parser.add_argument("--rounds", type=int, default=1, help="in turns; the median counts")
     args, options = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as scratch:
-        file, rows, seconds = args.file, args.rows or ROWS.get(args.part), {}
+        file, rows, runs = args.file, args.rows or ROWS.get(args.part), []
         if args.part != "continent":
             table = shifted_round_the_globe(file, rows) if args.part == "globe" else savanna(rows)
             table.to_csv(file := f"{scratch}/rows.csv", index=False)
             del table
-        for checkout in ["", *filter(None, [args.before])]:
-            out = Path(tempfile.mkdtemp(dir=scratch))
-            took, memory = command("outlook", file, "--out", out, *options, checkout=checkout)
-            incidents = pd.read_csv(out / "incidents.csv", usecols=["id"])
-            count, regions = len(incidents), len(list(out.glob("*.tif")))
-            seconds[checkout] = took
-            print(
-                f"{checkout or 'This'}: {count:,} incidents in {regions} region(s), {took:.1f} s "
-                f"({took / seconds['']:.2f} times), {memory:.2f} GiB",
-                flush=True,
-            )
+        for checkout in ["", *filter(None, [args.before])] * args.rounds:
+            with tempfile.TemporaryDirectory() as out:
+                took, memory = command("outlook", file, "--out", out, *options, checkout=checkout)
+                incidents = len(pd.read_csv(Path(out, "incidents.csv"), usecols=["id"]))
+                regions = len(list(Path(out).glob("*.tif")))
+            runs.append((checkout or "this", incidents, regions, took, memory))
+    table = pd.DataFrame(runs, columns=["wfxr", "incidents", "regions", "seconds", "GiB"])
+    medians = table.groupby("wfxr", sort=False).median()
+    print(table.round(2), end="\n\n")
+    print(medians.assign(times=medians["seconds"] / medians["seconds"]["this"]).round(2))
 
 
 if __name__ == "__main__":

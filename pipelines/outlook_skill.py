@@ -38,6 +38,7 @@ GOING = 30  # pixels detected within three days
 EDGE = 24  # pixels
 SPECK = 8  # and at most so many
 RUN_KM2, OLD_DAYS, OUTAGE_HOURS = 20, 21, 3
+FAINT_KM2 = 0.1  # expected in a day
 WINDS = 3.5, 7  # m/s
 LINES, LINE_PIXELS = 12, (5, 50)  # for each going fire; their shortest and longest
 EDGES = [0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1]
@@ -173,6 +174,7 @@ def pixel_fates(case, facts, new):
 def report(fires):
     fires = fires[fires["is_whole"].eq(True)]
     going, over = fires["pixels"] >= GOING, fires["detected_km2"] > fires["high_km2"]
+    is_clear = fires["expected_km2"] > FAINT_KM2
     groups = {
         "all fires": going | True,
         "going": going,
@@ -184,6 +186,7 @@ def report(fires):
         "going, fresh wind": going & fires["wind"].between(*WINDS),
         "lately scanned": fires["scanned"].eq(True),
         "only scanned": fires["unconfirmed"].eq(True),
+        "only scanned, not faint": fires["unconfirmed"].eq(True) & is_clear,
     }
     rows = {
         name: {
