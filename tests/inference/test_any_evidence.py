@@ -1,6 +1,7 @@
 """Outlooks in towns and on lakes, through a silence, and from evidence other than VIIRS's."""
 
 import json
+import weakref
 
 import geopandas as gpd
 import numpy as np
@@ -60,10 +61,25 @@ def test_built_up_ground_is_that_of_the_file_and_its_depth_about_the_distance_to
     classes, depths = (own.over(grid, grid.box) for own in (built_up.CLASSES, built_up.DEPTHS))
     row, col = np.random.default_rng(0).integers(0, grid.shape, (300, 2)).T
     places = transformer(LONLAT, "EPSG:3857").transform(*grid.lonlat(row, col))
-    sampled = np.ravel(list(built_up._file()[1].sample(zip(*places, strict=True))))
+    sampled = np.ravel(list(built_up._file().open().sample(zip(*places, strict=True))))
     assert (classes[row, col] == sampled).mean() > 0.97 and set(sampled) == {0, 1, 2}
     straight = ndimage.distance_transform_edt(classes > 0).clip(max=built_up.DEEPEST)
     assert np.percentile(abs(depths - straight)[16:-16, 16:-16], 99) < 2
+
+
+@pytest.mark.parametrize("meridian", [0, built_up.SIDE])
+def test_lights_are_read_across_the_180th_meridian(meridian):
+    rows = 35_700, 35_900  # Vanua Levu
+    whole = built_up._file().open().read(1, window=(rows, (0, built_up.SIDE)))
+    lights = built_up._lights(*rows, meridian - 200, meridian + 100)
+    assert lights.any() and (lights == np.roll(whole, 200, axis=1)[:, :300]).all()
+
+
+def test_lights_that_were_decoded_far_away_are_let_go():
+    first = weakref.ref(built_up._reader((0, 0)))
+    for left in range(0, built_up.SIDE, built_up.SQUARE):
+        built_up._lights(30_000, 30_010, left, left + 10)
+    assert first() is None
 
 
 def test_a_gale_burns_into_a_city_and_stalls_there(cube_of):

@@ -20,7 +20,7 @@ from wfxr.cube.space.grid import Grid
 CREDIT = "Built-up ground: NASA Black Marble."
 DARK, SUBURB, DENSE = 0, 1, 2
 DEEPEST = 16  # pixels into a town, past which it is all alike
-SIDE = 2**16  # of lights.tif, in its pixels
+SIDE, SQUARE = 2**16, 2**12  # of lights.tif and of a part of it, in its pixels
 # The rows and columns of a tile and its rim, and those at which places are worked out exactly.
 _PIXELS = np.arange(-DEEPEST, TILE_PIXELS + DEEPEST)
 _KNOTS = np.linspace(_PIXELS[0], _PIXELS[-1], 7)
@@ -29,10 +29,24 @@ _READING = threading.Lock()
 
 
 @cache
-def _file() -> tuple[rasterio.MemoryFile, rasterio.DatasetReader]:
-    """The bytes, which must outlive their reader. Forks would share the position of a real file."""
-    content = rasterio.MemoryFile(Path(__file__).with_name("lights.tif").read_bytes())
-    return content, content.open()
+def _file() -> rasterio.MemoryFile:
+    """In memory, since forks would share the position of a real file."""
+    return rasterio.MemoryFile(Path(__file__).with_name("lights.tif").read_bytes())
+
+
+@lru_cache(maxsize=4)
+def _reader(square: tuple[int, int]) -> rasterio.DatasetReader:
+    """One for each square of the file, since GDAL keeps all that a reader has decoded."""
+    return rasterio.open(_file().name)  # the file would keep one that it opened itself
+
+
+def _lights(top: int, bottom: int, left: int, right: int) -> np.ndarray:
+    """A window of the file, which goes on past the 180th meridian."""
+    if left < (edge := (right - 1) // SIDE * SIDE):
+        return np.hstack([_lights(top, bottom, left, edge), _lights(top, bottom, edge, right)])
+    with _READING:
+        reader = _reader((top // SQUARE, left // SQUARE))
+        return reader.read(1, window=((top, bottom), (left - edge, right - edge)))
 
 
 @lru_cache(maxsize=64)  # a tile's depths and classes are asked for in turn
@@ -44,17 +58,14 @@ def _classes(grid: Grid) -> np.ndarray | None:
     x, y = np.multiply(in_tiles(lon, lat), SIDE / 2**8)
     x = x[0, 0] + (x - x[0, 0] + SIDE / 2) % SIDE - SIDE / 2  # on past the 180th meridian
     top, left = int(y.min()), int(np.floor(x.min()))
-    columns = np.arange(left, int(x.max()) + 2) % SIDE
-    window = (top, int(y.max()) + 2), (columns.min(), columns.max() + 1)
-    with _READING:
-        lights = _file()[1].read(1, window=window)
+    lights = _lights(top, int(y.max()) + 2, left, int(np.floor(x.max())) + 2)
     if not lights.any():
         return None
     row, col = (
         unthreaded_product(_BETWEEN.T @ at.astype("float32"), _BETWEEN)
         for at in (y - top, x - left)
     )
-    return lights[:, columns - columns.min()].take(row.astype(int) * len(columns) + col.astype(int))
+    return lights.take(row.astype(int) * lights.shape[1] + col.astype(int))
 
 
 def _depths(grid: Grid) -> np.ndarray | int:
