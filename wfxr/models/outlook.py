@@ -110,7 +110,8 @@ class OutlookNetwork(SpreadingUNet):
     def forward(self, x: Tensor) -> Tensor:
         """Logits by horizon, over whole windows."""
         speed = torch.hypot(x[:, CHANNELS["south"]], x[:, CHANNELS["east"]])
-        share = self.town_share(*x[:, CHANNELS["built_up"]].split(1, dim=1), speed)
+        km, is_dense = x[:, CHANNELS["built_up"]].split(1, dim=1)
+        share = self.town_share(km, is_dense, speed)
         return logit_of_hazard(self.hazard(self.near(x)).cumsum(dim=1) * share)
 
     def town_share(self, km: Tensor, is_dense: Tensor, speed: Tensor) -> Tensor:
