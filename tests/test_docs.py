@@ -3,6 +3,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+from markdown.extensions.toc import slugify
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -24,6 +25,5 @@ def test_links_lead_somewhere():
             target = page.parent / path if path else page
             assert target.exists(), f"{page.name}: {path}"
             if anchor:
-                assert re.search(
-                    f"^#+ {anchor.replace('-', '.')}[?]?$", target.read_text(), re.M | re.I
-                ), anchor
+                headings = re.findall(r"^#+ (.*)$", target.read_text(), re.M)
+                assert anchor in [slugify(heading, "-") for heading in headings], page.name
