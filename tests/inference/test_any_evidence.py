@@ -77,7 +77,7 @@ def test_lights_are_read_across_the_180th_meridian(meridian):
 
 def test_lights_that_were_decoded_far_away_are_let_go():
     first = weakref.ref(built_up._reader((0, 0)))
-    for left in range(0, built_up.SIDE, built_up.SQUARE):
+    for left in range(0, built_up.SIDE, built_up.READER_PIXELS):
         built_up._lights(30_000, 30_010, left, left + 10)
     assert first() is None
 

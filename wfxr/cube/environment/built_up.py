@@ -20,7 +20,8 @@ from wfxr.cube.space.grid import Grid
 CREDIT = "Built-up ground: NASA Black Marble."
 DARK, SUBURB, DENSE = 0, 1, 2
 DEEPEST = 16  # pixels into a town, past which it is all alike
-SIDE, SQUARE = 2**16, 2**12  # of lights.tif and of a part of it, in its pixels
+SIDE = 2**16  # of lights.tif, in its pixels
+READER_PIXELS = 2**12  # a side of the square of it that one reader serves
 # The rows and columns of a tile and its rim, and those at which places are worked out exactly.
 _PIXELS = np.arange(-DEEPEST, TILE_PIXELS + DEEPEST)
 _KNOTS = np.linspace(_PIXELS[0], _PIXELS[-1], 7)
@@ -45,7 +46,7 @@ def _lights(top: int, bottom: int, left: int, right: int) -> np.ndarray:
     if left < (edge := (right - 1) // SIDE * SIDE):
         return np.hstack([_lights(top, bottom, left, edge), _lights(top, bottom, edge, right)])
     with _READING:
-        reader = _reader((top // SQUARE, left // SQUARE))
+        reader = _reader((top // READER_PIXELS, left // READER_PIXELS))
         return reader.read(1, window=((top, bottom), (left - edge, right - edge)))
 
 
